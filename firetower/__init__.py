@@ -1,0 +1,29 @@
+"""Firetower watches deployed tabular models.
+
+The public names load on first use, so that serving code which only logs predictions never pays for
+the numerical libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from firetower.client import Client
+    from firetower.contract.errors import FiretowerError
+    from firetower.monitor import Monitor
+    from firetower.trees.explainer import Explainer
+
+__all__ = ["Client", "Explainer", "FiretowerError", "Monitor"]
+
+_MODULES = {
+    "Client": "firetower.client",
+    "Explainer": "firetower.trees.explainer",
+    "FiretowerError": "firetower.contract.errors",
+    "Monitor": "firetower.monitor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'firetower' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

@@ -1,0 +1,52 @@
+"""The one exception tree. Each class carries the HTTP status that the service answers with."""
+
+from typing import ClassVar
+
+
+class FiretowerError(Exception):
+    """Base of everything that Firetower raises on purpose. The message names the mend."""
+
+    status: ClassVar[int] = 500
+    title: ClassVar[str] = "Internal error"
+
+
+class UnauthorizedError(FiretowerError):
+    status = 401
+    title = "Missing or unknown token"
+
+
+class ForbiddenError(FiretowerError):
+    status = 403
+    title = "The token does not allow this"
+
+
+class NotFoundError(FiretowerError, LookupError):
+    status = 404
+    title = "Not found"
+
+
+class ConflictError(FiretowerError):
+    status = 409
+    title = "Conflict with what is stored"
+
+
+class TooLargeError(FiretowerError):
+    status = 413
+    title = "Too large"
+
+
+class InvalidInputError(FiretowerError, ValueError):
+    status = 422
+    title = "Invalid input"
+
+
+class OverloadedError(FiretowerError):
+    status = 429
+    title = "Workers are too far behind"
+
+
+class UnavailableError(FiretowerError):
+    """The service or its database cannot be reached. Sending the same request again is safe."""
+
+    status = 503
+    title = "Unavailable"

@@ -1,0 +1,75 @@
+"""A version's options, resolved against its reference table and its estimator.
+
+Classes, categories and decisions are always held as text, in the spelling of
+`firetower.tables.categories.category_text`.
+"""
+
+from typing import Literal
+
+from firetower.contract.options import Options, Task
+from firetower.contract.results import Result
+
+Kind = Literal["numeric", "categorical"]
+
+
+class Column(Result):
+    name: str
+    kind: Kind
+
+
+class Group(Result):
+    """A sensitive attribute. A numeric one is cut at `bands`."""
+
+    name: str
+    bands: tuple[float, ...] | None = None
+    reference: str | None = None
+
+
+class EstimatorFacts(Result):
+    """What an estimator settles about the schema."""
+
+    task: Task
+    classes: tuple[str, ...] = ()
+    """In the estimator's own order."""
+    features: tuple[str, ...] | None = None
+    """None if it was fitted on an array without names."""
+    feature_count: int | None = None
+    categorical: tuple[str, ...] = ()
+    """Inputs that it encodes as categories."""
+    has_scores: bool = True
+    threshold: float | None = None
+    """Its own cut-off on the last class's probability, where that is not the larger of the two."""
+
+
+class Schema(Result):
+    options: Options
+    task: Task | None
+    """None for a model with neither outputs nor labels."""
+    classes: tuple[str, ...] = ()
+    """A binary model's are (negative, positive)."""
+    features: tuple[Column, ...]
+    context: tuple[Column, ...] = ()
+    """Columns kept beside the outputs, for `groups`, `segments` and `label_if`."""
+    groups: tuple[Group, ...] = ()
+
+    # The user's column for each role. It need not be present in every table.
+    id: tuple[str, ...] = ("id",)
+    timestamp: str = "timestamp"
+    label: str = "label"
+    labelled_at: str = "labelled_at"
+    prediction: str = "prediction"
+    score: tuple[str, ...] = ()
+    """One column for a binary model, one per class for multiclass, none for regression."""
+    weight: str | None = None
+    batch: str | None = None
+
+    threshold: float | None = None
+    """None where decisions cannot follow from scores."""
+    threshold_inclusive: bool = True
+    """A scikit-learn classifier gives an exact tie to its first class."""
+    positive_predictions: tuple[str, ...] = ()
+    favourable: int | None = None
+    """Index into `classes`."""
+    default_label: float | None = None
+    """Index into `classes`, or the value for regression."""
+    label_if: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 - pydantic copies defaults

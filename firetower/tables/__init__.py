@@ -1,0 +1,1 @@
+"""Reading users' tables and turning them into typed rows."""

@@ -1,0 +1,85 @@
+"""Predictions in the one form that checks, detectors and the store work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+
+def context_column(name: str) -> str:
+    """The name in `Rows.facts` of one of `Schema.context`."""
+    return f"context:{name}"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Typed predictions. Times are microseconds since 1970 in UTC.
+
+    `features` has the schema's features in order, under the user's names. A numeric one is Float64,
+    where null is missing, and NaN (text was sent) and infinities are invalid. A categorical one is
+    String.
+
+    `facts` has everything else. Parsing gives these columns, which are stored:
+
+    - `id` String, `time` Int64, and `timed`: whether the user sent that time.
+    - `weight` Float64, `batch` String.
+    - `output`: the model's number, or null. It is the positive class's score (Float64), every
+      class's (Array of Float64), or the regression value.
+    - `logged`: whether the user sent `output`. If not, `Baseline.scored` takes it from the trees.
+    - `decision` String: the decision that the user sent, or null.
+    - `unparsed` String: a JSON object of the text that was sent for numeric features, or null.
+    - `context:<name>`, Float64 or String, for each of `Schema.context`.
+
+    Joining labels adds `label` (Float64: a class's index, or the value) and `labelled_at` (Int64),
+    both null where there is none.
+
+    `Baseline.completed` adds what follows from editable settings:
+
+    - `prediction` Float64: the index of the class decided on, or the regression value, or null.
+    - `observable`: whether `label_if` holds. Where it does not, `label` becomes null; where it
+      does, a null `label` becomes `default_label` while `labelled_at` stays null.
+    """
+
+    facts: pl.DataFrame
+    features: pl.DataFrame
+    contributions: NDArray[np.float64] | None = None
+    """(rows, features, outputs), once `Baseline.explained` has computed them."""
+
+    def __len__(self) -> int:
+        return self.facts.height
+
+    def slice(self, start: int, stop: int) -> Self:
+        length = max(stop - start, 0)
+        return type(self)(
+            self.facts.slice(start, length),
+            self.features.slice(start, length),
+            None if self.contributions is None else self.contributions[start:stop],
+        )
+
+    def take(self, positions: NDArray[np.integer[Any]]) -> Self:
+        return type(self)(
+            self.facts[positions],
+            self.features[positions],
+            None if self.contributions is None else self.contributions[positions],
+        )
+
+    def filter(self, keep: NDArray[np.bool_] | pl.Series) -> Self:
+        positions = np.flatnonzero(np.asarray(keep))
+        return self if len(positions) == len(self) else self.take(positions)
+
+    def with_facts(self, *columns: pl.Series | pl.Expr) -> Self:
+        return replace(self, facts=self.facts.with_columns(*columns))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        explained = [part.contributions for part in parts if part.contributions is not None]
+        return cls(
+            pl.concat([part.facts for part in parts], rechunk=True),
+            pl.concat([part.features for part in parts], rechunk=True),
+            np.concatenate(explained) if len(explained) == len(parts) else None,
+        )

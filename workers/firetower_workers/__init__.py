@@ -1,0 +1,1 @@
+"""Celery workers that keep every model's results current."""
