@@ -14,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+pytest_plugins = ["tests.support.server_fixtures"]
+
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

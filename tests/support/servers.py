@@ -1,0 +1,183 @@
+"""Real servers on loopback, started and stopped by the tests and the benchmarks."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+
+
+class NotInstalledError(Exception):
+    pass
+
+
+def program(name):
+    """The path of a program on PATH, or where Debian keeps PostgreSQL's."""
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    found = shutil.which(name) or (debian and str(debian[-1]))
+    if not found:
+        raise NotInstalledError(f"{name} is not installed")
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(probe, *, seconds=120, ignoring=()):
+    """Poll until `probe()` gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(*ignoring):
+            if result := probe():
+                return result
+        if time.monotonic() > deadline:
+            result = probe()
+            assert result, f"still {result!r} after {seconds} s"
+            return result
+        time.sleep(0.05)
+
+
+class Process:
+    """A server in a process group of its own, which can be killed and started again."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command, log, **popen):
+        self.command = [str(part) for part in command]
+        self.log = Path(log)
+        self.popen = popen
+        self.process = None
+
+    def ready(self):
+        return True
+
+    def start(self, *, wait=True):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **self.popen,
+            )
+        return self.wait_until_ready() if wait else self
+
+    def wait_until_ready(self):
+        def started():
+            assert self.process.poll() is None, f"{self.command} ended:\n{self.output()}"
+            return self.ready()
+
+        try:
+            eventually(started)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def kill(self):
+        """SIGKILL the server and its children."""
+        if self.process is not None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self.process = None
+
+    def stop(self):
+        """Ask the server to end, and return its exit code."""
+        if self.process is None:
+            return None
+        self.process.send_signal(self.stop_signal)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.kill()
+
+    def __enter__(self):
+        return self if self.process else self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class Postgres(Process):
+    stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
+
+    def __init__(self, folder, *, durable):
+        # PostgreSQL refuses to run as root.
+        account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        user = {"user": account.pw_uid, "group": account.pw_gid} if account else {}
+        if account:
+            os.chown(folder, account.pw_uid, account.pw_gid)
+        data = folder / "data"
+        initdb = [program("initdb"), "-D", data, "-U", "firetower", "-A", "trust", "--no-sync"]
+        subprocess.run(
+            [*initdb, "-E", "UTF8", "--locale=C"],
+            check=True,
+            capture_output=True,
+            cwd=folder,
+            **user,
+        )
+        self.port = free_port()
+        options = ["-h", "127.0.0.1", "-p", self.port, "-k", "", *([] if durable else ["-F"])]
+        command = [program("postgres"), "-D", data, *options]
+        super().__init__(command, folder / "postgres.log", cwd=folder, **user)
+
+    def url(self, database="postgres"):
+        return f"postgresql://firetower@127.0.0.1:{self.port}/{database}"
+
+    def ready(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url()):
+            return True
+        return False
+
+    @contextmanager
+    def database(self):
+        """The URL of an empty database, which is dropped afterwards."""
+        name = f"test_{uuid.uuid4().hex}"
+        self._execute(f"CREATE DATABASE {name}")
+        try:
+            yield self.url(name)
+        finally:
+            self._execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+
+@contextmanager
+def postgres_server(*, durable=False):
+    """`durable` turns on fsync, which benchmarks need and tests do not."""
+    # pytest's own temporary folders are closed to the account that runs PostgreSQL.
+    with (
+        tempfile.TemporaryDirectory(prefix="firetower-postgres-") as folder,
+        Postgres(Path(folder), durable=durable) as server,
+    ):
+        yield server
+
+
+class Redis(Process):
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", folder]
+        super().__init__([program("redis-server"), *options], folder / "redis.log")
+
+    def ready(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False

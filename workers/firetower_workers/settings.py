@@ -1,0 +1,107 @@
+"""What operators configure, through FIRETOWER_* environment variables."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.home import database_file, home_folder
+
+MEBIBYTE = 1 << 20
+SHORTEST_TOKEN = 16
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FIRETOWER_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default_factory=home_folder)
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    admin_token: SecretStr | None = None
+    max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
+    max_table_bytes: int = Field(default=1024 * MEBIBYTE, ge=1024)
+    startup_seconds: float = Field(default=120, ge=0)
+    sweep_seconds: float = Field(default=5, gt=0, le=30)
+    liveness_file: Path | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] | None = None
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """Read the environment. A refusal names the variable and never repeats its value."""
+        try:
+            return cls(**overrides)
+        except ValidationError as error:
+            problems = (
+                "".join(f"FIRETOWER_{str(name).upper()}: " for name in problem["loc"])
+                + problem["msg"].removeprefix("Value error, ")
+                for problem in error.errors()
+            )
+            raise InvalidInputError("Invalid settings. " + "; ".join(problems)) from None
+
+    @property
+    def embedded(self) -> bool:
+        """One process holds the service, SQLite and the worker."""
+        return self.database_url is None
+
+    @property
+    def store_url(self) -> str:
+        if self.database_url is None:
+            return f"sqlite:///{database_file(self.home)}"
+        return self.database_url.get_secret_value()
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("log_level", "log_format", mode="before")
+    @classmethod
+    def _lower_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        scheme, _, rest = url.get_secret_value().strip().partition("://")
+        if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
+            raise ValueError("must start with postgresql://; leave it unset for SQLite")
+        return SecretStr(f"postgresql://{rest}")
+
+    @field_validator("redis_url")
+    @classmethod
+    def _redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        text = url.get_secret_value().strip()
+        if not text.startswith(("redis://", "rediss://")):
+            raise ValueError("must start with redis:// or rediss://")
+        return SecretStr(text)
+
+    @field_validator("admin_token")
+    @classmethod
+    def _hard_to_guess(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        # A secret made with `echo` ends in a newline, which no header can carry.
+        text = token.get_secret_value().strip()
+        if len(text) < SHORTEST_TOKEN or not all("!" <= character <= "~" for character in text):
+            raise ValueError(
+                f"must be at least {SHORTEST_TOKEN} ASCII characters without spaces; "
+                "`openssl rand -hex 32` makes one"
+            )
+        return SecretStr(text)
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.database_url is None) != (self.redis_url is None):
+            given, absent = ("REDIS", "DATABASE") if self.embedded else ("DATABASE", "REDIS")
+            raise ValueError(
+                f"FIRETOWER_{given}_URL is set and FIRETOWER_{absent}_URL is not. Set both to run "
+                "with separate workers, or neither to run everything in one process."
+            )
+        return self
