@@ -1,0 +1,76 @@
+"""Run benchmarks by target id, and print the results with the hardware that gave them."""
+
+import argparse
+import os
+import platform
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.datasets import MissingDataError
+from benchmarks.harness import NO_TELEMETRY, Row
+
+# Each module has `run() -> Iterable[Row]`.
+TARGETS = {
+    "S1": "explanations",
+    "S2": "explanations",
+    "S4": "drift",
+    "S5": "fairness",
+    "S6": "end_to_end",
+    "S7": "single_rows",
+    "S8": "lookup",
+    "S9": "history",
+    "L1": "logger",
+}
+VERDICTS = {True: "yes", False: "NO", None: ""}
+
+
+def hardware() -> str:
+    cpu_info = Path("/proc/cpuinfo")
+    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (
+        f"{next(names, platform.machine())}, {os.cpu_count()} cores, {memory:.0f} GiB, "
+        f"{platform.system()}, Python {platform.python_version()}"
+    )
+
+
+def results_table(rows: list[Row]) -> Table:
+    headings = "Target", "Work", "Firetower", "Peer", "Ratio", "Goal", "Met"
+    table = Table(*headings, box=box.MARKDOWN)
+    for row in rows:
+        ratio = "" if row.ratio is None else f"{row.ratio:,.2f}×"
+        table.add_row(row.id, row.work, row.ours, row.peer, ratio, row.target, VERDICTS[row.met])
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("ids", nargs="*", type=str.upper, help=f"default: {' '.join(TARGETS)}")
+    ids = parser.parse_args().ids or list(TARGETS)
+    if unknown := [id for id in ids if id not in TARGETS]:
+        parser.error(f"no target {', '.join(unknown)}; choose from {', '.join(TARGETS)}")
+
+    os.environ.update(NO_TELEMETRY)
+    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 220)
+    rows: list[Row] = []
+    try:
+        for module in dict.fromkeys(TARGETS[id] for id in ids):
+            its_ids = " ".join(id for id in TARGETS if TARGETS[id] == module)
+            print(f"Running {its_ids} ({module})", file=sys.stderr)
+            try:
+                rows.extend(import_module(f"benchmarks.{module}").run())
+            except MissingDataError as error:
+                rows.append(Row(its_ids, str(error), "not run"))
+    finally:
+        # What was measured before a failure or an interruption is still worth having.
+        console.print(results_table(rows), hardware())
+
+
+if __name__ == "__main__":
+    main()

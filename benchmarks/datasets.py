@@ -1,0 +1,112 @@
+"""Public data for benchmarks. Only the flights come with the project's dependencies.
+
+The others' licences keep them out of the repository; FIRETOWER_TEST_DATA names their folder.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from benchmarks.harness import ROOT
+from firetower_service.demo import flights as demo_flights
+
+
+class MissingDataError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A binary label is 0 or 1. `table` may hold columns beside the features and the label."""
+
+    name: str
+    table: pl.DataFrame
+    label: str
+    features: list[str]
+    categorical: list[str]
+    groups: list[str]
+
+
+def _read(name: str, **options: Any) -> pl.DataFrame:
+    path = Path(os.environ.get("FIRETOWER_TEST_DATA", ROOT.parent / "shared" / "data")) / name
+    if not path.exists():
+        raise MissingDataError(f"Needs {name}; set FIRETOWER_TEST_DATA to the folder that holds it")
+    return pl.read_csv(path, infer_schema_length=None, **options)
+
+
+def _dataset(
+    name: str,
+    table: pl.DataFrame,
+    label: str,
+    *,
+    groups: tuple[str, ...] = (),
+    not_features: tuple[str, ...] = (),
+    codes: tuple[str, ...] = (),
+) -> Dataset:
+    features = [column for column in table.columns if column not in (label, *not_features)]
+    categorical = [name for name in features if table[name].dtype == pl.String or name in codes]
+    return Dataset(name, table, label, features, categorical, list(groups))
+
+
+def flights() -> Dataset:
+    """New York departures of 2013 in time order, with `id`, `timestamp` and `labelled_at`."""
+    return Dataset(
+        "flights",
+        demo_flights.load_flights(),
+        "late",
+        demo_flights.FEATURES,
+        demo_flights.CATEGORICAL,
+        ["origin"],
+    )
+
+
+def adult() -> Dataset:
+    """Census income (Kohavi and Becker; UCI). No time order."""
+    table = pl.concat(_read(f"adult_{part}.csv.gz", null_values="?") for part in ("train", "test"))
+    table = table.with_columns(pl.col("income").str.starts_with(">").cast(pl.Int64))
+    return _dataset("adult", table, "income", groups=("sex", "race"))
+
+
+def taiwan() -> Dataset:
+    """Credit card defaults (Yeh and Lien, 2009; UCI). No time order."""
+    return _dataset(
+        "taiwan",
+        _read("taiwan_credit.csv.gz"),
+        "default.payment.next.month",
+        groups=("SEX", "AGE"),
+        not_features=("ID",),
+        codes=("SEX", "EDUCATION", "MARRIAGE"),
+    )
+
+
+def bank() -> Dataset:
+    """Bank marketing calls in time order (Moro, Cortez and Rita, 2014; UCI)."""
+    table = _read("bank-additional-full.csv.gz", separator=";")
+    table = table.with_columns((pl.col("y") == "yes").cast(pl.Int64))
+    # A call's duration is known only once its outcome is.
+    return _dataset("bank", table, "y", groups=("marital",), not_features=("duration",))
+
+
+def bike() -> Dataset:
+    """Hourly bike rentals in time order (Fanaee-T and Gama, 2013; UCI). A regression."""
+    return _dataset(
+        "bike",
+        _read("bike_hour.csv.gz"),
+        "cnt",
+        not_features=("instant", "dteday", "casual", "registered"),
+        codes=("season", "weathersit"),
+    )
+
+
+def compas() -> Dataset:
+    """A black box's `decile_score` and `score_text` (ProPublica, 2016)."""
+    return _dataset(
+        "compas",
+        _read("compas_two_years.csv.gz"),
+        "two_year_recid",
+        groups=("race", "sex"),
+        not_features=("compas_screening_date", "decile_score", "score_text"),
+    )

@@ -1,0 +1,156 @@
+"""What every benchmark shares: the result row, timing in turn, and the peers' environments."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+import venv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# Peers' pins conflict with each other's and with ours, so each has an environment of its own.
+PEERS = {
+    "evidently": ["evidently==0.7.23", "pandas<3.1", "pyarrow"],
+    "nannyml": [
+        "nannyml==0.13.1",
+        "statsmodels",
+        "pandas<3",
+        "scikit-learn<1.6",
+        "category-encoders==2.6.4",
+    ],
+    "river": ["river", "pyarrow"],
+    "scouter": ["scouter-ml", "numpy", "pandas", "polars", "pyarrow"],
+    "woodelf": ["woodelf-explainer", "scikit-learn", "pyarrow"],
+}
+# The script that a team would write instead of Firetower.
+PEERS["script"] = [*PEERS["nannyml"], "fairlearn", "psycopg[binary]", "shap"]
+
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "NML_DISABLE_USAGE_LOGGING": "1",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of the results. `met` is None where a figure is shown without a target."""
+
+    id: str
+    work: str
+    ours: str
+    peer: str = ""
+    ratio: float | None = None
+    target: str = ""
+    met: bool | None = None
+
+
+def faster(id: str, work: str, ours: float, peer: tuple[str, float], at_least: float | None) -> Row:
+    """The row for two durations in seconds, where ours should be `at_least` times shorter."""
+    name, theirs = peer
+    ratio = theirs / ours
+    return Row(
+        id,
+        work,
+        duration(ours),
+        f"{name}: {duration(theirs)}",
+        ratio,
+        "" if at_least is None else f"at least {at_least:g}×",
+        None if at_least is None else ratio >= at_least,
+    )
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    result: Any
+
+
+def in_turn(*works: Callable[[], Any], repeats: int = 5) -> list[Timing]:
+    """Each work's median time and last result, after one warm-up.
+
+    They alternate, so that a change in the machine's load falls on all alike. A work that returns a
+    `Timing`, as a peer's does, has timed itself.
+    """
+    rounds = [[_timed(work) for work in works] for _ in range(repeats + 1)][1:]
+    return [
+        Timing(statistics.median(run.seconds for run in runs), runs[-1].result)
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def _timed(work: Callable[[], Any]) -> Timing:
+    started = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - started
+    return result if isinstance(result, Timing) else Timing(seconds, result)
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Runs scripts in a peer's environment.
+
+    A script defines `prepare(*arguments)`, which loads what it needs and returns the work: a
+    function without arguments whose result can be written as JSON. Only the work is timed.
+    """
+
+    python: Path
+
+    @contextmanager
+    def start(self, script: Path, *arguments: object) -> Iterator[Callable[[], Timing]]:
+        runner = Path(__file__).with_name("peer_runner.py")
+        with subprocess.Popen(
+            [self.python, "-P", runner, script, *map(str, arguments)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | NO_TELEMETRY,
+        ) as process:
+
+            def answer() -> Any:
+                assert process.stdout
+                if not (line := process.stdout.readline()):
+                    raise RuntimeError(f"{script.name} failed in {self.python.parents[1]}")
+                return json.loads(line)
+
+            def work() -> Timing:
+                print(file=process.stdin, flush=True)
+                return Timing(*answer())
+
+            answer()  # Its preparation must not compete with our timed work.
+            yield work
+
+    def run(self, script: Path, *arguments: object) -> Timing:
+        """Do the script's work once, without a warm-up."""
+        with self.start(script, *arguments) as work:
+            return work()
+
+
+def peer(name: str) -> Peer:
+    """The peer's environment under .peers/, built on first use and whenever its pins change."""
+    folder = ROOT / ".peers" / name
+    python, pins = folder / "bin" / "python", folder / "pins.json"
+    wanted = json.dumps(PEERS[name])
+    if not pins.exists() or pins.read_text() != wanted:
+        print(f"Installing {name} into {folder}", file=sys.stderr)
+        shutil.rmtree(folder, ignore_errors=True)
+        venv.create(folder, with_pip=True, symlinks=True)
+        install = [python, "-m", "pip", "install", "--quiet", "--no-compile", *PEERS[name]]
+        subprocess.run(install, check=True)
+        pins.write_text(wanted)
+    return Peer(python)
