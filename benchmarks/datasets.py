@@ -3,6 +3,7 @@
 The others' licences keep them out of the repository; FIRETOWER_TEST_DATA names their folder.
 """
 
+import gzip
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,8 @@ def _read(name: str, **options: Any) -> pl.DataFrame:
     path = Path(os.environ.get("FIRETOWER_TEST_DATA", ROOT.parent / "shared" / "data")) / name
     if not path.exists():
         raise MissingDataError(f"Needs {name}; set FIRETOWER_TEST_DATA to the folder that holds it")
-    return pl.read_csv(path, infer_schema_length=None, **options)
+    with gzip.open(path, "rt") as text:  # Text mode reads every style of line ending.
+        return pl.read_csv(text.read().encode(), infer_schema_length=None, **options)
 
 
 def _dataset(

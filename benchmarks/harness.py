@@ -26,9 +26,8 @@ PEERS = {
         "scikit-learn<1.6",
         "category-encoders==2.6.4",
     ],
-    "river": ["river", "pyarrow"],
-    "scouter": ["scouter-ml", "numpy", "pandas", "polars", "pyarrow"],
-    "woodelf": ["woodelf-explainer", "scikit-learn", "pyarrow"],
+    "river": ["river==0.26.1", "pyarrow"],
+    "scouter": ["scouter-ml==0.25.0", "numpy", "pandas", "polars", "pyarrow"],
 }
 # The script that a team would write instead of Firetower.
 PEERS["script"] = [*PEERS["nannyml"], "fairlearn", "psycopg[binary]", "shap"]
