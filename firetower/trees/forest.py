@@ -1,0 +1,163 @@
+"""The one format that every tree model is converted to.
+
+A split is a sorted list of cuts on one feature, in the user's own units. A value goes right if an
+odd number of the cuts lie below it. One cut is an ordinary threshold. Categories are numbered in the
+order of `Feature.categories`, with one further number for all others, so a set of categories is the
+cuts around its runs. Each split also names the side for missing values.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.options import Finite
+from firetower.contract.results import Result
+from firetower.contract.schema import Schema
+from firetower.trees.archive import damaged, pack, unpack
+from firetower.trees.validation import ARRAYS, validate
+
+Link = Literal["identity", "logit", "softmax", "log"]
+
+
+class Feature(Result):
+    name: str
+    categories: tuple[str, ...] | None = None
+    """None for a feature that is split as a number."""
+    numbered: bool = False
+    """The categories are numbers or booleans, so `1`, `1.0` and `true` are the same one."""
+    dtype: str = "float64"
+    """The type in which the preprocessing was given this feature while the cuts were found."""
+    has_missing: bool = False
+    """The reference has gaps here, so rules say where missing values go."""
+    floor: Finite | None = None
+    """The preprocessing is undefined up to here, as a logarithm is below zero."""
+
+
+class ForestHeader(Result):
+    features: tuple[Feature, ...]
+    classes: tuple[str, ...]
+    link: Link
+    averaged: bool
+    training_rows: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Output = inverse link of (intercept + the sum, or mean, of the leaves reached).
+
+    Constructing one validates it.
+    """
+
+    features: tuple[Feature, ...]
+    classes: tuple[str, ...]
+    """Empty for regression. With two, the only output is that of the second."""
+    link: Link
+    averaged: bool
+    training_rows: int | None
+    intercept: NDArray[np.float64]
+
+    tree_starts: NDArray[np.int32]
+    """Each tree's root, then the number of nodes."""
+    tree_output: NDArray[np.int32]
+    """The first of the outputs that each tree adds to."""
+
+    left: NDArray[np.int32]
+    """Each node's left child, or -1. Children come after their parent, the right after the left."""
+    split: NDArray[np.int32]
+    """Each node's split, or -1. Nodes share splits."""
+    value: NDArray[np.float64]
+    """(nodes, outputs of one tree), for inner nodes too."""
+    cover: NDArray[np.float64]
+    """The training weight that reached each node."""
+    support: NDArray[np.int32]
+    """The distinct training rows that reached each node."""
+
+    split_feature: NDArray[np.int32]
+    missing_right: NDArray[np.uint8]
+    cut_starts: NDArray[np.int32]
+    """Each split's first cut, then the number of cuts."""
+    cuts: NDArray[np.float64]
+    short_cuts: NDArray[np.float64]
+    """Each cut as rules print it."""
+
+    def __post_init__(self) -> None:
+        validate(self)
+
+    @property
+    def trees(self) -> int:
+        return len(self.tree_output)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercept)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    def header(self) -> ForestHeader:
+        return ForestHeader(**{name: getattr(self, name) for name in ForestHeader.model_fields})
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in ARRAYS}
+
+    @classmethod
+    def from_parts(cls, header: ForestHeader, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        if set(arrays) != set(ARRAYS):
+            raise damaged("an array is absent or unknown")
+        return cls(**dict(header), **arrays)
+
+    def to_bytes(self) -> bytes:
+        return pack(self.header(), self.arrays())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls.from_parts(*unpack(data, ForestHeader))
+
+    def for_schema(self, schema: Schema) -> Self:
+        """The same model, with the schema's features and classes in the schema's order."""
+        return self._with_features([c.name for c in schema.features]).with_classes(schema.classes)
+
+    def _with_features(self, names: list[str]) -> Self:
+        if names == self.feature_names:
+            return self
+        place = {name: index for index, name in enumerate(names)}
+        own = {feature.name: feature for feature in self.features}
+        used = [self.features[index].name for index in np.unique(self.split_feature)]
+        if absent := [name for name in used if name not in place]:
+            raise InvalidInputError(
+                f"The estimator uses {absent[:5]}, which are not among the features. "
+                "Add them to `features`, or leave that option out."
+            )
+        moved = np.array([place.get(name, -1) for name in own], np.int32)
+        features = tuple(own.get(name) or Feature(name=name) for name in names)
+        return replace(self, features=features, split_feature=moved[self.split_feature])
+
+    def with_classes(self, classes: tuple[str, ...]) -> Self:
+        """The same model with its classes reordered. A binary one explains the last."""
+        if classes == self.classes:
+            return self
+        if sorted(classes) != sorted(self.classes):
+            raise InvalidInputError(
+                f"The estimator's classes are {list(self.classes)}, not {list(classes)}. "
+                "Check `task`, `positive` and the label column."
+            )
+        if len(classes) == 2:
+            certain = float(self.link == "identity")
+            in_leaves = certain if self.averaged else 0.0
+            intercept = certain - in_leaves - self.intercept
+            return replace(self, classes=classes, value=in_leaves - self.value, intercept=intercept)
+        order = [self.classes.index(name) for name in classes]
+        value, tree_output = self.value, self.tree_output
+        if value.shape[1] == 1:
+            tree_output = np.argsort(order).astype(np.int32)[tree_output]
+        else:
+            value = value.take(order, axis=1)
+        intercept = self.intercept[order]
+        return replace(
+            self, classes=classes, value=value, tree_output=tree_output, intercept=intercept
+        )

@@ -1,0 +1,1 @@
+"""Serial Numba code. It checks no bounds, so it only ever sees a validated forest."""
