@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.incidents import IncidentKind
 
 Task = Literal["binary", "multiclass", "regression"]
 
@@ -118,6 +119,10 @@ class Options(Strict):
         {}, description="{column: values} of the rows whose outcome can be seen at all"
     )
     shadow: bool = Field(False, description="A shadow version is monitored and never pages")
+    tolerances: dict[IncidentKind, Annotated[Finite, Field(gt=0)]] = Field(
+        {}, description="{check: the size of change that is too small to matter}"
+    )
+    muted: Names = Field([], description="Features that open no incident")
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read dates such as 01-09-2018"
     )
@@ -139,6 +144,8 @@ EDITABLE_OPTIONS = frozenset(
         "label_delay",
         "default_label",
         "label_if",
+        "tolerances",
+        "muted",
         "date_order",
         "window_rows",
         "window_span",

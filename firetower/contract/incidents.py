@@ -1,0 +1,47 @@
+"""Incidents, and what the checks behind them are waiting for."""
+
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from firetower.contract.results import Result, optional
+
+IncidentKind = Literal[
+    "data_quality",
+    "data_drift",
+    "prediction_drift",
+    "concept_drift",
+    "performance",
+    "calibration",
+    "fairness",
+    "parity",
+    "silence",
+]
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""From the mildest up."""
+
+
+class Incident(Result):
+    id: str
+    model: str | None = optional()
+    version: str | None = optional()
+    kind: IncidentKind
+    subject: str
+    severity: Severity
+    opened_at: datetime
+    """Event time of the prediction at which the evidence sufficed."""
+    resolved_at: datetime | None
+    summary: str
+    evidence: dict[str, Any]
+    """The leading finding's figures; `row`, the number of predictions logged when the evidence
+    sufficed; and `findings`, the related findings with the gravest first."""
+    acknowledged: bool = False
+
+
+class DetectorStatus(Result):
+    """`watching` is the only healthy state; the others give their reason."""
+
+    state: Literal["watching", "waiting", "off", "failed"]
+    reason: str | None = optional()
+    pending_rows: int = 0
+    """Predictions that it has not judged yet."""

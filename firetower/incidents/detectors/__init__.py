@@ -1,0 +1,1 @@
+"""One detector a module; `firetower.incidents.registry` lists them."""
