@@ -50,3 +50,10 @@ class UnavailableError(FiretowerError):
 
     status = 503
     title = "Unavailable"
+
+
+class WaitTimeoutError(FiretowerError, TimeoutError):
+    """Workers did not catch up in time. What was logged is stored all the same."""
+
+    status = 504
+    title = "Workers have not caught up"
