@@ -8,6 +8,8 @@ class FiretowerError(Exception):
 
     status: ClassVar[int] = 500
     title: ClassVar[str] = "Internal error"
+    retry_after: float | None = None
+    """Seconds that the service asked the client to wait."""
 
 
 class UnauthorizedError(FiretowerError):
