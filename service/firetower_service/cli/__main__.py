@@ -1,0 +1,3 @@
+from firetower_service.cli import main
+
+main()

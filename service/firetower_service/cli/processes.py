@@ -1,0 +1,28 @@
+"""Commands that keep running."""
+
+from typing import Annotated
+
+import typer
+
+from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes any free one.")]
+
+
+def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
+    """Run the service, with SQLite and a worker inside unless FIRETOWER_DATABASE_URL is set."""
+    from firetower_service import server
+
+    server.serve(host, port)
+
+
+def worker(
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="Child processes.", show_default="one a core")
+    ] = None,
+) -> None:
+    """Run a worker. Needs FIRETOWER_DATABASE_URL and FIRETOWER_REDIS_URL."""
+    from firetower_workers.worker import run_worker
+
+    run_worker(concurrency)
