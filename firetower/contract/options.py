@@ -96,6 +96,7 @@ class Options(Strict):
     prediction: str | None = Field(None, description="The decision, or the regression value")
     task: Task | None = Field(None, description="binary, multiclass or regression")
     positive: Scalar | None = Field(None, description="The positive class of a binary model")
+    classes: Scalars | None = Field(None, description="Every class, if the reference lacks some")
     threshold: Finite | None = Field(None, description="Scores from here up are positive")
     features: Names | None = Field(None, description="The model's inputs")
     categorical: Names = Field([], description="Inputs that are categories whatever their type")
@@ -126,6 +127,12 @@ class Options(Strict):
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read dates such as 01-09-2018"
     )
+    decimal_mark: Literal[".", ","] | None = Field(
+        None, description="How to read numbers such as 1,234"
+    )
+    missing_values: Annotated[list[Scalar], BeforeValidator(_listed)] = Field(
+        [], description="Further spellings of a missing value, such as NA or ?"
+    )
     allow_training_reference: bool = Field(
         False, description="Accept a reference that the forest was trained on"
     )
@@ -147,6 +154,7 @@ EDITABLE_OPTIONS = frozenset(
         "tolerances",
         "muted",
         "date_order",
+        "decimal_mark",
         "window_rows",
         "window_span",
         "max_series",

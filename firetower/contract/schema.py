@@ -10,11 +10,18 @@ from firetower.contract.options import Options, Task
 from firetower.contract.results import Result
 
 Kind = Literal["numeric", "categorical"]
+NullWords = Literal["none", "certain", "usual"]
 
 
 class Column(Result):
     name: str
     kind: Kind
+    temporal: bool = False
+    """A numeric column of dates or times of day, held as seconds."""
+    null_words: NullWords = "certain"
+    """Which text is missing in a categorical column. `NULL` is certain; `NA` is only usual."""
+    categories: tuple[str, ...] = ()
+    """Those of the reference, if they are few enough that a new one is worth a warning."""
 
 
 class Group(Result):
@@ -67,7 +74,11 @@ class Schema(Result):
     """None where decisions cannot follow from scores."""
     threshold_inclusive: bool = True
     """A scikit-learn classifier gives an exact tie to its first class."""
+    default_threshold: tuple[float, bool] = (0.5, True)
+    """The two above where the options give no threshold: the estimator's own rule."""
     positive_predictions: tuple[str, ...] = ()
+    decisions: tuple[str, ...] = ()
+    """Those that the reference holds."""
     favourable: int | None = None
     """Index into `classes`."""
     default_label: float | None = None

@@ -1,19 +1,101 @@
 """The one spelling of categories, classes and ids."""
 
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
 import polars as pl
 
-_LARGEST_EXACT_INTEGER = 2**53
+from firetower.contract.options import Options
+from firetower.contract.schema import NullWords
+
+LARGEST_EXACT_INTEGER = 2**53
+FEW_ROWS = 256
+"""Up to here a Python loop costs less than starting a Polars query."""
+
+TRUTH = {"true": "1", "false": "0"}
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
+
+# Programs write the first kind for a missing value. The second may be Namibia, or no garage.
+_CERTAIN = frozenset({"NULL", "null", "Null", "NaN", "nan", "NAN", "NaT", "<NA>", "#N/A", "\\N"})
+_DOUBTFUL = frozenset(
+    {"NA", "na", "N/A", "n/a", "n.a.", "None", "none", "?", "-", "--", "–", "—", "."}
+)
+NULL_WORDS: dict[NullWords, frozenset[str]] = {
+    "none": frozenset(),
+    "certain": _CERTAIN,
+    "usual": _CERTAIN | _DOUBTFUL,
+}
 
 
-def category_text(values: pl.Series) -> pl.Series:
-    """Spell values as text, so that `1`, `1.0` and `"1"` are one category and NaN is missing.
+def missing_words(options: Options, words: NullWords = "usual") -> frozenset[str]:
+    if not options.missing_values:
+        return NULL_WORDS[words]
+    return NULL_WORDS[words] | {scalar_text(value) for value in options.missing_values}
+
+
+def distinct(values: pl.Series) -> list[Any]:
+    """Without null, in no particular order."""
+    found = set((values if len(values) <= FEW_ROWS else values.unique()).to_list())
+    return list(found - {None})
+
+
+def map_distinct(
+    values: pl.Series, convert: Callable[[Any], Any], dtype: type[pl.DataType]
+) -> pl.Series:
+    """Call `convert` once for each value. Null stays null."""
+    mapping = {value: convert(value) for value in distinct(values)}
+    if values.dtype == dtype and all(old == new for old, new in mapping.items()):
+        return values
+    if len(values) <= FEW_ROWS or not mapping:
+        return pl.Series(values.name, list(map(mapping.get, values.to_list())), dtype)
+    old, new = pl.Series(list(mapping), dtype=values.dtype), list(mapping.values())
+    mapped = values.alias("").replace_strict(old, pl.Series(new, dtype=dtype), default=None)
+    return mapped.alias(values.name)
+
+
+def exact_text(values: pl.Series) -> pl.Series:
+    """Text stays as it is, a whole number has no fraction, and NaN is missing."""
+    dtype = values.dtype
+    if dtype == pl.String:
+        return values
+    if dtype.is_decimal() and getattr(dtype, "scale", 0):
+        return values.alias("").cast(pl.String).str.replace(r"\.?0*$", "").alias(values.name)
+    if not dtype.is_float():
+        return values.cast(pl.String)
+    name, values = values.name, values.alias("").fill_nan(None)
+    whole = (values == values.floor()) & (values.abs() <= LARGEST_EXACT_INTEGER)
+    integers = values.cast(pl.Int64, strict=False).cast(pl.String)
+    return integers.zip_with(whole.fill_null(False), values.cast(pl.String)).alias(name)
+
+
+def _spell(text: str) -> str:
+    text = text.strip()
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return TRUTH.get(text.lower(), text)
+
+
+def category_text(values: pl.Series, missing: Collection[str] = ()) -> pl.Series:
+    """Spell values as text, so that `1`, `1.0`, `True`, `"1.0"` and `"true"` are one category.
+
+    Spaces around a value are dropped. NaN, empty text and the words in `missing` become null.
 
     >>> category_text(pl.Series([1.0, 2.5, float("nan")])).to_list()
     ['1', '2.5', None]
+    >>> category_text(pl.Series(["TRUE", " 1.0", "007", ""])).to_list()
+    ['1', '1', '007', None]
     """
-    if not values.dtype.is_float():
-        return values.cast(pl.String)
-    values = values.fill_nan(None)
-    whole = (values == values.floor()) & (values.abs() <= _LARGEST_EXACT_INTEGER)
-    integers = values.cast(pl.Int64, strict=False).cast(pl.String)
-    return integers.zip_with(whole.fill_null(False), values.cast(pl.String))
+
+    def spell(text: str) -> str | None:
+        text = _spell(text)
+        return text if text and text not in missing else None
+
+    return map_distinct(exact_text(values), spell, pl.String)
+
+
+def scalar_text(value: bool | int | float | str) -> str:
+    """`category_text` of one value from the options."""
+    if isinstance(value, float):
+        return exact_text(pl.Series([value]))[0] or ""
+    return _spell(str(value))

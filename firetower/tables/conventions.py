@@ -1,0 +1,181 @@
+"""The two things that only a whole table can settle: its decimal mark and its order of dates.
+
+Values that depend on either are rewritten as 1234.5 and 2018-09-01. From then on each value means
+the same whichever rows it travels with.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from firetower.contract.options import Options
+from firetower.tables.categories import FEW_ROWS, distinct, map_distinct
+from firetower.tables.numbers import read_number
+from firetower.tables.problems import Problems, quoted
+from firetower.tables.times import full_year, read_seconds
+
+_SPACE = " \u00a0\u202f'\u2019"
+_END = r"(?:[eE][+-]?[0-9]+| ?%)?\s*$"
+
+
+def _number(mark: str, thousands: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACE}][0-9]{{3}})+"
+    lakhs = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
+    return rf"^\s*[+−-]?(?:[0-9]+|{grouped}|{lakhs})(?:[{mark}][0-9]+)?{_END}"
+
+
+_WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
+_NOT_PLAIN = r"[0-9],[0-9]|\.[0-9]{3}\.[0-9]{3}"
+_DAY_AND_MONTH = r"^\s*([0-9][0-9]?)[-/.] ?([0-9][0-9]?)[-/.] ?([0-9]{4}|[0-9]{2})($|[T, ].*)"
+_DAY_AND_MONTH_PARTS = re.compile(_DAY_AND_MONTH)
+
+
+def _any_match(text: pl.Series, pattern: str) -> bool:
+    if len(text) <= FEW_ROWS:
+        return any(map(re.compile(pattern).search, distinct(text)))
+    return bool(text.alias("").str.contains(pattern).any())
+
+
+def _text_columns(table: pl.DataFrame, names: Collection[str]) -> Iterator[pl.Series]:
+    for name in names:
+        values = table.get_column(name)
+        if values.dtype in (pl.String, pl.Categorical, pl.Enum):
+            yield values.cast(pl.String)
+
+
+def _only(choices: Iterable[str]) -> str | None:
+    choices = set(choices)
+    return choices.pop() if len(choices) == 1 else None
+
+
+@dataclass
+class Conventions:
+    """Call `observe` on every part of a table, then `rewrite` on each."""
+
+    options: Options
+    numeric: Collection[str]
+    temporal: Collection[str]
+    _marks: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _orders: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+    _commas: bool = False
+
+    def matter(self, table: pl.DataFrame) -> bool:
+        """Whether `rewrite` would have anything to do if this table stood alone."""
+        return self._has_commas(table) or any(
+            _any_match(text, _DAY_AND_MONTH) for text in _text_columns(table, self.temporal)
+        )
+
+    def _has_commas(self, table: pl.DataFrame) -> bool:
+        return any(
+            self.options.decimal_mark == "," or _any_match(text, _NOT_PLAIN)
+            for text in _text_columns(table, self.numeric)
+        )
+
+    def observe(self, table: pl.DataFrame) -> None:
+        self._commas = self._commas or self._has_commas(table)
+        for text in _text_columns(table, self.numeric):
+            point, comma = (text.alias("").str.contains(p) for p in (_WITH_POINT, _WITH_COMMA))
+            for mark, proof in ((".", point & ~comma), (",", comma & ~point)):
+                if proof.any():
+                    self._marks[text.name].add(mark)
+        for text in _text_columns(table, self.temporal):
+            if _any_match(text, _DAY_AND_MONTH):
+                for order, group in (("day_first", 1), ("month_first", 2)):
+                    number = text.alias("").str.extract(_DAY_AND_MONTH, group).cast(pl.Int8)
+                    if len(proof := text.filter(number > 12)):
+                        self._orders[text.name].setdefault(order, proof[0])
+
+    def rewrite(self, table: pl.DataFrame, problems: Problems) -> pl.DataFrame:
+        columns = table.to_dict()
+        mark = _only(mark for marks in self._marks.values() for mark in marks)
+        if self._commas:
+            for text in _text_columns(table, self.numeric):
+                own = _only(self._marks[text.name]) or self.options.decimal_mark or mark
+                columns[text.name] = _plain_numbers(text, own, problems)
+        for text in _text_columns(table, self.temporal):
+            if _any_match(text, _DAY_AND_MONTH):
+                columns[text.name] = self._plain_dates(text, problems)
+        return pl.DataFrame(columns)
+
+    def _plain_dates(self, text: pl.Series, problems: Problems) -> pl.Series:
+        proofs = self._orders[text.name]
+        order = self.options.date_order or _only(
+            proofs or (order for orders in self._orders.values() for order in orders)
+        )
+        first, second = (
+            text.alias("").str.extract(_DAY_AND_MONTH, group).cast(pl.Int8) for group in (1, 2)
+        )
+        if order is None and len(proofs) == 2:
+            problems.refuse(
+                text,
+                (second > 12).fill_null(False).to_numpy(),
+                f"has the month first, but {quoted(proofs['day_first'])} has the day first. "
+                "Write dates like 2018-09-01.",
+            )
+        if order is None:
+            problems.refuse(
+                text,
+                ((first != second) & (first <= 12) & (second <= 12)).fill_null(False).to_numpy(),
+                "is ambiguous: the day or the month may come first. Write dates like 2018-09-01, "
+                "or set the option date_order to day_first or month_first.",
+            )
+        else:
+            problems.refuse(
+                text,
+                ((second if order == "day_first" else first) > 12).fill_null(False).to_numpy(),
+                f"is no date in the order {order}. Write dates like 2018-09-01.",
+            )
+
+        def as_iso(value: str) -> str:
+            if not (parts := _DAY_AND_MONTH_PARTS.match(value)):
+                return value
+            day, month = parts.group(2, 1) if order == "month_first" else parts.group(1, 2)
+            return f"{full_year(parts[3])}-{month:0>2}-{day:0>2}{parts[4]}"
+
+        return map_distinct(text, as_iso, pl.String)
+
+
+def _plain_numbers(text: pl.Series, mark: str | None, problems: Problems) -> pl.Series:
+    values = text.alias("")
+    point, comma = (values.str.contains(p).fill_null(False) for p in (_WITH_POINT, _WITH_COMMA))
+    if mark is None:
+        problems.refuse(
+            text,
+            (point & comma & values.str.contains(",", literal=True)).to_numpy(),
+            "is ambiguous: the comma may mark decimals or thousands. Write numbers like 1234.5, "
+            "or set the option decimal_mark to ',' or '.'.",
+        )
+    by_comma = values.str.replace_all(f"[.{_SPACE}]", "").str.replace(",", ".", literal=True)
+    by_point = values.str.replace_all(f"[,{_SPACE}]", "").zip_with(point, values)
+    return by_comma.zip_with(comma if mark == "," else comma & ~point, by_point).alias(text.name)
+
+
+def settled(table: pl.DataFrame, conventions: Conventions, problems: Problems) -> pl.DataFrame:
+    """A table that is whole, with its numbers and dates in plain form."""
+    if not conventions.matter(table):
+        return table
+    conventions.observe(table)
+    return conventions.rewrite(table, problems)
+
+
+def looks_numeric(text: pl.Series) -> pl.Series:
+    """Under either convention."""
+    return text.str.contains(f"{_WITH_POINT}|{_WITH_COMMA}|^(?i:true|false)$")
+
+
+def looks_temporal(text: pl.Series) -> pl.Series:
+    """Under either convention."""
+
+    def readable(value: str) -> bool:
+        if parts := _DAY_AND_MONTH_PARTS.match(value):
+            # Version numbers such as 1.2.10 are no dates.
+            short = len(parts[3]) == 2 and "." in value[:3] and parts.end(3) < 8
+            month, day = sorted(map(int, parts.group(1, 2)))
+            value = "" if short else f"{full_year(parts[3])}-{month}-{day}{parts[4]}"
+        return not math.isnan(read_seconds(value)) and math.isnan(read_number(value))
+
+    return map_distinct(text, readable, pl.Boolean)

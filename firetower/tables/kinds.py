@@ -1,0 +1,76 @@
+"""Telling numbers, dates and categories apart by their values, never by how they were stored."""
+
+import numpy as np
+import polars as pl
+
+from firetower.contract.options import Options
+from firetower.contract.schema import Column, NullWords
+from firetower.tables.categories import category_text, distinct, missing_words
+from firetower.tables.conventions import looks_numeric, looks_temporal
+from firetower.tables.numbers import numbers
+
+_LISTED_CATEGORIES = 100
+# A column stays numeric despite a few stray words, which then count as invalid.
+_MOSTLY = 0.95
+
+
+def _share(text: pl.Series, fits: pl.Series) -> float:
+    return float(fits.sum()) / len(text)
+
+
+def words_in(values: pl.Series, options: Options) -> pl.Series:
+    """The values as text, without any that might stand for a missing one."""
+    text = values.alias("").cast(pl.String).str.strip_chars()
+    return text.filter(~text.is_in(["", *missing_words(options)]))
+
+
+def holds_numbers(values: pl.Series, options: Options) -> bool:
+    if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
+        return True
+    if values.dtype.is_temporal():
+        return False
+    if not len(text := words_in(values, options)):
+        return True
+    # Postcodes and account numbers give themselves away by a leading zero.
+    if text.str.contains(r"^0[0-9]+$").any():
+        return False
+    fits = text.cast(pl.Float64, strict=False).is_not_null()
+    if fits.all():
+        return True
+    fits |= looks_numeric(text)
+    # With "1", "2" and a rare "3+", the word is one more category.
+    return fits.all() or (_share(text, fits) >= _MOSTLY and text.filter(fits).n_unique() > 10)
+
+
+def infer_column(values: pl.Series, options: Options, *, encoded: bool | None = None) -> Column:
+    """`encoded`: whether the estimator takes the column as a category, if there is an estimator."""
+    name = values.name
+    numeric = holds_numbers(values, options)
+    if not encoded and name not in options.categorical:
+        if numeric:
+            return Column(name=name, kind="numeric")
+        if values.dtype.is_temporal():
+            return Column(name=name, kind="numeric", temporal=True)
+        text = words_in(values, options)
+        if looks_temporal(text.head(50)).any() and _share(text, looks_temporal(text)) >= _MOSTLY:
+            return Column(name=name, kind="numeric", temporal=True)
+    return categorical_column(values, options, "none" if encoded else None)
+
+
+def categorical_column(values: pl.Series, options: Options, words: NullWords | None) -> Column:
+    if words is None:
+        codes = len(words_in(values, options)) and holds_numbers(values, options)
+        words = "usual" if codes else "certain"
+    seen = distinct(category_text(values, missing_words(options, words)))
+    listed = len(seen) <= _LISTED_CATEGORIES and all(len(text) <= 200 for text in seen)
+    return Column(
+        name=values.name,
+        kind="categorical",
+        null_words=words,
+        categories=tuple(sorted(seen)) if listed else (),
+    )
+
+
+def distinct_numbers(values: pl.Series, options: Options) -> np.typing.NDArray[np.float64]:
+    array = numbers(values, missing_words(options)).to_numpy()
+    return np.unique(array[np.isfinite(array)])

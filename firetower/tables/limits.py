@@ -1,0 +1,28 @@
+"""The most that a table may hold."""
+
+from firetower.contract.errors import TooLargeError
+
+MAX_BYTES = 4 * 2**30
+"""Of a table that is read whole, after decompression. Logs read in batches have no such limit."""
+MAX_ROWS = 50_000_000
+MAX_CELLS = 500_000_000
+MAX_COLUMNS = 20_000
+MAX_NAME_LENGTH = 1_000
+MAX_NESTING = 32
+MAX_TEXT_BYTES = 2**20
+MAX_ID_BYTES = 1_024
+MAX_CLASSES = 1_000
+MAX_GROUP_ATTRIBUTES = 20
+MAX_GROUPS = 1_000
+MAX_CONTEXT_COLUMNS = 200
+
+
+def check_count(count: int, limit: int, what: str, mend: str) -> None:
+    if count > limit:
+        raise TooLargeError(f"More than {limit:,} {what}. {mend}")
+
+
+def check_shape(rows: int, columns: int) -> None:
+    check_count(columns, MAX_COLUMNS, "columns", "Leave out those that the model does not use.")
+    check_count(rows, MAX_ROWS, "rows in one table", "Send it in parts.")
+    check_count(rows * columns, MAX_CELLS, "cells in one table", "Send it in parts.")

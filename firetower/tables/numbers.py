@@ -1,0 +1,75 @@
+"""Numbers from columns of any type."""
+
+import math
+import re
+from collections.abc import Callable, Collection
+
+import numpy as np
+import polars as pl
+
+from firetower.tables.categories import NULL_WORDS, TRUTH, map_distinct
+from firetower.tables.problems import nulls
+
+_NUMBER = re.compile(
+    r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII
+)
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}(?:[ \u00a0\u202f'\u2019]\d{3})+(?:\.\d+)?")
+
+
+def read_number(text: str) -> float:
+    """NaN if it is none. Commas are for `conventions` to settle.
+
+    >>> read_number("1 234.5"), read_number("TRUE"), read_number("12.5%")
+    (1234.5, 1.0, 0.125)
+    """
+    text = TRUTH.get(text.lower(), text).replace("−", "-")
+    if text.endswith("%"):
+        # Moving the point, unlike dividing, gives the very float that 0.125 would have been.
+        text = text[:-1].rstrip() + "e-2"
+    elif _SPACED_THOUSANDS.fullmatch(text):
+        text = re.sub(r"[^\d.+-]", "", text)
+    return float(text) if _NUMBER.fullmatch(text) else math.nan
+
+
+def numbers(
+    values: pl.Series,
+    missing: Collection[str] = NULL_WORDS["usual"],
+    read: Callable[[str], float] = read_number,
+) -> pl.Series:
+    """Float64, where null is missing and NaN stands for text that is no number.
+
+    >>> numbers(pl.Series(["1.5", " 2 ", "NA", "two"])).to_list()
+    [1.5, 2.0, None, nan]
+    """
+    dtype = values.dtype
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        typed = _without_nan(values.cast(pl.Float64))
+    else:
+        typed = _from_text(values.cast(pl.String), missing, read)
+    if missing is not NULL_WORDS["usual"]:
+        codes = np.isin(typed.to_numpy(), [read_number(word) for word in missing])
+        if codes.any():
+            return typed.clone().scatter(np.flatnonzero(codes), None)
+    return typed
+
+
+def _without_nan(values: pl.Series) -> pl.Series:
+    array = values.to_numpy()
+    if np.count_nonzero(np.isnan(array)) == values.null_count():
+        return values
+    return pl.Series(values.name, array, nan_to_null=True)
+
+
+def _from_text(
+    text: pl.Series, missing: Collection[str], read: Callable[[str], float]
+) -> pl.Series:
+    typed = _without_nan(text.cast(pl.Float64, strict=False))
+    if typed.null_count() == text.null_count():
+        return typed
+
+    def convert(value: str) -> float | None:
+        value = value.strip()
+        return read(value) if value and value not in missing else None
+
+    left = np.flatnonzero(nulls(typed) & ~nulls(text))
+    return typed.clone().scatter(left, map_distinct(text.gather(left), convert, pl.Float64))

@@ -1,0 +1,91 @@
+"""Refusals and warnings that name rows, column and value."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.contract.errors import InvalidInputError
+
+Mask = NDArray[np.bool_]
+
+_SHOWN = 5
+_LONGEST_QUOTE = 60
+
+
+def quoted(value: Any) -> str:
+    text = repr(value) if isinstance(value, str) else str(value)
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+
+
+def listing(values: Iterable[Any], shown: int = _SHOWN) -> str:
+    """
+    >>> listing("abcd", shown=2)
+    "'a', 'b' and 2 more"
+    """
+    values = list(values)
+    rest = f" and {len(values) - shown:,} more" if len(values) > shown else ""
+    return ", ".join(map(quoted, values[:shown])) + rest
+
+
+def nulls(values: pl.Series) -> Mask:
+    if values.null_count():
+        return values.is_null().to_numpy()
+    return np.zeros(len(values), dtype=np.bool_)
+
+
+def _place(values: pl.Series, positions: NDArray[np.intp], first_row: int) -> str:
+    rows = listing((positions + first_row + 1).tolist())
+    return f"Column {quoted(values.name)}, {'row' if len(positions) == 1 else 'rows'} {rows}"
+
+
+def _describe(values: pl.Series, where: Mask, what: str, first_row: int) -> str:
+    positions = np.flatnonzero(where)
+    value = values.slice(int(positions[0]), 1).cast(pl.String, strict=False)[0]
+    shown = "an empty value" if value is None else quoted(value)
+    return f"{_place(values, positions, first_row)}: {shown} {what}"
+
+
+@dataclass
+class Problems:
+    """What is wrong with one table. Rows are numbered from 1, not counting the header."""
+
+    first_row: int = 0
+    _oddities: list[tuple[pl.Series, Mask, str]] = field(default_factory=list)
+    _gaps: list[tuple[str, Mask]] = field(default_factory=list)
+
+    def refuse(self, values: pl.Series, where: Mask, what: str) -> None:
+        if where.any():
+            raise InvalidInputError(_describe(values, where, what, self.first_row))
+
+    def warn(self, values: pl.Series, where: Mask, what: str) -> None:
+        if where.any():
+            self._oddities.append((values, where, what))
+
+    def note_missing(self, values: pl.Series) -> None:
+        if values.null_count():
+            self._gaps.append((values.name, nulls(values)))
+
+    def warnings(self, start: int = 0, stop: int | None = None) -> list[str]:
+        """Those of a run of rows, worded as if it were the whole table."""
+        odd = [
+            _describe(values[start:stop], where[start:stop], what, self.first_row)
+            for values, where, what in self._oddities
+            if where[start:stop].any()
+        ]
+        gaps = [(name, where[start:stop]) for name, where in self._gaps if where[start:stop].any()]
+        absent = [name for name, where in gaps if where.all()]
+        partial = [name for name, where in gaps if not where.all()]
+        return (
+            capped(odd)
+            + [f"Absent or empty, and counted as missing: {listing(absent)}."] * bool(absent)
+            + [f"Some values are missing in {listing(partial)}."] * bool(partial)
+        )
+
+
+def capped(warnings: Sequence[str], most: int = 20) -> list[str]:
+    rest = len(warnings) - most
+    return [*warnings[:most], *[f"{rest:,} more warnings are left out."] * (rest > 0)]
