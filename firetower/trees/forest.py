@@ -86,6 +86,9 @@ class Forest:
 
     def __post_init__(self) -> None:
         validate(self)
+        # Also gives Numba one type to compile for, whether or not the arrays were read from bytes.
+        for array in self.arrays().values():
+            array.flags.writeable = False
 
     @property
     def trees(self) -> int:

@@ -1,0 +1,119 @@
+"""A model's own trees and its preprocessing, made into one `Forest`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.trees.encoding import as_numbers
+from firetower.trees.folding.cuts import Thresholds, fold
+from firetower.trees.folding.preprocessing import Preprocessing, unchecked
+from firetower.trees.folding.short_cuts import shorten
+from firetower.trees.forest import Feature, Forest
+from firetower.trees.importers.source import SourceModel, UnconvertibleError
+
+_NARROW = (pl.Float32, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16, pl.Boolean)
+
+
+def convert(steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[pl.Series]) -> Forest:
+    """`reference` has a named column for each input. Its types matter even if it has no rows."""
+    if (model := steps.trees) is None:
+        raise UnconvertibleError(steps.problem)
+    # Steps compute in float32 if given it, and NumPy promotes small integers beside it to float32.
+    narrow = any(column.dtype == pl.Float32 for column in reference)
+    for source, column in zip(steps.inputs, reference, strict=True):
+        if not source.encoded:
+            source.dtype = "float32" if narrow and column.dtype in _NARROW else "float64"
+        elif source.categorical and len(set(source.categories)) < len(source.levels):
+            raise UnconvertibleError(
+                f"Two categories of {column.name!r} have the same text. Fit on one type of value."
+            )
+    numbers = {
+        index: as_numbers(reference[index])
+        for index in {column.source for column in steps.columns}
+        if not steps.inputs[index].categorical
+    }
+    thresholds, split_of_inner = _distinct_splits(model)
+    with unchecked():
+        steps.require_columnwise()
+        folded = fold(steps, thresholds)
+        cut_columns = thresholds.column[folded.split]
+        short_cuts = shorten(steps, model.compared_as, cut_columns, folded.cuts, numbers)
+
+    sources = np.array([column.source for column in steps.columns], np.int32)
+    floors = np.full(steps.count, -np.inf)
+    undefined = folded.undefined_below
+    np.maximum.at(floors, sources[cut_columns[undefined]], folded.cuts[undefined])
+    features = tuple(
+        Feature(
+            name=column.name,
+            categories=source.categories if source.categorical else None,
+            numbered=source.categorical and source.numbered,
+            dtype=source.dtype,
+            has_missing=column.has_nulls() or (column.dtype.is_float() and column.is_nan().any()),
+            floor=floor if np.isfinite(floor) else None,
+        )
+        for source, column, floor in zip(steps.inputs, reference, floors, strict=True)
+    )
+    cut_starts = np.searchsorted(folded.split, np.arange(len(thresholds.column) + 1))
+    return Forest(
+        features=features,
+        classes=classes,
+        link=model.link,
+        averaged=model.averaged,
+        training_rows=model.training_rows,
+        intercept=model.intercept,
+        tree_output=np.array([tree.output for tree in model.trees], np.int32),
+        split_feature=sources[thresholds.column],
+        missing_right=(folded.missing_right ^ folded.starts_right).astype(np.uint8),
+        cut_starts=cut_starts.astype(np.int32),
+        cuts=folded.cuts,
+        short_cuts=short_cuts,
+        **_nodes(model, split_of_inner, folded.starts_right[split_of_inner]),
+    )
+
+
+def _distinct_splits(model: SourceModel) -> tuple[Thresholds, NDArray[np.intp]]:
+    """The splits, and which of them each inner node makes."""
+    column, missing_left, threshold = (
+        np.concatenate([getattr(tree, name)[tree.left >= 0] for tree in model.trees])
+        for name in ("column", "missing_left", "threshold")
+    )
+    group = 2 * column + missing_left
+    order = np.lexsort((threshold, group))
+    new = np.ones(len(order), np.bool_)
+    new[1:] = (np.diff(group[order]) != 0) | (threshold[order[1:]] != threshold[order[:-1]])
+    split = np.empty(len(order), np.intp)
+    split[order] = np.cumsum(new) - 1
+    kept = order[new]
+    return Thresholds(column[kept], missing_left[kept], threshold[kept], model.compared_as), split
+
+
+def _nodes(
+    model: SourceModel, split_of_inner: NDArray[np.intp], swapped: NDArray[np.bool_]
+) -> dict[str, Any]:
+    """Puts the children of a tree's k-th inner node at 2k + 1 and 2k + 2."""
+    starts = np.cumsum([0, *(len(tree.left) for tree in model.trees)]).astype(np.int32)
+    left, split, support = np.full((3, starts[-1]), -1, np.int32)
+    value = np.empty((starts[-1], model.trees[0].value.shape[1]))
+    cover = np.empty(starts[-1])
+    done = 0
+    for tree, root in zip(model.trees, starts, strict=False):
+        inner = np.flatnonzero(tree.left >= 0)
+        own = slice(done, done := done + len(inner))
+        children = root + 1 + 2 * np.arange(len(inner))
+        place = np.full(len(tree.left), root)
+        place[tree.left[inner]] = children + swapped[own]
+        place[tree.right[inner]] = children + ~swapped[own]
+        left[place[inner]], split[place[inner]] = children, split_of_inner[own]
+        value[place], cover[place], support[place] = tree.value, tree.cover, tree.support
+    return {
+        "tree_starts": starts,
+        "left": left,
+        "split": split,
+        "value": value,
+        "cover": cover,
+        "support": support,
+    }

@@ -1,0 +1,224 @@
+"""Predictions, contributions and explanations from a `Forest`. Safe to share between threads."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.explanations import Explanation
+from firetower.tables.categories import category_text
+from firetower.trees.encoding import CategoryCodes, as_numbers, number
+from firetower.trees.forest import Forest
+from firetower.trees.kernels.walk import keys_of, node_records, walk
+from firetower.trees.rules import RuleWriter
+
+Floats = NDArray[np.float64]
+
+_CELLS_AT_ONCE = 4_000_000
+_NO_LEAVES = np.empty((0, 0), np.int32)
+_NO_CONTRIBUTIONS = np.empty(0)
+
+
+class ForestEngine:
+    """Tables have the forest's features by name, in any type. Other columns are ignored."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest = forest
+        self._names = forest.feature_names
+        self._used = np.flatnonzero(np.bincount(forest.split_feature)).tolist()
+        self._codes = [
+            None if f.categories is None else CategoryCodes(f.categories, f.numbered)
+            for f in forest.features
+        ]
+        self._divisor = forest.trees if forest.averaged else 1
+        self._roots = forest.tree_starts[:-1]
+        totals = np.zeros(forest.outputs)
+        outputs = forest.tree_output[:, None] + np.arange(forest.value.shape[1])
+        np.add.at(totals, outputs, forest.value[self._roots])
+        self.base: Floats = forest.intercept + totals / self._divisor
+
+    def predict(self, features: pl.DataFrame) -> Floats:
+        """(rows, outputs): probabilities, or the regression value."""
+        sums = np.zeros((features.height, self.forest.outputs))
+        for rows, columns in self._chunks(features, 0):
+            self._walk(columns, sums=sums[rows])
+        margins = self.forest.intercept + sums / self._divisor
+        if self.forest.link == "identity":
+            return margins
+        if self.forest.link == "softmax":
+            margins -= np.logaddexp.reduce(margins, axis=1, keepdims=True)
+        elif self.forest.link == "logit":
+            margins = -np.logaddexp(0, -margins)
+        return np.exp(margins)
+
+    def contributions(self, features: pl.DataFrame) -> tuple[Floats, Floats]:
+        """The base, as (outputs,), and (rows, features, outputs), before any link function.
+
+        Each step down a tree credits its change in value to the feature that it split.
+        """
+        found = np.zeros((features.height, len(self._names), self.forest.outputs))
+        for rows, columns in self._chunks(features, 0):
+            self._walk(columns, contributions=found[rows].reshape(-1))
+        found /= self._divisor
+        return self.base.copy(), found
+
+    def leaves(self, features: pl.DataFrame) -> NDArray[np.int32]:
+        """(rows, trees), as indices into the forest's nodes."""
+        found = np.empty((features.height, self.forest.trees), np.int32)
+        for rows, columns in self._chunks(features, 0):
+            self._walk(columns, leaves=found[rows])
+        return found
+
+    def is_training_data(self, features: pl.DataFrame) -> bool:
+        """As many rows as it was fitted on, and at least each leaf's support in every leaf.
+
+        Support counts distinct rows, so a bootstrap sample never has more than the whole table.
+        """
+        forest = self.forest
+        if features.height != forest.training_rows or not self._used:
+            return False
+        reached = np.zeros(len(forest.left), np.int64)
+        for _, columns in self._chunks(features, forest.trees):
+            leaves = np.empty((columns.shape[1], forest.trees), np.int32)
+            self._walk(columns, leaves=leaves)
+            np.add.at(reached, leaves.ravel(), 1)
+        return bool(np.all((reached >= forest.support) | (forest.left >= 0)))
+
+    def explain(
+        self,
+        features: pl.DataFrame,
+        *,
+        id: str | None = None,
+        logged: Any = None,
+        unparsed: str | Mapping[str, str] | None = None,
+        explained_class: str | None = None,
+    ) -> Explanation:
+        """One row. A multiclass model explains the likeliest class unless another is named.
+
+        `logged` is the model's own output, or every class's. `unparsed` is the text that was sent
+        for numeric features, as `Rows` holds it.
+        """
+        forest = self.forest
+        sent, row = self._row(features)
+        sums, leaves = np.zeros((1, forest.outputs)), np.empty((1, forest.trees), np.int32)
+        found = np.zeros((len(row), forest.outputs))
+        self._walk(row[:, None], sums, leaves, found.reshape(-1))
+        margins = forest.intercept + sums[0] / self._divisor
+        output = self._output(margins, explained_class)
+
+        sent |= json.loads(unparsed) if isinstance(unparsed, str) else unparsed or {}
+        shares = found[:, output] / self._divisor
+        order = np.argsort(-np.abs(shares), kind="stable")
+        whole = forest.value.shape[1] > 1
+        trees = np.flatnonzero(whole | (forest.tree_output == output))
+        own = leaves[0, trees]
+        paths = zip(
+            trees.tolist(),
+            self._writer.rules(row, own),
+            forest.value[own, output if whole else 0].tolist(),
+            forest.support[own].tolist(),
+            strict=True,
+        )
+        names = self._names
+        return Explanation.model_validate(
+            {
+                "id": id,
+                "explained_class": forest.classes[-forest.outputs :][output]
+                if forest.classes
+                else None,
+                "prediction": margins[output],
+                "logged": logged if np.ndim(logged) == 0 else logged[output],
+                "base": self.base[output],
+                "contributions": [
+                    {"feature": names[i], "value": sent.get(names[i]), "contribution": share}
+                    for i, share in zip(order.tolist(), shares[order].tolist(), strict=True)
+                ],
+                "paths": [{"tree": t, "rule": r, "value": v, "support": s} for t, r, v, s in paths],
+            }
+        )
+
+    def _output(self, margins: Floats, explained_class: str | None) -> int:
+        choices = self.forest.classes[-self.forest.outputs :]
+        if explained_class is None:
+            return int(margins.argmax())
+        if explained_class not in choices:
+            raise InvalidInputError(f"The classes that can be explained are {list(choices)}.")
+        return choices.index(explained_class)
+
+    def _row(self, features: pl.DataFrame) -> tuple[dict[str, Any], Floats]:
+        """The values as an explanation shows them, and as the trees compare them."""
+        if features.height != 1:
+            raise InvalidInputError(f"An explanation is of one row, not {features.height}.")
+        given = features.row(0, named=True)
+        self._require(given)
+        sent, row = {}, []
+        for name, codes in zip(self._names, self._codes, strict=True):
+            value = given.get(name)
+            if not isinstance(value, str | None) and (codes or not isinstance(value, float | int)):
+                value = category_text(features.get_column(name)).item()
+            if codes:
+                row.append(codes.code(value))
+            else:
+                row.append(number(value) if isinstance(value, str | None) else value)
+            if isinstance(value, float) and not math.isfinite(value):
+                value = None if math.isnan(value) else str(value)
+            sent[name] = value
+        return sent, np.array(row, np.float64)
+
+    def _require(self, present: Mapping[str, Any]) -> None:
+        if absent := [self._names[i] for i in self._used if self._names[i] not in present]:
+            raise InvalidInputError(
+                f"The model needs the columns {absent[:10]}, which the table does not have."
+            )
+
+    def _chunks(self, features: pl.DataFrame, width: int) -> Iterator[tuple[slice, Floats]]:
+        """Rows as (features, rows), few enough that `width` more cells for each fit too."""
+        given = {column.name: column for column in features.get_columns()}
+        self._require(given)
+        size = max(_CELLS_AT_ONCE // (len(self._names) + width), 1)
+        for start in range(0, features.height, size):
+            columns = np.zeros((len(self._names), min(size, features.height - start)))
+            for index in self._used:
+                column, codes = given[self._names[index]], self._codes[index]
+                column = column if size >= features.height else column.slice(start, size)
+                columns[index] = codes.of(column) if codes else as_numbers(column)
+            yield slice(start, start + size), columns
+
+    def _walk(
+        self,
+        columns: Floats,
+        sums: Floats | None = None,
+        leaves: NDArray[np.int32] = _NO_LEAVES,
+        contributions: Floats = _NO_CONTRIBUTIONS,
+    ) -> None:
+        forest = self.forest
+        block = min(columns.shape[1], self._block)
+        walk(
+            np.ascontiguousarray(columns).view(np.uint64),
+            *self._tables,
+            np.empty(block * len(columns), np.uint64),
+            np.empty((2, block), np.uint32),
+            np.empty((0, forest.outputs)) if sums is None else sums,
+            leaves,
+            contributions,
+        )
+
+    @cached_property
+    def _block(self) -> int:
+        return 512
+
+    @cached_property
+    def _tables(self) -> tuple[NDArray[Any], ...]:
+        forest = self.forest
+        arrays = (self._roots, forest.tree_output, forest.value, forest.cut_starts)
+        return (node_records(forest), *arrays, keys_of(forest.cuts), forest.missing_right)
+
+    @cached_property
+    def _writer(self) -> RuleWriter:
+        return RuleWriter(self.forest)

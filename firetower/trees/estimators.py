@@ -1,0 +1,95 @@
+"""A fitted estimator, asked about itself and run on Firetower's tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.options import Task
+from firetower.contract.schema import EstimatorFacts
+from firetower.trees.folding.inputs import estimator_table, spelt
+from firetower.trees.folding.preprocessing import Preprocessing, unchecked
+
+
+class Estimator:
+    def __init__(self, estimator: Any) -> None:
+        if not hasattr(estimator, "predict"):
+            raise InvalidInputError(
+                f"`estimator` must be a fitted scikit-learn model, not a {type(estimator).__name__}."
+            )
+        self._estimator = estimator
+        self.steps = Preprocessing(estimator)
+        model = self.steps.model
+        if not self.steps.count:
+            raise InvalidInputError("The estimator is not fitted. Call its `fit` first.")
+        if getattr(model, "n_outputs_", 1) > 1:
+            raise InvalidInputError(
+                "The estimator predicts several targets. Register each as a model of its own, "
+                "with its logged predictions and no estimator."
+            )
+        self.classes = spelt(list(getattr(model, "classes_", ())))
+        if len(self.classes) == 1:
+            raise InvalidInputError("The estimator was fitted on one class. It needs two or more.")
+        self._method = "predict_proba" if self.classes else "predict"
+
+    def facts(self, names: Sequence[str] | None) -> EstimatorFacts:
+        """`names` are its inputs', where they are known."""
+        tasks: dict[int, Task] = {0: "regression", 2: "binary"}
+        inputs = zip(names or (), self.steps.inputs, strict=False)
+        return EstimatorFacts(
+            task=tasks.get(len(self.classes), "multiclass"),
+            classes=self.classes,
+            features=None if names is None else tuple(names),
+            feature_count=self.steps.count,
+            categorical=tuple(name for name, source in inputs if source.categorical),
+            has_scores=hasattr(self._estimator, self._method),
+            threshold=self._threshold(),
+        )
+
+    def _threshold(self) -> float | None:
+        """That of scikit-learn's two threshold wrappers."""
+        model = self.steps.model
+        threshold = getattr(model, "best_threshold_", getattr(model, "threshold", None))
+        on_probability = getattr(model, "response_method", None) in ("auto", "predict_proba")
+        if len(self.classes) != 2 or not on_probability or not isinstance(threshold, float):
+            return None
+        first_is_positive = getattr(model, "pos_label", None) == model.classes_[0]
+        return 1 - threshold if first_is_positive else threshold
+
+    def columns(self, table: pl.DataFrame, names: Sequence[str]) -> list[pl.Series]:
+        """Its inputs in order. One that it drops unread need not be in the table."""
+        present = set(table.columns)
+        needed = (s.read or self.steps.trees is None for s in self.steps.inputs)
+        absent = [n for n, need in zip(names, needed, strict=True) if need and n not in present]
+        if absent:
+            raise InvalidInputError(
+                f"The estimator needs the columns {absent[:10]}, which the table does not have."
+            )
+        gaps = pl.repeat(None, table.height, dtype=pl.Float64, eager=True)
+        return [table.get_column(name) if name in present else gaps.alias(name) for name in names]
+
+    def outputs(self, columns: Sequence[pl.Series]) -> NDArray[np.float64]:
+        """Its probabilities, as (rows, classes), or its values, as (rows, 1)."""
+        rows, size = len(columns[0]), self.steps.rows_at_once
+        parts = [self._outputs([c.slice(i, size) for c in columns]) for i in range(0, rows, size)]
+        width = len(self.classes) or 1
+        return np.concatenate([np.empty((0, width)), *(part.reshape(-1, width) for part in parts)])
+
+    def _outputs(self, columns: Sequence[pl.Series]) -> NDArray[Any]:
+        with unchecked():
+            given = zip(self.steps.inputs, columns, strict=True)
+            table = estimator_table([s.from_column(c) for s, c in given], self.steps.names)
+        try:
+            return np.asarray(getattr(self._estimator, self._method)(table))
+        except Exception as error:
+            if self.steps.trees is None:
+                raise InvalidInputError(f"The estimator fails on these rows: {error}") from error
+        # It refuses some value, such as an unknown category, for which the trees have a branch.
+        made = self.steps.transform(table)
+        with unchecked():
+            dense = made.toarray() if sparse.issparse(made) else made
+            return np.asarray(getattr(self.steps.model, self._method)(dense))

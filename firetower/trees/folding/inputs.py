@@ -1,0 +1,104 @@
+"""The estimator's input columns, and tables in the form that it was fitted on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.tables.categories import category_text
+from firetower.trees.encoding import as_numbers
+
+
+def spelt(values: Sequence[Any]) -> tuple[str, ...]:
+    """An estimator's classes or categories as text."""
+    plain = [v.item() if isinstance(v, np.generic) else v for v in values]
+    narrow = len(values) > 0 and isinstance(values[0], np.float32)
+    series = pl.Series(plain, dtype=pl.Float32 if narrow else None, strict=False)
+    return tuple(category_text(series))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_)
+
+
+@dataclass(eq=False)
+class Input:
+    """What the preprocessing reveals about one of its input columns."""
+
+    read: bool = False
+    """Some step, or the model, receives it."""
+    measured: bool = False
+    """It reaches the model as a number, through no encoder."""
+    encoded: bool = False
+    levels: dict[Any, None] = field(default_factory=dict)
+    """Values that have a meaning of their own: categories, and an imputer's mark for missing."""
+    objects: bool = False
+    """Its encoder was fitted on Python objects, not on a numeric array."""
+    missing: Any = math.nan
+    knots: list[float] = field(default_factory=list)
+    """A value inside each bin of a discretiser."""
+    dtype: str = "float64"
+
+    @property
+    def categorical(self) -> bool:
+        return self.encoded and not self.measured
+
+    @property
+    def numbered(self) -> bool:
+        return all(map(is_number, self.levels))
+
+    @cached_property
+    def categories(self) -> tuple[str, ...]:
+        return spelt(list(self.levels))
+
+    @cached_property
+    def by_code(self) -> NDArray[Any]:
+        """Its categories, then one that it never saw, then missing."""
+        if self.numbered:
+            unseen: Any = 2 * float(max(map(abs, self.levels), default=0)) + 2
+        else:
+            unseen = "?" * (1 + max(len(str(level)) for level in self.levels))
+        return np.array([*self.levels, unseen, self.missing], object if self.objects else self.dtype)
+
+    def native(self, values: NDArray[np.float64]) -> NDArray[Any]:
+        """Numbers, or category codes, as the estimator takes them."""
+        if self.categorical:
+            return self.by_code[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        return values.astype(object if self.objects else self.dtype)
+
+    def from_column(self, column: pl.Series) -> Any:
+        """A column of the user's table as the estimator takes it."""
+        if self.encoded and not self.numbered:
+            texts = category_text(column).to_numpy(writable=True)
+            texts[column.is_null().to_numpy()] = self.missing
+            return texts
+        if self.categorical:
+            numbers = as_numbers(category_text(column))
+            given = category_text(column).is_not_null().to_numpy()
+            values = np.where(np.isnan(numbers) & given, self.by_code[-2], numbers)
+            values = values.astype(self.by_code.dtype)
+            values[~given] = self.missing
+            return values
+        if column.dtype.is_integer() or column.dtype.is_float():
+            return column.to_numpy(writable=True)
+        if column.dtype in (pl.String, pl.Boolean, pl.Decimal, pl.Null) or self.measured:
+            numbers = as_numbers(column).copy()
+            if self.measured or np.isnan(numbers).sum() == column.null_count():
+                return numbers
+        return column.to_pandas()
+
+
+def estimator_table(columns: Sequence[Any], names: Sequence[str] | None) -> Any:
+    """A frame for an estimator that knows its columns by name, else an array."""
+    if names is None:
+        return np.column_stack(columns)
+    # pandas would turn objects into its string type, and None into NaN with them.
+    typed = (pd.Series(c, dtype=object) if c.dtype == object else c for c in columns)
+    return pd.DataFrame(dict(zip(names, typed, strict=True)))

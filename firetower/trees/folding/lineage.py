@@ -1,0 +1,227 @@
+"""Which input each column of a fitted preprocessing comes from, step by step.
+
+Tracing also loosens the steps, which are copies, so that they accept values that they would refuse.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from firetower.trees.folding.inputs import Input, is_number
+from firetower.trees.importers.source import UnconvertibleError
+
+_MOVE_IT_OUT = "Apply it before the pipeline, and log the columns that it makes as features."
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A column somewhere in the preprocessing."""
+
+    source: int
+    raw: bool = True
+    """Its values are still the input's own, apart from imputed ones."""
+    discrete: bool = False
+    """An encoder, discretiser or indicator made it."""
+    line: tuple[float, float] | None = (0.0, 1.0)
+    """(a, b) while the input is about a + b × this column."""
+    function: str | None = None
+    """The step that ran the user's own function on it."""
+
+
+Columns = list[Derived]
+
+
+def refusal(step: str, reason: str, mend: str = _MOVE_IT_OUT) -> UnconvertibleError:
+    return UnconvertibleError(f"Step {step} {reason}. {mend}")
+
+
+def not_columnwise(step: str) -> UnconvertibleError:
+    return refusal(step, "does not map each value on its own, keeping or reversing their order")
+
+
+class Tracer:
+    def __init__(self, count: int) -> None:
+        self.inputs = [Input() for _ in range(count)]
+        self.widest = count
+
+    def trace(self, step: Any, path: str, columns: Columns) -> Columns:
+        if step is None or step == "passthrough":
+            return columns
+        if step == "drop" or not columns:
+            return []
+        name = f"{path!r} ({type(step).__name__})"
+        if isinstance(step, Pipeline):
+            for part, inner in step.steps:
+                columns = self.trace(inner, f"{path}/{part}", columns)
+            return columns
+        require_width(columns, step, name)
+        if isinstance(step, ColumnTransformer | FeatureUnion):
+            columns = self._branches(step, path, columns)
+        else:
+            for column in columns:
+                self.inputs[column.source].read = True
+            rule = _selector if isinstance(step, SelectorMixin) else _RULES.get(type(step))
+            if rule is None:
+                raise refusal(name, "is not known to work on each column alone")
+            columns = rule(step, name, columns, self.inputs)
+        self.widest = max(self.widest, len(columns))
+        return columns
+
+    def _branches(self, step: Any, path: str, columns: Columns) -> Columns:
+        if isinstance(step, FeatureUnion):
+            branches = [(name, inner, columns) for name, inner in step.transformer_list]
+        else:
+            taken = step._transformer_to_input_indices
+            branches = [(n, t, [columns[i] for i in taken[n]]) for n, t, _ in step.transformers_]
+        made, refusals = [], []
+        for name, inner, given in branches:
+            # The other branches still show which inputs are categories.
+            try:
+                branch = self.trace(inner, f"{path}/{name}", given)
+            except UnconvertibleError as error:
+                refusals.append(error)
+                continue
+            weighted = name in (step.transformer_weights or ())
+            made += [replace(c, raw=False, line=None) for c in branch] if weighted else branch
+        if refusals:
+            raise refusals[0]
+        return made
+
+
+def require_width(columns: Columns, step: Any, name: str) -> None:
+    if getattr(step, "n_features_in_", len(columns)) != len(columns):
+        raise not_columnwise(next((c.function for c in columns if c.function), name))
+
+
+def _selector(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    return [columns[index] for index in step.get_support(indices=True)]
+
+
+def _scaler(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    starts, ends = np.asarray(step.inverse_transform(np.outer([0.0, 1.0], np.ones(len(columns)))))
+    return [
+        replace(c, raw=False, line=c.line and (c.line[0] + c.line[1] * a, c.line[1] * (b - a)))
+        for c, a, b in zip(columns, starts, ends, strict=True)
+    ]
+
+
+def _monotone(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    if getattr(step, "method", None) == "box-cox":
+        strict = step.transform
+        step.transform = lambda table: strict(_positive(table))
+    return [replace(column, raw=False, line=None) for column in columns]
+
+
+def _positive(table: Any) -> Any:
+    values = np.asarray(table)
+    values = values if values.dtype.kind == "f" else values.astype(np.float64)
+    return np.maximum(values, np.finfo(values.dtype).tiny)
+
+
+def _function(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    if step.func is None:
+        return columns
+    return [replace(column, raw=False, line=None, function=name) for column in columns]
+
+
+def _note_missing(mark: Any, name: str, columns: Columns, inputs: list[Input]) -> None:
+    for column in columns:
+        if mark is None and column.raw:
+            inputs[column.source].missing = None
+        elif not pd.isna(mark) and column.raw:
+            inputs[column.source].levels[mark] = None
+        elif not pd.isna(mark) and not column.discrete:
+            raise refusal(name, f"looks for {mark!r} in transformed values", "Make it come first.")
+
+
+def _indicator(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    step.error_on_new = False
+    _note_missing(step.missing_values, name, columns, inputs)
+    return [replace(columns[index], raw=False, discrete=True) for index in step.features_]
+
+
+def _imputer(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    _note_missing(step.missing_values, name, columns, inputs)
+    kept = ~pd.isna(step.statistics_) | step.keep_empty_features
+    made = [column for column, keep in zip(columns, kept, strict=True) if keep]
+    if step.add_indicator:
+        made += _indicator(step.indicator_, name, columns, inputs)
+    return made
+
+
+def _discretiser(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    made = []
+    for column, edges in zip(columns, step.bin_edges_, strict=True):
+        if column.line and not column.discrete and np.isfinite(edges).all():
+            middles = (edges[:-1] + edges[1:]) / 2
+            inputs[column.source].knots += list(column.line[0] + column.line[1] * middles)
+        elif step.encode != "ordinal" and not column.discrete and np.isfinite(edges).all():
+            raise refusal(name, "one-hot encodes a non-linear transform", 'Use encode="ordinal".')
+        inputs[column.source].measured |= not column.discrete
+        binned = replace(column, raw=False, discrete=column.discrete or bool(column.line))
+        made += [binned] * (1 if step.encode == "ordinal" else len(edges) - 1)
+    return made
+
+
+def _encoder(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    if isinstance(step, preprocessing.OneHotEncoder):
+        widths = step._n_features_outs
+        if step.handle_unknown == "error":
+            step.handle_unknown = "ignore"
+    elif isinstance(step, preprocessing.OrdinalEncoder):
+        widths = [1] * len(columns)
+        if step.handle_unknown == "error":
+            step.handle_unknown, step.unknown_value = "use_encoded_value", -1
+    else:
+        widths = [len(step.encodings_) // len(columns)] * len(columns)
+
+    made: Columns = []
+    for column, levels, width in zip(columns, step.categories_, widths, strict=True):
+        if column.raw:
+            if isinstance(step, preprocessing.TargetEncoder):
+                # In this order, the categories on each side of a split are one run.
+                levels = levels[np.argsort(step.encodings_[len(made)], kind="stable")]
+            _note_levels(levels, name, inputs[column.source])
+        elif not column.discrete:
+            raise refusal(column.function or name, "changes values before they are encoded")
+        made += [replace(column, raw=False, discrete=True)] * width
+    return made
+
+
+def _note_levels(levels: Any, name: str, source: Input) -> None:
+    source.encoded = True
+    source.objects |= levels.dtype.kind in "OUS"
+    if levels.dtype == np.float32:
+        source.dtype = "float32"
+    gaps = pd.isna(levels)
+    if gaps.any() and all(level is None for level in levels[gaps]):
+        source.missing = None
+    if not all(isinstance(level, str) or is_number(level) for level in levels[~gaps]):
+        raise refusal(name, "has categories that are not text or numbers", "Fit it on text.")
+    source.levels.update(dict.fromkeys(levels[~gaps]))
+
+
+_RULES: dict[type, Callable[[Any, str, Columns, list[Input]], Columns]] = {
+    preprocessing.StandardScaler: _scaler,
+    preprocessing.MinMaxScaler: _scaler,
+    preprocessing.MaxAbsScaler: _scaler,
+    preprocessing.RobustScaler: _scaler,
+    preprocessing.PowerTransformer: _monotone,
+    preprocessing.QuantileTransformer: _monotone,
+    preprocessing.Binarizer: _monotone,
+    preprocessing.FunctionTransformer: _function,
+    preprocessing.KBinsDiscretizer: _discretiser,
+    preprocessing.OneHotEncoder: _encoder,
+    preprocessing.OrdinalEncoder: _encoder,
+    preprocessing.TargetEncoder: _encoder,
+    SimpleImputer: _imputer,
+    MissingIndicator: _indicator,
+}
