@@ -1,5 +1,8 @@
 """Fixtures over the real servers. A test whose server is not installed is skipped."""
 
+import uuid
+from contextlib import closing, contextmanager
+
 import pytest
 
 from tests.support import servers
@@ -32,3 +35,37 @@ def redis_server(tmp_path):
     require("redis-server")
     with servers.Redis(tmp_path) as server:
         yield server
+
+
+@contextmanager
+def embedded_service(home, **settings):
+    """An `Api` to a service with its own SQLite and worker, in threads of this process."""
+    from firetower_service.server import running
+    from firetower_workers.settings import Settings
+    from tests.support.service import Api
+
+    alone = {"database_url": None, "redis_url": None, "admin_token": None}
+    with (
+        running(Settings.load(home=home, **alone | settings)) as (url, token),
+        closing(Api(url, token)) as api,
+    ):
+        yield api
+
+
+@pytest.fixture
+def service(tmp_path):
+    """An empty embedded service, whose home is `tmp_path / "home"`."""
+    with embedded_service(tmp_path / "home") as api:
+        yield api
+
+
+@pytest.fixture(scope="module")
+def shared_service(tmp_path_factory):
+    """One embedded service for a whole module, whose tests each use their own `model_name`."""
+    with embedded_service(tmp_path_factory.mktemp("home")) as api:
+        yield api
+
+
+@pytest.fixture
+def model_name():
+    return f"model-{uuid.uuid4().hex[:8]}"

@@ -1,0 +1,98 @@
+"""Who is asking, and whether they may."""
+
+import hmac
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import anyio
+from cachetools import TTLCache
+
+from firetower.contract.errors import ForbiddenError, UnauthorizedError
+from firetower.contract.tokens import Scope, Token
+
+# So long may a token outlive its revocation on another replica.
+REMEMBER_SECONDS = 2
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The scopes that open a route. `admin` opens every route."""
+
+    scopes: frozenset[Scope]
+    filters_by_model: bool
+
+    def check(self, token: Token, model: str | None) -> None:
+        if self.scopes.isdisjoint(token.scopes):
+            raise ForbiddenError(
+                f"This needs a token with the scope {' or '.join(sorted(self.scopes))}; "
+                f"the token {token.name!r} has {', '.join(token.scopes)}."
+            )
+        if token.model not in (None, model) and not self.filters_by_model:
+            raise ForbiddenError(
+                f"The token {token.name!r} is limited to the model {token.model!r}."
+            )
+
+
+RULES: dict[Callable[..., object], Rule | None] = {}
+
+
+def allow(*scopes: Scope, filters_by_model: bool = False) -> Callable[[Endpoint], Endpoint]:
+    """Declare an endpoint's scopes.
+
+    A token that is limited to a model passes only where the path's `{model}` is that model, or
+    where the endpoint promises with `filters_by_model` to leave the others out.
+    """
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        RULES[endpoint] = Rule(frozenset({*scopes, "admin"}), filters_by_model)
+        return endpoint
+
+    return declare
+
+
+def allow_anyone(endpoint: Endpoint) -> Endpoint:
+    RULES[endpoint] = None
+    return endpoint
+
+
+def may_see(token: Token, model: str) -> bool:
+    return token.model in (None, model)
+
+
+class Gate:
+    """Turns secrets into tokens. Use it from the event loop only."""
+
+    def __init__(self, verify: Callable[[str], Token | None], admin_secret: str | None) -> None:
+        self._verify = verify
+        self._admin_secret = admin_secret
+        self._admin = Token(
+            name="FIRETOWER_ADMIN_TOKEN", scopes=["admin"], model=None, created_at=datetime.now(UTC)
+        )
+        self._known: TTLCache[str, Token] = TTLCache(10_000, REMEMBER_SECONDS)
+        # Threads of its own: slow reports must not delay it, nor wrong tokens the reports.
+        self._threads = anyio.CapacityLimiter(2)
+
+    async def bearer(self, authorization: str | None) -> Token:
+        scheme, _, secret = (authorization or "").partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            raise UnauthorizedError("Send the header `Authorization: Bearer <token>`.")
+        return await self.identify(secret.strip())
+
+    async def identify(self, secret: str) -> Token:
+        if self._admin_secret and hmac.compare_digest(secret.encode(), self._admin_secret.encode()):
+            return self._admin
+        try:
+            return self._known[secret]
+        except KeyError:
+            token = await anyio.to_thread.run_sync(self._verify, secret, limiter=self._threads)
+        if token is None:
+            raise UnauthorizedError("The token is unknown, or was revoked.")
+        self._known[secret] = token
+        return token
+
+    def forget(self) -> None:
+        self._known.clear()

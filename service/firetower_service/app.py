@@ -1,0 +1,44 @@
+"""The FastAPI app."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from firetower_service.front import Front
+from firetower_service.problems import MEDIA_TYPE, Problem, handle_error
+from firetower_service.routes import ROUTERS
+from firetower_service.runtime import Runtime
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        return document
+
+
+def create_app(runtime: Runtime) -> FastAPI:
+    problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    app = _App(
+        title="Firetower",
+        version=version("firetower"),
+        # Both pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        # A redirect is built without the proxy's scheme, and could send a token in the clear.
+        redirect_slashes=False,
+        responses={"default": {"description": "RFC 9457 problem details", "content": problem}},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: handle_error, RequestValidationError: handle_error},
+        # Its spans and logs would carry ids and exception messages to any configured exporter.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.runtime = runtime
+    app.add_middleware(Front)
+    for router in ROUTERS:
+        app.include_router(router)
+    return app

@@ -1,0 +1,129 @@
+"""Stored results as Prometheus series.
+
+Nothing here reads a clock or a counter of this process, so every replica answers alike.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from firetower.store.queries import Published
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from firetower.checks.series import METRICS
+
+_LONGEST_LABEL = 256
+_MICROS = 1e6
+
+
+class Figure(NamedTuple):
+    help: str
+    value: Callable[[Published], float | None]
+    kind: str = "gauge"
+
+
+def _seconds(micros: int | None) -> float | None:
+    return None if micros is None else micros / _MICROS
+
+
+FIGURES = {
+    "firetower_predictions_total": Figure(
+        "Predictions stored.", lambda version: version.status.predictions, "counter"
+    ),
+    "firetower_explained_total": Figure(
+        "Predictions that workers have explained.",
+        lambda version: version.status.explained,
+        "counter",
+    ),
+    "firetower_labels_total": Figure(
+        "Ids of the model, over all its versions, that have a label.",
+        lambda version: version.status.labels,
+        "counter",
+    ),
+    "firetower_unmatched_labels": Figure(
+        "Labelled ids that no version of the model has logged.",
+        lambda version: version.status.unmatched_labels,
+    ),
+    "firetower_backlog_rows": Figure(
+        "Predictions and labels that the figures do not reflect yet.",
+        lambda version: version.status.backlog,
+    ),
+    "firetower_work_failing": Figure(
+        "1 if the workers' last attempt failed; the status route says why.",
+        lambda version: version.status.error is not None,
+    ),
+    "firetower_published_timestamp_seconds": Figure(
+        "When workers last computed the figures.", lambda version: _seconds(version.published_at)
+    ),
+    "firetower_window_end_timestamp_seconds": Figure(
+        "Event time of the newest row behind the figures that need no labels.",
+        lambda version: _seconds(version.window_end),
+    ),
+    "firetower_label_window_end_timestamp_seconds": Figure(
+        "Event time of the newest row behind the figures that need labels.",
+        lambda version: _seconds(version.label_window_end),
+    ),
+    "firetower_last_prediction_timestamp_seconds": Figure(
+        "When the last prediction arrived.", lambda version: _seconds(version.last_prediction_at)
+    ),
+    "firetower_last_label_timestamp_seconds": Figure(
+        "When the last label arrived.", lambda version: _seconds(version.last_label_at)
+    ),
+}
+INFO = "firetower_version_info"
+HEARTBEAT = "firetower_worker_heartbeat_timestamp_seconds"
+_HELP = {
+    INFO: "Always 1; the labels give the version's state and whether it is the default.",
+    HEARTBEAT: "When any worker last ran a task that came through the queue; 0 if none has.",
+} | {name: figure.help for name, figure in FIGURES.items()}
+
+_Series = tuple[str, Mapping[str, str], float]
+
+
+class StoredResults(Collector):
+    def __init__(self, versions: Sequence[Published], heartbeat: int | None) -> None:
+        self._versions = versions
+        self._heartbeat = _seconds(heartbeat) or 0.0
+
+    def collect(self) -> Iterator[Metric]:
+        families: dict[str, Metric | None] = {}
+        for version in self._versions:
+            identity = {"model": version.model, "version": version.version}
+            # One repeated series would make Prometheus drop samples.
+            seen = set()
+            for name, labels, value in self._series(version):
+                if name not in families:
+                    families[name] = _family(name)
+                # To Prometheus an empty label is an absent one.
+                safe = {label: _label_value(text) for label, text in labels.items() if text}
+                key = (name, frozenset(safe.items()))
+                if (family := families[name]) is not None and key not in seen:
+                    seen.add(key)
+                    family.add_sample(name, safe | identity, value)
+        return (family for _, family in sorted(families.items()) if family is not None)
+
+    def _series(self, version: Published) -> Iterator[_Series]:
+        yield INFO, {"state": version.state, "default": str(version.default).lower()}, 1
+        yield HEARTBEAT, {}, self._heartbeat
+        for name, figure in FIGURES.items():
+            if (value := figure.value(version)) is not None:
+                yield name, {}, value
+        for sample in version.samples:
+            yield sample.name, sample.labels, sample.value
+
+
+def _family(name: str) -> Metric | None:
+    """None for a name that only a newer worker knows, as happens during an upgrade."""
+    if name in _HELP:
+        kind = FIGURES[name].kind if name in FIGURES else "gauge"
+        return Metric(name.removesuffix("_total"), _HELP[name], kind)
+    return Metric(name, METRICS[name].help, "gauge") if name in METRICS else None
+
+
+def _label_value(text: str) -> str:
+    """Long or unprintable text is cut and mended, with a hash that keeps its series apart."""
+    if len(text) <= _LONGEST_LABEL and text.isprintable():
+        return text
+    shown = "".join(c if c.isprintable() else " " for c in text[: _LONGEST_LABEL - 10])
+    return f"{shown} #{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:8]}"

@@ -1,0 +1,164 @@
+"""Registering versions, and changing what they do."""
+
+from typing import Annotated
+
+from fastapi import Query, Request
+from starlette.concurrency import run_in_threadpool
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.models import ModelInfo, VersionInfo
+from firetower.contract.option_files import parse_options_text
+from firetower.contract.options import Options, Strict
+from firetower.contract.results import Result
+from firetower.tables.reader import expected_columns, read_bytes
+from firetower.tables.times import parse_instant
+from firetower.trees.export import ExportedModel
+from firetower_service.access import allow, may_see
+from firetower_service.bodies import documented, read_object, read_parts
+from firetower_service.routing import API, MODEL, Caller, Running, Version, guarded_router
+from firetower_service.runtime import Runtime
+from firetower_workers.clock import now
+
+router = guarded_router("models")
+
+_FILE = {"type": "string", "format": "binary"}
+_PARTS = {
+    "options": {"type": "string", "description": "JSON or YAML, as a field or a file"},
+    "reference": {**_FILE, "description": "A table of held-out rows"},
+    "trees": {**_FILE, "description": "The estimator, as the Python client converts it"},
+}
+
+
+class Models(Result):
+    models: list[ModelInfo]
+
+
+class Period(Strict):
+    start: str | int | float | None = None
+    end: str | int | float | None = None
+
+
+@router.get(API + "/models")
+@allow("read", filters_by_model=True)
+def list_models(runtime: Running, caller: Caller) -> Models:
+    models = runtime.store.registry.models()
+    return Models(models=[model for model in models if may_see(caller, model.name)])
+
+
+@router.get(MODEL)
+@allow("read", "ingest")
+def describe(model: str, runtime: Running, version: Version = None) -> VersionInfo:
+    """A version's state, options and columns."""
+    return runtime.store.registry.info(model, version)
+
+
+@router.delete(MODEL, status_code=204)
+@allow("admin")
+def delete(
+    model: str,
+    runtime: Running,
+    version: Annotated[str | None, Query(min_length=1, description="Left out, all")] = None,
+) -> None:
+    """Delete the model, or one version, with everything logged to it."""
+    runtime.store.registry.delete(model, version)
+
+
+@router.post(
+    MODEL + "/versions",
+    status_code=201,
+    openapi_extra=documented(
+        "multipart/form-data",
+        schema={"type": "object", "properties": _PARTS, "required": ["reference"]},
+    ),
+)
+@allow("admin")
+async def register(
+    model: str,
+    request: Request,
+    runtime: Running,
+    version: Annotated[str | None, Query(min_length=1, description="Left out, numbered")] = None,
+) -> VersionInfo:
+    """Register a version. Sending the same one again changes nothing."""
+    parts = await read_parts(request, runtime.settings.max_body_bytes)
+    if "reference" not in parts or not parts.keys() <= _PARTS.keys():
+        raise InvalidInputError(
+            "The form takes the parts `reference` (required), `options` and `trees`; "
+            f"it has {list(parts)}."
+        )
+    info = await runtime.with_table(lambda: _register(runtime, model, version, parts))
+    return _changed(runtime, info)
+
+
+@router.post(MODEL + "/promote")
+@allow("admin")
+def promote(model: str, runtime: Running, version: Version = None) -> VersionInfo:
+    """Make this the version that requests without `?version=` go to."""
+    return _changed(runtime, runtime.store.registry.promote(model, version))
+
+
+@router.post(MODEL + "/shadow")
+@allow("admin")
+def shadow(model: str, runtime: Running, version: Version = None) -> VersionInfo:
+    """Keep monitoring the version, but never page for it."""
+    return _changed(runtime, runtime.store.registry.set_state(model, version, "shadow"))
+
+
+@router.post(MODEL + "/retire")
+@allow("admin")
+def retire(model: str, runtime: Running, version: Version = None) -> VersionInfo:
+    """The version no longer serves. It keeps its history and still takes labels."""
+    return _changed(runtime, runtime.store.registry.set_state(model, version, "retired"))
+
+
+@router.patch(
+    MODEL + "/settings", openapi_extra=documented("application/json", schema={"type": "object"})
+)
+@allow("admin")
+async def edit_settings(
+    model: str, request: Request, runtime: Running, version: Version = None
+) -> VersionInfo:
+    """Change the options that are named, and keep the others."""
+    changes = await read_object(request)
+    info = await run_in_threadpool(runtime.store.registry.edit, model, version, changes)
+    return _changed(runtime, info)
+
+
+@router.post(
+    MODEL + "/baselines",
+    openapi_extra=documented("application/json", schema=Period.model_json_schema()),
+)
+@allow("admin")
+async def adopt_baseline(
+    model: str, request: Request, runtime: Running, version: Version = None
+) -> VersionInfo:
+    """Make the rows logged in a period the new reference."""
+    period = Period.parse(await read_object(request))
+    start, end = (None if at is None else parse_instant(at) for at in (period.start, period.end))
+    adopt = runtime.store.registry.adopt_baseline
+    info = await runtime.with_table(lambda: adopt(model, version, start=start, end=end, now=now()))
+    return _changed(runtime, info)
+
+
+def _changed(runtime: Runtime, info: VersionInfo) -> VersionInfo:
+    runtime.waker.wake(info.model, at_once=True)
+    return info
+
+
+def _register(
+    runtime: Runtime, model: str, version: str | None, parts: dict[str, bytes]
+) -> VersionInfo:
+    given = parse_options_text(parts.get("options", b""))
+    if (named := given.pop("version", None)) is not None:
+        if type(named) not in (str, int):
+            raise InvalidInputError('Put the version in quotes, as in "1.10".')
+        if version not in (None, str(named)):
+            raise InvalidInputError(f"?version= says {version!r} and the options say {named!r}.")
+        version = str(named)
+    options = Options.parse(given)
+    reference = read_bytes(
+        parts["reference"],
+        expected=expected_columns(options),
+        max_bytes=runtime.settings.max_table_bytes,
+    )
+    exported = ExportedModel.from_bytes(parts["trees"]) if "trees" in parts else None
+    return runtime.store.registry.register(model, version, options, reference, exported, now=now())

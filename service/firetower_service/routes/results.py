@@ -1,0 +1,122 @@
+"""Status, reports, comparisons and explanations."""
+
+import re
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Query
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.explanations import Explanation
+from firetower.contract.models import Status
+from firetower.contract.report import Comparison, Report
+from firetower.tables.times import parse_instant
+from firetower_service.access import allow
+from firetower_service.routing import MODEL, Running, Version, guarded_router
+from firetower_workers.clock import now
+
+router = guarded_router("results")
+
+Start = Annotated[str | None, Query(description="Included; without a zone it is UTC")]
+End = Annotated[str | None, Query(description="Not included")]
+
+# The plus of an offset such as +02:00 reaches us as a space unless the caller escaped it.
+_LOST_PLUS = re.compile(r"(\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"
+
+
+register_url_convertor("text", _AnyText())
+
+
+@router.get(MODEL + "/status")
+@allow("read")
+def status(model: str, runtime: Running, version: Version = None) -> Status:
+    """What is stored, and how much of it the workers have yet to process."""
+    runtime.waker.hurry(model)
+    return runtime.store.queries.status(model, version)
+
+
+@router.get(MODEL + "/report")
+@allow("read")
+def report(
+    model: str,
+    runtime: Running,
+    version: Annotated[str | None, Query(min_length=1, description="* for all that served")] = None,
+    start: Start = None,
+    end: End = None,
+    where: Annotated[
+        list[str] | None, Query(description="column=value, or a JSON object of columns and values")
+    ] = None,
+    baseline: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for workers")] = 10,
+) -> Report:
+    """Drift, performance, calibration and fairness of the rows in a range of event time."""
+    runtime.waker.hurry(model)
+    return runtime.store.queries.report(
+        model,
+        version,
+        start=_instant(start),
+        end=_instant(end),
+        where=_filters(where or []),
+        baseline=baseline,
+        now=now(),
+        patience=wait,
+    )
+
+
+@router.get(MODEL + "/compare")
+@allow("read")
+def compare(
+    model: str,
+    a: Annotated[str, Query(min_length=1)],
+    b: Annotated[str, Query(min_length=1)],
+    runtime: Running,
+    start: Start = None,
+    end: End = None,
+) -> Comparison:
+    """Paired differences between two versions, on the ids that both scored."""
+    runtime.waker.hurry(model)
+    return runtime.store.queries.compare(
+        model, a, b, start=_instant(start), end=_instant(end), now=now()
+    )
+
+
+@router.get(MODEL + "/explanations/{id:text}")
+@router.get(MODEL + "/explanations", name="explain_by_query")
+@allow("read")
+def explain(model: str, id: str, runtime: Running, version: Version = None) -> Explanation:
+    """One prediction, explained. Ids that a path cannot carry, such as `..`, go in `?id=`."""
+    return runtime.store.queries.explain(model, version, id)
+
+
+def _instant(text: str | None) -> int | None:
+    return parse_instant(_LOST_PLUS.sub(r"\1+\2", text)) if text else None
+
+
+def _filters(clauses: list[str]) -> dict[str, list[Any]]:
+    """Values of one column are alternatives; different columns must all match."""
+    filters: dict[str, list[Any]] = {}
+    for clause in clauses:
+        for column, values in _clause(clause).items():
+            values = values if isinstance(values, list) else [values]
+            if any(isinstance(value, list | dict) for value in values):
+                raise InvalidInputError(f"where: {column!r} takes a value or a list of values.")
+            filters.setdefault(column, []).extend(values)
+    return filters
+
+
+def _clause(clause: str) -> dict[str, Any]:
+    try:
+        document = orjson.loads(clause)
+    except orjson.JSONDecodeError:
+        document = None
+    if isinstance(document, dict):
+        return document
+    column, equals, value = clause.partition("=")
+    if not equals:
+        raise InvalidInputError(f"where: {clause!r} must have the form column=value.")
+    return {column: value}

@@ -1,0 +1,58 @@
+"""Creating, listing and revoking tokens."""
+
+import logging
+
+from fastapi import Request
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from firetower.contract.options import Strict
+from firetower.contract.results import Result
+from firetower.contract.tokens import Scope, Token
+from firetower_service.access import allow
+from firetower_service.bodies import documented, read_object
+from firetower_service.routing import API, Caller, Running, guarded_router
+from firetower_workers.clock import now
+
+log = logging.getLogger(__name__)
+router = guarded_router("tokens")
+
+
+class NewToken(Strict):
+    name: str
+    scopes: list[Scope] = Field(min_length=1)
+    model: str | None = Field(None, min_length=1, description="The only model that it may touch")
+
+
+class Tokens(Result):
+    tokens: list[Token]
+
+
+@router.get(API + "/tokens")
+@allow("admin")
+def list_tokens(runtime: Running) -> Tokens:
+    return Tokens(tokens=runtime.store.tokens.list())
+
+
+@router.post(
+    API + "/tokens",
+    status_code=201,
+    openapi_extra=documented("application/json", schema=NewToken.model_json_schema()),
+)
+@allow("admin")
+async def create_token(request: Request, runtime: Running, caller: Caller) -> Token:
+    """The reply holds the secret, which is never shown again."""
+    new = NewToken.parse(await read_object(request))
+    token = await run_in_threadpool(
+        runtime.store.tokens.create, new.name, new.scopes, new.model, now=now()
+    )
+    log.info("token created", extra={"token": new.name, "scopes": new.scopes, "by": caller.name})
+    return token
+
+
+@router.delete(API + "/tokens/{name}", status_code=204)
+@allow("admin")
+async def revoke_token(name: str, runtime: Running, caller: Caller) -> None:
+    await run_in_threadpool(runtime.store.tokens.revoke, name)
+    runtime.gate.forget()
+    log.info("token revoked", extra={"token": name, "by": caller.name})

@@ -1,0 +1,62 @@
+"""What a running service holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from firetower.contract.models import Receipt
+from firetower.store import Store
+from firetower_service.access import Gate
+from firetower_service.group_commit import GroupCommit, Outcome, Records
+from firetower_workers import tasks
+from firetower_workers.app import Workers
+from firetower_workers.clock import now
+from firetower_workers.database import open_store
+from firetower_workers.settings import Settings
+from firetower_workers.waker import Waker
+from firetower_workers.worker import embedded_worker
+
+T = TypeVar("T")
+
+_TABLES_AT_ONCE = 4
+
+
+class Runtime:
+    def __init__(self, settings: Settings, store: Store, workers: Workers) -> None:
+        self.settings = settings
+        self.store = store
+        self.workers = workers
+        self.waker = Waker(partial(tasks.wake, workers))
+        self.group_commit = GroupCommit(self._commit_records)
+        admin = settings.admin_token
+        self.gate = Gate(store.tokens.verify, admin.get_secret_value() if admin else None)
+        self._table_threads = anyio.CapacityLimiter(_TABLES_AT_ONCE)
+
+    async def with_table(self, work: Callable[[], T]) -> T:
+        """Run in one of a few threads, which bounds the memory that unpacked tables take."""
+        return await anyio.to_thread.run_sync(work, limiter=self._table_threads)
+
+    def close(self) -> None:
+        self.group_commit.close()
+        self.waker.close()
+
+    def _commit_records(
+        self, model: str, version: str | None, requests: Sequence[Records]
+    ) -> Sequence[Outcome]:
+        outcomes = self.store.ingest.records(model, version, requests, now=now())
+        if any(isinstance(outcome, Receipt) for outcome in outcomes):
+            self.waker.wake(model)
+        return outcomes
+
+
+@contextmanager
+def open_runtime(settings: Settings) -> Iterator[Runtime]:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(open_store(settings)))
+        workers = stack.enter_context(closing(Workers(settings, store)))
+        if settings.embedded:
+            stack.enter_context(embedded_worker(workers))
+        yield stack.enter_context(closing(Runtime(settings, store, workers)))

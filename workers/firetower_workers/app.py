@@ -1,0 +1,106 @@
+"""The Celery app. Its messages only wake workers: the database says what there is to do."""
+
+import logging
+import uuid
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from firetower.contract.errors import UnavailableError
+from firetower_workers.database import connect
+from firetower_workers.settings import Settings
+from firetower_workers.waiting import SOCKET_SECONDS, Waiting, WaitingInMemory, WaitingInRedis
+
+if TYPE_CHECKING:
+    from firetower.store import Store
+
+log = logging.getLogger(__name__)
+
+BROKER_ERRORS = (OperationalError, RedisError, OSError)
+TASK_LIMIT_SECONDS = 900
+
+TaskBody = Callable[..., None]
+
+
+def _task_name(body: TaskBody) -> str:
+    return f"firetower.{body.__name__}"
+
+
+class Workers:
+    """What tasks work with, and how anyone queues them."""
+
+    def __init__(self, settings: Settings, store: "Store | None" = None) -> None:
+        self.settings = settings
+        self._store = store
+        url = settings.redis_url.get_secret_value() if settings.redis_url else "memory://"
+        self.celery = Celery("firetower", set_as_current=False, fixups=[])
+        self.celery.conf.update(
+            # Plain `broker_url` would yield to a CELERY_BROKER_URL meant for another program.
+            broker_read_url=url,
+            broker_write_url=url,
+            task_ignore_result=True,
+            task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+            task_time_limit=TASK_LIMIT_SECONDS,
+            worker_enable_remote_control=False,
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            broker_channel_error_retry=True,
+        )
+        self.waiting: Waiting
+        if settings.embedded:
+            self.waiting = WaitingInMemory()
+            self.celery.conf.update(
+                broker_transport_options={"polling_interval": 0.05},
+                # In-memory queues are global, and one process may hold several services.
+                task_default_queue=f"firetower-{uuid.uuid4().hex}",
+                # With a limit, this transport stalls for seconds until acknowledgements are seen.
+                worker_prefetch_multiplier=0,
+            )
+        else:
+            self.waiting = WaitingInRedis(url)
+            self.celery.conf.update(
+                broker_transport_options={
+                    "socket_timeout": SOCKET_SECONDS,
+                    "socket_connect_timeout": SOCKET_SECONDS,
+                    "socket_keepalive": True,
+                    "health_check_interval": 15,
+                    "visibility_timeout": TASK_LIMIT_SECONDS,
+                },
+                task_default_queue="firetower",
+                worker_prefetch_multiplier=1,
+            )
+
+    @property
+    def store(self) -> "Store":
+        return self._store or self._own_store
+
+    @cached_property
+    def _own_store(self) -> "Store":
+        """Opened by a child's first task: a child has only seconds to start."""
+        return connect(self.settings)
+
+    def register(self, body: TaskBody) -> None:
+        """Make `body(workers, *arguments)` a task. Nothing is retried: the sweep does that."""
+
+        def run(*arguments: Any) -> None:
+            about = {"task": body.__name__, "arguments": arguments}
+            try:
+                body(self, *arguments)
+            except (UnavailableError, OperationalError, RedisError) as error:
+                log.warning("task put off", extra={**about, "reason": type(error).__name__})
+            except Exception:
+                # Celery would log the exception's message, which may quote feature values.
+                log.exception("task failed", extra=about)
+
+        self.celery.task(run, name=_task_name(body), shared=False, lazy=False)
+
+    def send(self, body: TaskBody, *arguments: str, queue: str | None = None) -> None:
+        """Queue a task. Arguments are names, never users' data: they appear in logs."""
+        self.celery.send_task(_task_name(body), arguments, queue=queue, ignore_result=True)
+
+    def close(self) -> None:
+        self.celery.close()

@@ -1,0 +1,124 @@
+"""Running the tasks: in `firetower worker` processes, or in a thread of the embedded service."""
+
+import logging
+import multiprocessing
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from typing import Any
+
+from celery import signals
+from celery.exceptions import WorkerShutdown
+
+from firetower.contract.errors import FiretowerError, InvalidInputError
+from firetower_workers.app import Workers
+from firetower_workers.database import open_store
+from firetower_workers.logs import configure_logging
+from firetower_workers.pulse import Pulse
+from firetower_workers.settings import Settings
+from firetower_workers.tasks import TASKS
+
+log = logging.getLogger(__name__)
+
+_EMBEDDED_THREADS = 2
+_THREAD_POOL_SIZES = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def run_worker(concurrency: int | None = None) -> None:
+    """Work until SIGTERM or SIGINT, with one child process a core unless told otherwise."""
+    settings = Settings.load()
+    if settings.embedded:
+        raise InvalidInputError(
+            "A separate worker needs FIRETOWER_DATABASE_URL and FIRETOWER_REDIS_URL. "
+            "Without them, `firetower serve` runs its own."
+        )
+    configure_logging(settings)
+    signals.setup_logging.connect(_keep_our_logging)
+    for variable in _THREAD_POOL_SIZES:
+        os.environ.setdefault(variable, "1")
+    _migrate_in_a_child(settings)
+
+    workers = Workers(settings)
+    workers.celery.set_default()
+    pulse, options = _prepare(workers)
+    worker = workers.celery.Worker(
+        pool="prefork",
+        concurrency=concurrency or "auto",
+        quiet=True,
+        redirect_stdouts=False,
+        **options,
+    )
+    log.info("worker started", extra={"concurrency": worker.concurrency})
+    pulse.start()
+    worker.start()
+    pulse.stop()
+    log.info("worker stopped")
+    if worker.exitcode:
+        sys.exit(worker.exitcode)
+
+
+@contextmanager
+def embedded_worker(workers: Workers) -> Iterator[None]:
+    """Run the same tasks in this process. Leaving waits for the running ones."""
+    pulse, options = _prepare(workers)
+    ready = threading.Event()
+    worker = workers.celery.WorkController(
+        pool="threads",
+        concurrency=_EMBEDDED_THREADS,
+        ready_callback=lambda _consumer: ready.set(),
+        **options,
+    )
+    thread = threading.Thread(target=worker.start, name="firetower-worker", daemon=True)
+    thread.start()
+    while not ready.wait(0.1):
+        if not thread.is_alive():
+            raise FiretowerError("The embedded worker did not start; the log says why.")
+    pulse.start()
+    try:
+        yield
+    finally:
+        pulse.stop()
+        worker.consumer.call_soon(_shut_down)
+        pulse.send_sweep()  # ends the consumer's wait for a message
+        thread.join()
+
+
+def _prepare(workers: Workers) -> tuple[Pulse, dict[str, Any]]:
+    for body in TASKS:
+        workers.register(body)
+    name = f"{os.getpid()}@{socket.gethostname()}"
+    pulse = Pulse(workers, name)
+    alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+    return pulse, {"hostname": name, "queues": pulse.queues, **alone}
+
+
+def _shut_down() -> None:
+    raise WorkerShutdown(0)
+
+
+def _keep_our_logging(**_: object) -> None:
+    """Celery leaves logging alone when its signal has a receiver."""
+
+
+def _migrate_in_a_child(settings: Settings) -> None:
+    """Thread pools do not survive a fork, so the process that forks never loads the store."""
+
+    def migrate(outcome: Connection) -> None:
+        try:
+            open_store(settings).close()
+        except FiretowerError as error:
+            outcome.send(error)
+
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=migrate, args=(sender,), daemon=True)
+    child.start()
+    child.join()
+    if receiver.poll():
+        raise receiver.recv()
+    if child.exitcode:
+        raise FiretowerError("The database could not be migrated; the log says why.")
