@@ -1,0 +1,1 @@
+"""Figures about predictions, each computed from summaries that add up."""

@@ -1,0 +1,85 @@
+"""A version's schema, reference and trees, with what is computed from them once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+import polars as pl
+
+from firetower.checks.summaries import Floats
+from firetower.contract.schema import Schema
+from firetower.tables.decisions import complete
+from firetower.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from firetower.trees.explainer import ForestEngine
+    from firetower.trees.forest import Forest
+
+T = TypeVar("T")
+
+
+class Baseline:
+    """Cheap to construct. Everything derived is lazy and deterministic, so threads may share it."""
+
+    def __init__(self, schema: Schema, reference: Rows, forest: Forest | None = None) -> None:
+        self.schema = schema
+        self.reference = reference
+        self.forest = forest
+        self._prepared: dict[Callable[[Baseline], Any], Any] = {}
+
+    def prepared(self, build: Callable[[Baseline], T]) -> T:
+        """`build(self)`, computed once per function."""
+        if build not in self._prepared:
+            self._prepared[build] = build(self)
+        return cast(T, self._prepared[build])
+
+    @property
+    def engine(self) -> ForestEngine | None:
+        return self.prepared(_engine)
+
+    @property
+    def completed_reference(self) -> Rows:
+        return self.prepared(_completed_reference)
+
+    def scored(self, rows: Rows) -> Rows:
+        """The rows, with the trees' output wherever they have none."""
+        if not rows.facts["output"].null_count() or self.engine is None:
+            return rows
+        return with_missing_outputs(rows, self.engine.predict)
+
+    def completed(self, rows: Rows) -> Rows:
+        return complete(self.scored(rows), self.schema)
+
+    def explained(self, rows: Rows) -> Rows:
+        if rows.contributions is not None or self.engine is None:
+            return rows
+        return replace(rows, contributions=self.engine.contributions(rows.features)[1])
+
+
+def with_missing_outputs(rows: Rows, predict: Callable[[pl.DataFrame], Floats]) -> Rows:
+    """Fill null outputs from `predict`, which maps features to (rows, outputs)."""
+    output = rows.facts["output"]
+    absent = output.is_null()
+    wanted = rows.features if absent.all() else rows.features.filter(absent)
+    values = predict(wanted)
+    computed = pl.Series("output", values if values.shape[1] > 1 else values[:, 0])
+    if len(computed) < len(rows):
+        order = np.arange(len(rows))
+        order[absent.to_numpy()] = len(rows) + np.arange(len(computed))
+        computed = pl.concat([output, computed]).gather(order)
+    return rows.with_facts(computed)
+
+
+def _engine(baseline: Baseline) -> ForestEngine | None:
+    if baseline.forest is None:
+        return None
+    from firetower.trees.explainer import ForestEngine
+
+    return ForestEngine(baseline.forest)
+
+
+def _completed_reference(baseline: Baseline) -> Rows:
+    return baseline.completed(baseline.reference)

@@ -1,0 +1,179 @@
+"""The cells into which a column's values fall, laid out from the reference.
+
+A histogram has a row per cell, holding its mass and the sum of its values' offsets. Two more rows
+follow the cells: missing values, then invalid ones.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from firetower.checks.columns import LARGEST
+from firetower.checks.intervals import Mass
+from firetower.checks.kernels import fill_cells
+from firetower.checks.summaries import Floats, Integers
+
+WIDTH = 4
+MISSING, INVALID = -2, -1
+
+_DECILES = np.arange(1, 10) / 10
+_TAIL = 2.0 ** -np.arange(8.5, 20, 0.5)
+# No cell holds over 1/250 of the reference, and that bounds the error of KS.
+_LEVELS = np.concatenate([np.arange(251) / 250, _TAIL, 1 - _TAIL])
+_BEYOND = 2.0 ** np.arange(-2, 14)
+_WIDEST_CELL = 0.006
+"""Width in standard deviations times the mass on the lighter side: bounds Wasserstein's error."""
+
+_ALL_CATEGORIES = 256
+_COMMON_ROWS = 30
+
+
+class Bins(ABC):
+    size: int
+    """Rows of a histogram."""
+    pools: Integers
+    """For each cell, its bin in PSI and Jensen-Shannon."""
+    fingerprint: str
+
+    @abstractmethod
+    def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
+        """Count `values` into `table`, a histogram of zeros."""
+
+    def histogram(self, values: pl.Series, weights: Floats) -> Floats:
+        table = np.zeros((self.size, WIDTH))
+        self.fill(values, weights, table)
+        return table
+
+    def _describe(self, values: pl.Series, weights: Floats) -> None:
+        table = self.histogram(values, weights)
+        self.mass = Mass(*table[:MISSING, :3].sum(axis=0).tolist())
+        self.shares = table[:MISSING, 1::2] / (self.mass.weight or 1.0)
+        self.missing_share = float(table[MISSING, 1] / (weights.sum() or 1.0))
+
+
+class NumericBins(Bins):
+    """Cell 2i + 1 holds the values on edge i, and the even cells those between edges."""
+
+    def __init__(self, values: pl.Series, weights: Floats) -> None:
+        ordered, masses = _usable(values.to_numpy(), weights)
+        cumulative = masses.cumsum()
+
+        def quantiles(levels: Floats) -> Floats:
+            return ordered[cumulative[:-1].searchsorted(levels * cumulative[-1] * (1 - 1e-12))]
+
+        least, greatest = ordered[0], ordered[-1]
+        centred = ordered - quantiles(np.array([0.5]))
+        squares = (centred - np.average(centred, weights=masses)) ** 2
+        variance = float(np.average(squares, weights=masses))
+        self.deviation = variance**0.5
+        self.kurtosis = float(np.average((squares / (variance or 1.0)) ** 2, weights=masses))
+
+        deciles = quantiles(_DECILES)
+        inner = np.unique(np.concatenate([quantiles(_LEVELS), deciles, [least, greatest]]))
+        below = cumulative[ordered.searchsorted(inner, "right") - 1] / cumulative[-1]
+        beyond = _BEYOND * (self.deviation or max(abs(least), 1.0))
+        fillers = _gap_fillers(inner, below, self.deviation)
+        self.edges = np.unique(np.concatenate([least - beyond, inner, fillers, greatest + beyond]))
+        self.size = 2 * len(self.edges) + 3
+        self._cuts = _cuts(self.edges)
+
+        first, last = 2 * self.edges.searchsorted([least, greatest]) + 1
+        self.in_range = slice(int(first), int(last) + 1)
+        # A value that fills a whole decile, or is the greatest, gets a bin to itself.
+        distinct, repeats = np.unique(deciles, return_counts=True)
+        on_edge = 2 * self.edges.searchsorted(distinct) + 1
+        starts = np.union1d(on_edge + 1, on_edge[(repeats > 1) | (distinct == greatest)])
+        self.pools = starts.searchsorted(np.arange(self.size - 2), "right")
+        self.fingerprint = xxhash.xxh3_64_hexdigest(self.edges.tobytes())
+        self._describe(values, weights)
+
+    def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
+        fill_cells(_frozen(values.to_numpy()), _frozen(weights), self._cuts, self.edges, table)
+        if values.null_count():
+            absent = weights[values.is_null().to_numpy()]
+            table[MISSING, :3] = len(absent), absent.sum(), (absent**2).sum()
+            table[INVALID] -= table[MISSING]
+
+
+class CategoryBins(Bins):
+    """A cell per category, then one for the reference's rare categories, then one for unseen."""
+
+    def __init__(self, values: pl.Series, weights: Floats, classes: Sequence[str] = ()) -> None:
+        seen = values.drop_nulls().rename("category").value_counts().sort("category")
+        names = list(classes) or seen["category"].to_list()
+        own = np.ones(len(names), np.bool_)
+        if not classes and len(names) > _ALL_CATEGORIES:
+            # A cell for each of thousands would make every distance mostly noise.
+            rows = seen["count"].to_numpy().astype(np.int64)
+            own = rows > max(_COMMON_ROWS - 1, np.sort(rows)[-_ALL_CATEGORIES - 1])
+        rare = int(own.sum())
+        self.unseen = rare + 1
+        self.size = rare + 4
+        self._names = pl.Enum(names)
+        self._cells = np.append(np.where(own, own.cumsum() - 1, rare), self.unseen)
+        self.pools = np.arange(rare + 2)
+        if not own.all():
+            self.pools[self.unseen] = rare  # among rare categories, new ones are normal
+        self.fingerprint = xxhash.xxh3_64_hexdigest(repr(names).encode() + own.tobytes())
+        self._describe(values, weights)
+
+    def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
+        cells = self._cells[enum_codes(values, self._names)]
+        if values.null_count():
+            cells[values.is_null().to_numpy()] = self.size + MISSING
+        table[:, :3] = np.bincount(cells, minlength=self.size)[:, None]
+        if (weights != 1).any():
+            table[:, 1] = np.bincount(cells, weights, self.size)
+            table[:, 2] = np.bincount(cells, weights**2, self.size)
+
+
+def enum_codes(values: pl.Series, names: pl.Enum) -> Integers:
+    """Each value's position among `names`, or -1."""
+    codes = values.cast(names, strict=False).to_physical()
+    if codes.null_count():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy().astype(np.int64)
+
+
+def _frozen(values: Floats) -> Floats:
+    """Numba compiles once per layout and writability, so it is always given the same."""
+    view = np.ascontiguousarray(values, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+def _usable(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The finite values in order, with their weights; a lone zero if there are none."""
+    keep = np.isfinite(values) & (weights > 0)
+    if not keep.any():
+        return np.zeros(1), np.ones(1)
+    values, weights = np.clip(values[keep], -LARGEST, LARGEST), weights[keep]
+    if (weights == weights[0]).all():
+        return np.sort(values), weights
+    order = np.lexsort((weights, values))
+    return values[order], weights[order]
+
+
+def _gap_fillers(edges: Floats, below: Floats, deviation: float) -> Floats:
+    """Evenly spaced edges in the stretches where the reference has few values."""
+    widths = np.diff(edges)
+    lighter = np.minimum(below[:-1], 1 - below[:-1])
+    extra = np.maximum(widths * lighter / (_WIDEST_CELL * deviation or 1.0), 0).astype(np.int64)
+    extra = np.minimum(extra, 256)
+    gap = np.repeat(np.arange(len(widths)), extra)
+    place = np.arange(len(gap)) - (extra.cumsum() - extra)[gap] + 1
+    fillers: Floats = edges[gap] + widths[gap] * place / (extra[gap] + 1)
+    return fillers
+
+
+def _cuts(edges: Floats) -> Floats:
+    """Both sides of each edge. A value within a float32 rounding of an edge is on it."""
+    gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
+    slack = np.minimum(2e-7 * np.abs(edges) + 1e-8, 0.001 * np.minimum(gaps[:-1], gaps[1:]))
+    cuts = np.full(1 << (2 * len(edges)).bit_length(), np.inf)
+    cuts[: 2 * len(edges) : 2] = np.nextafter(edges - slack, -np.inf)
+    cuts[1 : 2 * len(edges) : 2] = edges + slack
+    return cuts

@@ -1,0 +1,109 @@
+"""How many rows there are, what was decided for them, and whose outcome can be seen."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.columns import Facts, decision_meaning, label_meaning
+from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
+from firetower.checks.distances import NO_ROWS
+from firetower.checks.intervals import Mass, share
+from firetower.checks.summaries import Cells, Floats, Integers, Summary
+from firetower.contract.results import Estimate
+from firetower.contract.schema import Schema
+from firetower.tables.rows import Rows
+
+NO_LABELS = "no row has a label yet"
+NO_DECISIONS = "needs decisions: log a prediction, or a score with a threshold"
+NO_SCORES = "needs scores: log a score, or register the estimator"
+NO_PREDICTIONS = "needs predictions: log a prediction, or register the estimator"
+
+
+def _count(_: Baseline, rows: Rows) -> Summary:
+    weights = Facts(rows).weights
+    mass = np.array([[len(rows), weights.sum(), (weights**2).sum()]])
+    return {"mass": Cells(np.zeros(1, np.int64), mass)}
+
+
+ROWS = Tally("rows", _count, lambda _: [], counts_weightless=True)
+LABELLED = Tally("labelled", _count, label_meaning, needs_labels=True, counts_weightless=True)
+
+
+def counted(totals: Totals, tally: Tally) -> Mass:
+    """The mass of `ROWS` or `LABELLED`."""
+    return Mass(*totals.cells(tally, "mass", 3).sums.sum(axis=0).tolist())
+
+
+def decision_keys(schema: Schema, rows: Rows) -> Integers:
+    """Twice the class decided on, plus 1 if observable. No decision counts as a last class."""
+    decided = np.full(len(rows), float(len(schema.classes)))
+    if schema.classes:
+        given = rows.facts["prediction"].to_numpy()
+        decided = np.where(np.isnan(given), decided, given)
+    keys: Integers = 2 * decided.astype(np.int64) + rows.facts["observable"].to_numpy()
+    return keys
+
+
+def decision_cells(schema: Schema) -> int:
+    return 2 * len(schema.classes) + 2
+
+
+def _count_decisions(baseline: Baseline, rows: Rows) -> Summary:
+    schema = baseline.schema
+    table = Facts(rows).mass_by(decision_keys(schema, rows), decision_cells(schema))
+    return {"mass": Cells.from_dense(table)}
+
+
+DECISIONS = Tally(
+    "decisions",
+    _count_decisions,
+    lambda baseline: [decision_meaning(baseline), baseline.schema.label_if],
+)
+
+
+class Decisions:
+    """Reads a table of masses by `decision_keys`."""
+
+    def __init__(self, table: Floats) -> None:
+        by_class = table.reshape(-1, 2, 3)
+        both = by_class.sum(axis=1)
+        self.of_class = [Mass(*mass) for mass in both[:-1].tolist()]
+        self.decided = Mass(*both[:-1].sum(axis=0).tolist())
+        self.observable = Mass(*by_class[:, 1].sum(axis=0).tolist())
+        self.rows = round(both[:, 0].sum())
+        hidden = (by_class[:-1, 0, 0] > 0) & (by_class[:-1, 1, 0] <= 0)
+        self.hidden: list[int] = np.flatnonzero(hidden).tolist()
+        """Classes that were decided on, but only where `label_if` hides the outcome."""
+
+
+def decisions_of(baseline: Baseline, totals: Totals) -> Decisions:
+    return Decisions(totals.cells(DECISIONS, "mass", 3).dense(decision_cells(baseline.schema)))
+
+
+def _assess(baseline: Baseline, totals: Totals) -> dict[str, Estimate]:
+    decisions = decisions_of(baseline, totals)
+    if not baseline.schema.classes:
+        raise Lacking("only a classifier makes decisions")
+    if not decisions.decided.rows:
+        raise Lacking(NO_DECISIONS if decisions.rows else NO_ROWS)
+    return {
+        name: share(mass, decisions.decided, NO_DECISIONS)
+        for name, mass in zip(baseline.schema.classes, decisions.of_class, strict=True)
+    }
+
+
+_SHARES = Family("decision", {"share": "Share of decisions for the class"}, ("class",), bounds=True)
+
+
+def _series(result: dict[str, Estimate]) -> Iterable[Bundle]:
+    priority = Priority.HEADLINE if len(result) == 2 else Priority.DETAIL
+    for rank, (name, estimate) in enumerate(result.items()):
+        yield Bundle(priority, _SHARES.samples({"share": estimate}, name), rank)
+
+
+def _blank(baseline: Baseline, reason: str) -> dict[str, Estimate]:
+    return dict.fromkeys(baseline.schema.classes, Estimate.undefined(reason))
+
+
+DECISION_SHARES = Check("decision_shares", (DECISIONS,), _assess, _blank, (_SHARES,), _series)

@@ -1,0 +1,133 @@
+"""Drift and quality of each feature."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.binning import WIDTH, Bins, CategoryBins, NumericBins
+from firetower.checks.columns import Facts
+from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
+from firetower.checks.distances import NO_ROWS, blank_drift, measure
+from firetower.checks.summaries import Cells, Failure, Summary
+from firetower.contract.report import Drift
+from firetower.tables.rows import Rows
+
+_STRIDE = 2048
+"""Keys per feature: more than any histogram has rows. The last counts rows that failed."""
+_FAILED = _STRIDE - 1
+
+
+def feature_bins(baseline: Baseline) -> list[Bins | Failure]:
+    weights = Facts(baseline.reference).weights
+    columns = baseline.reference.features.get_columns()
+    layouts: list[Bins | Failure] = []
+    for feature, values in zip(baseline.schema.features, columns, strict=True):
+        try:
+            numeric = feature.kind == "numeric"
+            layouts.append((NumericBins if numeric else CategoryBins)(values, weights))
+        except Exception as error:
+            layouts.append(Failure.of(error))
+    return layouts
+
+
+def _meaning(baseline: Baseline) -> object:
+    return [
+        (feature.name, bins.fingerprint if isinstance(bins, Bins) else None)
+        for feature, bins in zip(
+            baseline.schema.features, baseline.prepared(feature_bins), strict=True
+        )
+    ] or None
+
+
+def _summarise(baseline: Baseline, rows: Rows) -> Summary:
+    weights = Facts(rows).weights
+    layouts, columns = baseline.prepared(feature_bins), rows.features.get_columns()
+    keys, sums = [], []
+    for index, (bins, values) in enumerate(zip(layouts, columns, strict=True)):
+        if isinstance(bins, Failure):
+            continue
+        try:
+            cells = Cells.from_dense(bins.histogram(values, weights))
+        except Exception:
+            cells = Cells(np.array([_FAILED]), np.full((1, WIDTH), float(len(rows))))
+        keys.append(cells.keys + index * _STRIDE)
+        sums.append(cells.sums)
+    return {"cells": Cells(np.concatenate(keys), np.concatenate(sums))} if keys else {}
+
+
+HISTOGRAMS = Tally("features", _summarise, _meaning, needs_features=True)
+
+
+def _assess(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
+    cells = totals.cells(HISTOGRAMS, "cells", WIDTH)
+    if not len(cells.keys):
+        raise Lacking(NO_ROWS if baseline.schema.features else "the model has no features")
+    return {
+        feature.name: _feature(bins, cells.between(index * _STRIDE, (index + 1) * _STRIDE))
+        for index, (feature, bins) in enumerate(
+            zip(baseline.schema.features, baseline.prepared(feature_bins), strict=True)
+        )
+    }
+
+
+def _feature(bins: Bins | Failure, cells: Cells) -> Drift:
+    if isinstance(bins, Failure):
+        failure = bins.message
+    elif len(cells.keys) and cells.keys[-1] == _FAILED:
+        failure = f"{cells.sums[-1, 0]:.0f} rows could not be counted"
+    else:
+        try:
+            return measure(bins, cells.dense(bins.size))
+        except Exception as error:
+            failure = Failure.of(error).message
+    return blank_drift("this column failed", failure)
+
+
+def _failed_columns(result: dict[str, Drift]) -> str | None:
+    failed = [f"{name}: {drift.failure}" for name, drift in result.items() if drift.failure]
+    return "; ".join(failed[:5]) or None
+
+
+DISTANCES = {
+    "ks": "Kolmogorov-Smirnov distance from the reference",
+    "wasserstein": "Wasserstein distance from the reference, in its standard deviations",
+    "psi": "Population stability index against the reference",
+    "jensen_shannon": "Jensen-Shannon distance from the reference, from 0 to 1",
+}
+_DRIFT = Family("drift", DISTANCES, ("feature",))
+_QUALITY = Family(
+    "quality",
+    {
+        "missing_share": "Share of rows where the feature is missing",
+        "invalid_share": "Share of rows where a numeric feature is text or infinite",
+        "out_of_range_share": "Share of rows where the feature is outside the reference's range",
+        "unseen_share": "Share of rows with a category that the reference never had",
+    },
+    ("feature",),
+)
+
+
+def _badness(drift: Drift) -> float:
+    if drift.missing_share.value is None:
+        return 0.0
+    return max(
+        drift.jensen_shannon.value or 0.0,
+        drift.invalid_share.value or 0.0,
+        abs(drift.missing_share.value - (drift.reference_missing_share or 0.0)),
+    )
+
+
+def _series(result: dict[str, Drift]) -> Iterable[Bundle]:
+    worst_first = sorted(result.items(), key=lambda entry: -_badness(entry[1]))
+    for rank, (name, drift) in enumerate(worst_first):
+        samples = _DRIFT.samples(drift, name) + _QUALITY.samples(drift, name)
+        yield Bundle(Priority.FEATURE, samples, rank)
+
+
+def _blank(baseline: Baseline, reason: str) -> dict[str, Drift]:
+    names = (feature.name for feature in baseline.schema.features)
+    return dict.fromkeys(names, blank_drift(reason))
+
+
+DRIFT = Check("drift", (HISTOGRAMS,), _assess, _blank, (_DRIFT, _QUALITY), _series, _failed_columns)

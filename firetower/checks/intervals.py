@@ -1,0 +1,184 @@
+"""Estimates with intervals, from weighted sums."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import hypot, sqrt
+from typing import NamedTuple
+
+from scipy import special
+
+from firetower.contract.results import Estimate
+
+ALPHA = 0.05
+
+
+@lru_cache(maxsize=1024)
+def normal_quantile(alpha: float) -> float:
+    return float(special.ndtri(1 - alpha / 2))
+
+
+Z = normal_quantile(ALPHA)
+
+
+class Mass(NamedTuple):
+    """A set of rows: their count, and the sums of their weights and squared weights."""
+
+    rows: float = 0.0
+    weight: float = 0.0
+    squares: float = 0.0
+
+    @property
+    def effective(self) -> float:
+        """Kish's effective sample size, which is `rows` where weights are equal."""
+        if self.squares <= 0:
+            return self.rows
+        return min(max(self.weight**2 / self.squares, 1.0), self.rows)
+
+    def plus(self, other: "Mass") -> "Mass":
+        return Mass(self[0] + other[0], self[1] + other[1], self[2] + other[2])
+
+    def minus(self, other: "Mass") -> "Mass":
+        if self.rows <= other.rows:
+            return Mass()
+        return Mass(self[0] - other[0], max(self[1] - other[1], 0), max(self[2] - other[2], 0))
+
+
+def around(value: float, low: float, high: float) -> Estimate:
+    return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+
+def wilson(rate: float, size: float, alpha: float = ALPHA) -> Estimate:
+    """Wilson's interval with continuity correction, which holds also for a handful of events."""
+    z = normal_quantile(alpha)
+
+    def end(sign: int) -> float:
+        moved = rate + sign * 0.5 / size
+        if not 0 < moved < 1:
+            return float(sign > 0)
+        spread = z * sqrt(moved * (1 - moved) / size + (z / (2 * size)) ** 2)
+        return (moved + z * z / (2 * size) + sign * spread) / (1 + z * z / size)
+
+    return around(rate, end(-1), end(1))
+
+
+def proportion(hits: Mass, misses: Mass, empty: str, alpha: float = ALPHA) -> Estimate:
+    """The weighted share of hits; undefined, for the reason `empty`, without rows."""
+    if hits.rows <= 0:
+        hits = Mass()
+    if misses.rows <= 0:
+        misses = Mass()
+    total = hits.plus(misses)
+    if total.weight <= 0:
+        return Estimate.undefined(empty)
+    rate = min(max(hits.weight / total.weight, 0.0), 1.0)
+    # Kish's size is too large where the rarer outcome has the heavier weights.
+    variance = ((1 - rate) ** 2 * hits.squares + rate**2 * misses.squares) / total.weight**2
+    size = total.effective
+    if variance > 0 and 0 < rate < 1:
+        size = min(size, rate * (1 - rate) / variance)
+    return wilson(rate, size, alpha)
+
+
+def share(part: Mass, whole: Mass, empty: str, alpha: float = ALPHA) -> Estimate:
+    return proportion(part, whole.minus(part), empty, alpha)
+
+
+class Mean(NamedTuple):
+    """The sums of `Facts.mass` and `Facts.moments`."""
+
+    rows: float
+    weight: float
+    squares: float
+    total: float
+    cross: float
+    second: float
+
+    @property
+    def size(self) -> float:
+        return Mass(*self[:3]).effective
+
+    @property
+    def value(self) -> float:
+        return self.total / self.weight
+
+    @property
+    def variance(self) -> float:
+        """Of the mean, not of the values."""
+        value, size = self.value, self.size
+        spread = max(self.second - 2 * value * self.cross + value**2 * self.squares, 0.0)
+        return spread / self.weight**2 * size / max(size - 1, 1)
+
+    def signed(self, empty: str, alpha: float = ALPHA) -> Estimate:
+        if self.rows <= 0:
+            return Estimate.undefined(empty)
+        if self.rows < 2:
+            return Estimate(value=self.value, reason="one row gives no interval")
+        half = student_quantile(self.size, alpha) * sqrt(self.variance)
+        return around(self.value, self.value - half, self.value + half)
+
+    def loss(self, empty: str, alpha: float = ALPHA, *, worst: float | None = None) -> Estimate:
+        """For values that are never negative, and whose large ones a sample tends to miss.
+
+        After Fay and Feuer's gamma interval, the upper end allows for one more row, of value
+        `worst`. By default that is a few times the values that make up most of the total.
+        """
+        if self.rows <= 0:
+            return Estimate.undefined(empty)
+        value, variance = max(self.value, 0.0), self.variance
+        if worst is None:
+            worst = 4 * self.second / self.cross if self.cross > 0 else 0.0
+        extra = max(worst, 0.0) / self.size
+        low = _gamma_quantile(value, variance, alpha / 2) if self.rows > 1 else 0.0
+        high = _gamma_quantile(value + extra, variance + extra**2, 1 - alpha / 2)
+        return around(value, low * (1 - 1 / self.size), high)
+
+
+def student_quantile(size: float, alpha: float = ALPHA) -> float:
+    """Student's, widened for the skew that a small sample cannot reveal."""
+    return float(special.stdtrit(max(size - 1, 1), 1 - alpha / 2)) * (1 + 1 / sqrt(size))
+
+
+def _gamma_quantile(mean: float, variance: float, level: float) -> float:
+    if mean <= 0 or variance <= 1e-24 * mean**2:
+        return mean
+    return float(special.gammaincinv(mean**2 / variance, level)) * variance / mean
+
+
+def ends(estimate: Estimate) -> tuple[float, float, float] | None:
+    """(value, low, high), if it has all three."""
+    if estimate.value is None or estimate.low is None or estimate.high is None:
+        return None
+    return estimate.value, estimate.low, estimate.high
+
+
+def mapped(estimate: Estimate, monotone: Callable[[float], float]) -> Estimate:
+    if estimate.value is None:
+        return estimate
+    if (known := ends(estimate)) is None:
+        return Estimate(value=monotone(estimate.value), reason=estimate.reason)
+    value, *bounds = map(monotone, known)
+    return around(value, min(bounds), max(bounds))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of independent estimates, by Newcombe's square-and-add."""
+    a, b = ends(first), ends(second)
+    if a is None or b is None:
+        return Estimate.undefined(first.reason or second.reason or "")
+    value = a[0] - b[0]
+    return around(
+        value, value - hypot(a[0] - a[1], b[2] - b[0]), value + hypot(a[2] - a[0], b[0] - b[1])
+    )
+
+
+def macro_average(estimates: Sequence[Estimate]) -> Estimate:
+    """Over the classes for which a figure between 0 and 1 is defined."""
+    known = [found for found in map(ends, estimates) if found]
+    if not known:
+        return estimates[0]
+    value = sum(middle for middle, _, _ in known) / len(known)
+    # Each mistake touches two classes, which at most doubles the variance.
+    scale = sqrt(min(len(known), 2)) / len(known)
+    below = scale * hypot(*(middle - low for middle, low, _ in known))
+    above = scale * hypot(*(high - middle for middle, _, high in known))
+    return around(value, max(value - below, 0.0), min(value + above, 1.0))

@@ -1,0 +1,105 @@
+"""From what a user registers to a baseline."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from firetower.checks.baseline import Baseline, with_missing_outputs
+from firetower.checks.summaries import Floats
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.options import Options
+from firetower.contract.schema import Schema
+from firetower.tables.infer import infer_schema
+from firetower.tables.labels import label_values
+from firetower.tables.parse import Parsed, parse_predictions
+from firetower.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from firetower.trees.export import ExportedModel
+
+_TOLERANCE = 1e-9
+
+
+def build_baseline(
+    reference: pl.DataFrame, options: Options, exported: ExportedModel | None
+) -> tuple[Baseline, list[str]]:
+    """The baseline and warnings. Refuses trees that are not the estimator, and training data."""
+    schema, warnings = infer_schema(reference, options, exported.facts if exported else None)
+    parsed = parse_predictions(reference, schema, now=0, reference=True)
+    rows = _with_own_labels(parsed, reference, schema)
+    if not rows.facts["weight"].sum():
+        raise InvalidInputError("Every row of the reference has weight 0.")
+    warnings = [*warnings, *parsed.warnings, *_empty_columns(rows)]
+    if exported is None:
+        return Baseline(schema, rows, None), warnings
+    if exported.problem:
+        warnings.append(f"Predictions will not be explained. {exported.problem}")
+    if exported.outputs is None:
+        return Baseline(schema, rows, None), warnings
+
+    if len(exported.outputs) != len(rows):
+        raise InvalidInputError(
+            f"The estimator's outputs are for {len(exported.outputs):,} rows, but the reference "
+            f"has {len(rows):,}. Export the estimator with this reference."
+        )
+    outputs = in_schema_order(exported.outputs, exported.facts.classes, schema)
+    unscored = rows.facts["output"].is_null().to_numpy()
+    if unscored.any():
+        rows = with_missing_outputs(rows, lambda _: outputs[unscored])
+    baseline = Baseline(schema, rows, exported.forest and exported.forest.for_schema(schema))
+    _verify(baseline, outputs)
+    return baseline, warnings
+
+
+def in_schema_order(outputs: Floats, classes: tuple[str, ...], schema: Schema) -> Floats:
+    """An estimator's outputs as rows hold them: for a binary model, the positive class's alone."""
+    if not classes:
+        return outputs
+    wanted = schema.classes[1:] if schema.task == "binary" else schema.classes
+    return outputs[:, [classes.index(name) for name in wanted]]
+
+
+def _with_own_labels(parsed: Parsed, reference: pl.DataFrame, schema: Schema) -> Rows:
+    """Each row keeps its own label, also where a resampled reference repeats an id."""
+    rows, labels = parsed.rows, parsed.labels
+    values = labels.select(
+        "id", label_values(labels["label"], schema).alias("label"), "labelled_at"
+    )
+    if len(values) == reference.height:
+        return rows.with_facts(values["label"], values["labelled_at"])
+    occurrence = pl.int_range(pl.len()).over("id").alias("occurrence")
+    facts = rows.facts.with_columns(occurrence).join(
+        values.with_columns(occurrence), on=["id", "occurrence"], how="left", maintain_order="left"
+    )
+    return Rows(facts.drop("occurrence"), rows.features)
+
+
+def _empty_columns(rows: Rows) -> list[str]:
+    empty = [values.name for values in rows.features if values.null_count() == len(rows)]
+    if not empty:
+        return []
+    return [f"{empty[:10]} have no value in the reference, so their drift is undefined."]
+
+
+def _verify(baseline: Baseline, outputs: Floats) -> None:
+    if baseline.engine is None:
+        return
+    features = baseline.reference.features
+    error = np.abs(baseline.engine.predict(features) - outputs).max(axis=1)
+    wrong = np.flatnonzero(~(error <= _TOLERANCE * max(np.abs(outputs).max(), 1.0)))
+    if len(wrong):
+        raise InvalidInputError(
+            f"The trees do not reproduce the estimator on {len(wrong):,} rows of the reference: "
+            f"row {wrong[0] + 1} is off by {error[wrong[0]]:.3g}. Check that the reference has the "
+            "types that the estimator is given, or register without it and log its scores."
+        )
+    allowed = baseline.schema.options.allow_training_reference
+    if not allowed and baseline.engine.is_training_data(features):
+        raise InvalidInputError(
+            "The reference is the data that the estimator was trained on, against which every "
+            "later window would look broken. Use held-out rows, or pass "
+            "allow_training_reference=True."
+        )

@@ -1,0 +1,159 @@
+"""Every check, and how rows become summaries and summaries a report."""
+
+import logging
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import orjson
+import xxhash
+
+from firetower.checks import counts, drift
+from firetower.checks.baseline import Baseline
+from firetower.checks.declarations import Check, Lacking, Tally, Totals
+from firetower.checks.summaries import Failure, Summaries, Summary
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.report import CheckHealth, Report
+from firetower.contract.schema import Schema
+from firetower.tables.instants import MICROSECOND, from_micros
+from firetower.tables.rows import Rows
+
+_log = logging.getLogger(__name__)
+
+_REGISTERED: tuple[Check[Any], ...] = (
+    drift.DRIFT,
+    counts.DECISION_SHARES,
+)
+
+CHECKS: Mapping[str, Check[Any]] = {check.name: check for check in _REGISTERED}
+
+
+def tallies_of(checks: Collection[str]) -> dict[str, Tally]:
+    """All that a report of these checks reads."""
+    if unknown := sorted(set(checks) - CHECKS.keys()):
+        raise InvalidInputError(f"There is no check {unknown[0]!r}. Choose from {list(CHECKS)}.")
+    read = (tally for name in checks for tally in CHECKS[name].tallies)
+    return {tally.name: tally for tally in (counts.ROWS, counts.LABELLED, *read)}
+
+
+TALLIES: Mapping[str, Tally] = tallies_of(CHECKS)
+
+
+def stamps(baseline: Baseline) -> dict[str, str]:
+    """The tallies that apply. Summaries with equal stamps add up, also across versions."""
+    return dict(baseline.prepared(_stamps))
+
+
+def _stamps(baseline: Baseline) -> dict[str, str]:
+    found = {}
+    for name, tally in TALLIES.items():
+        try:
+            meaning = tally.meaning(baseline)
+        except Exception:
+            meaning = "failed"  # `summarise` meets the same error, and records it
+        if meaning is not None:
+            text = orjson.dumps([name, tally.revision, meaning], option=orjson.OPT_SORT_KEYS)
+            found[name] = xxhash.xxh3_64_hexdigest(text)
+    return found
+
+
+def label_horizon(schema: Schema, now: int) -> int | None:
+    """Tallies that need labels must get only rows older than this.
+
+    With `default_label`, younger rows hold only the outcomes reported so far: a biased sample.
+    """
+    delay = schema.options.label_delay
+    return None if schema.default_label is None or delay is None else now - delay // MICROSECOND
+
+
+def mature(rows: Rows, schema: Schema, now: int) -> Rows:
+    horizon = label_horizon(schema, now)
+    return rows if horizon is None else rows.filter(rows.facts["time"] < horizon)
+
+
+def summarise(baseline: Baseline, rows: Rows, names: Collection[str]) -> Summaries:
+    """Summaries of completed rows, for tallies that apply. One that raises becomes a `Failure`."""
+    subsets: dict[tuple[bool, bool], Rows] = {}
+    summaries: Summaries = {}
+    for name in names:
+        tally = TALLIES[name]
+        try:
+            kind = tally.needs_labels, tally.counts_weightless
+            if kind not in subsets:
+                subsets[kind] = _subset(rows, *kind)
+            summaries[name] = tally.summarise(baseline, subsets[kind]) if subsets[kind] else {}
+        except Exception as error:
+            _log.exception("The tally %s failed", name)
+            summaries[name] = Failure.of(error)
+    return summaries
+
+
+def _subset(rows: Rows, labelled: bool, weightless: bool) -> Rows:
+    if labelled and rows.facts["label"].null_count():
+        rows = rows.filter(rows.facts["label"].is_not_null())
+    return rows if weightless else rows.filter(rows.facts["weight"].to_numpy() > 0)
+
+
+def applicable(baseline: Baseline, tallies: Mapping[str, Tally]) -> list[str]:
+    """Like `stamps`, but it prepares nothing for the other tallies."""
+
+    def applies(tally: Tally) -> bool:
+        try:
+            return tally.meaning(baseline) is not None
+        except Exception:
+            return True
+
+    return [name for name, tally in tallies.items() if applies(tally)]
+
+
+def summarise_at(baseline: Baseline, rows: Rows, names: Collection[str], now: int) -> Summaries:
+    """`summarise`, keeping to the label horizon."""
+    labelled = [name for name in names if TALLIES[name].needs_labels]
+    summaries = summarise(baseline, rows, [name for name in names if name not in labelled])
+    return summaries | summarise(baseline, mature(rows, baseline.schema, now), labelled)
+
+
+def run_check(check: Check[Any], baseline: Baseline, totals: Totals) -> tuple[Any, CheckHealth]:
+    try:
+        result = check.assess(baseline, totals)
+        failure = check.partial_failure(result)
+        return result, CheckHealth(state="failed" if failure else "ok", reason=failure)
+    except Lacking as lack:
+        return check.blank(baseline, str(lack)), CheckHealth(state="unavailable", reason=str(lack))
+    except Exception as error:
+        _log.exception("The check %s failed", check.name)
+        reason = f"the check failed. {Failure.of(error).message}"
+        return check.blank(baseline, reason), CheckHealth(state="failed", reason=reason)
+
+
+def assess(
+    baseline: Baseline,
+    summaries: Mapping[str, Summary | Failure],
+    *,
+    start: int | None,
+    end: int | None,
+    now: int,
+    checks: Collection[str] | None = None,
+    newest: int | None = None,
+) -> Report:
+    """The report of a range. `newest` is the time of its last row, where the caller knows it."""
+    totals = Totals(summaries)
+    results, health = {}, {}
+    for name in CHECKS if checks is None else checks:
+        results[name], health[name] = run_check(CHECKS[name], baseline, totals)
+    rows = {}
+    for field, tally in (("rows", counts.ROWS), ("labelled_rows", counts.LABELLED)):
+        summary = summaries.get(tally.name)
+        if isinstance(summary, Failure):
+            rows[field], health[field] = 0, CheckHealth(state="failed", reason=summary.message)
+        else:
+            rows[field] = round(counts.counted(totals, tally).rows)
+    delay = baseline.schema.options.label_delay
+    last = min(time for time in (now, newest, end and end - 1) if time is not None)
+    return Report(
+        start=None if start is None else from_micros(start),
+        end=None if end is None else from_micros(end),
+        provisional=bool(delay and last >= now - delay // MICROSECOND),
+        checks=health,
+        **rows,
+        **results,
+    )

@@ -1,0 +1,84 @@
+"""The figures of the newest rows as Prometheus samples, within a budget of series."""
+
+from collections.abc import Mapping
+from time import perf_counter
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.counts import LABELLED
+from firetower.checks.declarations import Bundle, Family, Metric, Sample, Totals
+from firetower.checks.registry import CHECKS, mature, run_check, stamps, summarise
+from firetower.checks.summaries import Summaries
+from firetower.tables.rows import Rows
+
+__all__ = ["METRICS", "Metric", "Sample", "window_samples"]
+
+_HEALTH = Family(
+    "check",
+    {
+        "success": "1 if the check ran without a failure",
+        "available": "1 if the check had what it needs, such as labels or scores",
+        "duration_seconds": "Time that the check took on the window",
+    },
+    ("check",),
+)
+_WINDOW = Family(
+    "window",
+    {
+        "rows": "Rows behind the figures that need no labels",
+        "labelled_rows": "Labelled rows behind the figures that need labels",
+        "dropped_series": "Series left out to stay within max_series",
+    },
+)
+
+METRICS: Mapping[str, Metric] = {
+    metric.name: metric
+    for family in (_HEALTH, _WINDOW, *(f for check in CHECKS.values() for f in check.families))
+    for metric in family.metrics()
+}
+
+
+def window_samples(
+    baseline: Baseline, recent: Rows, labelled: Rows, *, now: int, budget: int
+) -> list[Sample]:
+    """At most `budget` samples. Figures that need labels come from `labelled`, others from `recent`.
+
+    Both are completed rows. Label coverage is that of `recent`.
+    """
+    labelled = mature(labelled, baseline.schema, now)
+    applies = stamps(baseline)
+    summaries: Summaries = summarise(
+        baseline, mature(recent, baseline.schema, now), [LABELLED.name]
+    )
+    health: list[Sample] = []
+    bundles: list[Bundle] = []
+    for check in CHECKS.values():
+        started = perf_counter()
+        for tally in check.tallies:
+            if tally.name in applies and tally.name not in summaries:
+                rows = labelled if tally.needs_labels else recent
+                summaries |= summarise(baseline, rows, [tally.name])
+        result, outcome = run_check(check, baseline, Totals(summaries))
+        success = outcome.state != "failed"
+        try:
+            bundles += list(check.series(result))
+        except Exception:
+            success = False
+        figures = {
+            "success": success,
+            "available": outcome.state != "unavailable",
+            "duration_seconds": perf_counter() - started,
+        }
+        health += _HEALTH.samples(figures, check.name)
+
+    room = budget - len(health) - len(_WINDOW.figures)
+    kept: list[Sample] = []
+    for bundle in sorted(bundles, key=lambda bundle: (bundle.priority, bundle.rank)):
+        if len(kept) + len(bundle.samples) > room:
+            break
+        kept += bundle.samples
+    window = {
+        "rows": len(recent),
+        "labelled_rows": labelled.facts["label"].count(),
+        "dropped_series": sum(len(bundle.samples) for bundle in bundles) - len(kept),
+    }
+    return (_WINDOW.samples(window) + health + kept)[:budget]

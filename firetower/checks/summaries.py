@@ -1,0 +1,175 @@
+"""Counts and sums that add up, so that no figure depends on how rows were batched."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import orjson
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MOST_NAMES = 1024
+OVERFLOW = "~"
+"""The key of all names beyond the first `MOST_NAMES`. Other keys must sort before it."""
+
+_DENSE_KEYS = 4  # up to this many possible keys per entry, counting beats sorting
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A sparse table of sums, whose keys are sorted and are all integers or all text.
+
+    Column 0 counts rows. It stays exact under subtraction, so it alone says whether a cell is
+    empty; the other columns of an emptied cell may hold rounding residue.
+    """
+
+    keys: NDArray[Any]
+    sums: Floats
+
+    @classmethod
+    def of(cls, keys: NDArray[Any], columns: Sequence[Floats]) -> Self:
+        """Sum each column by key. Keys may repeat, in any order.
+
+        Beyond `MOST_NAMES` text keys, the last in sort order are pooled. A key that survives in a
+        total survives in each of its parts, so the result does not depend on their order.
+        """
+        distinct, positions = factorise(keys)
+        if distinct.dtype.kind == "U" and len(distinct) > MOST_NAMES:
+            distinct = np.append(distinct[:MOST_NAMES], OVERFLOW)
+            positions = np.minimum(positions, MOST_NAMES)
+        sums = np.empty((len(distinct), len(columns)))
+        for index, column in enumerate(columns):
+            sums[:, index] = np.bincount(positions, column, len(distinct))
+        return cls(distinct, sums)
+
+    @classmethod
+    def from_dense(cls, table: Floats) -> Self:
+        keys = np.flatnonzero(table[:, 0])
+        return cls(keys, table[keys])
+
+    def dense(self, size: int) -> Floats:
+        table = np.zeros((size, self.sums.shape[1]))
+        table[self.keys] = self.sums
+        return table
+
+    def occupied(self) -> Self:
+        keep = self.sums[:, 0] > 0
+        return self if keep.all() else type(self)(self.keys[keep], self.sums[keep])
+
+    def between(self, start: int, stop: int) -> Self:
+        """The cells with keys from `start` up to `stop`, with `start` as key 0."""
+        first, last = self.keys.searchsorted((start, stop))
+        return type(self)(self.keys[first:last] - start, self.sums[first:last])
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands for a summary that could not be computed, and for every total that includes it."""
+
+    message: str
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        return cls(f"{type(error).__name__}: {error}"[:300])
+
+
+Summary = dict[str, Cells]
+Summaries = dict[str, Summary | Failure]
+
+
+def factorise(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """The distinct keys in order, and each entry's position among them."""
+    if keys.dtype.kind != "U" and len(keys):
+        least = int(keys.min())
+        if int(keys.max()) - least < _DENSE_KEYS * len(keys) + 4096:
+            shifted = keys - least
+            present = np.bincount(shifted) > 0
+            return np.flatnonzero(present) + least, (present.cumsum() - 1)[shifted]
+    return np.unique(keys, return_inverse=True)
+
+
+def add(*summaries: Mapping[str, Summary | Failure]) -> Summaries:
+    """The total. A name that an operand lacks counts as zero there."""
+    total: Summaries = {}
+    for name in dict.fromkeys(name for operand in summaries for name in operand):
+        terms = [operand[name] for operand in summaries if name in operand]
+        failures = [term.message for term in terms if isinstance(term, Failure)]
+        sound = [term for term in terms if not isinstance(term, Failure)]
+        total[name] = Failure(min(failures)) if failures else add_parts(sound)
+    return total
+
+
+def add_parts(terms: Sequence[Summary]) -> Summary:
+    parts = dict.fromkeys(part for term in terms for part in term)
+    return {part: _total([term[part] for term in terms if part in term]) for part in parts}
+
+
+def _total(terms: Sequence[Cells]) -> Cells:
+    if len(terms) == 1:
+        return terms[0]
+    keys = np.concatenate([term.keys for term in terms])
+    return Cells.of(keys, list(np.concatenate([term.sums.T for term in terms], axis=1)))
+
+
+def negate(summaries: Mapping[str, Summary | Failure]) -> Summaries:
+    return {
+        name: summary
+        if isinstance(summary, Failure)
+        else {part: Cells(cells.keys, 0.0 - cells.sums) for part, cells in summary.items()}
+        for name, summary in summaries.items()
+    }
+
+
+def encode(summaries: Mapping[str, Summary | Failure]) -> bytes:
+    """The plain size, then Zstandard of: a JSON layout, a newline, and the arrays."""
+    layout: dict[str, Any] = {}
+    arrays: list[bytes] = []
+    for name, summary in summaries.items():
+        if isinstance(summary, Failure):
+            layout[name] = summary.message
+            continue
+        layout[name] = {}
+        for part, cells in summary.items():
+            names = cells.keys.tolist() if cells.keys.dtype.kind == "U" else None
+            layout[name][part] = (*cells.sums.shape, names)
+            if names is None:
+                arrays.append(_planes(np.diff(cells.keys, prepend=0)[:, None], "<i8"))
+            arrays.append(_planes(cells.sums, "<f8"))
+    plain = b"".join([orjson.dumps(layout), b"\n", *arrays])
+    packed: bytes = pa.compress(plain, "zstd", asbytes=True)
+    return len(plain).to_bytes(8, "little") + packed
+
+
+def decode(data: bytes) -> Summaries:
+    plain = pa.decompress(data[8:], int.from_bytes(data[:8], "little"), "zstd", asbytes=True)
+    offset = plain.index(b"\n") + 1
+    layout = orjson.loads(plain[:offset])
+
+    def read(height: int, width: int, dtype: str) -> NDArray[Any]:
+        nonlocal offset
+        planes = np.frombuffer(plain, np.uint8, 8 * height * width, offset)
+        offset += planes.size
+        values = np.ascontiguousarray(planes.reshape(width, 8, height).transpose(0, 2, 1))
+        return values.view(dtype).reshape(width, height).T
+
+    def cells(height: int, width: int, names: list[str] | None) -> Cells:
+        keys = read(height, 1, "<i8").cumsum() if names is None else np.array(names, np.str_)
+        return Cells(keys, read(height, width, "<f8"))
+
+    return {
+        name: Failure(parts)
+        if isinstance(parts, str)
+        else {part: cells(*shape) for part, shape in parts.items()}
+        for name, parts in layout.items()
+    }
+
+
+def _planes(table: NDArray[Any], dtype: str) -> bytes:
+    """Each column's first bytes, then its second bytes and so on: counts become runs of zeros."""
+    height, width = table.shape
+    columns = np.ascontiguousarray(table.T, dtype)
+    return columns.view(np.uint8).reshape(width, height, 8).transpose(0, 2, 1).tobytes()

@@ -1,0 +1,23 @@
+"""Two versions of a model, on the ids that both scored."""
+
+from firetower.contract.results import Estimate, Result, optional
+
+
+class Paired(Result):
+    a: Estimate
+    b: Estimate
+    difference: Estimate
+    """b minus a. Pairing makes its interval narrower than the two others suggest."""
+
+
+class Comparison(Result):
+    a: str
+    b: str
+    rows: int
+    labelled_rows: int
+    agreement: Estimate | None = optional()
+    """Share of rows on which two classifiers decide alike."""
+    mean_absolute_difference: Estimate | None = optional()
+    """Between the predictions of two regression models."""
+    performance: dict[str, Paired]
+    """roc_auc, accuracy, brier and log_loss; or mae and rmse."""

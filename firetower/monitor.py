@@ -1,0 +1,157 @@
+"""Every check on tables in memory, with no service."""
+
+from collections.abc import Collection, Mapping
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from firetower.checks import registry
+from firetower.checks.baseline import with_missing_outputs
+from firetower.checks.registration import build_baseline, in_schema_order
+from firetower.checks.summaries import Floats
+from firetower.contract.errors import ConflictError, InvalidInputError
+from firetower.contract.explanations import Explanation
+from firetower.contract.options import Options
+from firetower.contract.report import Report
+from firetower.tables.decisions import complete, where_mask
+from firetower.tables.instants import to_micros
+from firetower.tables.labels import attach_labels
+from firetower.tables.parse import Parsed, parse_labels, parse_predictions
+from firetower.tables.problems import quoted
+from firetower.tables.reader import Table, expected_columns, read_table
+from firetower.tables.rows import Rows
+from firetower.tables.times import parse_instant
+from firetower.trees.export import estimator_outputs, export_model
+
+Instant = str | datetime | date | float
+
+
+class Monitor:
+    """Compares tables of predictions with a reference. It takes the options of `Client.register`.
+
+    >>> reference = [{"age": 20 + i % 50, "score": 0.25, "label": i % 4 == 0} for i in range(200)]
+    >>> report = Monitor(reference).report(reference[:100])
+    >>> report.drift["age"].ks.value < 0.01, report.performance.accuracy.value
+    (True, 0.75)
+    """
+
+    def __init__(self, reference: Table, estimator: Any = None, **options: Any) -> None:
+        settings = Options.parse(options)
+        frame = read_table(reference, expected=expected_columns(settings))
+        self._estimator = estimator
+        self._exported = None if estimator is None else export_model(estimator, frame, settings)
+        self.baseline, self.warnings = build_baseline(frame, settings, self._exported)
+        self.schema = self.baseline.schema
+
+    def report(
+        self,
+        table: Table,
+        labels: Table | None = None,
+        *,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        where: Mapping[str, Any] | None = None,
+        now: Instant | None = None,
+        checks: Collection[str] | None = None,
+    ) -> Report:
+        """The figures of the rows from `start` up to, but not including, `end`.
+
+        Labels may be in `table`, or apart and joined by id. `where` filters on segments and groups.
+        `now` is the moment from which `label_delay` counts back. `checks` names the fields of the
+        report to compute, such as `["drift", "fairness"]`; by default all.
+        """
+        chosen = [checks] if isinstance(checks, str) else checks
+        tallies = registry.tallies_of(registry.CHECKS if chosen is None else chosen)
+        first, stop = (None if edge is None else parse_instant(edge) for edge in (start, end))
+        if first is not None and stop is not None and first > stop:
+            raise InvalidInputError("start is after end.")
+        moment = _moment(now)
+        rows, warnings = self._labelled(table, labels, moment)
+        if first is not None:
+            rows = rows.filter(rows.facts["time"] >= first)
+        if stop is not None:
+            rows = rows.filter(rows.facts["time"] < stop)
+        if where:
+            rows = rows.filter(where_mask(rows, self.schema, where))
+        # Drift of features is the one check that can spare running the model.
+        unscored = chosen is not None and set(chosen) <= {"drift"} and not self.schema.label_if
+        rows = complete(rows if unscored else self._scored(rows), self.schema)
+        names = registry.applicable(self.baseline, tallies)
+        report = registry.assess(
+            self.baseline,
+            registry.summarise_at(self.baseline, rows, names, moment),
+            start=first,
+            end=stop,
+            now=moment,
+            checks=chosen,
+        )
+        return report.model_copy(update={"warnings": warnings})
+
+    def explain(self, row: Table) -> Explanation:
+        """Why the estimator gives its output for a table of one row."""
+        if self.baseline.engine is None:
+            problem = self._exported.problem if self._exported else "Pass estimator= to Monitor."
+            raise InvalidInputError(f"There are no trees to explain with. {problem}")
+        rows = self._parsed(row, _moment(None)).rows
+        if len(rows) != 1:
+            raise InvalidInputError(
+                f"explain takes one row, not {len(rows):,}. Explainer.contributions takes many."
+            )
+        facts = rows.facts.row(0, named=True)
+        return self.baseline.engine.explain(
+            rows.features, id=facts["id"], logged=facts["output"], unparsed=facts["unparsed"]
+        )
+
+    def _read(self, table: Table) -> pl.DataFrame:
+        return read_table(table, expected=expected_columns(self.schema))
+
+    def _parsed(self, table: Table, now: int) -> Parsed:
+        return parse_predictions(self._read(table), self.schema, now=now)
+
+    def _labelled(self, table: Table, labels: Table | None, now: int) -> tuple[Rows, list[str]]:
+        """Each prediction once, with its latest label, and the warnings of reading them."""
+        parsed = self._parsed(table, now)
+        rows = parsed.rows if parsed.generated_ids else _without_repeats(parsed.rows)
+        known, warnings = parsed.labels, parsed.warnings
+        if labels is not None:
+            if parsed.generated_ids:
+                raise InvalidInputError(
+                    f"Labels join by id, but the table has no column {quoted(self.schema.id[0])}."
+                )
+            apart = parse_labels(self._read(labels), self.schema, now=now)
+            known, warnings = pl.concat([known, apart.labels]), warnings + apart.warnings
+        return attach_labels(rows, known, self.schema), warnings
+
+    def _scored(self, rows: Rows) -> Rows:
+        """With outputs from the trees, or else from the estimator itself."""
+        exported = self._exported
+        if exported is None or exported.forest or exported.outputs is None:
+            return self.baseline.scored(rows)
+
+        def predict(features: pl.DataFrame) -> Floats:
+            outputs = estimator_outputs(self._estimator, features)
+            return in_schema_order(outputs, exported.facts.classes, self.schema)
+
+        return with_missing_outputs(rows, predict) if rows.facts["output"].null_count() else rows
+
+
+def _moment(now: Instant | None) -> int:
+    return to_micros(datetime.now(UTC)) if now is None else parse_instant(now)
+
+
+def _without_repeats(rows: Rows) -> Rows:
+    ids = rows.facts["id"]
+    if ids.n_unique() == len(rows):
+        return rows
+    parts = [frame.hash_rows() for frame in (rows.facts, rows.features) if frame.width]
+    content = pl.DataFrame({str(index): part for index, part in enumerate(parts)})
+    distinct = np.flatnonzero(content.hash_rows().is_first_distinct().to_numpy())
+    rows = rows.take(distinct)
+    if (clashes := rows.facts["id"].is_duplicated()).any():
+        raise ConflictError(
+            f"Rows with the id {quoted(rows.facts['id'].filter(clashes)[0])} differ in content. "
+            "Ids must name predictions, not customers."
+        )
+    return rows
