@@ -1,0 +1,129 @@
+"""The entry point: models and tokens of one service."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from firetower.client.address import Address
+from firetower.client.connection import Connection, log, path_segment
+from firetower.client.model import Model, model_path
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.models import ModelInfo, VersionInfo
+from firetower.contract.option_files import parse_options_text
+from firetower.contract.options import Options
+from firetower.contract.tokens import Scope, Token
+
+if TYPE_CHECKING:
+    from firetower.tables.reader import Table
+
+OptionSource = Mapping[str, Any] | str | os.PathLike[str]
+
+
+def gather_options(source: OptionSource | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Options from a mapping or a YAML file, under those that were given one by one."""
+    if source is None or isinstance(source, Mapping):
+        return {**(source or {}), **overrides}
+    try:
+        return {**parse_options_text(Path(source).expanduser().read_bytes()), **overrides}
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read the options in {source}: {error.strerror}.") from None
+
+
+class Client:
+    """Talks to a Firetower service.
+
+    `url` and `token` default to FIRETOWER_URL and FIRETOWER_TOKEN, and then to those of the server
+    on this machine. `timeout` is in seconds. A request that finds the service away is tried
+    `retries` more times. One client serves any number of threads, and survives a fork.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 120.0,
+        retries: int = 4,
+    ) -> None:
+        self._connection = Connection(Address.given(url, token), timeout=timeout, retries=retries)
+
+    @property
+    def url(self) -> str:
+        return self._connection.address.resolve()[0]
+
+    def register(
+        self,
+        name: str,
+        reference: Table,
+        estimator: Any = None,
+        *,
+        version: str | int | None = None,
+        options: OptionSource | None = None,
+        **more_options: Any,
+    ) -> Model:
+        """Register a version of a model, with held-out rows that show what is normal.
+
+        The estimator is converted here and travels as plain arrays. `options` is a mapping or the
+        path of a YAML file; keywords override it. Registering the same content again changes
+        nothing. The service's warnings are logged, and stay in `Model.info().warnings`.
+        """
+        from firetower.client.uploads import registration_files
+
+        path = f"{model_path(name)}/versions"
+        given = gather_options(options, more_options)
+        written_version = given.pop("version", None)
+        version = written_version if version is None else version
+        parsed = Options.parse(given)
+        info = VersionInfo.model_validate(
+            self._connection.request(
+                "POST",
+                path,
+                repeatable=version is not None,
+                query={"version": version},
+                data={"options": parsed.model_dump_json(exclude_unset=True)},
+                files=registration_files(reference, estimator, parsed),
+            )
+        )
+        for warning in info.warnings:
+            log.warning("%s", warning)
+        return self.model(name, info.version)
+
+    def model(self, name: str, version: str | int | None = None) -> Model:
+        """A handle, made without a request. With no version it follows the model's default."""
+        return Model(self._connection, name, None if version is None else str(version))
+
+    def models(self) -> list[ModelInfo]:
+        reply = self._connection.request("GET", "/models")
+        return [ModelInfo.model_validate(model) for model in reply["models"]]
+
+    def create_token(
+        self, name: str, scopes: Scope | Sequence[Scope], *, model: str | None = None
+    ) -> Token:
+        """A new token, for one model or for all. Its `secret` cannot be had again."""
+        listed = [scopes] if isinstance(scopes, str) else list(scopes)
+        wanted = {"name": name, "scopes": listed, "model": model}
+        return Token.model_validate(
+            self._connection.request("POST", "/tokens", repeatable=False, json=wanted)
+        )
+
+    def tokens(self) -> list[Token]:
+        reply = self._connection.request("GET", "/tokens")
+        return [Token.model_validate(token) for token in reply["tokens"]]
+
+    def revoke_token(self, name: str) -> None:
+        self._connection.request("DELETE", f"/tokens/{path_segment(name)}", repeatable=False)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"

@@ -1,0 +1,42 @@
+"""Ids for the rows of a file that has none."""
+
+import os
+from pathlib import Path
+
+import polars as pl
+import xxhash
+
+from firetower.contract.schema import Schema
+from firetower.tables.categories import exact_text
+from firetower.tables.names import find_columns
+from firetower.tables.reader import expected_columns
+
+
+class FileIds:
+    """A row's id is a hash of the file's path and of every row up to and including itself.
+
+    So reading the file again, or after it grew, gives the same ids, while equal rows in one file,
+    in two files, or in a file that was overwritten with other rows, get different ones.
+    """
+
+    def __init__(self, path: Path, schema: Schema) -> None:
+        self._hash = xxhash.xxh3_128(os.fsencode(path.resolve()))
+        # Outcomes are often filled in later, and that makes no new prediction.
+        outcomes = (schema.label, schema.labelled_at)
+        self._columns = sorted(name for name in expected_columns(schema) if name not in outcomes)
+
+    def __call__(self, batch: pl.DataFrame) -> pl.Series:
+        """The ids of the file's next rows."""
+        found = find_columns(self._columns, batch.columns)
+        # An absent column reads as an empty one, since a JSON Lines file may gain keys as it grows.
+        empty = pl.repeat("", batch.height, eager=True)
+        cells = {
+            str(number): exact_text(batch.get_column(found[name])) if name in found else empty
+            for number, name in enumerate(self._columns)
+        }
+        joined = pl.concat_str(pl.all().fill_null(""), separator="\x1f") + "\x1e"
+        ids = []
+        for row in pl.DataFrame(cells).select(joined.cast(pl.Binary)).to_series().to_list():
+            self._hash.update(row)
+            ids.append(self._hash.hexdigest())
+        return pl.Series(ids, dtype=pl.String)

@@ -1,0 +1,220 @@
+"""A handle on one model: logging, results, and the life cycle of its versions."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from firetower.client.connection import Connection, path_segment
+from firetower.client.logger import BackgroundLogger
+from firetower.client.records import id_text
+from firetower.contract.comparison import Comparison
+from firetower.contract.errors import InvalidInputError, WaitTimeoutError
+from firetower.contract.explanations import Explanation
+from firetower.contract.models import Receipt, Status, VersionInfo
+from firetower.contract.options import Options
+from firetower.contract.report import Report
+
+if TYPE_CHECKING:
+    from firetower.tables.reader import Table
+
+Instant = str | date | float
+Progress = Callable[[int, float], object]
+"""Called after each batch with the rows stored so far, and their share of the table."""
+
+
+def model_path(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]+", name):
+        raise InvalidInputError(
+            f"{name!r} cannot name a model. Use letters, digits, '.', '_' and '-'."
+        )
+    return f"/models/{path_segment(name)}"
+
+
+class Model:
+    """One version of a model or, where `version` is None, whichever is its default at the time."""
+
+    def __init__(self, connection: Connection, name: str, version: str | None) -> None:
+        self.name = name
+        self.version = version
+        self._connection = connection
+        self._path = model_path(name)
+
+    def log(self, table: Table, *, progress: Progress | None = None, ids: bool = True) -> Receipt:
+        """Store predictions, from a table of any size. Once this returns they are on disk.
+
+        The receipt lists every row's id, made up here if the table has none. `ids=False` leaves
+        them out, for a file whose ids would not fit in memory.
+        """
+        from firetower.client.uploads import PredictionUpload
+
+        return PredictionUpload(self._connection, self._path, self.info(), table).run(progress, ids)
+
+    def log_labels(self, table: Table, *, progress: Progress | None = None) -> Receipt:
+        """Store outcomes by id, before or after their predictions. The latest label wins."""
+        from firetower.client.uploads import LabelUpload
+
+        return LabelUpload(self._connection, self._path, self.info(), table).run(progress, False)
+
+    def logger(
+        self,
+        *,
+        flush_interval: float = 0.5,
+        max_memory_bytes: int = 64 * 2**20,
+        max_spool_bytes: int = 256 * 2**20,
+        spool_folder: str | os.PathLike[str] | None = None,
+    ) -> BackgroundLogger:
+        """A logger for the request path of a model server. Make one and keep it."""
+        return BackgroundLogger(
+            self._connection,
+            self._path,
+            self.version,
+            flush_interval=flush_interval,
+            max_memory_bytes=max_memory_bytes,
+            max_spool_bytes=max_spool_bytes,
+            spool_folder=spool_folder,
+        )
+
+    def info(self) -> VersionInfo:
+        return VersionInfo.model_validate(self._request("GET", ""))
+
+    def status(self) -> Status:
+        return Status.model_validate(self._request("GET", "/status"))
+
+    def wait(
+        self, timeout: float = 300.0, *, progress: Callable[[Status], object] | None = None
+    ) -> Status:
+        """Return once workers have caught up with what was logged."""
+        deadline = time.monotonic() + timeout
+        pause = 0.01
+        first = status = self.status()
+        while status.backlog:
+            if progress:
+                progress(status)
+            if (left := deadline - time.monotonic()) <= 0:
+                raise WaitTimeoutError(self._why_behind(first, status, timeout))
+            time.sleep(min(pause, left))
+            pause = min(pause * 1.5, 0.5)
+            status = self.status()
+        return status
+
+    def report(
+        self,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        *,
+        where: Mapping[str, Any] | None = None,
+        version: str | int | None = None,
+        baseline: int | None = None,
+    ) -> Report:
+        """Every figure for the rows from `start` up to, and without, `end`.
+
+        `where` maps segments or groups to a value or a list of values. `version="*"` covers all
+        versions that served. `baseline` names an earlier baseline to compare with.
+        """
+        query = {
+            **_period(start, end),
+            "where": _conditions(where) if where else None,
+            "version": self.version if version is None else version,
+            "baseline": baseline,
+        }
+        return Report.model_validate(self._request("GET", "/report", query))
+
+    def explain(self, id: Any) -> Explanation:
+        """One logged prediction, explained. For an id of several columns, pass a tuple."""
+        query = {"id": id_text(id if isinstance(id, tuple | list) else [id])}
+        return Explanation.model_validate(self._request("GET", "/explanations", query))
+
+    def compare(
+        self,
+        a: str | int,
+        b: str | int,
+        *,
+        start: Instant | None = None,
+        end: Instant | None = None,
+    ) -> Comparison:
+        """Paired differences between two versions, on the ids that both scored."""
+        query = {**_period(start, end), "a": a, "b": b, "version": None}
+        return Comparison.model_validate(self._request("GET", "/compare", query))
+
+    def promote(self, version: str | int | None = None) -> VersionInfo:
+        """Make this version, or the named one, the default."""
+        return self._change_state("promote", version)
+
+    def shadow(self, version: str | int | None = None) -> VersionInfo:
+        """Keep monitoring the version, and never page for it."""
+        return self._change_state("shadow", version)
+
+    def retire(self, version: str | int | None = None) -> VersionInfo:
+        """Take the version out of service. It keeps its history and still takes labels."""
+        return self._change_state("retire", version)
+
+    def edit(self, **settings: Any) -> VersionInfo:
+        """Change settings such as `threshold` or `label_delay`. None restores the default."""
+        cleared = {name: None for name, value in settings.items() if value is None}
+        given = Options.parse({name: settings[name] for name in settings if name not in cleared})
+        changes = given.model_dump(mode="json", exclude_unset=True) | cleared
+        return VersionInfo.model_validate(self._request("PATCH", "/settings", json=changes))
+
+    def adopt_baseline(
+        self, start: Instant | None = None, end: Instant | None = None
+    ) -> VersionInfo:
+        """Make a logged period the new normal. History and the earlier baselines stay."""
+        reply = self._request("POST", "/baselines", repeatable=False, json=_period(start, end))
+        return VersionInfo.model_validate(reply)
+
+    def delete(self) -> None:
+        """Delete this version with all that it logged; on a handle without one, the whole model."""
+        self._request("DELETE", "", repeatable=False)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, version={self.version!r})"
+
+    def _request(
+        self, method: str, route: str, query: Mapping[str, Any] | None = None, **parts: Any
+    ) -> Any:
+        query = {"version": self.version, **(query or {})}
+        return self._connection.request(method, self._path + route, query=query, **parts)
+
+    def _change_state(self, action: str, version: str | int | None) -> VersionInfo:
+        if version is None:
+            # Named before any retry, since the first attempt may change which is the default.
+            version = self.version or self.info().version
+        return VersionInfo.model_validate(self._request("POST", f"/{action}", {"version": version}))
+
+    def _why_behind(self, first: Status, last: Status, timeout: float) -> str:
+        if last.error:
+            cause = f"The workers' last attempt failed: {last.error}"
+        elif (last.backlog, last.explained) == (first.backlog, first.explained):
+            cause = "Nothing moved in that time. Is a `firetower worker` running?"
+        else:
+            cause = "Workers are busy with them; wait longer, or add workers."
+        return (
+            f"After {timeout:g} s, {last.backlog:,} predictions and labels of {self.name} are "
+            f"stored and not yet processed. {cause}"
+        )
+
+
+def _period(start: Instant | None, end: Instant | None) -> dict[str, str | None]:
+    def text(instant: Instant | None) -> str | None:
+        if instant is None:
+            return None
+        return instant.isoformat() if isinstance(instant, date) else str(instant)
+
+    return {"start": text(start), "end": text(end)}
+
+
+def _conditions(where: Mapping[str, Any]) -> str:
+    return orjson.dumps(dict(where), default=_listed_or_text).decode()
+
+
+def _listed_or_text(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, Iterable) else str(value)

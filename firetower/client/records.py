@@ -1,0 +1,113 @@
+"""How the background logger holds a row: a line of JSON with its id, its time and its values."""
+
+import math
+import os
+import random
+import time
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from firetower.contract.schema import Schema
+from firetower.tables.folding import folded
+
+# os.urandom would hand the interpreter to another thread in the middle of each request.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
+
+def new_id() -> str:
+    return f"{_random.getrandbits(128):032x}"
+
+
+def id_text(parts: Sequence[Any]) -> str:
+    """The id that the service stores for these values of the id columns."""
+    if len(parts) == 1:
+        return _part_text(parts[0])
+    return "|".join(_part_text(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts)
+
+
+def _part_text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    value = _plain(value)
+    if value is None:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _plain(value: Any) -> Any:
+    """A value that JSON can hold. NaN is missing, while an infinity must arrive as invalid."""
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        value = int(value)
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if isinstance(value, int):
+        return value if abs(value) < 2**63 else str(value)
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or str(value) == "NaT":
+        return None
+    if hasattr(value, "total_seconds"):
+        return value.total_seconds()
+    if hasattr(value, "tolist") and type(value).__name__ != "datetime64":
+        value = value.tolist()
+        return value if isinstance(value, list) else _plain(value)
+    return value if isinstance(value, dict | list) else str(value)
+
+
+@lru_cache(maxsize=256)
+def _own_names(wanted: tuple[str, ...], present: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The row's spelling of each wanted column, or the wanted one where the row lacks it."""
+    loose = {folded(str(name)): name for name in present}
+    return tuple(name if name in present else loose.get(folded(name), name) for name in wanted)
+
+
+class RecordFormat:
+    """Until the service has said otherwise, the columns are `id` and `timestamp`."""
+
+    def __init__(self) -> None:
+        self._columns: tuple[str, ...] = ("timestamp", "id")
+
+    def use(self, schema: Schema) -> None:
+        self._columns = (schema.timestamp, *schema.id)
+
+    def encode(self, row: Mapping[str, Any]) -> tuple[str, bytes]:
+        if not isinstance(row, Mapping):
+            raise TypeError(f"it got a {type(row).__name__}")
+        values = dict(row)
+        id_names = _own_names(self._columns, tuple(values))[1:]
+        for name in id_names:
+            if name in values:
+                values[name] = _part_text(values[name])
+        id = id_text([values.get(name, "") for name in id_names]) or new_id()
+        now = time.time_ns() // 1000
+        try:
+            record = orjson.dumps((id, now, values), default=_plain)
+            if b"null" not in record:  # orjson writes an infinity as null.
+                return id, record
+        except TypeError:
+            pass
+        values = {str(name): _plain(value) for name, value in values.items()}
+        return id, orjson.dumps((id, now, values), default=_plain)
+
+    def request_body(self, records: Sequence[bytes]) -> bytes:
+        """Ids and times go in only now, as their columns may have been unknown when logging."""
+        rows = []
+        for record in records:
+            id, logged_at, row = orjson.loads(record)
+            time_name, *id_names = _own_names(self._columns, tuple(row))
+            if row.get(time_name) is None:
+                row[time_name] = logged_at
+            if len(id_names) == 1 and row.get(id_names[0]) in (None, ""):
+                row[id_names[0]] = id
+            elif len(id_names) > 1:
+                # The service refuses an empty part. Were all absent, it would make up an id anew
+                # for every retry.
+                row = dict.fromkeys(id_names) | row
+            rows.append(row)
+        return orjson.dumps(rows)

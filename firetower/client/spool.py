@@ -1,0 +1,117 @@
+"""Rows that wait on disk for the service, shared by every process that logs to the same model."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+_PAGE_BYTES = 4096
+# After this long, the rows that a killed process had taken are another's to send.
+_LEASE_SECONDS = 30.0
+_MOST_PARTS = 500
+
+# SQLite's record of its locks must not be copied into a child in the middle of a transaction.
+_in_use = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_in_use.acquire, after_in_parent=_in_use.release, after_in_child=_in_use.release
+    )
+
+
+class SpoolError(Exception):
+    """The spool is full, or cannot be read or written."""
+
+
+@dataclass(frozen=True)
+class Taken:
+    parts: list[tuple[int]]
+    records: list[bytes]
+
+
+class Spool:
+    """A first-in, first-out queue of records in one SQLite file that never outgrows `max_bytes`."""
+
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self.path = path
+        self._max_bytes = max_bytes
+
+    def add(self, records: Sequence[bytes]) -> None:
+        if not self._max_bytes:
+            raise SpoolError("the spool is turned off")
+        with self._transaction() as database:
+            database.execute(
+                "INSERT INTO parts (rows, taken_until, records) VALUES (?, 0, ?)",
+                (len(records), b"\n".join(records)),
+            )
+
+    def rows(self) -> int:
+        if not self._exists():
+            return 0
+        with self._transaction() as database:
+            return int(database.execute("SELECT total(rows) FROM parts").fetchone()[0])
+
+    def take(self, size: int) -> Taken | None:
+        """About `size` bytes of the oldest records that no other process is sending."""
+        if not self._exists():
+            return None
+        now = time.time()
+        taken = Taken([], [])
+        with self._transaction() as database:
+            free = (
+                "SELECT number, records FROM parts WHERE taken_until <= ? ORDER BY number LIMIT ?"
+            )
+            with closing(database.execute(free, (now, _MOST_PARTS))) as parts:
+                for number, records in parts:
+                    taken.parts.append((number,))
+                    taken.records.extend(records.split(b"\n"))
+                    if (size := size - len(records)) <= 0:
+                        break
+            self._lease(database, taken, now + _LEASE_SECONDS)
+        return taken if taken.parts else None
+
+    def put_back(self, taken: Taken) -> None:
+        with self._transaction() as database:
+            self._lease(database, taken, 0)
+
+    def remove(self, taken: Taken) -> None:
+        with self._transaction() as database:
+            database.executemany("DELETE FROM parts WHERE number = ?", taken.parts)
+
+    def _exists(self) -> bool:
+        return os.access(self.path, os.F_OK)
+
+    @staticmethod
+    def _lease(database: sqlite3.Connection, taken: Taken, until: float) -> None:
+        database.executemany(
+            "UPDATE parts SET taken_until = ? WHERE number = ?",
+            [(until, *part) for part in taken.parts],
+        )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with _in_use:
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not self._exists():
+                    self.path.touch(mode=0o600)
+                with closing(sqlite3.connect(self.path, isolation_level=None)) as database:
+                    database.executescript(f"""
+                        PRAGMA page_size = {_PAGE_BYTES};
+                        PRAGMA max_page_count = {self._max_bytes // _PAGE_BYTES};
+                        PRAGMA auto_vacuum = FULL;
+                        BEGIN IMMEDIATE;
+                        CREATE TABLE IF NOT EXISTS parts (
+                            number INTEGER PRIMARY KEY AUTOINCREMENT,
+                            rows INTEGER,
+                            taken_until REAL,
+                            records BLOB
+                        );
+                    """)
+                    yield database
+                    database.commit()
+        except (OSError, sqlite3.Error) as error:
+            raise SpoolError(f"{self.path}: {error}") from error

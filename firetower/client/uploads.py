@@ -1,0 +1,187 @@
+"""Sending tables of any size, in batches that are safe to send twice."""
+
+import os
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+
+from firetower.client.connection import Connection
+from firetower.client.file_ids import FileIds
+from firetower.contract.errors import FiretowerError, InvalidInputError, TooLargeError
+from firetower.contract.models import Receipt, VersionInfo
+from firetower.contract.options import Options
+from firetower.tables.categories import missing_words
+from firetower.tables.ids import generate_ids
+from firetower.tables.names import find_columns
+from firetower.tables.parse import parse_labels, parse_predictions, row_ids
+from firetower.tables.problems import Problems, capped, listing
+from firetower.tables.reader import (
+    Table,
+    expected_columns,
+    read_batches,
+    read_table,
+    to_arrow_bytes,
+)
+from firetower.tables.times import instants
+
+BATCH_ROWS = 50_000
+BATCH_CELLS = 4_000_000
+
+_ARROW = "application/vnd.apache.arrow.stream"
+_ROWS_AND_VALUE = re.compile(r", rows? \d.*(?= is )")
+
+
+def registration_files(reference: Table, estimator: Any, options: Options) -> dict[str, bytes]:
+    frame = read_table(reference, expected=expected_columns(options))
+    files = {"reference": to_arrow_bytes(frame)}
+    if estimator is not None:
+        from firetower.trees.export import export_model
+
+        files["trees"] = export_model(estimator, frame, options).to_bytes()
+    return files
+
+
+class Upload(ABC):
+    """One table on its way to one version, which stays the same if another is promoted meanwhile."""
+
+    route: ClassVar[str]
+
+    def __init__(self, connection: Connection, path: str, info: VersionInfo, table: Table) -> None:
+        self._connection = connection
+        self._path = path + self.route
+        self._version = info.version
+        self._schema = info.columns
+        self._table = table
+        named = Path(table).expanduser() if isinstance(table, str | os.PathLike) else None
+        self._file = named if named and named.is_file() else None
+        self._now = time.time_ns() // 1000
+        self._repeatable = True
+        self._rows = self._accepted = self._duplicates = 0
+        self._warnings: dict[str, str] = {}
+
+    @abstractmethod
+    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """With all that the service would otherwise make up anew for each attempt."""
+
+    @abstractmethod
+    def _parse(self, batch: pl.DataFrame) -> list[str]:
+        """The service's refusal or warnings, with rows numbered as in the whole table."""
+
+    def run(self, progress: Callable[[int, float], object] | None, keep_ids: bool) -> Receipt:
+        width = len(expected_columns(self._schema))
+        rows = max(min(BATCH_ROWS, BATCH_CELLS // width), 1)
+        ids: list[str] = []
+        try:
+            for batch in read_batches(self._table, self._schema, rows=rows):
+                if not batch.table.height:
+                    continue
+                table = self._completed(batch.table)
+                self._send(table)
+                if keep_ids and (stored := row_ids(table, self._schema)) is not None:
+                    ids += stored.to_list()
+                if progress:
+                    progress(self._rows, batch.done)
+        except FiretowerError as error:
+            if self._rows:
+                error.args = (f"{error} {self._what_was_stored()}",)
+            raise
+        return Receipt(
+            accepted=self._accepted,
+            duplicates=self._duplicates,
+            warnings=capped(list(self._warnings.values())),
+            ids=ids if keep_ids else None,
+        )
+
+    def _send(self, batch: pl.DataFrame) -> None:
+        try:
+            reply = self._connection.request(
+                "POST",
+                self._path,
+                query={"version": self._version},
+                headers={"Content-Type": _ARROW},
+                content=to_arrow_bytes(batch),
+            )
+        except TooLargeError:
+            # The operator, or a proxy, may allow less than a batch.
+            if batch.height == 1:
+                raise
+            self._send(batch.head(batch.height // 2))
+            self._send(batch.slice(batch.height // 2))
+            return
+        except InvalidInputError:
+            if self._rows:
+                self._parse(batch)
+            raise
+        receipt = Receipt.model_validate(reply)
+        self._note_warnings(receipt.warnings, batch)
+        self._rows += batch.height
+        self._accepted += receipt.accepted
+        self._duplicates += receipt.duplicates
+
+    def _note_warnings(self, warnings: list[str], batch: pl.DataFrame) -> None:
+        """Keep the first of each kind."""
+        new = {_kind(text): text for text in warnings if _kind(text) not in self._warnings}
+        if new and self._rows:
+            new |= {_kind(text): text for text in self._parse(batch) if _kind(text) in new}
+        self._warnings |= new
+
+    def _what_was_stored(self) -> str:
+        advice = (
+            "Running again is safe: each row is stored once."
+            if self._repeatable
+            else "The table has no ids, so leave those rows out when you run again."
+        )
+        return f"The first {self._rows:,} rows are stored. {advice}"
+
+
+def _kind(warning: str) -> str:
+    """Without what differs from batch to batch: rows, values and counts."""
+    return _ROWS_AND_VALUE.sub("", warning).lstrip("0123456789,")
+
+
+class PredictionUpload(Upload):
+    route = "/predictions"
+    _file_ids: FileIds | None = None
+
+    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        names = self._schema.id
+        if find_columns(names, batch.columns):
+            return batch
+        if len(names) > 1:
+            raise InvalidInputError(f"Ids are made of {listing(names)}. Add these columns.")
+        if self._schema.options.id:
+            self._warnings["id"] = f"The id column {listing(names)} is absent, so ids were made up."
+        if self._file is None:
+            self._repeatable = False
+            return batch.with_columns(generate_ids(batch.height).alias(names[0]))
+        self._file_ids = self._file_ids or FileIds(self._file, self._schema)
+        return batch.with_columns(self._file_ids(batch).alias(names[0]))
+
+    def _parse(self, batch: pl.DataFrame) -> list[str]:
+        return parse_predictions(batch, self._schema, now=self._now, first_row=self._rows).warnings
+
+
+class LabelUpload(Upload):
+    route = "/labels"
+    _stamp: int | None = None
+
+    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """With `labelled_at`, so that a late retry cannot undo a correction made since."""
+        if self._stamp is None:
+            self._stamp = self._file.stat().st_mtime_ns // 1000 if self._file else self._now
+        wanted = self._schema.labelled_at
+        name = find_columns([wanted], batch.columns).get(wanted, wanted)
+        times = pl.repeat(None, batch.height, dtype=pl.Int64, eager=True)
+        if name in batch.columns:
+            missing = missing_words(self._schema.options)
+            times = instants(batch.get_column(name), missing, Problems(self._rows))
+        filled = times.alias("").fill_null(self._stamp).cast(pl.Datetime("us", "UTC"))
+        return pl.DataFrame(batch.to_dict() | {name: filled})
+
+    def _parse(self, batch: pl.DataFrame) -> list[str]:
+        return parse_labels(batch, self._schema, now=self._now, first_row=self._rows).warnings
