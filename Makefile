@@ -1,0 +1,54 @@
+# Every target sets up what it needs in .venv. PYTHON=... chooses the interpreter.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help demo test lint format bench wheel constraints
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/.installed ## Monitor a flight-delay model; ARGS=--exit stops afterwards
+	$(BIN)/firetower demo $(ARGS)
+
+test: .venv/.installed-dev ## Run the tests; ARGS goes to pytest
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+lint: .venv/.installed-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.installed-dev ## Fix what can be fixed of the style
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: .venv/.installed-dev ## Measure against the peers; ARGS="S1 S4" chooses targets
+	$(BIN)/python -m benchmarks $(ARGS)
+
+wheel: $(BIN)/python ## Build the wheel into dist/
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+
+constraints: .venv/.installed-uv ## Pin what pyproject.toml needs; ARGS=--upgrade moves the pins
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
+		--no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Firetower needs Python 3.11 or later; none was found." >&2; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Firetower into .venv; the first time takes a minute or two."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Firetower and its development tools into .venv."
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed
+
+.venv/.installed-uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	@touch $@
