@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.trees.encoding import as_numbers
 from firetower.trees.folding.cuts import Thresholds, fold
 from firetower.trees.folding.preprocessing import Preprocessing, unchecked
 from firetower.trees.folding.short_cuts import shorten
@@ -30,17 +29,12 @@ def convert(steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[
             raise UnconvertibleError(
                 f"Two categories of {column.name!r} have the same text. Fit on one type of value."
             )
-    numbers = {
-        index: as_numbers(reference[index])
-        for index in {column.source for column in steps.columns}
-        if not steps.inputs[index].categorical
-    }
     thresholds, split_of_inner = _distinct_splits(model)
     with unchecked():
         steps.require_columnwise()
         folded = fold(steps, thresholds)
         cut_columns = thresholds.column[folded.split]
-        short_cuts = shorten(steps, model.compared_as, cut_columns, folded.cuts, numbers)
+        short_cuts = shorten(steps, model.compared_as, cut_columns, folded.cuts, reference)
 
     sources = np.array([column.source for column in steps.columns], np.int32)
     floors = np.full(steps.count, -np.inf)
@@ -53,6 +47,7 @@ def convert(steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[
             numbered=source.categorical and source.numbered,
             dtype=source.dtype,
             has_missing=column.has_nulls() or (column.dtype.is_float() and column.is_nan().any()),
+            cross_fitted=source.cross_fitted,
             floor=floor if np.isfinite(floor) else None,
         )
         for source, column, floor in zip(steps.inputs, reference, floors, strict=True)

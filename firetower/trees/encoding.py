@@ -8,37 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.tables.categories import category_text
-
-_BOOLEANS = {"true": 1.0, "false": 0.0}
-# Below this many rows, a Python loop is quicker than starting a Polars query.
-_FEW_ROWS = 256
+from firetower.tables.categories import category_text, map_distinct
+from firetower.tables.numbers import numbers, read_number
 
 
 def number(text: str | None) -> float:
-    if text is None:
-        return math.nan
-    try:
-        return float(text)
-    except ValueError:
-        return _BOOLEANS.get(text.strip().lower(), math.nan)
+    return math.nan if text is None else read_number(text.strip())
 
 
 def as_numbers(column: pl.Series) -> NDArray[np.float64]:
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        return column.cast(pl.Float64).to_numpy()
-    texts, places = _distinct(column)
-    return np.array([number(text) for text in texts], np.float64)[places]
-
-
-def _distinct(column: pl.Series) -> tuple[list[str | None], NDArray[np.uint32]]:
-    """Texts, and the place of each row's among them."""
-    column = category_text(column)
-    if len(column) < _FEW_ROWS:
-        return column.to_list(), np.arange(len(column), dtype=np.uint32)
-    texts = column.drop_nulls().unique()
-    places = column.cast(pl.Enum(texts)).to_physical().cast(pl.UInt32).fill_null(len(texts))
-    return [*texts.to_list(), None], places.to_numpy()
+    return (column if column.dtype == pl.Float64 else numbers(column)).to_numpy()
 
 
 class CategoryCodes:
@@ -54,8 +33,8 @@ class CategoryCodes:
     def code(self, text: str | None) -> float:
         if text is None:
             return math.nan
-        return self._codes.get(number(text) if self._numbered else text, len(self._categories))
+        key = number(text) if self._numbered else text
+        return float(self._codes.get(key, len(self._categories)))
 
     def of(self, column: pl.Series) -> NDArray[np.float64]:
-        texts, places = _distinct(column)
-        return np.array([self.code(text) for text in texts], np.float64)[places]
+        return map_distinct(category_text(column), self.code, pl.Float64).to_numpy()

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation
-from firetower.tables.categories import category_text
+from firetower.tables.categories import category_text, scalar_text
 from firetower.trees.encoding import CategoryCodes, as_numbers, number
 from firetower.trees.forest import Forest
 from firetower.trees.kernels.walk import keys_of, node_records, walk
 from firetower.trees.rules import RuleWriter
+from firetower.trees.training_data import matches_training
 
 Floats = NDArray[np.float64]
 
@@ -76,19 +77,16 @@ class ForestEngine:
         return found
 
     def is_training_data(self, features: pl.DataFrame) -> bool:
-        """As many rows as it was fitted on, and at least each leaf's support in every leaf.
-
-        Support counts distinct rows, so a bootstrap sample never has more than the whole table.
-        """
+        """Whether these are the rows that the forest was fitted on, in any order."""
         forest = self.forest
-        if features.height != forest.training_rows or not self._used:
+        if features.height != forest.training_rows:
             return False
         reached = np.zeros(len(forest.left), np.int64)
         for _, columns in self._chunks(features, forest.trees):
             leaves = np.empty((columns.shape[1], forest.trees), np.int32)
             self._walk(columns, leaves=leaves)
             np.add.at(reached, leaves.ravel(), 1)
-        return bool(np.all((reached >= forest.support) | (forest.left >= 0)))
+        return matches_training(forest, reached)
 
     def explain(
         self,
@@ -160,7 +158,9 @@ class ForestEngine:
         sent, row = {}, []
         for name, codes in zip(self._names, self._codes, strict=True):
             value = given.get(name)
-            if not isinstance(value, str | None) and (codes or not isinstance(value, float | int)):
+            if codes and isinstance(value, str | int):
+                value = scalar_text(value) or None
+            elif value is not None and (codes or not isinstance(value, str | float | int)):
                 value = category_text(features.get_column(name)).item()
             if codes:
                 row.append(codes.code(value))

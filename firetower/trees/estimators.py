@@ -9,8 +9,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Task
+from firetower.contract.options import Options, Task
 from firetower.contract.schema import EstimatorFacts
+from firetower.tables.categories import scalar_text
+from firetower.tables.conventions import Conventions, settled
+from firetower.tables.names import find_columns
+from firetower.tables.numbers import numbers
+from firetower.tables.problems import Problems, listing
+from firetower.trees.encoding import as_numbers, number
 from firetower.trees.folding.inputs import estimator_table, spelt
 from firetower.trees.folding.preprocessing import Preprocessing, unchecked
 
@@ -60,17 +66,42 @@ class Estimator:
         first_is_positive = getattr(model, "pos_label", None) == model.classes_[0]
         return 1 - threshold if first_is_positive else threshold
 
-    def columns(self, table: pl.DataFrame, names: Sequence[str]) -> list[pl.Series]:
-        """Its inputs in order. One that it drops unread need not be in the table."""
-        present = set(table.columns)
-        needed = (s.read or self.steps.trees is None for s in self.steps.inputs)
-        absent = [n for n, need in zip(names, needed, strict=True) if need and n not in present]
-        if absent:
+    def columns(
+        self, table: pl.DataFrame, names: Sequence[str], options: Options
+    ) -> list[pl.Series]:
+        """Its inputs in order, with text read as the service reads it.
+
+        One that it drops unread need not be in the table.
+        """
+        found = find_columns(names, table.columns)
+        inputs = dict(zip(names, self.steps.inputs, strict=True))
+        needed = (name for name, source in inputs.items() if source.read or self.steps.problem)
+        if absent := [name for name in needed if name not in found]:
             raise InvalidInputError(
-                f"The estimator needs the columns {absent[:10]}, which the table does not have."
+                f"The estimator needs the columns {listing(absent)}, which the table does not have."
             )
-        gaps = pl.repeat(None, table.height, dtype=pl.Float64, eager=True)
-        return [table.get_column(name) if name in present else gaps.alias(name) for name in names]
+        numeric = [found[name] for name in found if inputs[name].measured]
+        given = settled(table, Conventions(options, numeric, ()), Problems()).to_dict()
+        columns = []
+        for name, source in inputs.items():
+            if name not in found:
+                column = pl.repeat(None, table.height, dtype=pl.Float64, eager=True)
+            else:
+                column = given[found[name]]
+            if source.measured and not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+                column = numbers(column)
+            columns.append(column if column.name == name else column.alias(name))
+        return columns
+
+    def note_missing_values(self, reference: Sequence[pl.Series], options: Options) -> None:
+        """Tables turn the user's marks for missing into nulls, but the estimator expects the mark."""
+        for source, column in zip(self.steps.inputs, reference, strict=True):
+            for mark in map(scalar_text, options.missing_values):
+                if source.categorical and mark in source.categories:
+                    source.missing = source.by_code[source.categories.index(mark)]
+                    del source.by_code
+                elif source.measured and np.any(as_numbers(column) == number(mark)):
+                    source.missing = number(mark)
 
     def outputs(self, columns: Sequence[pl.Series]) -> NDArray[np.float64]:
         """Its probabilities, as (rows, classes), or its values, as (rows, 1)."""

@@ -1,14 +1,126 @@
 """Explanations straight from a fitted estimator, with no service."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation
+from firetower.contract.options import Options, Scalar
+from firetower.tables.categories import scalar_text
+from firetower.tables.reader import Table, read_table
 from firetower.trees.engine import ForestEngine
 
 __all__ = ["Explainer", "ForestEngine"]
+
+
+class Explainer:
+    """Path contributions and rules for a tree model, bare or in a pipeline.
+
+    `reference` is optional: it lets rules round thresholds to the decimals that the data has, and
+    say where missing values go. `features` names the inputs of an estimator that was fitted on an
+    array. `positive` is the class that a binary model explains, by default the last.
+
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit([[1], [2]], [10, 20])
+    >>> explanation = Explainer(tree).explain({"size": 2})
+    >>> explanation.base, explanation.contributions[0].contribution, explanation.paths[0].rule
+    (15.0, 5.0, 'size > 1.5')
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        reference: Table | None = None,
+        *,
+        features: Sequence[str] | None = None,
+        positive: Scalar | None = None,
+    ) -> None:
+        # The service imports this module for the engine, and has no use for scikit-learn.
+        from firetower.trees.estimators import Estimator
+
+        self._model = Estimator(estimator)
+        if self._model.steps.problem:
+            raise InvalidInputError(self._model.steps.problem)
+        self._options = Options.parse({"features": features, "positive": positive})
+        self.features = self._model.steps.names or self._options.features
+        """The order of contributions. If None, that of each table's columns."""
+        self.classes = self._ordered_classes()
+        self._reference = None if reference is None else self._columns(reference)
+        self._engines: LRUCache[Any, ForestEngine] = LRUCache(4)
+        self._lock = threading.Lock()
+
+    def contributions(self, table: Table | NDArray[Any]) -> tuple[Any, NDArray[np.float64]]:
+        """The base and (rows, features). For multiclass, a base per class and a third axis."""
+        engine, rows = self._prepared(table)
+        base, found = engine.contributions(rows)
+        return (base, found) if len(base) > 1 else (float(base[0]), found[:, :, 0])
+
+    def explain(self, row: Any, *, explained_class: Scalar | None = None) -> Explanation:
+        """`row` is a mapping, a pandas Series or a table of one row.
+
+        A multiclass model explains its likeliest class, unless `explained_class` names another.
+        """
+        if hasattr(row, "ndim") and row.ndim == 1:
+            row = row.to_dict() if hasattr(row, "to_dict") else row[None]
+        engine, rows = self._prepared(row)
+        wanted = None if explained_class is None else scalar_text(explained_class)
+        return engine.explain(rows, explained_class=wanted)
+
+    def _ordered_classes(self) -> tuple[str, ...]:
+        classes = self._model.classes
+        if self._options.positive is None:
+            return classes
+        positive = scalar_text(self._options.positive)
+        if len(classes) != 2 or positive not in classes:
+            raise InvalidInputError(
+                f"`positive` names one of two classes, and the estimator's are {list(classes)}."
+            )
+        return classes if positive == classes[1] else classes[::-1]
+
+    def _columns(self, table: Any) -> list[pl.Series]:
+        if hasattr(table, "toarray"):
+            table = table.toarray()
+        if isinstance(table, np.ndarray) and table.ndim == 2:
+            frame = self._named(table)
+        else:
+            frame = read_table(table, expected=self.features or ())
+        names = self.features or frame.columns
+        self._require_count(len(names))
+        return self._model.columns(frame, names, self._options)
+
+    def _named(self, array: NDArray[Any]) -> pl.DataFrame:
+        self._require_count(array.shape[1])
+        names = self.features or [f"x{index}" for index in range(array.shape[1])]
+        self._require_count(len(names))
+        if array.dtype == object:
+            return read_table([dict(zip(names, row, strict=True)) for row in array.tolist()])
+        return pl.from_numpy(array, names, orient="row")
+
+    def _require_count(self, count: int) -> None:
+        if count != self._model.steps.count:
+            raise InvalidInputError(
+                f"The estimator takes {self._model.steps.count} inputs, not {count}. "
+                "Name its inputs, in order, in `features`."
+            )
+
+    def _prepared(self, table: Any) -> tuple[ForestEngine, pl.DataFrame]:
+        """The trees are converted once for each set of column types, which cuts depend on."""
+        from firetower.trees.convert import convert
+
+        columns = self._columns(table)
+        typed = self._reference or columns
+        # That a value in a mapping is whole says nothing about its column.
+        untyped = self._reference is None and isinstance(table, Mapping | list)
+        key = tuple((c.name, pl.Float64 if untyped else c.dtype) for c in typed)
+        with self._lock:
+            if key not in self._engines:
+                reference = self._reference or pl.DataFrame(schema=key).get_columns()
+                forest = convert(self._model.steps, self._model.classes, reference)
+                self._engines[key] = ForestEngine(forest.with_classes(self.classes))
+            return self._engines[key], pl.DataFrame(columns)

@@ -72,7 +72,8 @@ def export_model(estimator: Any, reference: pl.DataFrame, options: Options) -> E
     model = Estimator(estimator)
     names = model.steps.names or _unnamed_inputs(model, reference, options)
     facts = _facts(model, names, reference, options)
-    columns = model.columns(_typed(reference, options, facts), names)
+    columns = model.columns(reference, names, options)
+    model.note_missing_values(columns, options)
     forest = problem = outputs = None
     try:
         forest = convert(model.steps, model.classes, columns)
@@ -81,7 +82,7 @@ def export_model(estimator: Any, reference: pl.DataFrame, options: Options) -> E
     if facts.has_scores:
         try:
             outputs = model.outputs(columns)
-        except (InvalidInputError, UnconvertibleError) as error:
+        except InvalidInputError as error:
             forest, problem = None, f"{problem or ''} {error}".strip()
     return ExportedModel(facts, outputs, forest, problem)
 
@@ -91,7 +92,7 @@ def estimator_outputs(estimator: Any, table: pl.DataFrame) -> NDArray[np.float64
     from firetower.trees.estimators import Estimator
 
     model = Estimator(estimator)
-    return model.outputs(model.columns(table, model.steps.names or table.columns))
+    return model.outputs(model.columns(table, model.steps.names or table.columns, Options()))
 
 
 def _facts(
@@ -112,19 +113,3 @@ def _unnamed_inputs(model: "Estimator", reference: pl.DataFrame, options: Option
 
     schema, _ = infer_schema(reference, options, model.facts(None))
     return [column.name for column in schema.features]
-
-
-def _typed(reference: pl.DataFrame, options: Options, facts: EstimatorFacts) -> pl.DataFrame:
-    """Text is read as the server will read it. Numbers keep their type, which steps compute in."""
-    types = reference.schema
-    if all(name in types and types[name].is_numeric() for name in facts.features or ()):
-        return reference
-    from firetower.tables.infer import infer_schema
-    from firetower.tables.parse import parse_predictions
-
-    schema, _ = infer_schema(reference, options, facts)
-    parsed = parse_predictions(reference, schema, now=0, reference=True).rows.features
-    kept = {
-        name for name, kind in types.items() if kind.is_numeric() or kind.is_temporal()
-    } & set(parsed.columns)
-    return pl.DataFrame([reference.get_column(c.name) if c.name in kept else c for c in parsed])

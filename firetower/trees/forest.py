@@ -33,6 +33,8 @@ class Feature(Result):
     """The type in which the preprocessing was given this feature while the cuts were found."""
     has_missing: bool = False
     """The reference has gaps here, so rules say where missing values go."""
+    cross_fitted: bool = False
+    """Training rows were encoded differently from how they would be now, as by a target encoder."""
     floor: Finite | None = None
     """The preprocessing is undefined up to here, as a logarithm is below zero."""
 

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.tables.categories import category_text
-from firetower.trees.encoding import as_numbers
+from firetower.trees.encoding import CategoryCodes, as_numbers
 
 
 def spelt(values: Sequence[Any]) -> tuple[str, ...]:
@@ -42,6 +42,8 @@ class Input:
     objects: bool = False
     """Its encoder was fitted on Python objects, not on a numeric array."""
     missing: Any = math.nan
+    """What it is given for a missing value."""
+    cross_fitted: bool = False
     knots: list[float] = field(default_factory=list)
     """A value inside each bin of a discretiser."""
     dtype: str = "float64"
@@ -71,27 +73,26 @@ class Input:
         """Numbers, or category codes, as the estimator takes them."""
         if self.categorical:
             return self.by_code[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        if is_number(self.missing):
+            values = np.where(np.isnan(values), self.missing, values)
         return values.astype(object if self.objects else self.dtype)
 
     def from_column(self, column: pl.Series) -> Any:
         """A column of the user's table as the estimator takes it."""
-        if self.encoded and not self.numbered:
-            texts = category_text(column).to_numpy(writable=True)
-            texts[column.is_null().to_numpy()] = self.missing
-            return texts
         if self.categorical:
-            numbers = as_numbers(category_text(column))
-            given = category_text(column).is_not_null().to_numpy()
-            values = np.where(np.isnan(numbers) & given, self.by_code[-2], numbers)
-            values = values.astype(self.by_code.dtype)
-            values[~given] = self.missing
+            codes = CategoryCodes(self.categories, self.numbered).of(column)
+            values, unseen = self.native(codes), np.flatnonzero(codes == len(self.levels))
+            # An estimator without trees may have another use for the value itself.
+            own = column.gather(unseen)
+            own_values = as_numbers(own) if self.numbered else category_text(own).to_numpy()
+            values[unseen] = np.where(pd.isna(own_values), values[unseen], own_values)
             return values
-        if column.dtype.is_integer() or column.dtype.is_float():
+        if (column.dtype.is_integer() or column.dtype.is_float()) and pd.isna(self.missing):
             return column.to_numpy(writable=True)
         if column.dtype in (pl.String, pl.Boolean, pl.Decimal, pl.Null) or self.measured:
-            numbers = as_numbers(column).copy()
+            numbers = as_numbers(column)
             if self.measured or np.isnan(numbers).sum() == column.null_count():
-                return numbers
+                return self.native(numbers)
         return column.to_pandas()
 
 

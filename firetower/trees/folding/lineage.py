@@ -134,12 +134,17 @@ def _function(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Co
 
 def _note_missing(mark: Any, name: str, columns: Columns, inputs: list[Input]) -> None:
     for column in columns:
-        if mark is None and column.raw:
-            inputs[column.source].missing = None
-        elif not pd.isna(mark) and column.raw:
-            inputs[column.source].levels[mark] = None
+        if column.raw and (mark is None or not pd.isna(mark)):
+            inputs[column.source].missing = mark
+            if not _blank(mark):
+                inputs[column.source].levels[mark] = None
         elif not pd.isna(mark) and not column.discrete:
             raise refusal(name, f"looks for {mark!r} in transformed values", "Make it come first.")
+
+
+def _blank(value: Any) -> bool:
+    """Tables read all of these as missing."""
+    return not value.strip() if isinstance(value, str) else bool(pd.isna(value))
 
 
 def _indicator(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
@@ -183,10 +188,12 @@ def _encoder(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Col
     else:
         widths = [len(step.encodings_) // len(columns)] * len(columns)
 
+    by_target = isinstance(step, preprocessing.TargetEncoder)
     made: Columns = []
     for column, levels, width in zip(columns, step.categories_, widths, strict=True):
+        inputs[column.source].cross_fitted |= by_target
         if column.raw:
-            if isinstance(step, preprocessing.TargetEncoder):
+            if by_target:
                 # In this order, the categories on each side of a split are one run.
                 levels = levels[np.argsort(step.encodings_[len(made)], kind="stable")]
             _note_levels(levels, name, inputs[column.source])
@@ -201,9 +208,9 @@ def _note_levels(levels: Any, name: str, source: Input) -> None:
     source.objects |= levels.dtype.kind in "OUS"
     if levels.dtype == np.float32:
         source.dtype = "float32"
-    gaps = pd.isna(levels)
-    if gaps.any() and all(level is None for level in levels[gaps]):
-        source.missing = None
+    gaps = np.array([_blank(level) for level in levels])
+    if gaps.any():
+        source.missing = levels[gaps][-1]
     if not all(isinstance(level, str) or is_number(level) for level in levels[~gaps]):
         raise refusal(name, "has categories that are not text or numbers", "Fit it on text.")
     source.levels.update(dict.fromkeys(levels[~gaps]))

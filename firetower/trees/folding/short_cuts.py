@@ -3,18 +3,21 @@
 The short number puts every reference row on the same side as the cut does.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from firetower.trees.encoding import as_numbers
 from firetower.trees.folding.cuts import Floats
 from firetower.trees.folding.preprocessing import Preprocessing
 
 # Fewer values than this do not show that a column keeps to a number of decimals.
 _ENOUGH_VALUES = 50
 _MOST_DECIMALS = 4
-_DIGITS = (7, 8, 9, 12)
+_DIGITS = (7, 8, 9, 10, 12)
 _EXACT_POWERS_OF_TEN = 22
 
 
@@ -23,17 +26,20 @@ def shorten(
     compared_as: type[np.floating[Any]],
     columns: NDArray[np.integer[Any]],
     cuts: Floats,
-    reference: dict[int, Floats],
+    reference: Sequence[pl.Series],
 ) -> Floats:
-    """`reference` has the values of each numeric input."""
     sources = np.array([column.source for column in steps.columns])[columns]
     order = np.argsort(sources, kind="stable")
     groups = np.split(order, np.searchsorted(sources[order], np.arange(1, steps.count)))
     short, lowest = cuts.copy(), np.full(len(cuts), -np.inf)
     pending = np.zeros(len(cuts), np.bool_)
-    for source, values in reference.items():
-        own, values = groups[source], values[np.isfinite(values)]
-        if (decimals := _decimals(values)) is not None:
+    for source, column, own in zip(steps.inputs, reference, groups, strict=True):
+        if source.categorical or not len(own):
+            continue
+        values = as_numbers(column)
+        values = values[np.isfinite(values)]
+        whole = column.dtype.is_integer() or column.dtype == pl.Boolean
+        if (decimals := 0 if whole else _decimals(values)) is not None:
             short[own] = _round_down(cuts[own], np.array(decimals))
         else:
             pending[own] = True

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from firetower.contract.errors import InvalidInputError
 from firetower.trees.forest import Link
 
 
-class UnconvertibleError(Exception):
+class UnconvertibleError(InvalidInputError):
     """The estimator has no exact form as trees. The message names the step and the way out."""
 
 
