@@ -4,6 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+MINUTE = 60_000_000
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 
 # Event times must lie in [FIRST_YEAR, LAST_YEAR]; anything else is a misread unit or a typo.
 FIRST_YEAR = 1900
