@@ -8,6 +8,7 @@ import polars as pl
 
 from firetower.contract.options import Options
 from firetower.contract.schema import NullWords
+from firetower.tables.limits import MAX_TEXT_LENGTH, check_count
 
 LARGEST_EXACT_INTEGER = 2**53
 FEW_ROWS = 256
@@ -34,9 +35,13 @@ def missing_words(options: Options, words: NullWords = "usual") -> frozenset[str
     return NULL_WORDS[words] | {scalar_text(value) for value in options.missing_values}
 
 
+def blank(name: str, rows: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
+    return pl.Series(name, [None], dtype).new_from_index(0, rows)
+
+
 def distinct(values: pl.Series) -> list[Any]:
     """Without null, in no particular order."""
-    found = set((values if len(values) <= FEW_ROWS else values.unique()).to_list())
+    found = set((values if len(values) <= FEW_ROWS else values.alias("").unique()).to_list())
     return list(found - {None})
 
 
@@ -61,6 +66,8 @@ def exact_text(values: pl.Series) -> pl.Series:
         return values
     if dtype.is_decimal() and getattr(dtype, "scale", 0):
         return values.alias("").cast(pl.String).str.replace(r"\.?0*$", "").alias(values.name)
+    if dtype == pl.Duration:
+        return values.alias("").dt.to_string().alias(values.name)
     if not dtype.is_float():
         return values.cast(pl.String)
     name, values = values.name, values.alias("").fill_nan(None)
@@ -88,6 +95,9 @@ def category_text(values: pl.Series, missing: Collection[str] = ()) -> pl.Series
     """
 
     def spell(text: str) -> str | None:
+        if len(text) > MAX_TEXT_LENGTH:
+            place = f"characters in a value of column {values.name!r}"
+            check_count(len(text), MAX_TEXT_LENGTH, place, "Leave free text out of the features.")
         text = _spell(text)
         return text if text and text not in missing else None
 

@@ -36,15 +36,14 @@ _DAY_AND_MONTH_PARTS = re.compile(_DAY_AND_MONTH)
 
 def _any_match(text: pl.Series, pattern: str) -> bool:
     if len(text) <= FEW_ROWS:
-        return any(map(re.compile(pattern).search, distinct(text)))
+        return bool(re.search(pattern, "\n".join(distinct(text)), re.MULTILINE))
     return bool(text.alias("").str.contains(pattern).any())
 
 
 def _text_columns(table: pl.DataFrame, names: Collection[str]) -> Iterator[pl.Series]:
-    for name in names:
-        values = table.get_column(name)
-        if values.dtype in (pl.String, pl.Categorical, pl.Enum):
-            yield values.cast(pl.String)
+    for name, dtype in zip(table.columns, table.dtypes, strict=True):
+        if name in names and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+            yield table.get_column(name).cast(pl.String)
 
 
 def _only(choices: Iterable[str]) -> str | None:
@@ -91,11 +90,16 @@ class Conventions:
 
     def rewrite(self, table: pl.DataFrame, problems: Problems) -> pl.DataFrame:
         columns = table.to_dict()
-        mark = _only(mark for marks in self._marks.values() for mark in marks)
+        shown = {mark for marks in self._marks.values() for mark in marks}
         if self._commas:
             for text in _text_columns(table, self.numeric):
-                own = _only(self._marks[text.name]) or self.options.decimal_mark or mark
-                columns[text.name] = _plain_numbers(text, own, problems)
+                own = self._marks[text.name]
+                mark = _only(shown) or self.options.decimal_mark or _only(own)
+                # A stray 4,9 among points elsewhere must not turn its column's 4.857 into 4857.
+                doubted = own == {","} and len(shown) == 2 and self.options.decimal_mark is None
+                columns[text.name] = _plain_numbers(
+                    text, "." if own == {"."} else mark, doubted, problems
+                )
         for text in _text_columns(table, self.temporal):
             if _any_match(text, _DAY_AND_MONTH):
                 columns[text.name] = self._plain_dates(text, problems)
@@ -139,19 +143,24 @@ class Conventions:
         return map_distinct(text, as_iso, pl.String)
 
 
-def _plain_numbers(text: pl.Series, mark: str | None, problems: Problems) -> pl.Series:
+def _plain_numbers(
+    text: pl.Series, mark: str | None, doubted: bool, problems: Problems
+) -> pl.Series:
     values = text.alias("")
     point, comma = (values.str.contains(p).fill_null(False) for p in (_WITH_POINT, _WITH_COMMA))
-    if mark is None:
+    if mark is None or doubted:
+        sign, word = (".", "point") if doubted else (",", "comma")
         problems.refuse(
             text,
-            (point & comma & values.str.contains(",", literal=True)).to_numpy(),
-            "is ambiguous: the comma may mark decimals or thousands. Write numbers like 1234.5, "
+            (point & comma & values.str.contains(sign, literal=True)).to_numpy(),
+            f"is ambiguous: the {word} may mark decimals or thousands. Write numbers like 1234.5, "
             "or set the option decimal_mark to ',' or '.'.",
         )
     by_comma = values.str.replace_all(f"[.{_SPACE}]", "").str.replace(",", ".", literal=True)
     by_point = values.str.replace_all(f"[,{_SPACE}]", "").zip_with(point, values)
-    return by_comma.zip_with(comma if mark == "," else comma & ~point, by_point).alias(text.name)
+    plain = by_comma.zip_with(comma if mark == "," else comma & ~point, by_point)
+    # A fourth decimal keeps 1.234 from being taken for thousands if it is settled again.
+    return plain.str.replace(r"^([+−-]?[0-9]{1,3}\.[0-9]{3})( ?%)?$", "${1}0${2}").alias(text.name)
 
 
 def settled(table: pl.DataFrame, conventions: Conventions, problems: Problems) -> pl.DataFrame:

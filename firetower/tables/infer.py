@@ -18,9 +18,10 @@ from firetower.tables.columns import (
     typed,
 )
 from firetower.tables.conventions import Conventions, settled
+from firetower.tables.folding import folded
 from firetower.tables.kinds import categorical_column, distinct_numbers, holds_numbers, infer_column
 from firetower.tables.limits import MAX_CONTEXT_COLUMNS, check_count
-from firetower.tables.names import check_names, find_columns, folded, suggestion
+from firetower.tables.names import check_names, find_columns, suggestion
 from firetower.tables.problems import Problems, capped, listing, quoted
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.settings import resolve_settings
@@ -46,6 +47,9 @@ def infer_schema(
     columns = _under_given_names(reference, [*expected_columns(options), *inputs])
     roles = {role: _role_column(role, options, inputs) for role in DEFAULT_ROLES}
     warnings = _check_named(columns, options, inputs, roles, estimator)
+    if inputs:
+        used = {*expected_columns(options), *inputs}
+        columns = {n: v for n, v in columns.items() if n in used or n.lower().startswith("score")}
     columns = _with_plain_numbers(
         columns,
         options,
@@ -190,7 +194,10 @@ def _with_plain_numbers(columns: Columns, options: Options, skipped: Collection[
     if not Conventions(options, text, ()).matter(table):
         return columns
     numeric = [name for name, values in text.items() if holds_numbers(values, options)]
-    return {**columns, **settled(table, Conventions(options, numeric, ()), Problems()).to_dict()}
+    return {
+        **columns,
+        **settled(table, Conventions(options, set(numeric), ()), Problems()).to_dict(),
+    }
 
 
 def _default_threshold(
@@ -220,8 +227,9 @@ def _default_features(
     names = [name for name in columns if name not in taken and not _ROW_NUMBERS.fullmatch(name)]
     if estimator and estimator.feature_count not in (None, len(names)):
         raise InvalidInputError(
-            f"The estimator takes {estimator.feature_count} unnamed inputs, but {len(names)} columns "
-            f"have no other role: {listing(names)}. List its inputs, in order, in the option features."
+            f"The estimator takes {estimator.feature_count} unnamed inputs, but {len(names)} "
+            f"columns have no other role: {listing(names)}. List its inputs, in order, in the "
+            "option features."
         )
     if not names:
         raise InvalidInputError(

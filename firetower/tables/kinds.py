@@ -5,13 +5,15 @@ import polars as pl
 
 from firetower.contract.options import Options
 from firetower.contract.schema import Column, NullWords
-from firetower.tables.categories import category_text, distinct, missing_words
+from firetower.tables.categories import category_text, distinct, exact_text, missing_words
 from firetower.tables.conventions import looks_numeric, looks_temporal
 from firetower.tables.numbers import numbers
 
 _LISTED_CATEGORIES = 100
 # A column stays numeric despite a few stray words, which then count as invalid.
 _MOSTLY = 0.95
+# Postcodes and account numbers give themselves away by it.
+_LEADING_ZERO = r"^0[0-9]+$"
 
 
 def _share(text: pl.Series, fits: pl.Series) -> float:
@@ -20,7 +22,7 @@ def _share(text: pl.Series, fits: pl.Series) -> float:
 
 def words_in(values: pl.Series, options: Options) -> pl.Series:
     """The values as text, without any that might stand for a missing one."""
-    text = values.alias("").cast(pl.String).str.strip_chars()
+    text = exact_text(values).alias("").str.strip_chars()
     return text.filter(~text.is_in(["", *missing_words(options)]))
 
 
@@ -29,10 +31,14 @@ def holds_numbers(values: pl.Series, options: Options) -> bool:
         return True
     if values.dtype.is_temporal():
         return False
+    if (
+        values.dtype == pl.String
+        and values.cast(pl.Float64, strict=False).null_count() == values.null_count()
+    ):
+        return not values.alias("").str.contains(_LEADING_ZERO).any()
     if not len(text := words_in(values, options)):
         return True
-    # Postcodes and account numbers give themselves away by a leading zero.
-    if text.str.contains(r"^0[0-9]+$").any():
+    if text.str.contains(_LEADING_ZERO).any():
         return False
     fits = text.cast(pl.Float64, strict=False).is_not_null()
     if fits.all():

@@ -9,7 +9,10 @@ MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_NAME_LENGTH = 1_000
 MAX_NESTING = 32
-MAX_TEXT_BYTES = 2**20
+MAX_SPARSITY = 500
+MAX_TEXT_LENGTH = 100_000
+MAX_ROW_LENGTH = 2**24
+MAX_JSON_VALUE_LENGTH = 2**28
 MAX_ID_BYTES = 1_024
 MAX_CLASSES = 1_000
 MAX_GROUP_ATTRIBUTES = 20
@@ -26,3 +29,14 @@ def check_shape(rows: int, columns: int) -> None:
     check_count(columns, MAX_COLUMNS, "columns", "Leave out those that the model does not use.")
     check_count(rows, MAX_ROWS, "rows in one table", "Send it in parts.")
     check_count(rows * columns, MAX_CELLS, "cells in one table", "Send it in parts.")
+
+
+def check_bytes(count: int, limit: int | None) -> None:
+    if limit is not None:
+        check_count(count, limit, "bytes in one table, once decompressed", "Send it in parts.")
+
+
+def check_cells(rows: int, columns: int, max_bytes: int) -> None:
+    """However well a table compresses, it may hold no more than a CSV file of `max_bytes` can."""
+    check_shape(rows, columns)
+    check_bytes(2 * rows * columns, max_bytes)

@@ -2,23 +2,15 @@
 
 import difflib
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from firetower.contract.errors import InvalidInputError
+from firetower.tables.folding import folded
 from firetower.tables.limits import MAX_NAME_LENGTH, check_count, check_shape
 from firetower.tables.problems import listing, quoted
 
-_SEPARATORS = re.compile(r"[\s_.\-]+")
-
-
-def folded(name: str) -> str:
-    """
-    >>> folded(" Loan Amount") == folded("loan_amount") == folded("loanAmount")
-    True
-    """
-    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
+_NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 def find_columns(wanted: Iterable[str], present: Collection[str]) -> dict[str, str]:
@@ -55,8 +47,10 @@ def check_names(names: Sequence[str]) -> None:
     check_shape(0, len(names))
     for name in names:
         check_count(len(name), MAX_NAME_LENGTH, "characters in a column's name", "Shorten it.")
-        if "\0" in name:
-            raise InvalidInputError(f"The column name {quoted(name)} holds a NUL. Remove it.")
+        if _NO_TEXT.search(name):
+            raise InvalidInputError(
+                f"The column name {quoted(name)} holds a NUL or half a character. Remove it."
+            )
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InvalidInputError(f"Several columns are named {listing(repeated)}. Rename them.")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import polars as pl
 
-from firetower.tables.categories import NULL_WORDS, TRUTH, map_distinct
+from firetower.tables.categories import NULL_WORDS, TRUTH, exact_text, map_distinct
 from firetower.tables.problems import nulls
 
 _NUMBER = re.compile(
@@ -42,10 +42,10 @@ def numbers(
     [1.5, 2.0, None, nan]
     """
     dtype = values.dtype
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+    if dtype.is_float() or dtype.is_integer() or dtype in (pl.Boolean, pl.Null):
         typed = _without_nan(values.cast(pl.Float64))
     else:
-        typed = _from_text(values.cast(pl.String), missing, read)
+        typed = _from_text(exact_text(values), missing, read)
     if missing is not NULL_WORDS["usual"]:
         codes = np.isin(typed.to_numpy(), [read_number(word) for word in missing])
         if codes.any():
@@ -55,7 +55,7 @@ def numbers(
 
 def _without_nan(values: pl.Series) -> pl.Series:
     array = values.to_numpy()
-    if np.count_nonzero(np.isnan(array)) == values.null_count():
+    if np.count_nonzero(array != array) == values.null_count():
         return values
     return pl.Series(values.name, array, nan_to_null=True)
 

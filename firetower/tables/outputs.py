@@ -8,16 +8,12 @@ from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.schema import Schema
-from firetower.tables.categories import category_text, distinct, exact_text, missing_words
+from firetower.tables.categories import blank, category_text, distinct, exact_text, missing_words
 from firetower.tables.numbers import numbers
 from firetower.tables.problems import Mask, Problems, listing, nulls
 
 # Float32 arithmetic can overshoot 1 by a few units in the last place.
 _ROUNDING = 1e-6
-
-
-def blank(name: str, rows: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
-    return pl.Series(name, dtype=dtype).clear(rows)
 
 
 def _finite(values: pl.Series, schema: Schema, problems: Problems) -> NDArray[np.float64]:

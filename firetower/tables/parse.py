@@ -1,40 +1,28 @@
 """From a user's table to typed rows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Column, Schema
-from firetower.tables.categories import category_text, missing_words
-from firetower.tables.columns import schema_columns, typed
-from firetower.tables.ids import generate_ids, read_ids
-from firetower.tables.limits import check_shape
+from firetower.contract.errors import InvalidInputError, TooLargeError
+from firetower.contract.schema import Schema
+from firetower.tables.columns import (
+    conventions_for,
+    expected_columns,
+    role_columns,
+    schema_columns,
+)
+from firetower.tables.ids import read_ids
 from firetower.tables.names import find_columns, suggestion
-from firetower.tables.outputs import (
-    blank,
-    outside,
-    read_decisions,
-    read_labels,
-    read_output,
-    read_weights,
-)
-from firetower.tables.problems import Mask, Problems, listing, nulls, quoted
-from firetower.tables.rows import Rows, context_column
-from firetower.tables.times import instants
-
-_DAY = 86_400_000_000
-_NO_LABELS = pl.DataFrame(
-    schema={"id": pl.String, "label": pl.String, "labelled_at": pl.Int64, "timed": pl.Boolean}
-)
-_NO_TASK = (
-    "this version was registered without outputs or labels. Register one with the option task."
-)
+from firetower.tables.problems import Problems, listing, nulls, quoted
+from firetower.tables.records import from_records, record_keys, unwrapped
+from firetower.tables.rows import Rows
+from firetower.tables.typed_rows import NO_LABELS, NO_TASK, label_rows, read_rows
 
 
 class Parsed(NamedTuple):
@@ -67,7 +55,7 @@ def parse_predictions(
     problems = Problems(first_row)
     columns = schema_columns(table, schema, problems)
     if table.height:
-        require_features(columns, table.columns, schema)
+        _require_features(columns, table.columns, schema)
     if reference and not all(name in columns for name in schema.id):
         numbers = pl.int_range(table.height, eager=True)
         columns = dict.fromkeys(schema.id, numbers) | columns
@@ -75,7 +63,7 @@ def parse_predictions(
     return Parsed(rows, _consistent(labels), problems.warnings(), generated)
 
 
-def require_features(found: Collection[str], present: Sequence[str], schema: Schema) -> None:
+def _require_features(found: Collection[str], present: Sequence[str], schema: Schema) -> None:
     if schema.features and not any(column.name in found for column in schema.features):
         raise InvalidInputError(
             f"The table has none of the features {listing(c.name for c in schema.features)}. "
@@ -83,114 +71,14 @@ def require_features(found: Collection[str], present: Sequence[str], schema: Sch
         )
 
 
-def read_rows(
-    columns: Mapping[str, pl.Series], schema: Schema, count: int, now: int, problems: Problems
-) -> tuple[Rows, pl.DataFrame, bool]:
-    """Rows, their labels, and whether ids were generated. No row's result depends on another's."""
-    check_shape(count, len(schema.features))
-    ids = read_ids(columns, schema, problems)
-    generated = ids is None and count > 0
-    ids = generate_ids(count) if ids is None else ids
-    time, timed = _times(columns.get(schema.timestamp), np.full(count, now), schema, now, problems)
-    inputs, unparsed = _inputs(columns, schema, count, problems)
-    output = read_output(columns, schema, count, problems)
-    batch = columns.get(schema.batch) if schema.batch is not None else None
-    facts = [
-        ids,
-        pl.Series("time", time),
-        pl.Series("timed", timed),
-        read_weights(columns, schema, count, problems),
-        blank("batch", count, pl.String) if batch is None else category_text(batch).alias("batch"),
-        output,
-        pl.Series("logged", ~nulls(output)),
-        read_decisions(columns, schema, count, problems),
-        unparsed,
-        *(inputs[column].alias(context_column(column.name)) for column in schema.context),
-    ]
-    features = [inputs[column] for column in schema.features]
-    rows = Rows(pl.DataFrame(facts), pl.DataFrame({values.name: values for values in features}))
-    if schema.task is None:
-        for values in (
-            columns[name] for name in (schema.label, schema.prediction) if name in columns
-        ):
-            problems.warn(values, ~nulls(values), f"is ignored: {_NO_TASK}")
-    if schema.task is None or schema.label not in columns:
-        return rows, _NO_LABELS, generated
-    return rows, _labels(columns, ids, (time, timed), schema, now, problems), generated
-
-
-def _times(
-    values: pl.Series | None,
-    default: NDArray[np.int64],
-    schema: Schema,
-    now: int,
-    problems: Problems,
-) -> tuple[NDArray[np.int64], Mask]:
-    if values is None:
-        return default, np.zeros(len(default), dtype=np.bool_)
-    micros = instants(values, missing_words(schema.options), problems)
-    timed = ~nulls(micros)
-    time = np.where(timed, (micros if timed.all() else micros.fill_null(0)).to_numpy(), default)
-    problems.warn(values, timed & (time > now + _DAY), "is more than a day ahead. Check the clock.")
-    return time, timed
-
-
-def _inputs(
-    columns: Mapping[str, pl.Series], schema: Schema, count: int, problems: Problems
-) -> tuple[dict[Column, pl.Series], pl.Series]:
-    """Features and context, and the text that stood where numbers should."""
-    inputs: dict[Column, pl.Series] = {}
-    unparsed: dict[int, dict[str, Any]] = defaultdict(dict)
-    for column in dict.fromkeys(schema.features + schema.context):
-        numeric = column.kind == "numeric"
-        given = columns.get(column.name)
-        if given is None:
-            values = blank(column.name, count, pl.Float64 if numeric else pl.String)
-        else:
-            values = typed(given, column, schema.options)
-            if numeric and not np.isfinite(array := values.to_numpy()).all():
-                text = np.isnan(array) & ~nulls(values)
-                problems.warn(given, text, "is no number, and counts as invalid.")
-                problems.warn(given, np.isinf(array), "is infinite, and counts as invalid.")
-                if text.any():
-                    sent = given.filter(text).cast(pl.String).to_list()
-                    for row, value in zip(np.flatnonzero(text).tolist(), sent, strict=True):
-                        unparsed[row][column.name] = value
-            elif column.categories:
-                problems.warn(given, outside(values, column.categories), "is not in the reference.")
-        inputs[column] = values if values.name == column.name else values.alias(column.name)
-        problems.note_missing(inputs[column])
-    encoded = blank("unparsed", count, pl.String)
-    if unparsed:
-        rows = sorted(unparsed)
-        encoded = encoded.scatter(rows, [orjson.dumps(unparsed[row]).decode() for row in rows])
-    return inputs, encoded
-
-
-def _labels(
-    columns: Mapping[str, pl.Series],
-    ids: pl.Series,
-    default: tuple[NDArray[np.int64], Mask],
-    schema: Schema,
-    now: int,
-    problems: Problems,
-) -> pl.DataFrame:
-    """One for each row, null or not."""
-    label = read_labels(columns[schema.label], schema, problems)
-    time, timed = _times(columns.get(schema.labelled_at), default[0], schema, now, problems)
-    return pl.DataFrame(
-        [ids, label, pl.Series("labelled_at", time), pl.Series("timed", timed | default[1])]
-    )
-
-
-def known_labels(labels: pl.DataFrame) -> pl.DataFrame:
+def _known(labels: pl.DataFrame) -> pl.DataFrame:
     label = labels.get_column("label")
     return labels.filter(label.is_not_null()) if label.null_count() else labels
 
 
 def _consistent(labels: pl.DataFrame) -> pl.DataFrame:
     """Without nulls. Refuses rows of which none is the latest word on an id."""
-    known = known_labels(labels)
+    known = _known(labels)
     if known.height > 1 and known.get_column("id").n_unique() < known.height:
         clashes = (
             labels.with_row_index("row", offset=1)
@@ -211,9 +99,9 @@ def parse_labels(
     table: pl.DataFrame, schema: Schema, *, now: int, first_row: int = 0
 ) -> ParsedLabels:
     if not table.height:
-        return ParsedLabels(_NO_LABELS, [])
+        return ParsedLabels(NO_LABELS, [])
     if schema.task is None:
-        raise InvalidInputError(f"Labels cannot be read: {_NO_TASK}")
+        raise InvalidInputError(f"Labels cannot be read: {NO_TASK}")
     problems = Problems(first_row)
     wanted = (*schema.id, schema.label, schema.labelled_at)
     columns = schema_columns(table, schema, problems, wanted)
@@ -224,7 +112,7 @@ def parse_labels(
             f"Labels need a column {quoted(absent)}. {suggestion(absent, table.columns)}"
         )
     arrival = np.full(table.height, now), np.zeros(table.height, dtype=np.bool_)
-    labels = _labels(columns, ids, arrival, schema, now, problems)
+    labels = label_rows(columns, ids, arrival, schema, now, problems)
     problems.warn(columns[schema.label], nulls(labels["label"]), "is no label, and is left out.")
     return ParsedLabels(_consistent(labels), problems.warnings())
 
@@ -239,15 +127,106 @@ def row_ids(table: pl.DataFrame, schema: Schema) -> pl.Series | None:
 def parse_records(
     requests: Sequence[list[dict[str, Any]]], schema: Schema, *, now: int
 ) -> tuple[Parsed, list[Outcome | InvalidInputError]]:
-    from firetower.tables.records import from_records
+    """Parse many small requests, giving each what `parse_predictions` would give it alone.
 
-    parts, outcomes = [], []
-    for request in requests:
+    Polars charges by the call, not by the row, so like requests are parsed as one table.
+    """
+    joint = _Joint([unwrapped(request) for request in requests], schema, now)
+    for members in joint.alike():
+        joint.parse(members)
+    return joint.merged(), [joint.outcomes[at] for at in range(len(requests))]
+
+
+@dataclass
+class _Joint:
+    requests: list[Sequence[dict[str, Any]]]
+    schema: Schema
+    now: int
+    outcomes: dict[int, Outcome | InvalidInputError] = field(default_factory=dict)
+    _rows: list[tuple[Rows, NDArray[np.intp]]] = field(default_factory=list)
+    _labels: list[tuple[pl.DataFrame, NDArray[np.intp]]] = field(default_factory=list)
+
+    def alike(self) -> list[list[int]]:
+        """Requests whose keys mean the same. An absent feature is as good as a null one."""
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        shapes: dict[tuple[Any, ...], tuple[Hashable, list[str]]] = {}
+        for at, request in enumerate(self.requests):
+            try:
+                keys = record_keys(request)
+                shape, id_keys = shapes.get(keys) or shapes.setdefault(keys, self._shape(keys))
+            except InvalidInputError:
+                groups[at].append(at)
+            else:
+                # A float id is checked for lost digits, which it cannot be once mixed with text.
+                id_types = frozenset([type(row.get(key)) for row in request for key in id_keys])
+                groups[shape, id_types].append(at)
+        return list(groups.values())
+
+    def _shape(self, keys: tuple[Any, ...]) -> tuple[Hashable, list[str]]:
+        names = list(map(str, keys))
+        found = find_columns(expected_columns(self.schema), names)
+        _require_features(found, names, self.schema)
+        inputs = {column.name for column in self.schema.features} - set(role_columns(self.schema))
+        renamed = frozenset(pair for pair in found.items() if pair[0] != pair[1])
+        id_keys = [found[name] for name in self.schema.id if name in found]
+        return (frozenset(keys) - inputs, renamed), id_keys
+
+    def parse(self, members: list[int]) -> None:
         try:
-            parts.append(one := parse_predictions(from_records(request), schema, now=now))
-            outcomes.append(Outcome(len(one.rows), one.warnings, one.generated_ids))
-        except InvalidInputError as error:
-            outcomes.append(error)
-    parts = parts or [parse_predictions(pl.DataFrame(), schema, now=now)]
-    rows, labels = Rows.concat([p.rows for p in parts]), pl.concat([p.labels for p in parts])
-    return Parsed(rows, labels, [], False), outcomes
+            if len(members) == 1:
+                self._alone(members[0])
+                return
+            if self._together(members):
+                return
+        except (InvalidInputError, TooLargeError) as error:
+            if len(members) == 1:
+                self.outcomes[members[0]] = InvalidInputError(str(error))
+                return
+        half = len(members) // 2
+        self.parse(members[:half])
+        self.parse(members[half:])
+
+    def _alone(self, at: int) -> None:
+        parsed = parse_predictions(from_records(self.requests[at]), self.schema, now=self.now)
+        self._rows.append((parsed.rows, np.full(len(parsed.rows), at)))
+        self._labels.append((parsed.labels, np.full(parsed.labels.height, at)))
+        self.outcomes[at] = Outcome(len(parsed.rows), parsed.warnings, parsed.generated_ids)
+
+    def _together(self, members: list[int]) -> bool:
+        """False if one request's values could settle how another's are read."""
+        table = from_records([row for at in members for row in self.requests[at]])
+        found = find_columns(expected_columns(self.schema), table.columns)
+        if conventions_for(self.schema, found).matter(table):
+            return False
+        columns = {name: table.get_column(theirs) for name, theirs in found.items()}
+        problems = Problems()
+        rows, labels, generated = read_rows(columns, self.schema, table.height, self.now, problems)
+        counts = [len(self.requests[at]) for at in members]
+        owners = np.repeat(members, counts)
+        known = labels if table.height == len(members) else _consistent(labels)
+        self._rows.append((rows, owners))
+        if labels.height:
+            self._labels.append((_known(known), owners[~nulls(labels.get_column("label"))]))
+        flagged, start = set(owners[problems.flagged(table.height)].tolist()), 0
+        for at, count in zip(members, counts, strict=True):
+            warnings = problems.warnings(start, start + count) if at in flagged else []
+            self.outcomes[at] = Outcome(count, warnings, generated)
+            start += count
+        return True
+
+    def merged(self) -> Parsed:
+        if not self._rows:
+            return parse_predictions(pl.DataFrame(), self.schema, now=self.now)
+        rows, labels = Rows.concat([rows for rows, _ in self._rows]), NO_LABELS
+        if self._labels:
+            labels = pl.concat([labels for labels, _ in self._labels])
+        if len(self._rows) > 1:
+            rows = rows.take(_request_order([owners for _, owners in self._rows]))
+        if len(self._labels) > 1:
+            labels = labels[_request_order([owners for _, owners in self._labels])]
+        generated = any(isinstance(o, Outcome) and o.generated_ids for o in self.outcomes.values())
+        return Parsed(rows, labels, [], generated)
+
+
+def _request_order(owners: list[NDArray[np.intp]]) -> NDArray[np.intp]:
+    return np.argsort(np.concatenate(owners), kind="stable")

@@ -9,16 +9,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
+from firetower.tables.categories import FEW_ROWS, exact_text
 
 Mask = NDArray[np.bool_]
 
 _SHOWN = 5
-_LONGEST_QUOTE = 60
 
 
-def quoted(value: Any) -> str:
+def quoted(value: Any, longest: int = 60) -> str:
     text = repr(value) if isinstance(value, str) else str(value)
-    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+    return text if len(text) <= longest else text[:longest] + "..."
 
 
 def listing(values: Iterable[Any], shown: int = _SHOWN) -> str:
@@ -32,19 +32,23 @@ def listing(values: Iterable[Any], shown: int = _SHOWN) -> str:
 
 
 def nulls(values: pl.Series) -> Mask:
-    if values.null_count():
-        return values.is_null().to_numpy()
-    return np.zeros(len(values), dtype=np.bool_)
+    count = values.null_count()
+    if count in (0, len(values)):
+        return np.full(len(values), count > 0)
+    if len(values) <= FEW_ROWS:
+        return np.array([value is None for value in values.to_list()])
+    return values.alias("").is_null().to_numpy()
 
 
 def _place(values: pl.Series, positions: NDArray[np.intp], first_row: int) -> str:
-    rows = listing((positions + first_row + 1).tolist())
+    rows = listing(positions + first_row + 1)
     return f"Column {quoted(values.name)}, {'row' if len(positions) == 1 else 'rows'} {rows}"
 
 
 def _describe(values: pl.Series, where: Mask, what: str, first_row: int) -> str:
     positions = np.flatnonzero(where)
-    value = values.slice(int(positions[0]), 1).cast(pl.String, strict=False)[0]
+    first = values.slice(int(positions[0]), 1)
+    value = exact_text(first)[0]
     shown = "an empty value" if value is None else quoted(value)
     return f"{_place(values, positions, first_row)}: {shown} {what}"
 
@@ -67,7 +71,16 @@ class Problems:
 
     def note_missing(self, values: pl.Series) -> None:
         if values.null_count():
-            self._gaps.append((values.name, nulls(values)))
+            absent = values.null_count() == len(values)
+            where = np.broadcast_to(True, len(values)) if absent else nulls(values)
+            self._gaps.append((values.name, where))
+
+    def flagged(self, rows: int) -> Mask:
+        """The rows that some warning is about."""
+        found = np.zeros(rows, dtype=np.bool_)
+        for _, where, *_ in (*self._oddities, *self._gaps):
+            found |= where
+        return found
 
     def warnings(self, start: int = 0, stop: int | None = None) -> list[str]:
         """Those of a run of rows, worded as if it were the whole table."""

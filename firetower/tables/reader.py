@@ -1,55 +1,185 @@
-"""The one reader of tables."""
+"""The one reader of tables, for the library, the command line and HTTP."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import orjson
 import polars as pl
 
+from firetower.contract.errors import InvalidInputError
 from firetower.contract.schema import Schema
-from firetower.tables.columns import expected_columns as expected_columns
-from firetower.tables.records import from_pandas, from_records
+from firetower.tables.columns import conventions_for, expected_columns
+from firetower.tables.decoding import find_encoding, open_text
+from firetower.tables.delimited import read_delimited
+from firetower.tables.frames import from_arrow, from_pandas, plain, stacked
+from firetower.tables.json_rows import STARTS_AS_JSON, read_json
+from firetower.tables.limits import MAX_BYTES, check_bytes, check_cells
+from firetower.tables.names import find_columns
+from firetower.tables.problems import Problems, nulls
+from firetower.tables.records import from_records, unwrapped
+from firetower.tables.sources import Source, open_source
+
+__all__ = [
+    "Batch",
+    "Table",
+    "expected_columns",
+    "read_batches",
+    "read_bytes",
+    "read_table",
+    "to_arrow_bytes",
+]
 
 Table: TypeAlias = Any
+"""A pandas or Polars frame, an Arrow table, a list of dicts, one dict, or a file's path."""
+
+_Parts = Iterator[tuple[pl.DataFrame, float]]
 
 
 class Batch(NamedTuple):
     table: pl.DataFrame
     first_row: int
     done: float
+    """The share of the whole that has been read, from 0 to 1."""
 
 
 def read_table(table: Table, *, expected: Sequence[str] = ()) -> pl.DataFrame:
-    if isinstance(table, pl.DataFrame):
-        return table
-    if isinstance(table, str | Path):
-        return read_bytes(Path(table).read_bytes(), max_bytes=2**32)
-    if isinstance(table, Mapping | list):
-        return from_records([table] if isinstance(table, Mapping) else table)
-    return from_pandas(table) if hasattr(table, "iloc") else pl.DataFrame(table)
+    """`expected` names help to find a header. CSV stays text until a schema types it."""
+    if isinstance(table, str | os.PathLike):
+        with open_source(table, MAX_BYTES) as source:
+            return stacked(frame for frame, _ in _passes(source, expected)())
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return plain(table.collect() if isinstance(table, pl.LazyFrame) else table)
+    if isinstance(table, Mapping | list | tuple):
+        return from_records(unwrapped([table] if isinstance(table, Mapping) else table))
+    library, kind = type(table).__module__.partition(".")[0], type(table).__name__
+    if hasattr(table, "iloc"):
+        return plain(from_pandas(table)) if table.ndim == 2 else from_records([table.to_dict()])
+    if library == "pyarrow" and kind in ("Table", "RecordBatch"):
+        return plain(from_arrow(table))
+    raise InvalidInputError(
+        f"A {kind} is no table. Pass a pandas or Polars frame, an Arrow table, a list of dicts "
+        "or a file's path."
+    )
 
 
 def read_bytes(
     body: bytes, *, expected: Sequence[str] = (), schema: Schema | None = None, max_bytes: int
 ) -> pl.DataFrame:
-    if body.startswith(b"\xff\xff\xff\xff"):
-        return pl.read_ipc_stream(body)
-    if body.startswith(b"PAR1"):
-        return pl.read_parquet(body)
-    if body.startswith((b"{", b"[")):
-        return read_table(orjson.loads(body))
-    return pl.read_csv(body, infer_schema=False)
+    """Format, compression and encoding are told from the content."""
+    names = [*expected, *(expected_columns(schema) if schema else ())]
+
+    def parts() -> Iterator[pl.DataFrame]:
+        rows = 0
+        for frame, _ in _passes(Source(io.BytesIO(body), max_bytes), names)():
+            rows += frame.height
+            check_cells(rows, frame.width, max_bytes)
+            yield frame
+
+    return stacked(parts())
+
+
+def _passes(source: Source, expected: Sequence[str]) -> Callable[[], _Parts]:
+    """A function that reads the source from its start, each time that it is called."""
+    magic = source.open().read(6)
+    if magic.startswith((b"PAR1\x15", b"PAR1\x19", b"ARROW1", b"\xff\xff\xff\xff")):
+        from firetower.tables.columnar import read_arrow, read_parquet
+
+        read, data = read_parquet if magic.startswith(b"PAR1") else read_arrow, source.whole()
+        return lambda: (
+            (plain(_within(frame, source.max_bytes)), done)
+            for frame, done in read(data, source.max_bytes)
+        )
+    encoding = find_encoding(source)
+    with open_text(source, encoding) as text:
+        is_json = STARTS_AS_JSON.match(text.read(4096))
+
+    def read_text() -> _Parts:
+        with open_text(source, encoding) as text:
+            for frame in read_json(text) if is_json else read_delimited(text, expected):
+                yield frame, source.done
+
+    return read_text
+
+
+def _within(frame: pl.DataFrame, max_bytes: int | None) -> pl.DataFrame:
+    """A columnar file stores a repeated text once, but each use of it costs time."""
+    if max_bytes is not None and pl.String in frame.dtypes:
+        texts = pl.concat([values.alias("") for values in frame if values.dtype == pl.String])
+        check_bytes(
+            int(texts.str.len_bytes().to_numpy().sum(dtype=float, where=~nulls(texts))),
+            4 * max_bytes,
+        )
+    return frame
 
 
 def read_batches(table: Table, schema: Schema, *, rows: int) -> Iterator[Batch]:
-    frame = read_table(table)
-    for start in range(0, frame.height, rows):
-        yield Batch(frame.slice(start, rows), start, min((start + rows) / frame.height, 1))
+    """Read a table of any length in bounded memory.
+
+    Each batch has the schema's spelling of column names, and numbers and dates in plain form, so
+    that it parses alone as it would within the whole.
+    """
+    if isinstance(table, str | os.PathLike):
+        with open_source(table, None) as source:
+            yield from _batches(_passes(source, expected_columns(schema)), schema, rows)
+    else:
+        frame = read_table(table)
+        yield from _batches(lambda: iter([(frame, 1.0)]), schema, rows)
+
+
+def _batches(passes: Callable[[], _Parts], schema: Schema, rows: int) -> Iterator[Batch]:
+    expected = expected_columns(schema)
+    conventions = conventions_for(schema, {name: name for name in expected})
+
+    def renamed() -> _Parts:
+        for frame, done in passes():
+            ours = {theirs: name for name, theirs in find_columns(expected, frame.columns).items()}
+            if any(theirs != name for theirs, name in ours.items()):
+                frame = pl.DataFrame(
+                    {ours.get(values.name, values.name): values for values in frame}
+                )
+            yield frame, done
+
+    # Reading to the end first also finds a damaged file before any of it is sent.
+    unsettled = any(conventions.matter(frame) for frame, _ in renamed())
+    if unsettled:
+        for frame, _ in renamed():
+            conventions.observe(frame)
+    for batch in _resized(renamed(), rows):
+        if unsettled:
+            rewritten = conventions.rewrite(batch.table, Problems(batch.first_row))
+            batch = batch._replace(table=rewritten)
+        yield batch
+
+
+def _resized(parts: _Parts, rows: int) -> Iterator[Batch]:
+    pending: list[pl.DataFrame] = []
+    first_row, before = 0, 0.0
+    for frame, done in parts:
+        pending.append(frame)
+        if sum(part.height for part in pending) <= rows:
+            continue
+        whole = stacked(pending)
+        # The last rows are held back, so that the final batch is known to be the final one.
+        full = (whole.height - 1) // rows * rows
+        for start in range(0, full, rows):
+            share = before + (done - before) * (start + rows) / whole.height
+            yield Batch(whole.slice(start, rows), first_row + start, share)
+        pending, first_row, before = [whole.slice(full)], first_row + full, share
+    if (rest := stacked(pending)).height:
+        yield Batch(rest, first_row, 1.0)
 
 
 def to_arrow_bytes(frame: pl.DataFrame) -> bytes:
+    """The body that the client sends."""
     buffer = io.BytesIO()
-    frame.write_ipc_stream(buffer)
+    # Text goes as plain offsets: views would carry along the whole frame that this is a slice of.
+    pl.DataFrame({v.name: _portable(v) for v in frame}).write_ipc_stream(
+        buffer, compat_level=pl.CompatLevel.oldest()
+    )
     return buffer.getvalue()
+
+
+def _portable(values: pl.Series) -> pl.Series:
+    beyond_arrow = (pl.Categorical, pl.Enum, pl.Int128, pl.UInt128)
+    return values.cast(pl.String) if isinstance(values.dtype, beyond_arrow) else values

@@ -1,8 +1,9 @@
 """Frames from Python values: lists of dicts, and pandas."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ import polars as pl
 
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.categories import LARGEST_EXACT_INTEGER, exact_text
-from firetower.tables.limits import MAX_NESTING, check_count, check_shape
+from firetower.tables.limits import MAX_NESTING, MAX_SPARSITY, check_count, check_shape
 from firetower.tables.names import check_names
 from firetower.tables.problems import quoted
 
@@ -22,6 +23,9 @@ _DTYPES: dict[type, type[pl.DataType]] = {
     str: pl.String,
     bool: pl.Boolean,
 }
+_SCALARS = frozenset({*_DTYPES, type(None)})
+_ROW_KEYS = frozenset({"data", "records", "rows", "results", "instances", "predictions", "labels"})
+_SPARSE_CELLS = 2_000_000
 
 
 def nested_text(value: Any) -> str:
@@ -47,7 +51,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return _plain(value.astype(f"{value.dtype.kind}8[us]").item())
     if isinstance(value, np.generic | np.ndarray):
-        return _plain(value.tolist()) if not isinstance(value, np.floating) else float(value)
+        return float(value) if isinstance(value, np.floating) else _plain(value.tolist())
     if isinstance(value, datetime | date | time):
         return value.isoformat(" ") if isinstance(value, datetime) else value.isoformat()
     if isinstance(value, timedelta):
@@ -58,7 +62,7 @@ def _plain(value: Any) -> Any:
         return nested_text(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return _plain(value.value) if hasattr(value, "_value_") else str(value)
+    return _plain(value.value) if isinstance(value, Enum) else str(value)
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:
@@ -79,69 +83,85 @@ def _series(name: str, values: list[Any]) -> pl.Series:
     # Each value is spelt as it would be in a column of its own type.
     floats = pl.Series([value for value in values if type(value) is float], dtype=pl.Float64)
     spelt = iter(exact_text(floats).to_list())
-    text = [
-        next(spelt)
-        if type(v) is float
-        else str(v).lower()
-        if type(v) is bool
-        else None
-        if v is None
-        else str(v)
-        for v in values
-    ]
+    spell: dict[type, Callable[[Any], str | None]] = {
+        float: lambda _: next(spelt),
+        bool: lambda value: str(value).lower(),
+        type(None): lambda _: None,
+    }
+    text = [spell.get(type(value), str)(value) for value in values]
     return pl.Series(name, text, pl.String)
 
 
 def from_values(name: str, values: list[Any]) -> pl.Series:
     try:
         return _series(name, values)
-    except (UnicodeError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise InvalidInputError(f"Column {quoted(name)} cannot be read: {error}") from None
 
 
-def record_keys(records: Sequence[Any]) -> Iterable[Any]:
+def _is_column(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        or getattr(value, "ndim", 0) == 1
+        or isinstance(value, pl.Series)
+    )
+
+
+def unwrapped(records: Sequence[Any]) -> Sequence[Any]:
+    """The rows of a lone object that is a whole table: columns, or rows under a key like `data`."""
+    if len(records) != 1 or not isinstance(only := records[0], Mapping) or not only:
+        return records
+    if set(map(type, only.values())) <= _SCALARS:
+        return records
+    for key, value in only.items():
+        is_rows = isinstance(value, list) and all(isinstance(row, dict) for row in value)
+        if is_rows and (len(only) == 1 or (key in _ROW_KEYS and value)):
+            return list(value)
+    if all(map(_is_column, only.values())):
+        if "columns" in only and only.keys() - {"index"} == {"columns", "data"}:
+            names, rows = list(map(str, only["columns"])), only["data"]
+            check_names(names)
+            if all(_is_column(row) and len(row) == len(names) for row in rows):
+                return [dict(zip(names, row, strict=True)) for row in rows]
+        elif len(set(map(len, only.values()))) == 1:
+            return [dict(zip(only, row, strict=True)) for row in zip(*only.values(), strict=True)]
+        raise InvalidInputError("The columns differ in length. Give each a value for every row.")
+    first = next(iter(only.values()))
+    if (
+        all(isinstance(v, dict) and v.keys() == first.keys() for v in only.values())
+        and len(only) > 1
+    ):
+        return [{name: values[index] for name, values in only.items()} for index in first]
+    return records
+
+
+def record_keys(records: Sequence[Any], first_row: int = 0) -> tuple[Any, ...]:
+    if len(records) == 1 and type(records[0]) is dict:
+        return tuple(records[0])
     if set(map(type, records)) - {dict}:
-        for row, record in enumerate(records, 1):
+        for row, record in enumerate(records, first_row + 1):
             if not isinstance(record, Mapping):
                 raise InvalidInputError(
-                    f"Row {row} is a {type(record).__name__}. Each row must be an object of column "
-                    'names and values, such as {"age": 41}.'
+                    f"Row {row} is {quoted(record)}. Each row must be an object of column names "
+                    'and values, such as {"age": 41}.'
                 )
-    return dict.fromkeys(chain.from_iterable(records))
+    return tuple(dict.fromkeys(chain.from_iterable(records)))
 
 
-def from_records(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:
-    keys = list(record_keys(records))
+def from_records(records: Sequence[Mapping[Any, Any]], first_row: int = 0) -> pl.DataFrame:
+    keys = record_keys(records, first_row)
     names = list(map(str, keys))
     check_shape(len(records), len(keys))
     check_names(names)
     if records and not keys:
         raise InvalidInputError("The rows are empty. Give each its column names and values.")
+    if (cells := len(records) * len(keys)) > _SPARSE_CELLS:
+        spread = cells // sum(map(len, records))
+        check_count(spread, MAX_SPARSITY, "absent keys for each one given", "Use fewer keys.")
     return pl.DataFrame(
-        {
-            name: from_values(name, [record.get(key) for record in records])
+        [
+            from_values(name, [record.get(key) for record in records])
             for name, key in zip(names, keys, strict=True)
-        }
+            if name
+        ]
     )
-
-
-def from_pandas(frame: Any) -> pl.DataFrame:
-    """A named index counts as a column."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(named) if named else frame
-    names = list(map(str, frame.columns))
-    check_names(names)
-    pairs = zip(names, frame.items(), strict=True)
-    return pl.DataFrame({name: _from_pandas_column(name, column) for name, (_, column) in pairs})
-
-
-def _from_pandas_column(name: str, column: Any) -> pl.Series:
-    dtype = column.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return pl.Series(name, column.to_numpy(copy=True))
-    if dtype.name == "category":
-        categories = _from_pandas_column(name, dtype.categories.to_series())
-        return categories.gather(pl.Series(column.cat.codes.to_numpy()).replace(-1, None))
-    if dtype.name == "object" or dtype.name.startswith(("period", "interval", "Sparse", "complex")):
-        return from_values(name, column.tolist())
-    return pl.from_pandas(column.rename(None)).alias(name)

@@ -50,7 +50,8 @@ def _threshold(schema: Schema) -> dict[str, float | bool | None]:
     probability = schema.options.score_kind == "probability"
     if threshold is not None and probability and not 0 <= threshold <= 1:
         raise InvalidInputError(
-            f"The threshold {threshold} is no probability. Give one between 0 and 1, or set score_kind to rank."
+            f"The threshold {threshold} is no probability. Give one between 0 and 1, or set "
+            "score_kind to rank."
         )
     if threshold is None and probability and schema.task == "binary":
         threshold, inclusive = schema.default_threshold
@@ -76,7 +77,8 @@ def _positive_predictions(schema: Schema) -> tuple[str, ...]:
         )
         if misspelt or (len(schema.decisions) > 1 and not set(positive) & set(schema.decisions)):
             raise InvalidInputError(
-                f"positive_predictions: no decision is {quoted(name)}. {suggestion(name, schema.decisions)}"
+                f"positive_predictions: no decision is {quoted(name)}. "
+                + suggestion(name, schema.decisions)
             )
     return positive
 

@@ -1,0 +1,124 @@
+"""Parquet and Arrow. Their sizes are checked before anything is decompressed."""
+
+import mmap
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from firetower.contract.errors import FiretowerError, InvalidInputError
+from firetower.tables.frames import from_arrow
+from firetower.tables.limits import check_bytes, check_cells
+from firetower.tables.names import check_names
+
+Parts = Iterator[tuple[pl.DataFrame, float]]
+
+_CELLS_PER_PART = 2_000_000
+_DICTIONARY_MESSAGE, _BATCH_MESSAGE = 2, 3
+
+
+@contextmanager
+def _damage_refused(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except FiretowerError:
+        raise
+    except (
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        struct.error,
+        OSError,
+        EOFError,
+        ValueError,
+    ) as error:
+        raise InvalidInputError(f"The {kind} data is damaged or cut short: {error}"[:300]) from None
+
+
+def read_parquet(data: bytes | mmap.mmap, max_bytes: int | None) -> Parts:
+    from pyarrow import parquet
+
+    with _damage_refused("Parquet"):
+        file = parquet.ParquetFile(pa.BufferReader(data), pre_buffer=False, buffer_size=2**16)
+        rows, columns = file.metadata.num_rows, file.metadata.num_columns
+        check_names(file.schema_arrow.names)
+        if max_bytes is not None:
+            check_cells(rows, columns, max_bytes)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_bytes(sum(group.total_byte_size for group in groups), max_bytes)
+            # Polars keeps one copy of a text that the file repeats; PyArrow would expand them all.
+            yield pl.read_parquet(bytes(data)), 1.0
+            return
+        read = 0
+        for batch in file.iter_batches(max(_CELLS_PER_PART // max(columns, 1), 1000)):
+            read += batch.num_rows
+            yield from_arrow(pa.table(batch)), read / rows
+
+
+def _number(data: Any, at: int, kind: str = "i") -> int:
+    return int(struct.unpack_from(f"<{kind}", data, at)[0])
+
+
+def _field(data: Any, table: int, index: int) -> int:
+    """Where a field of a FlatBuffers table lies, or 0 if it is absent."""
+    slots = table - _number(data, table)
+    slot = 4 + 2 * index
+    offset = _number(data, slots + slot, "H") if slot < _number(data, slots, "H") else 0
+    return offset and table + offset
+
+
+def _child(data: Any, table: int, index: int) -> int:
+    at = _field(data, table, index)
+    return at and at + _number(data, at)
+
+
+def _structs(data: Any, table: int, index: int, size: int) -> range:
+    at = _child(data, table, index)
+    return range(at + 4, at + 4 + size * _number(data, at), size) if at else range(0)
+
+
+def _expanded_size(message: Any) -> int:
+    """PyArrow has no way to ask. The field numbers are those of Arrow's Message.fbs."""
+    header = message.metadata
+    root = _number(header, 0)
+    kind, batch = _number(header, _field(header, root, 1), "B"), _child(header, root, 2)
+    if kind not in (_DICTIONARY_MESSAGE, _BATCH_MESSAGE):
+        return 0
+    batch = _child(header, batch, 1) if kind == _DICTIONARY_MESSAGE else batch
+    if not _field(header, batch, 3):
+        return int(message.body.size)
+    # A compressed buffer begins with its length once expanded.
+    buffers = (struct.unpack_from("<qq", header, at) for at in _structs(header, batch, 2, 16))
+    body = message.body
+    return sum(max(_number(body, start, "q"), length) for start, length in buffers if length)
+
+
+def _messages(buffer: Any, is_file: bool) -> Iterator[Any]:
+    if not is_file:
+        yield from pa.ipc.MessageReader.open_stream(buffer)
+        return
+    footer = buffer.size - 10 - _number(buffer, buffer.size - 10)
+    for blocks in (2, 3):
+        for at in _structs(buffer, footer + _number(buffer, footer), blocks, 24):
+            yield pa.ipc.read_message(buffer.slice(_number(buffer, at, "q")))
+
+
+def read_arrow(data: bytes | mmap.mmap, max_bytes: int | None) -> Parts:
+    with _damage_refused("Arrow"):
+        buffer, is_file = pa.py_buffer(data), data[:6] == b"ARROW1"
+        stream = pa.BufferReader(buffer)
+        reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream)
+        if max_bytes is not None:
+            check_bytes(sum(map(_expanded_size, _messages(buffer, is_file))), max_bytes)
+            table = reader.read_all()
+            check_cells(table.num_rows, table.num_columns, max_bytes)
+            table.validate(full=True)
+            yield from_arrow(table), 1.0
+            return
+        count = reader.num_record_batches if is_file else 0
+        for at, batch in enumerate(map(reader.get_batch, range(count)) if is_file else reader, 1):
+            batch.validate(full=True)
+            yield from_arrow(pa.table(batch)), at / count if is_file else stream.tell() / len(data)

@@ -1,0 +1,131 @@
+"""The bytes of a file or of a request body, decompressed."""
+
+import bz2
+import gzip
+import io
+import lzma
+import mmap
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from firetower.contract.errors import InvalidInputError
+from firetower.tables.limits import check_bytes
+from firetower.tables.problems import listing, quoted
+
+_WORKBOOK = "This is a spreadsheet workbook. Save the sheet as CSV."
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+
+
+def _unzip(raw: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(raw)
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise InvalidInputError(_WORKBOOK)
+    if len(names) != 1:
+        raise InvalidInputError(f"A zip file must hold one table, not {listing(names) or 'none'}.")
+    return archive.open(names[0])
+
+
+def _decompressed(raw: IO[bytes]) -> Any:
+    magic = raw.read(10)
+    raw.seek(0)
+    if magic.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=raw, mode="rb")
+    if magic.startswith(b"BZh") and magic.endswith(b"1AY&SY"):
+        return bz2.BZ2File(raw)
+    if magic.startswith(b"\xfd7zXZ\0"):
+        return lzma.LZMAFile(raw)
+    if magic.startswith(b"PK\x03\x04"):
+        return _unzip(raw)
+    if magic.startswith(b"\x28\xb5\x2f\xfd"):
+        import pyarrow as pa
+
+        return pa.CompressedInputStream(_Metered(raw, None), "zstd")
+    if magic.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InvalidInputError(_WORKBOOK)
+    return raw
+
+
+@contextmanager
+def _damage_refused() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InvalidInputError(f"The file is damaged or cut short: {error}") from None
+
+
+class _Metered(io.RawIOBase):
+    """Refuses to read past a limit. Closing it leaves the stream beneath open."""
+
+    def __init__(self, stream: IO[bytes], limit: int | None) -> None:
+        self._stream, self._limit, self._count = stream, limit, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _damage_refused():
+            block = self._stream.read(len(buffer))
+        self._count += len(block)
+        check_bytes(self._count, self._limit)
+        buffer[: len(block)] = block
+        return len(block)
+
+
+@dataclass
+class Source:
+    """Can be read any number of times, one after the other."""
+
+    raw: IO[bytes]
+    max_bytes: int | None
+
+    def __post_init__(self) -> None:
+        self._size = self.raw.seek(0, os.SEEK_END)
+        check_bytes(self._size, self.max_bytes)
+
+    def _rewound(self) -> Any:
+        self.raw.seek(0)
+        with _damage_refused():
+            return _decompressed(self.raw)
+
+    def open(self) -> io.BufferedReader:
+        return io.BufferedReader(_Metered(self._rewound(), self.max_bytes), 2**16)
+
+    def whole(self) -> bytes | mmap.mmap:
+        """For formats that are not read front to back. Files are mapped, not loaded."""
+        if self._rewound() is not self.raw:
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(self.open(), copy)
+                copy.flush()
+                return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+        if isinstance(self.raw, io.BytesIO):
+            return self.raw.getvalue()
+        return mmap.mmap(self.raw.fileno(), 0, access=mmap.ACCESS_READ)
+
+    @property
+    def done(self) -> float:
+        return self.raw.tell() / max(self._size, 1)
+
+
+@contextmanager
+def open_source(path: str | os.PathLike[str], max_bytes: int | None) -> Iterator[Source]:
+    try:
+        file = Path(path).expanduser().open("rb")
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InvalidInputError(f"Cannot open {quoted(os.fspath(path), 300)}: {reason}.") from None
+    with file:
+        if file.seekable():
+            yield Source(file, max_bytes)
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(_Metered(file, max_bytes), copy)
+            yield Source(copy, max_bytes)

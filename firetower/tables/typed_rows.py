@@ -1,0 +1,135 @@
+"""From columns under the schema's names to typed rows. No row's result depends on another's."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.contract.schema import Column, Schema
+from firetower.tables.categories import blank, category_text, exact_text, missing_words
+from firetower.tables.columns import typed
+from firetower.tables.ids import generate_ids, read_ids
+from firetower.tables.limits import check_shape
+from firetower.tables.outputs import (
+    outside,
+    read_decisions,
+    read_labels,
+    read_output,
+    read_weights,
+)
+from firetower.tables.problems import Mask, Problems, nulls
+from firetower.tables.rows import Rows, context_column
+from firetower.tables.times import instants
+
+_LONGEST_UNPARSED = 1_000
+_DAY = 86_400_000_000
+NO_LABELS = pl.DataFrame(
+    schema={"id": pl.String, "label": pl.String, "labelled_at": pl.Int64, "timed": pl.Boolean}
+)
+NO_TASK = (
+    "this version was registered without outputs or labels. Register one with the option task."
+)
+
+
+def read_rows(
+    columns: Mapping[str, pl.Series], schema: Schema, count: int, now: int, problems: Problems
+) -> tuple[Rows, pl.DataFrame, bool]:
+    """Rows, their labels, and whether ids were generated."""
+    check_shape(count, len(schema.features))
+    ids = read_ids(columns, schema, problems)
+    generated = ids is None and count > 0
+    ids = generate_ids(count) if ids is None else ids
+    time, timed = _times(columns.get(schema.timestamp), np.full(count, now), schema, now, problems)
+    inputs, unparsed = _inputs(columns, schema, count, problems)
+    output = read_output(columns, schema, count, problems)
+    batch = columns.get(schema.batch) if schema.batch is not None else None
+    facts = [
+        ids,
+        pl.Series("time", time),
+        pl.Series("timed", timed),
+        read_weights(columns, schema, count, problems),
+        blank("batch", count, pl.String) if batch is None else category_text(batch).alias("batch"),
+        output,
+        pl.Series("logged", ~nulls(output)),
+        read_decisions(columns, schema, count, problems),
+        unparsed,
+        *(inputs[column].alias(context_column(column.name)) for column in schema.context),
+    ]
+    features = [inputs[column] for column in schema.features]
+    rows = Rows(pl.DataFrame(facts), pl.DataFrame(features))
+    if schema.task is None:
+        for values in (
+            columns[name] for name in (schema.label, schema.prediction) if name in columns
+        ):
+            problems.warn(values, ~nulls(values), f"is ignored: {NO_TASK}")
+    if schema.task is None or schema.label not in columns:
+        return rows, NO_LABELS, generated
+    return rows, label_rows(columns, ids, (time, timed), schema, now, problems), generated
+
+
+def _times(
+    values: pl.Series | None,
+    default: NDArray[np.int64],
+    schema: Schema,
+    now: int,
+    problems: Problems,
+) -> tuple[NDArray[np.int64], Mask]:
+    if values is None:
+        return default, np.zeros(len(default), dtype=np.bool_)
+    micros = instants(values, missing_words(schema.options), problems)
+    timed = ~nulls(micros)
+    time = np.where(timed, (micros if timed.all() else micros.fill_null(0)).to_numpy(), default)
+    problems.warn(values, timed & (time > now + _DAY), "is more than a day ahead. Check the clock.")
+    return time, timed
+
+
+def _inputs(
+    columns: Mapping[str, pl.Series], schema: Schema, count: int, problems: Problems
+) -> tuple[dict[Column, pl.Series], pl.Series]:
+    """Features and context, and the text that stood where numbers should."""
+    inputs: dict[Column, pl.Series] = {}
+    unparsed: dict[int, dict[str, Any]] = defaultdict(dict)
+    for column in dict.fromkeys(schema.features + schema.context):
+        numeric = column.kind == "numeric"
+        given = columns.get(column.name)
+        if given is None:
+            values = blank(column.name, count, pl.Float64 if numeric else pl.String)
+        else:
+            values = typed(given, column, schema.options)
+            if numeric and not np.isfinite(array := values.to_numpy()).all():
+                text = np.isnan(array) & ~nulls(values)
+                problems.warn(given, text, "is no number, and counts as invalid.")
+                problems.warn(given, np.isinf(array), "is infinite, and counts as invalid.")
+                if text.any():
+                    sent = exact_text(given.alias("").filter(text)).to_list()
+                    for row, value in zip(np.flatnonzero(text).tolist(), sent, strict=True):
+                        unparsed[row][column.name] = value[:_LONGEST_UNPARSED]
+            elif column.categories:
+                problems.warn(given, outside(values, column.categories), "is not in the reference.")
+        inputs[column] = values if values.name == column.name else values.alias(column.name)
+        problems.note_missing(inputs[column])
+    encoded = blank("unparsed", count, pl.String)
+    if unparsed:
+        rows = sorted(unparsed)
+        encoded = encoded.scatter(rows, [orjson.dumps(unparsed[row]).decode() for row in rows])
+    return inputs, encoded
+
+
+def label_rows(
+    columns: Mapping[str, pl.Series],
+    ids: pl.Series,
+    default: tuple[NDArray[np.int64], Mask],
+    schema: Schema,
+    now: int,
+    problems: Problems,
+) -> pl.DataFrame:
+    """One for each row, null or not."""
+    label = read_labels(columns[schema.label], schema, problems)
+    time, timed = _times(columns.get(schema.labelled_at), default[0], schema, now, problems)
+    return pl.DataFrame(
+        [ids, label, pl.Series("labelled_at", time), pl.Series("timed", timed | default[1])]
+    )
