@@ -119,7 +119,7 @@ class BackgroundLogger:
         self.close()
 
     def _sender(self) -> Sender:
-        """This process's own: a forked child has no threads, and its parent sends the rows so far."""
+        """This process's own. A forked child has no thread, and leaves old rows to its parent."""
         pid = os.getpid()
         if sender := self._senders.get(pid):
             return sender

@@ -22,7 +22,7 @@ _REFUSALS = (ConflictError, InvalidInputError, TooLargeError)
 
 
 class Sender:
-    """Belongs to one process. Every id is fixed before it gets here, so sending twice is harmless."""
+    """Belongs to one process. Every id is fixed by now, so sending twice is harmless."""
 
     def __init__(
         self, post: Callable[[list[bytes]], None], backlog: Backlog, spool: Spool, interval: float
@@ -155,7 +155,7 @@ class Sender:
         return True
 
     def _refusals(self, batch: list[bytes]) -> list[str]:
-        """Store all that can be stored. A request is refused whole, so halve it to find the cause."""
+        """Store all that can be stored. A request is refused whole, so halve it to find why."""
         try:
             self._post(batch)
         except _REFUSALS as error:

@@ -47,7 +47,7 @@ def registration_files(reference: Table, estimator: Any, options: Options) -> di
 
 
 class Upload(ABC):
-    """One table on its way to one version, which stays the same if another is promoted meanwhile."""
+    """One table on its way to one version, even if another is promoted meanwhile."""
 
     route: ClassVar[str]
 

@@ -1,24 +1,43 @@
 """The `firetower` command. Commands import what they need when they run, to keep --help quick."""
 
+import sys
+from collections.abc import Callable
+
 import typer
 
 from firetower.contract.errors import FiretowerError
-from firetower_service.cli import processes
-from firetower_service.cli.output import fail
+from firetower_service.cli import logs, processes, results, tokens, versions
+from firetower_service.cli.output import note
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run": [processes.demo, processes.serve, processes.worker],
+    "Send": [versions.register, logs.log, logs.labels],
+    "Read": [results.report, results.explain, results.compare, results.status, versions.models],
+    "Manage": [
+        versions.promote,
+        versions.shadow,
+        versions.retire,
+        versions.settings,
+        versions.baseline,
+        versions.delete,
+    ],
+}
 
 app = typer.Typer(
     help="Drift, calibration, fairness and an explanation for every prediction of a model.",
     no_args_is_help=True,
     add_completion=False,
-    # Tracebacks with local variables would show tokens.
     pretty_exceptions_enable=False,
 )
-for _command in (processes.serve, processes.worker):
-    app.command()(_command)
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+app.add_typer(tokens.app, name="token", rich_help_panel="Manage")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     try:
-        app(prog_name="firetower")
+        app(arguments, prog_name="firetower")
     except FiretowerError as error:
-        fail(error)
+        note(f"Error: {error}")
+        sys.exit(1)

@@ -1,9 +1,110 @@
-"""Writing to the terminal. Results go to standard output, everything else to standard error."""
+"""Writing to the terminal. Results go to standard output, and everything else to standard error."""
 
+from __future__ import annotations
+
+import json
 import sys
-from typing import NoReturn
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from firetower.contract.results import Estimate
+
+_WIDTH_OF_A_FILE = 200
 
 
-def fail(problem: object) -> NoReturn:
-    print(f"Error: {problem}", file=sys.stderr)
-    sys.exit(1)
+def printable(text: object) -> str:
+    """Users' text may hold control characters, which a terminal would obey."""
+    return "".join(
+        character if character.isprintable() or character == "\n" else ascii(character)[1:-1]
+        for character in str(text)
+    )
+
+
+def _console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _WIDTH_OF_A_FILE
+    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"Warning: {warning}")
+
+
+def heading(text: str) -> None:
+    _console().print("\n" + printable(text), style="bold")
+
+
+def show_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    columns = (Column(printable(name), overflow="fold") for name in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    for row in rows:
+        table.add_row(*map(printable, row))
+    _console().print(table)
+
+
+def number(value: float) -> str:
+    """
+    >>> number(0.12345), number(0.00012), number(12.345), number(12345.6), number(0.0)
+    ('0.123', '0.00012', '12.3', '12,346', '0')
+    """
+    size = abs(value)
+    if size >= 1e12 or size < 0.001:
+        return f"{round(value, 12) + 0:.2g}"
+    return f"{value:,.0f}" if size >= 100 else f"{value:.3g}" if size >= 1 else f"{value:.3f}"
+
+
+def figure(estimate: Estimate | None, *, interval: bool = True, reason: bool = False) -> str:
+    if estimate is None or estimate.value is None:
+        return f"undefined: {estimate.reason}" if estimate and reason else "-"
+    if not interval or estimate.low is None or estimate.high is None:
+        return number(estimate.value)
+    return f"{number(estimate.value)} [{number(estimate.low)}, {number(estimate.high)}]"
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, float], None]]:
+    """Yields a function that takes the rows so far and their share of all."""
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    with Progress(
+        TextColumn(description, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[rows]:,} rows"),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=_console(stderr=True),
+    ) as bar:
+        task = bar.add_task("", total=1, rows=0)
+        try:
+            yield lambda rows, done: bar.update(task, completed=done, rows=rows)
+        except Exception:
+            bar.update(task, visible=False)
+            raise

@@ -26,3 +26,14 @@ def worker(
     from firetower_workers.worker import run_worker
 
     run_worker(concurrency)
+
+
+def demo(
+    host: Host = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
+    exit: Annotated[bool, typer.Option("--exit", help="Stop instead of serving on.")] = False,
+) -> None:
+    """Train a flight-delay model, monitor its later months, and keep serving the results."""
+    from firetower_service.cli.demo import run_demo
+
+    run_demo(host, port, keep_serving=not exit)

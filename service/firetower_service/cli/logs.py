@@ -1,0 +1,95 @@
+"""Commands that send predictions and labels."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from firetower.contract.errors import InvalidInputError
+from firetower_service.cli.output import note, progress_bar, say, show_json, warn
+from firetower_service.cli.parameters import AsJson, Name, TableFile, Url, Version, Wait, connect
+
+if TYPE_CHECKING:
+    from firetower.client import Model
+    from firetower.contract.models import Receipt
+
+
+def log(
+    model: Name,
+    file: TableFile,
+    version: Version = None,
+    ids_to: Annotated[
+        Path | None, typer.Option(help="A new CSV file for the rows' ids, in their order.")
+    ] = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Store a file of predictions, of any size. Running again stores each row once."""
+    if ids_to and ids_to.exists():
+        raise InvalidInputError(f"{ids_to} exists already. Give --ids-to a new file.")
+    handle = connect(url).model(model, version)
+    receipt = _upload("Predictions", partial(handle.log, file, ids=ids_to is not None), as_json)
+    if ids_to:
+        import polars as pl
+
+        try:
+            pl.DataFrame({"id": receipt.ids}, {"id": pl.String}).write_csv(ids_to)
+        except OSError as error:
+            raise InvalidInputError(f"The rows are stored, but not their ids: {error}") from None
+    if wait:
+        wait_for_workers(handle)
+
+
+def labels(
+    model: Name,
+    file: TableFile,
+    version: Version = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Store a file of ids and true outcomes, before or after their predictions."""
+    handle = connect(url).model(model, version)
+    _upload("Labels", partial(handle.log_labels, file), as_json)
+    if wait:
+        wait_for_workers(handle)
+
+
+def _upload(what: str, send: Callable[..., "Receipt"], as_json: bool) -> "Receipt":
+    try:
+        with progress_bar(what) as advance:
+            receipt = send(progress=advance)
+    except KeyboardInterrupt:
+        note("Interrupted. Running again is safe: each row is stored once.")
+        raise
+    if as_json:
+        show_json(receipt.model_copy(update={"ids": None}).to_dict())
+    else:
+        warn(receipt.warnings)
+        say(f"{what}: {receipt.accepted:,} new, {receipt.duplicates:,} already stored.")
+    return receipt
+
+
+def wait_for_workers(model: "Model") -> None:
+    """For as long as they make progress, however large the backlog."""
+    from firetower.contract.errors import WaitTimeoutError
+
+    total = backlog = model.status().backlog
+    if not total:
+        return
+    with progress_bar("Workers") as advance:
+
+        def show(left: int) -> None:
+            advance(max(total - left, 0), max(1 - left / total, 0))
+
+        while backlog:
+            try:
+                backlog = model.wait(progress=lambda status: show(status.backlog)).backlog
+            except WaitTimeoutError:
+                before, backlog = backlog, model.status().backlog
+                if backlog >= before:
+                    raise
+        show(0)

@@ -1,0 +1,47 @@
+"""Arguments and flags that several commands take."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from firetower.client import Client
+
+Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
+TableFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or Arrow, compressed or not."
+    ),
+]
+Version = Annotated[str | None, typer.Option(help="The version, if not the model's default.")]
+Url = Annotated[
+    str | None, typer.Option(help="The service, if not FIRETOWER_URL or the local server.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Start = Annotated[str | None, typer.Option(help="The first moment; without a zone it is UTC.")]
+End = Annotated[str | None, typer.Option(help="The first moment that is left out.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Return only once workers have caught up.")]
+OptionsFile = Annotated[
+    Path | None, typer.Option("--options", help="A YAML file of options. Flags override it.")
+]
+EstimatorFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--estimator",
+        help="A joblib or pickle file. Loading it runs its code on this machine, so use your own.",
+    ),
+]
+
+
+def connect(url: str | None) -> Client:
+    import logging
+
+    from firetower.client import Client
+
+    # Commands print the service's warnings themselves.
+    logging.getLogger("firetower.client").setLevel(logging.ERROR)
+    return Client(url)

@@ -1,0 +1,153 @@
+"""Commands that read results."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from firetower.contract.errors import InvalidInputError
+from firetower_service.cli.estimators import load_estimator
+from firetower_service.cli.logs import wait_for_workers
+from firetower_service.cli.option_flags import option_flags, options_from
+from firetower_service.cli.output import note, show_json, show_table, warn
+from firetower_service.cli.parameters import (
+    AsJson,
+    End,
+    EstimatorFile,
+    Name,
+    OptionsFile,
+    Start,
+    Url,
+    Version,
+    Wait,
+    connect,
+)
+
+
+@option_flags()
+def report(
+    model: Annotated[
+        str | None, typer.Argument(metavar="MODEL", help="A registered model.")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(help="The version, or * for all that served.")
+    ] = None,
+    start: Start = None,
+    end: End = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Only this segment or group; repeatable."),
+    ] = None,
+    baseline: Annotated[int | None, typer.Option(help="The number of an earlier baseline.")] = None,
+    reference: Annotated[
+        Path | None, typer.Option(help="Without a server: what is normal.")
+    ] = None,
+    current: Annotated[Path | None, typer.Option(help="Without a server: what to judge.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="Without a server: outcomes by id, if kept apart.")
+    ] = None,
+    estimator: EstimatorFile = None,
+    options: OptionsFile = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    **flags: Any,
+) -> None:
+    """Report drift, performance, calibration and fairness, of a model or of two files."""
+    from firetower_service.cli.report_view import show_report
+
+    given, conditions = options_from(flags), _conditions(where or [])
+    if model and not any((reference, current, labels, estimator, options, given)):
+        handle = connect(url).model(model, version)
+        result = handle.report(start, end, where=conditions, baseline=baseline)
+    elif reference and current and not any((model, version, baseline, url)):
+        from firetower.client.client import gather_options
+        from firetower.monitor import Monitor
+
+        given = gather_options(options, given)
+        given.pop("version", None)
+        monitor = Monitor(reference, load_estimator(estimator), **given)
+        warn(monitor.warnings)
+        result = monitor.report(current, labels, start=start, end=end, where=conditions)
+    else:
+        raise InvalidInputError(
+            "Either name a registered model, or give --reference and --current. Files and a "
+            "model's options go with the second; --version, --baseline and --url with the first."
+        )
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        show_report(result)
+
+
+def _conditions(clauses: list[str]) -> dict[str, list[str]]:
+    conditions = defaultdict(list)
+    for clause in clauses:
+        column, equals, value = clause.partition("=")
+        if not equals:
+            raise InvalidInputError(f"--where {clause!r} must have the form COLUMN=VALUE.")
+        conditions[column].append(value)
+    return dict(conditions)
+
+
+def explain(
+    model: Name,
+    id: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="The id, or one value for each id column.")
+    ],
+    version: Version = None,
+    trees: Annotated[int, typer.Option(min=0, help="How many trees' rules to show.")] = 3,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Explain one logged prediction."""
+    from firetower_service.cli.views import show_explanation
+
+    explanation = connect(url).model(model, version).explain(id)
+    if as_json:
+        show_json(explanation.to_dict())
+    else:
+        show_explanation(explanation, trees)
+
+
+def compare(
+    model: Name,
+    a: Annotated[str, typer.Argument(metavar="A", help="One version.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The other.")],
+    start: Start = None,
+    end: End = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Compare two versions on the ids that both scored."""
+    from firetower_service.cli.views import show_comparison
+
+    comparison = connect(url).model(model).compare(a, b, start=start, end=end)
+    if as_json:
+        show_json(comparison.to_dict())
+    else:
+        show_comparison(comparison)
+
+
+def status(
+    model: Name,
+    version: Version = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show what is stored, and how far behind the workers are."""
+    handle = connect(url).model(model, version)
+    if wait:
+        wait_for_workers(handle)
+    state = handle.status()
+    if as_json:
+        show_json(state.to_dict())
+        return
+    counts = {name: count for name, count in state if isinstance(count, int)}
+    show_table(
+        [name.replace("_", " ").capitalize() for name in counts],
+        [[f"{count:,}" for count in counts.values()]],
+    )
+    if state.error:
+        note(f"The workers' last attempt failed: {state.error}")
