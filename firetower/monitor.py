@@ -13,8 +13,11 @@ from firetower.checks.registration import build_baseline, in_schema_order
 from firetower.checks.summaries import Floats
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Explanation
+from firetower.contract.incidents import Replay
 from firetower.contract.options import Options
 from firetower.contract.report import Report
+from firetower.incidents.notes import registration_notes
+from firetower.incidents.replay import replay
 from firetower.tables.decisions import complete, where_mask
 from firetower.tables.instants import to_micros
 from firetower.tables.labels import attach_labels
@@ -43,6 +46,7 @@ class Monitor:
         self._estimator = estimator
         self._exported = None if estimator is None else export_model(estimator, frame, settings)
         self.baseline, self.warnings = build_baseline(frame, settings, self._exported)
+        self.warnings += registration_notes(self.baseline)
         self.schema = self.baseline.schema
 
     def report(
@@ -89,6 +93,14 @@ class Monitor:
         )
         return report.model_copy(update={"warnings": warnings})
 
+    def replay(self, table: Table, labels: Table | None = None) -> Replay:
+        """The incidents that the service would have raised on this log, as a list.
+
+        Rows are taken in order of time, and labels in order of `labelled_at`.
+        """
+        rows, known, _ = self._logged(table, labels, _moment(None))
+        return replay(self.baseline, self._scored(rows), known)
+
     def explain(self, row: Table) -> Explanation:
         """Why the estimator gives its output for a table of one row."""
         if self.baseline.engine is None:
@@ -112,6 +124,12 @@ class Monitor:
 
     def _labelled(self, table: Table, labels: Table | None, now: int) -> tuple[Rows, list[str]]:
         """Each prediction once, with its latest label, and the warnings of reading them."""
+        rows, known, warnings = self._logged(table, labels, now)
+        return attach_labels(rows, known, self.schema), warnings
+
+    def _logged(
+        self, table: Table, labels: Table | None, now: int
+    ) -> tuple[Rows, pl.DataFrame, list[str]]:
         parsed = self._parsed(table, now)
         rows = parsed.rows if parsed.generated_ids else _without_repeats(parsed.rows)
         known, warnings = parsed.labels, parsed.warnings
@@ -122,7 +140,7 @@ class Monitor:
                 )
             apart = parse_labels(self._read(labels), self.schema, now=now)
             known, warnings = pl.concat([known, apart.labels]), warnings + apart.warnings
-        return attach_labels(rows, known, self.schema), warnings
+        return rows, known, warnings
 
     def _scored(self, rows: Rows) -> Rows:
         """With outputs from the trees, or else from the estimator itself."""

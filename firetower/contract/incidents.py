@@ -1,5 +1,6 @@
 """Incidents, and what the checks behind them are waiting for."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, get_args
 
@@ -45,3 +46,12 @@ class DetectorStatus(Result):
     reason: str | None = optional()
     pending_rows: int = 0
     """Predictions that it has not judged yet."""
+
+
+class Replay(list[Incident]):
+    """The incidents of a log, oldest first. An empty list is good news only from `detectors` that
+    are watching."""
+
+    def __init__(self, incidents: Iterable[Incident], detectors: dict[str, DetectorStatus]) -> None:
+        super().__init__(incidents)
+        self.detectors = detectors

@@ -14,7 +14,7 @@ from firetower.tables.rows import Rows
 
 if TYPE_CHECKING:
     from firetower.checks.baseline import Baseline
-    from firetower.checks.series import Sample
+    from firetower.checks.declarations import Family, Sample
 
 T = TypeVar("T")
 
@@ -37,14 +37,17 @@ class Stretch:
     ends: NDArray[np.int64]
     """For each step, one past its last index in `rows`."""
     positions: NDArray[np.int64]
-    """For each step, one past its last position in the ledger; then `start` is the first's first."""
+    """For each step, one past its last position in the ledger."""
     start: int
+    """The first step's first position in the ledger."""
     times: NDArray[np.int64]
     """For each step, its latest event time."""
     weights: NDArray[np.float64]
     """Sampling weights, scaled so that 1 is one row's worth of evidence."""
+    daily_rows: NDArray[np.float64]
+    """For each step, the recent number of rows a day; 0 for rows without timestamps."""
     history: Callable[[int, int], Rows]
-    """Reads ledger positions [start, stop) again, to describe a finding: their last rows, if there
+    """Reads ledger positions [start, stop) again, to describe a finding; thinned evenly, if there
     are many. Rows come with the labels that the engine lets count, and null for the others."""
     unknown: NDArray[np.bool_]
     """For label detectors: rows whose label is missing, perhaps because of its value. Each counts
@@ -113,6 +116,8 @@ class Detector(ABC):
     needs_labels: ClassVar[bool] = False
     settings: ClassVar[tuple[str, ...]] = ()
     """Editable options, besides its tolerance, whose change makes it start afresh."""
+    families: ClassVar[tuple["Family", ...]] = ()
+    """Declares what `samples` gives."""
     revision: ClassVar[int] = 1
     """Raise it when saved states lose their meaning."""
 

@@ -1,0 +1,172 @@
+"""A few dozen cells for each column, cheap enough to count on every row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numba import njit
+from numpy.typing import NDArray
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.summaries import Floats, Integers
+from firetower.incidents.detector import Stretch
+from firetower.incidents.variation import Calendar, calendar
+
+Codes = NDArray[np.uint8]
+
+MISSING, INVALID, UNSEEN, FIRST_VALUE = range(4)
+_QUANTILES = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99, 1])
+_OWN_CELL = 0.05
+_NAMED_CATEGORIES = 30
+
+
+@njit(cache=True, nogil=True)
+def _numeric_codes(values: Floats, edges: Floats, codes: Codes) -> None:
+    for row in range(len(values)):
+        value = values[row]
+        below = 0
+        for index in range(len(edges)):
+            below += value > edges[index]
+        codes[row] = FIRST_VALUE + below if np.isfinite(value) else INVALID
+
+
+class NumericCells:
+    """Cut near quantiles. The outer cells lie beyond the reference's range.
+
+    A value that many rows share has a cell of its own. No edge lies on a value of the reference,
+    so rounding noise moves no row.
+    """
+
+    def __init__(self, values: pl.Series, days: Calendar) -> None:
+        array = values.to_numpy()
+        valid = np.isfinite(array) & (days.weights > 0)
+        self.edges = self._edges(array[valid], days.weights[valid]) if valid.any() else np.zeros(0)
+        self.size = FIRST_VALUE + len(self.edges) + 1
+
+    @staticmethod
+    def _edges(values: Floats, weights: Floats) -> Floats:
+        distinct, index = np.unique(np.clip(values, -1e150, 1e150), return_inverse=True)
+        mass = np.bincount(index, weights) / weights.sum()
+        cumulative = mass.cumsum()
+        picked = np.minimum(np.searchsorted(cumulative, _QUANTILES), len(distinct) - 1)
+        trimmed = np.clip(distinct, distinct[picked[1]], distinct[picked[-2]])
+        scale = float(np.sqrt(mass @ (trimmed - mass @ trimmed) ** 2))
+        if trimmed[0] == trimmed[-1]:
+            scale = 1e-4 * max(abs(trimmed[0]), 1.0)
+        gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+        room = np.clip(gaps / 3, 1e-5 * scale, 0.1 * scale)
+        shared = np.append(np.flatnonzero(mass >= _OWN_CELL), 0)
+        picked = np.concatenate([picked, shared[:-1], [len(distinct) - 1]])
+        above, below = distinct[picked] + room[picked + 1], distinct[shared] - room[shared]
+        return np.unique(np.concatenate([above, below]))
+
+    def encode(self, values: pl.Series, codes: Codes) -> None:
+        _numeric_codes(values.to_numpy(writable=True), self.edges, codes)
+
+
+class CategoryCells:
+    """The commonest categories, and one cell for the reference's others."""
+
+    def __init__(self, values: pl.Series, days: Calendar) -> None:
+        period = np.arange(len(values))
+        for number, rows in enumerate(days.periods):
+            period[rows] = -1 - number
+        table = (
+            pl.DataFrame({"name": values, "weight": days.weights, "period": period})
+            .drop_nulls("name")
+            .group_by("name")
+            .agg(pl.col("weight").sum().round(6), pl.col("period").n_unique())
+            .sort("weight", "name", descending=[True, False])
+        )
+        self.known = pl.Enum(table["name"])
+        self.lonely = table["name"].filter(table["period"] == 1)
+        """Seen in one row, or on one day: had that been left out, they would be unseen."""
+        self.names = table["name"].filter(table["period"] > 1).head(_NAMED_CATEGORIES).to_list()
+        self.size = FIRST_VALUE + len(self.names) + 1
+        cell = {name: FIRST_VALUE + index for index, name in enumerate(self.names)}
+        cells = [cell.get(name, self.size - 1) for name in table["name"]]
+        self._cells = np.array([*cells, UNSEEN], dtype=np.uint8)
+
+    def encode(self, values: pl.Series, codes: Codes) -> None:
+        index = values.cast(self.known, strict=False).to_physical()
+        if index.null_count():
+            index = index.cast(pl.UInt32).fill_null(len(self._cells) - 1)
+        self._cells.take(index.to_numpy(), out=codes, mode="clip")
+
+
+@njit(cache=True, nogil=True)
+def _tally(codes: Codes, offsets: Integers, weights: Floats, ends: Integers) -> Floats:
+    tallies = np.zeros((len(ends), offsets[-1]))
+    for column in range(len(codes)):
+        own, first = codes[column], 0
+        for step in range(len(ends)):
+            cells = tallies[step, offsets[column] :]
+            for row in range(first, ends[step]):
+                cells[own[np.uint64(row)]] += weights[np.uint64(row)]
+            first = ends[step]
+    return tallies
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of a table's columns, side by side."""
+
+    columns: list[NumericCells | CategoryCells]
+    offsets: Integers
+    """Where each column's cells begin, and where the last's end."""
+    days: Calendar
+    reference: Codes
+    """(columns, rows). Lonely categories count as unseen, as Good and Turing would have it."""
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, days: Calendar) -> "Grid":
+        columns = [
+            (CategoryCells if values.dtype == pl.String else NumericCells)(values, days)
+            for values in table.get_columns()
+        ]
+        offsets = np.cumsum([0, *(column.size for column in columns)])
+        codes = _encode(columns, table, len(days.weights))
+        for column, values, own in zip(columns, table.get_columns(), codes, strict=True):
+            if isinstance(column, CategoryCells) and len(column.lonely):
+                own[values.cast(pl.Enum(column.lonely), strict=False).is_not_null().to_numpy()] = (
+                    UNSEEN
+                )
+        return cls(columns, offsets, days, codes)
+
+    def codes(self, table: pl.DataFrame) -> Codes:
+        return _encode(self.columns, table, table.height)
+
+    def tally(self, codes: Codes, weights: Floats, ends: Integers) -> Floats:
+        """The weight in each cell, by step."""
+        return _tally(codes, self.offsets, weights, ends)
+
+    def tally_reference(self, rows: Integers, ends: Integers) -> Floats:
+        return self.tally(self.reference.take(rows, axis=1), self.days.weights[rows], ends)
+
+
+def encode_column(column: NumericCells | CategoryCells, values: pl.Series) -> Codes:
+    codes = np.empty(len(values), dtype=np.uint8)
+    column.encode(values, codes)
+    if values.null_count():
+        codes[values.is_null().to_numpy()] = MISSING
+    return codes
+
+
+def _encode(columns: list[NumericCells | CategoryCells], table: pl.DataFrame, rows: int) -> Codes:
+    codes = np.empty((len(columns), rows), dtype=np.uint8)
+    for index, (column, values) in enumerate(zip(columns, table.get_columns(), strict=True)):
+        codes[index] = encode_column(column, values)
+    return codes
+
+
+def feature_grid(baseline: Baseline) -> Grid:
+    return Grid.of(baseline.reference.features, baseline.prepared(calendar))
+
+
+def feature_codes(stretch: Stretch) -> Codes:
+    return stretch.baseline.prepared(feature_grid).codes(stretch.rows.features)
+
+
+def feature_tallies(stretch: Stretch) -> Floats:
+    grid = stretch.baseline.prepared(feature_grid)
+    return grid.tally(stretch.shared(feature_codes), stretch.weights, stretch.ends)

@@ -1,0 +1,60 @@
+"""A feature whose values are distributed otherwise than in the reference, ranked by harm."""
+
+from collections.abc import Sequence
+
+from firetower.checks.baseline import Baseline
+from firetower.incidents.cells import feature_grid, feature_tallies
+from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
+from firetower.incidents.influence import Influence
+from firetower.incidents.moving import moving_features
+from firetower.incidents.shapes import DEFAULT_TOLERANCE, Shapes
+from firetower.incidents.windows import Window, events
+
+_BUDGET = 0.22
+
+
+class DataDrift(Detector):
+    name = kind = "data_drift"
+    default_tolerance = DEFAULT_TOLERANCE
+
+    def __init__(self, baseline: Baseline) -> None:
+        super().__init__(baseline)
+        moving = baseline.prepared(moving_features)
+        watched = [index not in moving for index in range(len(baseline.schema.features))]
+        self._shapes = Shapes(baseline.prepared(feature_grid), watched, _BUDGET, self.tolerance)
+
+    def unavailable(self) -> str | None:
+        watching = len(self._shapes.watch.tests.gauge)
+        return None if watching else "The reference has too few values of any feature to compare."
+
+    def start(self, previous: State | None) -> State:
+        return self._shapes.watch.start()
+
+    def advance(self, state: State, stretch: Stretch) -> Sequence[Event]:
+        gauges = self._shapes.gauges(stretch.shared(feature_tallies))
+        verdicts = self._shapes.watch.advance(state, stretch, *gauges)
+        return events(stretch, verdicts, str, self._describe)
+
+    def _describe(self, feature: int, window: Window) -> Finding:
+        values = window.rows.features.to_series(feature)
+        reference = self.baseline.reference.features.to_series(feature)
+        change = self._shapes.describe(feature, reference, values, window.weights)
+        harm = self.baseline.prepared(Influence).harm(
+            feature, window.shifts, change.size, broken=change.broken
+        )
+        advice = (
+            " Check its source for a stuck value or a change of unit."
+            if change.broken
+            else " Check its source; if the change is real and lasting, adopt a new baseline."
+        )
+        return window.finding(
+            str(feature),
+            self.kind,
+            values.name,
+            harm.severity,
+            f"{values.name} {change.phrase}",
+            harm.sentence + advice,
+            change.evidence | harm.evidence,
+            features=(values.name,),
+            harm=harm.size,
+        )

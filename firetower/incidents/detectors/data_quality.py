@@ -1,0 +1,98 @@
+"""More missing values, invalid values or unseen categories than the reference had."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.summaries import Floats
+from firetower.incidents.cells import (
+    FIRST_VALUE,
+    MISSING,
+    UNSEEN,
+    encode_column,
+    feature_grid,
+    feature_tallies,
+)
+from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
+from firetower.incidents.influence import Influence
+from firetower.incidents.moving import moving_features
+from firetower.incidents.shapes import DEFAULT_TOLERANCE
+from firetower.incidents.variation import normal
+from firetower.incidents.watch import Watch
+from firetower.incidents.windows import Window, events
+from firetower.incidents.wording import percent, text
+
+_BUDGET = 0.05
+_FAULTS = ("missing", "invalid", "unseen")
+_PHRASES = ("is missing", "is not a finite number", "has a category that the reference never had")
+
+
+class DataQuality(Detector):
+    name = kind = "data_quality"
+    default_tolerance = 0.02
+    """A share of rows."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        super().__init__(baseline)
+        self._grid = grid = baseline.prepared(feature_grid)
+        self._cells = (grid.offsets[:-1, None] + np.arange(FIRST_VALUE)).ravel()
+        shares = np.ones(len(self._cells), dtype=np.bool_)
+        groups = np.arange(len(self._cells))
+        for feature in baseline.prepared(moving_features):
+            groups[feature * FIRST_VALUE + UNSEEN] = -1
+        self._usual = normal(
+            grid.days, lambda *steps: self._gauges(grid.tally_reference(*steps)), shares
+        )
+        self._watch = Watch.of(
+            self._usual,
+            shares,
+            groups,
+            budget=_BUDGET,
+            tolerance=DEFAULT_TOLERANCE * self.tolerance / self.default_tolerance / 2,
+            floor=self.tolerance,
+        )
+
+    def unavailable(self) -> str | None:
+        return None if self.baseline.schema.features else "The model has no features."
+
+    def start(self, previous: State | None) -> State:
+        return self._watch.start()
+
+    def advance(self, state: State, stretch: Stretch) -> Sequence[Event]:
+        gauges = self._gauges(stretch.shared(feature_tallies))
+        return events(stretch, self._watch.advance(state, stretch, *gauges), str, self._describe)
+
+    def _gauges(self, tallies: Floats) -> tuple[Floats, Floats]:
+        first = self._grid.offsets[1] if self._grid.columns else 0
+        rows = tallies[:, :first].sum(axis=1, keepdims=True)
+        return tallies.take(self._cells, axis=1), rows.repeat(len(self._cells), axis=1)
+
+    def _describe(self, group: int, window: Window) -> Finding:
+        feature, fault = divmod(group, FIRST_VALUE)
+        values = window.rows.features.to_series(feature)
+        faulty = encode_column(self._grid.columns[feature], values) == fault
+        share = float(window.weights @ faulty / max(window.weights.sum(), 1e-300))
+        usual = float(self._usual.mean[group])
+        evidence = {"fault": _FAULTS[fault], "share": share, "reference_share": usual}
+        example = ""
+        if fault == UNSEEN and faulty.any():
+            commonest = values.filter(faulty).mode().sort()[0]
+            example = f", such as {text(commonest)},"
+        against = "expected from" if fault == UNSEEN else "in"
+        harm = self.baseline.prepared(Influence).harm(
+            feature, window.shifts, abs(share - usual), broken=True
+        )
+        return window.finding(
+            str(group),
+            self.kind,
+            values.name,
+            harm.severity,
+            f"{values.name} {_PHRASES[fault]}{example} in {percent(share)} of rows, "
+            f"against {percent(usual)} {against} the reference",
+            harm.sentence
+            + (" Check its source." if fault == MISSING else " Check how its source spells it."),
+            evidence | harm.evidence,
+            features=(values.name,),
+            harm=harm.size,
+        )

@@ -1,0 +1,187 @@
+"""A gap between groups whose whole interval is past its limit.
+
+Rows are counted in consecutive windows of several lengths, so that a wide gap is found soon and a
+narrow one, or one of a small group, in the end.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.budget import alarm_level
+from firetower.checks.summaries import Floats, Integers
+from firetower.incidents.detector import Cleared, Detector, Event, Finding, State, Stretch
+from firetower.incidents.disparities import Gap, Limits, Rates, widest
+from firetower.incidents.wording import moment
+
+_BUDGET = 0.01
+_WINDOWS = 500 * 3 ** np.arange(6)
+
+
+class Fairness(Detector):
+    """Decisions by group, which need no labels."""
+
+    name, kind = "fairness", "fairness"
+    default_tolerance = 0.1
+    """A difference between two rates."""
+    settings: ClassVar[tuple[str, ...]] = (
+        "groups",
+        "favourable",
+        "threshold",
+        "positive_predictions",
+    )
+
+    def __init__(self, baseline: Baseline) -> None:
+        super().__init__(baseline)
+        groups = baseline.schema.groups if baseline.schema.task else ()
+        self._rates = Rates(baseline, labelled=self.needs_labels) if groups else None
+        rates = self._rates
+        self.limits = [
+            Limits(baseline, g, rates, self.tolerance) for g in groups if rates and rates.rates
+        ]
+
+    def unavailable(self) -> str | None:
+        if not self.baseline.schema.groups:
+            return "It needs the option groups."
+        if not any(limits.sums[1].any() for limits in self.limits):
+            needs = "predictions and labels" if self.needs_labels else "a classifier's decisions"
+            return f"It needs {needs} in the reference."
+        return None
+
+    def start(self, previous: State | None) -> State:
+        state: State = {"starts": np.full((2, len(_WINDOWS)), -1)}
+        for index, limits in enumerate(self.limits):
+            state[f"sums{index}"] = np.zeros((len(_WINDOWS), *limits.sums.shape))
+            # For each gap in alarm, the window that showed it.
+            state[f"open{index}"] = np.full(limits.widest.shape, -1, dtype=np.int8)
+            state[f"changed{index}"] = np.zeros(limits.widest.shape, dtype=np.int64)
+        return state
+
+    def advance(self, state: State, stretch: Stretch) -> Sequence[Event]:
+        assert self._rates is not None
+        parts = self._rates.parts(stretch.rows, stretch.unknown)
+        looks = self._looks(state["starts"], stretch)
+        found: list[Event] = []
+        for index, limits in enumerate(self.limits):
+            steps = limits.attribute.tally(stretch.rows, parts, stretch.weights, stretch.ends)
+            sums = _windows(state[f"sums{index}"], steps, looks)
+            if looks:
+                verdicts = state[f"open{index}"], state[f"changed{index}"]
+                found += self._judge(limits, *verdicts, stretch, looks, sums)
+        return found
+
+    @staticmethod
+    def _looks(starts: Integers, stretch: Stretch) -> list[tuple[int, int, int, int]]:
+        """(step, window, first position, first time) of each window that ends in the stretch."""
+        if starts[0, 0] < 0:
+            first = stretch.rows.facts["time"].to_numpy()[: stretch.ends[0]].min()
+            starts[0], starts[1] = stretch.start, first
+        looks = []
+        for window, length in enumerate(_WINDOWS):
+            while (step := int(stretch.positions.searchsorted(starts[0, window] + length))) < len(
+                stretch.ends
+            ):
+                looks.append((step, window, *starts[:, window].tolist()))
+                starts[:, window] = stretch.positions[step], stretch.times[step]
+        return sorted(looks)
+
+    def _judge(
+        self,
+        limits: Limits,
+        opened: Integers,
+        changed: Integers,
+        stretch: Stretch,
+        looks: list[tuple[int, int, int, int]],
+        sums: Floats,
+    ) -> list[Event]:
+        steps, windows = np.array(looks)[:, :2].T
+        tests = len(self.limits) * len(_WINDOWS) * int(np.isfinite(limits.widest).sum())
+        risk = np.exp(-alarm_level(_BUDGET, tests, stretch.positions[steps])) * _WINDOWS[windows]
+        # Two intervals must both be stretched to their ends for a gap to be wrong.
+        z = np.maximum(-special.ndtri(risk) / np.sqrt(2), 1.96)[:, None, None]
+        least, greatest = limits.attribute.gaps(sums, z)
+        past = least > limits.widest
+        if not past.any() and (opened < 0).all():
+            return []
+        point = limits.attribute.gaps(sums, 1e-6)[1]
+        found: list[Event] = []
+        for look, (step, window, since, first) in enumerate(looks):
+            position, time = int(stretch.positions[step]), int(stretch.times[step])
+            before = (opened >= 0).any(axis=(1, 2))
+            # A long window that reaches back past a verdict mixes the times before and after it.
+            current = since >= changed
+            calm = (window >= opened) & (point[look] < limits.widest - limits.rule / 8)
+            opened[current & (calm | (greatest[look] < limits.widest))] = -1
+            fresh = current & past[look] & (opened < 0)
+            opened[fresh], changed[fresh] = window, position
+            for rate in np.flatnonzero(before != (opened >= 0).any(axis=(1, 2))).tolist():
+                key = f"{limits.attribute.group.name}:{rate}"
+                if before[rate]:
+                    changed[rate] = position
+                    found.append(Cleared(key, position, time))
+                    continue
+                excess = np.where(fresh, least[look] - limits.widest, -np.inf)
+                gap = widest(excess[rate][None])._replace(rate=rate)
+                span = since, position, first, time
+                found.append(self._finding(key, limits, sums[look], gap, least[look][gap], span))
+        return found
+
+    def _finding(
+        self, key: str, limits: Limits, sums: Floats, gap: Gap, least: float, span: tuple[int, ...]
+    ) -> Finding:
+        since, position, first, time = span
+        attribute, rate = limits.attribute, limits.rates[gap.rate]
+        usual = limits.rates_of(limits.sums, gap)
+        before = (
+            f", against {' and '.join(map(rate.spell, usual))} in the reference" if usual else ""
+        )
+        rule = "fails the four-fifths rule" if rate.ratio else "is past its limit"
+        return Finding(
+            key=key,
+            kind=self.kind,
+            subject=attribute.group.name,
+            severity="critical",
+            summary=f"The {limits.statement(sums, gap)}{before} ({position - since:,} rows since "
+            f"{moment(first)}). The gap {rule} by more than chance explains. Compare the two groups "
+            "in a report of that period.",
+            evidence={
+                "measure": rate.name,
+                "groups": [attribute.names[gap.higher], attribute.names[gap.lower]],
+                "gap_low": float(least),
+                "limit": float(limits.widest[gap]),
+                "rows": position - since,
+            },
+            position=position,
+            time=time,
+            since=since,
+            features=(attribute.group.name,),
+            harm=float(least - limits.widest[gap]),
+        )
+
+
+class ErrorFairness(Fairness):
+    """Errors by group."""
+
+    name = "error_fairness"
+    needs_labels = True
+    settings = (*Fairness.settings, "label_if", "default_label")
+
+
+def _windows(running: Floats, steps: Floats, looks: list[tuple[int, int, int, int]]) -> Floats:
+    """The sums of each look, leaving those of the unfinished windows in `running`."""
+    sums = np.empty((len(looks), *running.shape[1:]))
+    firsts = [0] * len(running)
+    for look, (step, window, *_) in enumerate(looks):
+        sums[look] = _added(running[window], steps[firsts[window] : step + 1])
+        running[window], firsts[window] = 0, step + 1
+    for window, first in enumerate(firsts):
+        running[window] = _added(running[window], steps[first:])
+    return sums
+
+
+def _added(total: Floats, steps: Floats) -> Floats:
+    """Step by step, so that rounding does not depend on where stretches end."""
+    return np.asarray(np.concatenate([total[None], steps]).sum(axis=0))

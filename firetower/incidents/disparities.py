@@ -1,0 +1,204 @@
+"""Gaps between groups, with simultaneous intervals, against limits that the reference sets."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.summaries import Floats, Integers
+from firetower.contract.schema import Group
+from firetower.incidents.variation import calendar
+from firetower.incidents.wording import number, percent, text
+from firetower.tables.decisions import group_labels
+from firetower.tables.rows import Rows
+
+FOUR_FIFTHS = 0.8
+_MOST_GROUPS, _MOST_CLASSES = 30, 10
+_ERROR_RANGE = 4.0
+"""Regression errors are cut off at this many of the reference's root mean squared errors."""
+_REFERENCE_Z = 3.0
+
+
+class Rate(NamedTuple):
+    """A mean of values from 0 to 1, which groups should share."""
+
+    name: str
+    ratio: bool = False
+    """Whether groups are compared by the four-fifths rule, and not by their difference."""
+    unit: float | None = None
+    """For a regression error, what 1 stands for; `zero` is where no error lies."""
+    zero: float = 0.0
+
+    def spell(self, value: float) -> str:
+        return percent(value) if self.unit is None else number((value - self.zero) * self.unit)
+
+
+class Gap(NamedTuple):
+    rate: int
+    higher: int
+    lower: int
+
+
+def wilson(hits: Floats, rows: Floats, z: Floats | float) -> tuple[Floats, Floats]:
+    """Valid for any mean of values from 0 to 1, and (0, 1) without rows."""
+    spread = z * np.sqrt(np.maximum(hits * (rows - hits), 0) / np.maximum(rows, 1e-12) + z * z / 4)
+    centre, scale = hits + z * z / 2, rows + z * z
+    return np.maximum((centre - spread) / scale, 0), np.minimum((centre + spread) / scale, 1)
+
+
+class Rates:
+    """Which rates a model has, and each row's part in them."""
+
+    def __init__(self, baseline: Baseline, *, labelled: bool) -> None:
+        self._schema, self._labelled = baseline.schema, labelled
+        schema, facts = baseline.schema, baseline.completed_reference.facts
+        self._classes: list[int] = []
+        if schema.task == "regression":
+            squared = ((facts["prediction"] - facts["label"]) ** 2).to_numpy()
+            known = ~np.isnan(squared)
+            self._unit = (
+                _ERROR_RANGE * float(np.sqrt(squared[known].mean())) if known.any() else 0.0
+            )
+            errors = [
+                Rate("mean absolute error", unit=self._unit),
+                Rate("bias", False, self._unit, 0.5),
+            ]
+            self.rates = errors if labelled and self._unit else []
+        elif labelled:
+            names = ["true positive rate", "false positive rate"]
+            self.rates = [
+                Rate(name) for name in (names if schema.task == "binary" else ["accuracy"])
+            ]
+        elif schema.favourable is not None:
+            self._classes, self.rates = (
+                [schema.favourable],
+                [Rate("rate of favourable decisions", True)],
+            )
+        elif schema.task == "binary":
+            self._classes, self.rates = [1], [Rate("selection rate")]
+        else:
+            counts = np.bincount(facts["prediction"].drop_nulls().cast(pl.Int64).to_numpy())
+            self._classes = np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist()
+            self.rates = [Rate(f"rate of {text(schema.classes[c])}") for c in self._classes]
+
+    def parts(self, rows: Rows, unknown: NDArray[np.bool_]) -> list[tuple[Floats, ...]]:
+        """For each rate, by row: its value, whether it counts, and whether it might add a 0 or a 1."""
+        decided, label = rows.facts["prediction"].to_numpy(), rows.facts["label"].to_numpy()
+        present = ~np.isnan(decided)
+        unknown = unknown & present
+        parts: list[tuple[NDArray[np.generic], ...]]
+        if not self._labelled:
+            parts = [(decided == index, present, unknown, unknown) for index in self._classes]
+        elif self._schema.task == "binary":
+            maybe = unknown & (decided == 0), unknown & (decided == 1)
+            parts = [(decided == 1, present & (label == outcome), *maybe) for outcome in (1, 0)]
+        else:
+            values = [decided == label]
+            if self._schema.task == "regression":
+                error = np.nan_to_num(decided - label) / self._unit
+                values = [np.clip(np.abs(error), 0, 1), np.clip(error + 0.5, 0, 1)]
+            parts = [(value, present & ~np.isnan(label), unknown, unknown) for value in values]
+        return [(v * counts, counts, low, high) for v, counts, low, high in parts]  # type: ignore[misc, operator]
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """Its groups are the reference's largest, and one for all the others."""
+
+    group: Group
+    names: list[str]
+    ratios: NDArray[np.bool_]
+
+    def tally(
+        self, rows: Rows, parts: list[tuple[Floats, ...]], weights: Floats, ends: Integers
+    ) -> Floats:
+        """(steps, 4, rates, groups): the sums of `Rates.parts`."""
+        width = len(self.names)
+        known = group_labels(rows, self.group).cast(pl.Enum(self.names[:-1]), strict=False)
+        cells = np.repeat(np.arange(len(ends)) * width, np.diff(ends, prepend=0))
+        cells += known.to_physical().cast(pl.Int64).fill_null(width - 1).to_numpy()
+        sums = np.zeros((len(ends), 4, len(parts), width))
+        for rate, columns in enumerate(parts):
+            for index, column in enumerate(columns):
+                if column.any():
+                    found = np.bincount(cells, weights * column, len(ends) * width)
+                    sums[:, index, rate] = found.reshape(-1, width)
+        return sums
+
+    def gaps(self, sums: Floats, z: Floats | float) -> tuple[Floats, Floats]:
+        """The least and the greatest that each gap can be, by rate, higher group and lower group.
+
+        A ratio is given as 1 minus the lower rate over the higher.
+        """
+        hits, rows, zeros, ones = np.moveaxis(sums, -3, 0)
+        low, high = wilson(hits, rows + zeros, z)[0], wilson(hits + ones, rows + ones, z)[1]
+
+        def gap(higher: Floats, lower: Floats) -> Floats:
+            higher, lower = higher[..., :, None], lower[..., None, :]
+            return (higher - lower) / np.where(
+                self.ratios[:, None, None], np.maximum(higher, 1e-9), 1
+            )
+
+        return gap(low, high), gap(high, low)
+
+
+class Limits:
+    """For one attribute: how wide each gap may be, and which were too wide from the start."""
+
+    def __init__(self, baseline: Baseline, group: Group, rates: Rates, tolerance: float) -> None:
+        reference, days = baseline.completed_reference, baseline.prepared(calendar)
+        sizes = group_labels(reference, group).alias("name").value_counts(name="rows")
+        names = sizes.sort("rows", "name", descending=[True, False])["name"].head(_MOST_GROUPS)
+        ratios = np.array([rate.ratio for rate in rates.rates])
+        self.attribute = attribute = Attribute(group, [*names, "(other groups)"], ratios)
+        self.rates = rates.rates
+
+        def tally(order: Integers, ends: Integers) -> Floats:
+            rows = Rows(reference.facts[order], pl.DataFrame())
+            parts = rates.parts(rows, np.zeros(len(rows), dtype=np.bool_))
+            return attribute.tally(rows, parts, days.weights[order], ends)
+
+        (self.sums,) = tally(np.arange(len(reference)), np.array([len(reference)]))
+        least, greatest = attribute.gaps(self.sums, _REFERENCE_Z)
+        self.rule = np.where(ratios, 1 - FOUR_FIFTHS, tolerance)[:, None, None]
+        compared = ~np.eye(len(attribute.names), dtype=np.bool_)
+        if group.reference in attribute.names:
+            chosen = np.array([name == group.reference for name in attribute.names])
+            compared &= chosen[:, None] | chosen
+        self.old = np.where(compared, attribute.gaps(self.sums, 1.96)[0] - self.rule, -np.inf)
+        """By how much each gap was surely past the rule in the reference."""
+
+        # A gap that the reference had, or may have had, is no news until it widens.
+        usual = np.maximum(greatest, (least + greatest) / 2 + self.rule / 4)
+        if days.periods:
+            daily = tally(np.concatenate(days.periods), np.cumsum(list(map(len, days.periods))))
+            for sums in np.array_split(daily, len(daily) // 50 + 1):
+                usual = np.maximum(
+                    usual, attribute.gaps(sums, _REFERENCE_Z)[0].max(axis=0) + self.rule / 4
+                )
+        seen = self.sums[1] > 0
+        usual = np.where(seen[:, :, None] & seen[:, None, :], usual, 0)
+        self.widest = np.where(compared, np.maximum(self.rule, usual), np.inf)
+
+    def rates_of(self, sums: Floats, gap: Gap) -> tuple[float, float] | None:
+        hits, rows = sums[:2, gap.rate][:, [gap.higher, gap.lower]]
+        return (float(hits[0] / rows[0]), float(hits[1] / rows[1])) if rows.all() else None
+
+    def statement(self, sums: Floats, gap: Gap) -> str:
+        rate, names, attribute = (
+            self.rates[gap.rate],
+            self.attribute.names,
+            self.attribute.group.name,
+        )
+        higher, lower = map(rate.spell, self.rates_of(sums, gap) or (0.0, 0.0))
+        return (
+            f"{rate.name} is {higher} for {attribute} = {names[gap.higher]} "
+            f"and {lower} for {attribute} = {names[gap.lower]}"
+        )
+
+
+def widest(excess: Floats) -> Gap:
+    return Gap(*map(int, np.unravel_index(excess.argmax(), excess.shape)))

@@ -1,0 +1,291 @@
+"""The one path from a version's rows to its incidents, for workers and replays alike."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.declarations import Sample
+from firetower.contract.incidents import DetectorStatus, Incident
+from firetower.contract.models import VersionState
+from firetower.incidents import health, silence
+from firetower.incidents.book import Book, Case
+from firetower.incidents.detector import Detector, Event, State
+from firetower.incidents.gate import UPLOAD_PATIENCE, Gated, gate, timely
+from firetower.incidents.lane import Lane, Setting, retried
+from firetower.incidents.ledger import Ledger
+from firetower.incidents.memory import Memory
+from firetower.incidents.registry import DETECTORS
+from firetower.incidents.steps import STEP_ROWS, ends_in_batch, next_steps, read_limit, thinned
+from firetower.tables.instants import MINUTE, from_micros
+from firetower.tables.rows import Rows
+
+# A preview judges the same rows again, so it waits for this share of new labels, or for a while.
+_PREVIEW_SHARE = 0.01
+_PREVIEW_PAUSE = MINUTE // 4
+
+
+@dataclass(frozen=True)
+class Progress:
+    incidents: list[Incident]
+    """Those that opened, changed or resolved."""
+    more: bool
+    wake_at: int | None
+    """When to advance again even if nothing arrives."""
+
+
+class Engine:
+    """Advances one version's detectors. After an exception, discard it and load the saved state.
+
+    `predecessor` gives the saved state of the version that served before, whose evidence of a
+    change in the world still counts.
+    """
+
+    def __init__(
+        self,
+        baseline: Baseline,
+        saved: bytes | None = None,
+        *,
+        model: str | None = None,
+        version: str | None = None,
+        baseline_number: int = 1,
+        state: VersionState = "active",
+        siblings: Callable[[], Mapping[str, Baseline]] = dict,
+        predecessor: Callable[[], bytes | None] = lambda: None,
+        detectors: Iterable[type[Detector]] = DETECTORS,
+    ) -> None:
+        self._baseline, self._baseline_number = baseline, baseline_number
+        self._options = baseline.schema.options
+        self._model, self._version, self._state = model, version, state
+        self._siblings, self._predecessor = siblings, cache(predecessor)
+        self._detectors = list(detectors)
+        self._memory = Memory() if saved is None else Memory.from_bytes(saved)
+        self._limit = read_limit(len(baseline.schema.features))
+        self._patience = self._options.tolerances.get("silence", silence.DEFAULT_TOLERANCE)
+        self._changed: dict[str, Incident] = {}
+
+    def advance(self, ledger: Ledger, now: int, *, live: bool = True) -> Progress:
+        """Do at most a few reads' worth of work. Unless `live`, arrivals are left to `hear`."""
+        memory = self._memory
+        self._follow_settings(now)
+        if live and self._state != "retired":
+            self._listen(ledger, now)
+        more = self._judge_features(ledger, now)
+        more |= self._judge_labels(ledger, now, preview=not more)
+        alarms = [memory.batch_ends_at, memory.wait.preview_due]
+        if memory.labels.cursor.position < memory.features.cursor.position:
+            alarms.append(memory.clock.next_due)
+        if self._state != "retired":
+            alarms += [r.deadline(self._patience) for r in memory.rhythms if not r.silent]
+        future = (time for time in alarms if time is not None and time > now)
+        return Progress(self._take_changed(), more, min(future, default=None))
+
+    def hear(self, predictions: NDArray[np.int64], labels: NDArray[np.int64]) -> list[Incident]:
+        """The silences in a finished log, from the sorted times of its predictions and labels."""
+        events: list[Event] = []
+        for rhythm, times in zip(self._memory.rhythms, (predictions, labels), strict=True):
+            times = np.unique(times[times <= predictions[-1]])
+            events += rhythm.hear(times, np.searchsorted(predictions, times), self._patience)
+            events += rhythm.listen(int(predictions[-1]), len(predictions), self._patience)
+        self._record_silence(sorted(events, key=lambda event: event.time))
+        return self._take_changed()
+
+    def save(self) -> bytes:
+        return self._memory.to_bytes()
+
+    def open_incidents(self) -> list[Incident]:
+        memory = self._memory
+        incidents = {i.id: i for book in self._books() for i in self._incidents(book, book.cases)}
+        current = (incidents | memory.previews).values()
+        return [self._capped(incident) for incident in current if incident.resolved_at is None]
+
+    def statuses(self) -> dict[str, DetectorStatus]:
+        return health.statuses(self._baseline, self._memory, self._detectors)
+
+    def samples(self) -> list[Sample]:
+        return health.samples(self._baseline, self._memory, self._detectors, self.open_incidents())
+
+    def _books(self) -> list[Book]:
+        return [self._memory.features.book, self._memory.labels.book, self._memory.silence]
+
+    def _incidents(self, book: Book, cases: Iterable[Case]) -> list[Incident]:
+        distinct = {id(case): case for case in cases}.values()
+        return [book.incident(case, self._model, self._version) for case in distinct]
+
+    def _capped(self, incident: Incident) -> Incident:
+        quiet = self._state == "shadow" or (
+            # The world's changes outlive a version; its own inputs and outputs stop with it.
+            self._state == "retired" and incident.kind != "concept_drift"
+        )
+        return incident.model_copy(update={"severity": "info"}) if quiet else incident
+
+    def _publish(self, book: Book, cases: Iterable[Case]) -> None:
+        previews = self._memory.previews
+        for incident in self._incidents(book, cases):
+            if incident.resolved_at is not None:
+                previews.pop(incident.id, None)
+            if incident.id not in previews:
+                self._changed[incident.id] = incident
+
+    def _take_changed(self) -> list[Incident]:
+        changed, self._changed = self._changed, {}
+        return [self._capped(incident) for incident in changed.values()]
+
+    def _follow_settings(self, now: int) -> None:
+        memory, options = self._memory, self._options
+        for detector in self._detectors:
+            settings = [getattr(options, name) for name in detector.settings]
+            tolerance = options.tolerances.get(detector.kind)
+            stamp = repr((detector.revision, self._baseline_number, tolerance, settings))
+            if memory.stamps.setdefault(detector.name, stamp) == stamp:
+                continue
+            memory.stamps[detector.name] = stamp
+            lane = memory.labels if detector.needs_labels else memory.features
+            lane.states.pop(detector.name, None)
+            ended = lane.book.drop(detector.name, now, "the baseline or a setting changed")
+            self._publish(lane.book, ended)
+            memory.wait.seen, memory.wait.previewed_rows = None, 0
+        if memory.muted != options.muted:
+            memory.muted = options.muted
+            for book in self._books():
+                self._publish(book, book.mute(options.muted, now))
+            memory.wait.seen, memory.wait.previewed_rows = None, 0
+        if memory.state != self._state:
+            if "retired" in (memory.state, self._state):
+                for book in (memory.features.book, memory.silence):
+                    for name in {m.detector for case in book.cases for m in case.members.values()}:
+                        self._publish(book, book.drop(name, now, "the version was retired"))
+                memory.features.states, memory.rhythms = {}, Memory().rhythms
+            memory.state = self._state
+            for book in self._books():
+                self._publish(book, book.cases)
+            self._changed |= memory.previews
+
+    def _listen(self, ledger: Ledger, now: int) -> None:
+        rows = len(ledger)
+        for rhythm, count in zip(self._memory.rhythms, (rows, ledger.labels), strict=True):
+            awaited = rhythm.stream == "predictions" or ledger.labelled_until < rows
+            if count > rhythm.count:
+                rhythm.count = count
+                times = np.array([max(now, rhythm.last)])
+                # A pause that has ended before anyone noticed it may have been the workers' own.
+                events = rhythm.hear(times, np.array([rows]), self._patience)
+                self._record_silence(events[-1:])
+            elif awaited:
+                self._record_silence(rhythm.listen(now, rows, self._patience))
+
+    def _record_silence(self, events: list[Event]) -> None:
+        book = self._memory.silence
+        self._publish(book, [c for event in events for c in book.record("silence", event, ())])
+
+    def _setting(self, ledger: Ledger) -> Setting:
+        @cache
+        def history(start: int, stop: int) -> Rows:
+            return timely(thinned(ledger, start, stop, self._limit), self._baseline.schema)
+
+        def inherited(detector: str) -> State | None:
+            saved = self._predecessor() if self._memory.labels.cursor.position == 0 else None
+            return None if saved is None else Memory.from_bytes(saved).labels.states.get(detector)
+
+        return Setting(self._baseline, retried(history), self._siblings, inherited)
+
+    def _judge_features(self, ledger: Ledger, now: int) -> bool:
+        memory, rows = self._memory, len(ledger)
+        lane = memory.features
+        if rows != memory.rows:
+            memory.rows, memory.batch_ends_at = rows, now + UPLOAD_PATIENCE
+        closed = False
+        if memory.batch_ends_at is not None and now >= memory.batch_ends_at:
+            closed = rows - lane.cursor.position >= STEP_ROWS and ends_in_batch(ledger)
+        if lane.cursor.scanned < rows or closed:
+            steps = next_steps(ledger, lane.cursor, rows, self._limit, closed=closed)
+            if steps is not None:
+                detectors = [kind for kind in self._detectors if not kind.needs_labels]
+                setting = self._setting(ledger)
+                setting = Setting(setting.baseline, setting.history, setting.siblings, {}.get)
+                unknown = np.zeros(len(steps.rows), dtype=np.bool_)
+                self._publish(lane.book, lane.judge(steps, unknown, detectors, setting))
+        pending = rows - lane.cursor.position >= STEP_ROWS
+        if not pending:
+            memory.batch_ends_at = None
+        return pending and (lane.cursor.scanned < rows or closed)
+
+    def _judge_labels(self, ledger: Ledger, now: int, *, preview: bool) -> bool:
+        memory, wait = self._memory, self._memory.wait
+        lane, stop = memory.labels, memory.features.cursor.position
+        memory.clock.follow(ledger.label_clock, memory.features.traffic.last_time or now, now)
+        # More rows matter only to a lane that has run out of them.
+        seen = (ledger.labels, memory.clock.time, 0 if wait.missing else stop)
+        preview_due = wait.preview_due is not None and now >= wait.preview_due
+        if ledger.label_clock is None or (seen == wait.seen and not preview_due):
+            return False
+        steps = next_steps(ledger, lane.cursor, stop, self._limit, closed=True)
+        blocked = None
+        if steps is None and lane.cursor.position + self._limit < lane.cursor.scanned < stop:
+            return True
+        wait.missing = 0
+        if steps is not None:
+            gated = gate(steps, self._baseline.schema, ledger, memory.clock.time, self._limit)
+            if gated.ready:
+                self._publish(lane.book, self._judge_gated(lane, gated, gated.ready, ledger))
+                self._note_coverage(gated)
+                if lane.cursor.position < stop:
+                    return True
+            else:
+                wait.missing, blocked = gated.missing, gated
+        if not preview:
+            return True
+        wait.seen = (ledger.labels, memory.clock.time, 0 if wait.missing else stop)
+        self._preview(blocked, ledger, now)
+        return False
+
+    def _judge_gated(self, lane: Lane, gated: Gated, count: int, ledger: Ledger) -> list[Case]:
+        steps = gated.steps.head(count)
+        detectors = [kind for kind in self._detectors if kind.needs_labels]
+        return lane.judge(steps, gated.unknown[: len(steps.rows)], detectors, self._setting(ledger))
+
+    def _note_coverage(self, gated: Gated) -> None:
+        wait, steps = self._memory.wait, gated.steps.head(gated.ready)
+        labelled = steps.rows.facts["label"].is_not_null().to_numpy()
+        for field, rows in (
+            ("last_label", labelled),
+            ("last_unknown", gated.unknown[: len(labelled)]),
+        ):
+            if (found := np.logical_or.reduceat(rows, steps.starts)).any():
+                setattr(wait, field, int(steps.positions[found][-1]))
+
+    def _preview(self, gated: Gated | None, ledger: Ledger, now: int) -> None:
+        """Publish the verdicts that no values of the missing labels could change."""
+        memory, wait = self._memory, self._memory.wait
+        book, cases = memory.labels.book, []
+        if gated is not None and ledger.labelled_until > gated.steps.start:
+            fresh = ledger.labels - wait.previewed_labels
+            if fresh < _PREVIEW_SHARE * wait.previewed_rows:
+                wait.preview_due = wait.preview_due or now + _PREVIEW_PAUSE
+                if now < wait.preview_due:
+                    return
+            count = np.searchsorted(gated.steps.positions[:-1], ledger.labelled_until) + 1
+            ahead = memory.labels.model_copy(deep=True)
+            cases = self._judge_gated(ahead, gated, int(count), ledger)
+            wait.previewed_rows = ahead.cursor.position - gated.steps.start
+        else:
+            wait.previewed_rows = 0
+        wait.previewed_labels, wait.preview_due = ledger.labels, None
+        previews = {incident.id: incident for incident in self._incidents(book, cases)}
+        settled = {incident.id: incident for incident in self._incidents(book, book.cases)}
+        for key, incident in memory.previews.items():
+            if key in previews:
+                continue
+            if key in settled:
+                self._changed[key] = settled[key]
+            elif incident.resolved_at is None:
+                # A correction, a mute or a new setting has taken its evidence away.
+                ended = max(
+                    from_micros(memory.features.traffic.last_time or now), incident.opened_at
+                )
+                self._changed[key] = incident.model_copy(update={"resolved_at": ended})
+        self._changed |= {k: i for k, i in previews.items() if memory.previews.get(k) != i}
+        memory.previews = previews

@@ -1,0 +1,113 @@
+"""Detectors that advance together over the ledger, each isolated from the others' failures."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from firetower.checks.baseline import Baseline
+from firetower.incidents.book import Book, Case
+from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
+from firetower.incidents.steps import Cursor, Steps
+from firetower.incidents.traffic import Traffic
+from firetower.tables.rows import Rows
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a lane needs besides its own memory."""
+
+    baseline: Baseline
+    history: Callable[[int, int], Rows]
+    siblings: Callable[[], Mapping[str, Baseline]]
+    inherited: Callable[[str], State | None]
+
+
+class Lane(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    book: Book
+    cursor: Cursor = Cursor()
+    traffic: Traffic = Traffic()
+    failures: dict[str, str] = {}
+    states: dict[str, State] = Field({}, exclude=True)
+
+    def judge(
+        self,
+        steps: Steps,
+        unknown: NDArray[np.bool_],
+        detectors: list[type[Detector]],
+        setting: Setting,
+    ) -> list[Case]:
+        """Move past the steps, and return the cases that changed."""
+        times = np.maximum.reduceat(steps.rows.facts["time"].to_numpy(), steps.starts)
+        stretch = Stretch(
+            baseline=setting.baseline,
+            rows=steps.rows,
+            ends=steps.ends,
+            positions=steps.positions,
+            start=steps.start,
+            times=times,
+            weights=self.traffic.weights(steps),
+            daily_rows=self.traffic.daily_rows(steps, times),
+            history=setting.history,
+            unknown=unknown,
+            siblings=setting.siblings,
+        )
+        events = [
+            (detector.name, event)
+            for detector in detectors
+            for event in self._events(detector, stretch, setting)
+        ]
+        # At one step findings go first, so that one which takes over from another keeps its case.
+        events.sort(key=lambda named: _order(named[1]))
+        self.cursor.position = int(steps.positions[-1])
+        muted = frozenset(setting.baseline.schema.options.muted)
+        return [case for name, event in events for case in self.book.record(name, event, muted)]
+
+    def _events(self, kind: type[Detector], stretch: Stretch, setting: Setting) -> list[Event]:
+        name = kind.name
+        try:
+            detector = setting.baseline.prepared(kind)
+            if detector.unavailable():
+                return []
+            if name not in self.states:
+                self.states[name] = detector.start(setting.inherited(name))
+            # On a copy, so that a failure leaves what the open findings need in order to clear.
+            state = {key: array.copy() for key, array in self.states[name].items()}
+            events = list(detector.advance(state, stretch))
+        except _LedgerError as error:
+            raise error.cause from None
+        except Exception as error:
+            logger.exception("The detector %s failed", name)
+            self.failures[name] = f"{type(error).__name__}: {error}"[:300]
+            return []
+        self.states[name] = state
+        self.failures.pop(name, None)
+        return events
+
+
+class _LedgerError(BaseException):
+    """Carries a failed read past the isolation: it is to be tried again, and no rows skipped."""
+
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+
+
+def retried(read: Callable[[int, int], Rows]) -> Callable[[int, int], Rows]:
+    def guarded(start: int, stop: int) -> Rows:
+        try:
+            return read(start, stop)
+        except Exception as error:
+            raise _LedgerError(error) from error
+
+    return guarded
+
+
+def _order(event: Event) -> tuple[int, float]:
+    return event.position, -event.harm if isinstance(event, Finding) else np.inf

@@ -1,0 +1,118 @@
+"""How much a timestamped reference varies by itself, from day to day and within a day."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.summaries import Floats, Integers
+from firetower.incidents.traffic import evidence_scale
+from firetower.tables.instants import DAY, HOUR
+
+Measure = Callable[[Integers, Integers], tuple[Floats, Floats]]
+"""From rows of the reference and the ends of their steps to each step's (sums, counts) by gauge."""
+
+_FEWEST_PERIODS = 4
+_SIGNIFICANCE = 1e-3
+_RAREST_NORMAL_DAY = 3e-4
+_WIDEST_BAND = 6.0
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The reference in periods: days, or eighths of its span if that is under four days."""
+
+    weights: Floats
+    """Scaled like `Stretch.weights`."""
+    periods: list[Integers]
+    """Each period's rows in time order. None if the reference has no timestamps to speak of."""
+    elapsed: Integers
+    """Each row's time since the first."""
+    in_days: bool
+
+
+def calendar(baseline: Baseline) -> Calendar:
+    facts = baseline.reference.facts
+    weights = facts["weight"].to_numpy()
+    weights = weights * evidence_scale(weights)
+    timed = np.flatnonzero(facts["timed"].to_numpy())
+    times = facts["time"].to_numpy()
+    if len(timed) <= len(times) / 2:
+        return Calendar(weights, [], np.zeros_like(times), False)
+    order = timed[np.argsort(times[timed], kind="stable")]
+    elapsed = times - times[order[0]]
+    span = int(elapsed[order[-1]])
+    in_days = span >= _FEWEST_PERIODS * DAY
+    period = elapsed[order] // (DAY if in_days else span // 8 + 1)
+    periods = np.split(order, np.flatnonzero(np.diff(period)) + 1)
+    return Calendar(weights, periods if len(periods) >= _FEWEST_PERIODS else [], elapsed, in_days)
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Each gauge's behaviour in the reference."""
+
+    mean: Floats
+    size: Floats
+    band: Floats
+    """How far an ordinary day's mean may lie from `mean`."""
+    swing: Floats
+    """The standard deviation of an hour's mean around its day's."""
+    daily_rows: float
+
+
+class _Groups:
+    """One-way analysis of variance: the variance of groups' means beyond sampling noise."""
+
+    def __init__(self, gauges: int) -> None:
+        self.squares, self.freedom, self.rows = np.zeros((3, gauges))
+
+    def add(self, sums: Floats, counts: Floats, centre: Floats) -> None:
+        self.squares += (_ratio((sums - counts * centre) ** 2, counts)).sum(axis=0)
+        self.freedom += (counts > 0).sum(axis=0)
+        self.rows += counts.sum(axis=0)
+
+    def excess(self, noise: Floats) -> Floats:
+        critical = special.chdtri(np.maximum(self.freedom, 1), _SIGNIFICANCE)
+        found = _ratio(self.squares - self.freedom * noise, self.rows)
+        return np.sqrt(np.where(self.squares > critical * noise, np.maximum(found, 0), 0))
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return np.divide(above, below, out=np.zeros(np.shape(above)), where=below > 0)
+
+
+def normal(days: Calendar, measure: Measure, shares: NDArray[np.bool_]) -> Normal:
+    """Gauges are `shares`, or else means of scores whose variance is at most 1."""
+    rows = len(days.weights)
+    (total,), (size,) = measure(np.arange(rows), np.array([rows]))
+    mean = _ratio(total, size)
+    mean = np.where(shares, np.clip(mean, 0, 1), mean)
+    if not days.periods:
+        return Normal(mean, size, np.zeros_like(mean), np.zeros_like(mean), 0.0)
+
+    between, within, by_clock = (_Groups(len(mean)) for _ in range(3))
+    clock_sums, clock_counts = np.zeros((2, 24, len(mean)))
+    for period in days.periods:
+        hours = days.elapsed[period] // HOUR
+        ends = np.append(np.flatnonzero(np.diff(hours)) + 1, len(period))
+        sums, counts = measure(period, ends)
+        day_sum, day_count = sums.sum(axis=0), counts.sum(axis=0)
+        # The last day is cut short, so a daily cycle would pass for a difference between days.
+        if period is not days.periods[-1] or not days.in_days:
+            between.add(day_sum[None], day_count[None], mean)
+        if days.in_days:
+            within.add(sums, counts, _ratio(day_sum, day_count))
+            within.freedom -= day_count > 0
+            clock_sums[hours[ends - 1] % 24] += sums
+            clock_counts[hours[ends - 1] % 24] += counts
+    # A sparse reference shows a daily cycle only when its days are laid over each other.
+    by_clock.add(clock_sums, clock_counts, mean)
+
+    noise = np.where(shares, mean * (1 - mean), 1.0)
+    width = min(-special.stdtrit(len(days.periods) - 1, _RAREST_NORMAL_DAY), _WIDEST_BAND)
+    swing = np.maximum(within.excess(noise), by_clock.excess(noise))
+    return Normal(mean, size, width * between.excess(noise), swing, rows / len(days.periods))

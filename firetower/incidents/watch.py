@@ -1,0 +1,226 @@
+"""Two-sided CUSUM tests (Page, 1954) of many gauges at once, with tolerances and hysteresis.
+
+A gauge is a share of rows, or the mean of a score whose variance is at most 1. Each test gains
+evidence while its gauge lies beyond a break-even point and loses it otherwise. That point is the
+reference's mean, moved out by its day-to-day band and then by the tolerance or by the reference's
+sampling error, whichever is larger. So a change within the tolerance gathers nothing, however many
+rows show it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from firetower.checks.budget import BUDGET, alarm_level
+from firetower.checks.summaries import Floats, Integers
+from firetower.incidents.detector import State, Stretch
+from firetower.incidents.variation import Normal
+
+# An open test loses evidence only below this part of the way from normal to break-even.
+_HYSTERESIS = 0.65
+_TYPICAL_LEVEL = 15.0
+_RIGHT_ANGLE = np.pi / 2
+
+
+class Verdict(NamedTuple):
+    step: int
+    group: int
+    since: int
+    """Where the change seems to have begun; negative if the group is back to normal."""
+
+
+class _Tests(NamedTuple):
+    gauge: Integers
+    sign: Floats
+    gain: Floats
+    """Log-likelihood ratio for each unit of the sum beyond `even`."""
+    even: Floats
+    calm: Floats
+    level: Floats
+    allowance: Floats
+    """What ordinary hours can add to the evidence, for each row of a day."""
+    group_ends: Integers
+
+
+def _margins(size: Floats, tolerance: Floats, surprise: Floats) -> tuple[Floats, Floats]:
+    """The null and the break-even point, in standard deviations from normal."""
+    error = 1 / np.sqrt(np.maximum(size, 1e-9))
+    even = np.maximum(tolerance, surprise * error)
+    # Averaged over the reference's possible errors, false alarms come as if it erred by this.
+    return np.minimum(even / 2, _TYPICAL_LEVEL * error**2 / even), even
+
+
+def _angle(share: Floats) -> Floats:
+    """On this scale a share's standard deviation is 1/2, wherever it lies."""
+    return np.arcsin(np.sqrt(np.clip(share, 0, 1)))
+
+
+def _share_tests(
+    share: Floats, band: Floats, null: Floats, even: Floats, floor: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """(usual, gain, break-even, divergence) of upward tests; no gain where none is possible."""
+    usual = _angle(share) + band / (2 * np.sqrt(np.maximum(share * (1 - share), 1e-12)))
+    usual = np.minimum(usual, _RIGHT_ANGLE)
+    middle = np.maximum(usual + even / 2, _angle(np.sin(usual) ** 2 + floor))
+    low = np.maximum(usual + null / 2, _angle(np.sin(usual) ** 2 + floor / 2))
+    low = np.minimum(low, middle - (middle - usual) / 4)
+    high = np.minimum(2 * middle - low, (middle + _RIGHT_ANGLE) / 2)
+    possible = middle < _RIGHT_ANGLE - 1e-3
+    p0, p1 = (np.sin(np.where(possible, a, b)) ** 2 for a, b in ((low, 0.5), (high, 0.6)))
+    gain = special.logit(p1) - special.logit(p0)
+    break_even = np.log((1 - p0) / (1 - p1)) / gain
+    return np.sin(usual) ** 2, gain * possible, break_even, gain * (p1 - break_even)
+
+
+@dataclass(frozen=True)
+class Watch:
+    tests: _Tests
+    daily_rows: float
+
+    @classmethod
+    def of(
+        cls,
+        normal: Normal,
+        shares: NDArray[np.bool_],
+        groups: Integers,
+        *,
+        budget: float,
+        tolerance: ArrayLike,
+        floor: float = 0.0,
+        falls: bool = True,
+    ) -> "Watch":
+        """A group is in alarm while any of its gauges is. Gauges of a negative group are ignored.
+
+        `tolerance` is in standard deviations, and a share must also move by `floor`.
+        """
+        gauge = np.flatnonzero((groups >= 0) & (normal.size > 0))
+        sign = np.tile([1.0, -1.0] if falls else [1.0], len(gauge))
+        gauge = np.repeat(gauge, 1 + falls)
+        share, mean, band = shares[gauge], normal.mean[gauge], normal.band[gauge]
+        # The few scores see broad changes soonest, so they get as much budget as the many shares.
+        rivals = np.where(share, share.sum(), (~share).sum()) * max(len(np.unique(share)), 1)
+        surprise = -special.ndtri(BUDGET * budget / rivals)
+        tolerances = np.broadcast_to(np.asarray(tolerance, dtype=np.float64), shares.shape)[gauge]
+        null, even = _margins(normal.size[gauge], tolerances, surprise)
+
+        # A fall of a share is a rise of its complement.
+        offset = (sign < 0) * 1.0
+        rising = np.clip(offset + sign * mean, 0, 1)
+        usual, gain, break_even, divergence = _share_tests(rising, band, null, even, floor)
+        usual = np.where(share, usual - offset, sign * mean + band)
+        break_even = np.where(share, break_even - offset, usual + even)
+        gain = np.where(share, gain, 2 * (even - null))
+        divergence = np.where(share, divergence, 2 * (even - null) ** 2)
+
+        # Twice Scarf's bound (1958) on the mean excess of a variable over a margin.
+        margin = break_even - sign * mean
+        allowance = gain * (np.hypot(normal.swing[gauge], margin) - margin)
+        kept = np.flatnonzero(gain > 0)
+        kept = kept[np.argsort(groups[gauge[kept]], kind="stable")]
+        tests = _Tests(
+            gauge[kept],
+            sign[kept],
+            gain[kept],
+            break_even[kept],
+            (usual + _HYSTERESIS * (break_even - usual))[kept],
+            np.log(rivals[kept] / budget * np.minimum(divergence[kept], 1)),
+            allowance[kept],
+            np.bincount(groups[gauge[kept]]).cumsum(),
+        )
+        return cls(tests, normal.daily_rows)
+
+    def start(self, prefix: str = "") -> State:
+        tests = len(self.tests.gauge)
+        return {
+            f"{prefix}sums": np.zeros((3, tests)),
+            f"{prefix}since": np.zeros(tests, dtype=np.int64),
+            f"{prefix}open": np.zeros(tests, dtype=np.bool_),
+            f"{prefix}told": np.zeros(len(self.tests.group_ends), dtype=np.int64),
+        }
+
+    def advance(
+        self, state: State, stretch: Stretch, sums: Floats, counts: Floats, prefix: str = ""
+    ) -> list[Verdict]:
+        """`sums` and `counts` are by step and gauge.
+
+        A group in alarm is reported again whenever twice as many of its tests are, since the change
+        has then grown.
+        """
+        verdicts = _run(
+            *self.tests,
+            sums,
+            counts,
+            np.concatenate([[stretch.start], stretch.positions[:-1]]),
+            alarm_level(1.0, 1, stretch.positions),
+            np.maximum(stretch.daily_rows, self.daily_rows),
+            *(state[prefix + name] for name in ("sums", "since", "open", "told")),
+        )
+        return [Verdict(*verdict) for verdict in verdicts]
+
+
+@njit(cache=True, nogil=True)
+def _run(
+    gauge: Integers,
+    sign: Floats,
+    gain: Floats,
+    even: Floats,
+    calm: Floats,
+    level: Floats,
+    allowance: Floats,
+    group_ends: Integers,
+    sums: Floats,
+    counts: Floats,
+    starts: Integers,
+    base_levels: Floats,
+    daily_rows: Floats,
+    running: Floats,
+    since: Integers,
+    opened: NDArray[np.bool_],
+    told: Integers,
+) -> list[tuple[int, int, int]]:
+    evidence, window_sum, window_rows = running[0], running[1], running[2]
+    verdicts = []
+    for step in range(len(starts)):
+        first = 0
+        for group in range(len(group_ends)):
+            alarms, onset = 0, -1
+            for test in range(first, group_ends[group]):
+                total, rows = sign[test] * sums[step, gauge[test]], counts[step, gauge[test]]
+                if not opened[test]:
+                    grown = evidence[test] + gain[test] * (total - rows * even[test])
+                    if grown <= 0:
+                        evidence[test] = 0
+                        continue
+                    if evidence[test] == 0:
+                        since[test] = starts[step]
+                    evidence[test] = grown
+                steady = base_levels[step] + level[test]
+                limit = steady + allowance[test] * daily_rows[step]
+                if opened[test]:
+                    change = gain[test] * (total - rows * calm[test])
+                    evidence[test] = min(evidence[test] + change, limit)
+                    window_sum[test] += change
+                    window_rows[test] += rows
+                    # An allowance takes days to drain; two calm days say as much.
+                    if limit > 2 * steady and window_rows[test] >= max(2 * daily_rows[step], 1000):
+                        evidence[test] *= window_sum[test] >= 0
+                        window_sum[test] = window_rows[test] = 0
+                    if evidence[test] <= 0:
+                        opened[test] = False
+                        evidence[test] = window_sum[test] = window_rows[test] = 0
+                elif evidence[test] >= limit:
+                    opened[test], evidence[test] = True, limit
+                    onset = max(onset, since[test])
+                alarms += opened[test]
+            first = group_ends[group]
+            if onset >= 0 and alarms >= 2 * told[group]:
+                told[group] = alarms
+                verdicts.append((step, group, onset))
+            elif alarms == 0 and told[group] > 0:
+                told[group] = 0
+                verdicts.append((step, group, -1))
+    return verdicts
