@@ -3,6 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
+from firetower.contract.incidents import DetectorStatus
 from firetower.contract.results import Result, optional
 from firetower.contract.schema import Schema
 
@@ -50,3 +53,5 @@ class Status(Result):
     """Predictions and labels that reports and /metrics do not reflect yet."""
     error: str | None = optional()
     """Why the workers' last attempt failed."""
+    detectors: dict[str, DetectorStatus] = Field(default_factory=dict)
+    """Whether each check behind the incidents can judge, and if not, what it waits for."""

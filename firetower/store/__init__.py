@@ -1,0 +1,37 @@
+"""Everything that Firetower keeps, on SQLite or PostgreSQL. docs/architecture.md has the design."""
+
+from sqlalchemy import select
+
+from firetower.store.catalog import Catalog
+from firetower.store.database import Database
+from firetower.store.incidents import Incidents
+from firetower.store.ingest import Ingest
+from firetower.store.migrations import migrate
+from firetower.store.queries import Queries
+from firetower.store.registry import Registry
+from firetower.store.tokens import Tokens
+from firetower.store.work import Work
+
+
+class Store:
+    """Synchronous and thread-safe. Any number of processes may use one database."""
+
+    def __init__(self, database_url: str) -> None:
+        self.database = Database(database_url)
+        catalog = Catalog()
+        self.registry = Registry(self.database, catalog)
+        self.ingest = Ingest(self.database, catalog)
+        self.queries = Queries(self.database, catalog)
+        self.work = Work(self.database, catalog)
+        self.incidents = Incidents(self.database)
+        self.tokens = Tokens(self.database)
+
+    def migrate(self) -> None:
+        migrate(self.database)
+
+    def ping(self) -> None:
+        with self.database.read() as connection:
+            connection.execute(select(1))
+
+    def close(self) -> None:
+        self.database.engine.dispose()

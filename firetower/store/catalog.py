@@ -1,0 +1,127 @@
+"""Finding versions, and loading what defines them."""
+
+import threading
+from typing import Any
+
+from cachetools import LRUCache
+from sqlalchemy import Connection, Row, bindparam, select
+
+from firetower.checks.baseline import Baseline
+from firetower.contract.errors import NotFoundError
+from firetower.contract.schema import Schema
+from firetower.store.log.frames import decode_frame
+from firetower.store.log.index import IdIndex
+from firetower.store.names import check_name
+from firetower.store.tables import baselines, definitions, logs, models, versions
+from firetower.tables.rows import Rows
+from firetower.trees.forest import Forest
+
+# A row of `VERSIONS`: a version's columns with those of its model and of both logs.
+Version = Row[Any]
+
+_BASELINE_CACHE_BYTES = 2 << 30
+# What checks and kernels prepare from a reference and its trees, beside the data itself.
+_PREPARED_FACTOR = 4
+_PREPARED_BYTES = 2 << 20
+
+prediction_logs, label_logs = logs.alias("prediction_logs"), logs.alias("label_logs")
+VERSIONS = (
+    select(
+        versions,
+        (versions.c.id == models.c.default_version_id).label("is_default"),
+        models.c.name.label("model"),
+        models.c.revision,
+        models.c.joined_labels,
+        models.c.unmatched_labels,
+        models.c.label_clock,
+        models.c.error,
+        prediction_logs.c.rows,
+        prediction_logs.c.appended_at.label("last_prediction_at"),
+        label_logs.c.rows.label("label_rows"),
+        label_logs.c.ids.label("labelled_ids"),
+        label_logs.c.appended_at.label("last_label_at"),
+    )
+    .join_from(versions, models, versions.c.model_id == models.c.id)
+    .join(prediction_logs, prediction_logs.c.id == versions.c.id)
+    .join(label_logs, label_logs.c.id == models.c.id)
+    .order_by(versions.c.id)
+)
+_OF_MODEL = VERSIONS.where(models.c.name == bindparam("model"))
+_DEFAULT = _OF_MODEL.where(versions.c.id == models.c.default_version_id)
+_NAMED = _OF_MODEL.where(versions.c.name == bindparam("version"))
+
+
+def find_versions(connection: Connection, model: str) -> list[Version]:
+    """A model's versions, oldest first. A model always has one."""
+    check_name("model", model)
+    found = list(connection.execute(_OF_MODEL, {"model": model}))
+    if not found:
+        raise NotFoundError(f"There is no model named {model!r}. Register it first.")
+    return found
+
+
+def find_version(connection: Connection, model: str, version: str | None) -> Version:
+    check_name("model", model)
+    if version is None:
+        found = connection.execute(_DEFAULT, {"model": model}).first()
+    else:
+        check_name("version", version)
+        found = connection.execute(_NAMED, {"model": model, "version": version}).first()
+    if found is None:
+        known = ", ".join(other.name for other in find_versions(connection, model)[-20:])
+        raise NotFoundError(f"Model {model!r} has no version {version!r}. It has: {known}.")
+    return found
+
+
+class Catalog:
+    """What a process remembers between transactions. Each key names something immutable."""
+
+    def __init__(self) -> None:
+        self.index = IdIndex()
+        self._schemas: LRUCache[tuple[int, int], Schema] = LRUCache(2048)
+        self._baselines: LRUCache[tuple[int, int, int], tuple[Baseline, int]] = LRUCache(
+            _BASELINE_CACHE_BYTES, lambda sized: min(sized[1], _BASELINE_CACHE_BYTES)
+        )
+        self._lock = threading.Lock()
+
+    def schema(self, connection: Connection, version: Version) -> Schema:
+        key = (version.id, version.settings)
+        with self._lock:
+            schema = self._schemas.get(key)
+        if schema is None:
+            stored = select(definitions.c.schema).where(definitions.c.version_id == version.id)
+            schema = Schema.model_validate_json(connection.execute(stored).scalar_one())
+            with self._lock:
+                self._schemas[key] = schema
+        return schema
+
+    def baseline(
+        self, connection: Connection, version: Version, number: int | None = None
+    ) -> Baseline:
+        number = version.baseline if number is None else number
+        key = (version.id, version.settings, number)
+        with self._lock:
+            sized = self._baselines.get(key)
+        if sized is None:
+            sized = self._load(connection, version, number)
+            with self._lock:
+                for outdated in [k for k in self._baselines if k[0] == key[0] and k[1] < key[1]]:
+                    del self._baselines[outdated]
+                self._baselines[key] = sized
+        return sized[0]
+
+    def _load(self, connection: Connection, version: Version, number: int) -> tuple[Baseline, int]:
+        if not 1 <= number <= version.baseline:
+            raise NotFoundError(
+                f"Version {version.name} has no baseline {number}; its last is {version.baseline}."
+            )
+        stored = connection.execute(
+            select(baselines.c.facts, baselines.c.features, definitions.c.forest)
+            .join_from(baselines, definitions, baselines.c.version_id == definitions.c.version_id)
+            .where(baselines.c.version_id == version.id, baselines.c.number == number)
+        ).one()
+        reference = Rows(decode_frame(stored.facts), decode_frame(stored.features))
+        forest = Forest.from_bytes(stored.forest) if stored.forest else None
+        size = reference.facts.estimated_size() + reference.features.estimated_size()
+        size = _PREPARED_FACTOR * (size + 2 * len(stored.forest or b"")) + _PREPARED_BYTES
+        return Baseline(self.schema(connection, version), reference, forest), int(size)

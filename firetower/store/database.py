@@ -1,0 +1,106 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from firetower.contract.errors import InvalidInputError, UnavailableError
+
+_SQLITE_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",  # a commit is on disk before it returns
+    "foreign_keys = ON",
+    "journal_size_limit = 67108864",
+    "wal_autocheckpoint = 4096",
+)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        parsed = make_url(url)
+        backend = parsed.get_backend_name()
+        self.is_sqlite = backend == "sqlite"
+        self._writers: AbstractContextManager[Any] = nullcontext()
+        if self.is_sqlite and parsed.database not in (None, "", ":memory:"):
+            self.engine = _sqlite_engine(Path(str(parsed.database)))
+            # SQLite's own wait for its lock sleeps in growing steps; this one hands over at once.
+            self._writers = threading.Lock()
+        elif backend in ("postgresql", "postgres"):
+            self.engine = create_engine(
+                parsed.set(drivername="postgresql+psycopg"),
+                pool_pre_ping=True,
+                pool_size=5,
+                max_overflow=15,
+                hide_parameters=True,
+                connect_args={"connect_timeout": 10, "keepalives_idle": 30, **parsed.query},
+            )
+        else:
+            raise InvalidInputError(
+                "The database URL must be postgresql://user:password@host/name or sqlite:///file."
+            )
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction that sees one snapshot throughout, and blocks no writer."""
+        with _reachable(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+            # Unlike a rollback, a commit lets psycopg keep its prepared statements.
+            connection.commit()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with _reachable(), self._writers, self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+
+def upsert(connection: Connection, table: Table, records: Sequence[Mapping[str, Any]]) -> None:
+    """Insert records, or update the given columns of those whose primary key exists."""
+    if not records:
+        return
+    statement = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    updated = {
+        name: statement.excluded[name] for name in records[0] if not table.c[name].primary_key
+    }
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=table.primary_key, set_=updated), records
+    )
+
+
+def _sqlite_engine(file: Path) -> Engine:
+    file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not file.exists():
+        file.touch(mode=0o600)
+    engine = create_engine(
+        make_url("sqlite://").set(database=str(file)),
+        pool_size=8,
+        max_overflow=-1,
+        hide_parameters=True,
+        connect_args={"timeout": 60, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        for pragma in _SQLITE_PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    try:
+        yield
+    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        raise UnavailableError(f"The database is unavailable: {cause}") from error

@@ -1,0 +1,130 @@
+"""The figures behind /metrics, computed over a version's newest rows and stored ready to serve."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import orjson
+from sqlalchemy import Table, delete, select, tuple_, update
+
+from firetower.checks.registry import label_horizon
+from firetower.checks.series import Sample, window_samples
+from firetower.store.buckets import ALL_TIME
+from firetower.store.catalog import Version
+from firetower.store.derive.writes import Writes
+from firetower.store.history import History, seqs_of, times_of
+from firetower.store.log.segments import BLOCK_ROWS
+from firetower.store.tables import incidents, outcomes, publications, segments, versions, watches
+from firetower.tables.instants import MICROSECOND
+from firetower.tables.rows import Rows
+
+SERVICE_SERIES = 20  # of each version's budget, left to the service's own
+_HORIZON_STEP = 3_600_000_000  # how far `label_delay` may move on before the figures follow it
+_EXPIRED = "expired"
+
+
+def encode_samples(samples: Sequence[Sample]) -> bytes:
+    # As text, since JSON has no infinity.
+    return orjson.dumps([(s.name, s.labels, repr(float(s.value))) for s in samples])
+
+
+def decode_samples(data: bytes | None) -> list[Sample]:
+    stored = orjson.loads(data) if data else []
+    return [Sample(name, labels, float(value)) for name, labels, value in stored]
+
+
+def publish(history: History, writes: Writes, *, now: int, settled: bool) -> None:
+    """`settled` says that the detectors and buckets, too, have caught up with the cursors."""
+    version, options = history.version, history.schema.options
+    progress = {}
+    if settled:
+        progress = {
+            "published_settings": version.settings,
+            "published_rows": version.joined,
+            "published_labels": version.joined_labels,
+        }
+    inputs = f"{version.settings} {version.joined} {version.label_changes}"
+    horizon = label_horizon(history.schema, now)
+    unchanged = (version.published_for or "").partition("/")[0] == inputs
+    idle = now - version.published_at > options.window_span // MICROSECOND
+    if version.state == "retired" and unchanged:
+        # Weekly retraining would otherwise add series without end.
+        moment = _EXPIRED if idle else version.published_for.partition("/")[2]
+    else:
+        moment = "" if horizon is None else str(horizon // _HORIZON_STEP)
+    if version.published_for != f"{inputs}/{moment}":
+        progress |= {"published_for": f"{inputs}/{moment}", "published_at": now}
+        if moment == _EXPIRED:
+            del progress["published_at"]
+            writes.run(delete(publications).where(publications.c.version_id == version.id))
+            own = (incidents.c.version_id == version.id, incidents.c.resolved_at.is_(None))
+            writes.run(update(incidents).where(*own).values(resolved_at=now))
+        else:
+            writes.put(publications, [_publication(history, horizon, now)])
+    if any(getattr(version, name) != value for name, value in progress.items()):
+        writes.set(versions, version.id, **progress)
+
+
+def _publication(history: History, horizon: int | None, now: int) -> dict[str, object]:
+    version = history.version
+    recent = _newest(history, segments, ALL_TIME.end, lambda rows: rows)
+    # With a default label every old row has one, so the outcomes cannot say where to look.
+    source = outcomes if horizon is None else segments
+    labelled = _newest(history, source, ALL_TIME.end if horizon is None else horizon, _labelled)
+    detectors = select(watches.c.samples).where(watches.c.version_id == version.id)
+    budget = history.schema.options.max_series - SERVICE_SERIES
+    budget -= len(decode_samples(history.connection.scalar(detectors)))
+    samples = window_samples(history.baseline, recent, labelled, now=now, budget=max(budget, 0))
+    return {
+        "version_id": version.id,
+        "window_end": recent.facts["time"].max(),
+        "label_window_end": labelled.facts["time"].max(),
+        "samples": encode_samples(samples),
+    }
+
+
+def _labelled(rows: Rows) -> Rows:
+    return rows.filter(rows.facts["label"].is_not_null())
+
+
+def _newest(history: History, source: Table, end: int, keep: Callable[[Rows], Rows]) -> Rows:
+    """The window: the newest rows before `end` that `keep` lets through, completed."""
+    options = history.schema.options
+    window: Rows | None = None
+    oldest = ALL_TIME.start
+    for latest, blocks in _blocks_by_time(history, source, end):
+        if latest < oldest or (latest == oldest and window and len(window) == options.window_rows):
+            break
+        rows = history.blocks(blocks)
+        times = times_of(rows)
+        rows = keep(history.completed(rows.filter((oldest <= times) & (times < end))))
+        if not len(rows):
+            continue
+        window = Rows.concat([window, rows]) if window else rows
+        times = times_of(window)
+        order = np.lexsort((seqs_of(window), times))[-options.window_rows :]
+        oldest = int(times[order[-1]]) - options.window_span // MICROSECOND
+        window = window.take(order[times[order] >= oldest])
+        if len(window) == options.window_rows:
+            oldest = int(times_of(window)[0])
+    return window or history.no_rows()
+
+
+def _blocks_by_time(history: History, source: Table, end: int) -> Iterator[tuple[int, list[int]]]:
+    """Groups of blocks, newest first, each with the latest event time in it."""
+    version: Version = history.version
+    position = (source.c.max_time, source.c.block)
+    query = (
+        select(*position)
+        .where(source.c[0] == version.id, source.c.block * BLOCK_ROWS < version.joined)
+        .order_by(*(column.desc() for column in position))
+        .limit(min(history.blocks_at_once, history.schema.options.window_rows // BLOCK_ROWS + 3))
+    )
+    if source is segments:
+        query = query.where(segments.c.min_time < end)
+    seen: set[int] = set()
+    found = history.connection.execute(query).all()
+    while found:
+        if blocks := {entry.block for entry in found} - seen:
+            yield found[0].max_time, sorted(blocks)
+        seen |= blocks
+        found = history.connection.execute(query.where(tuple_(*position) < tuple(found[-1]))).all()

@@ -1,0 +1,81 @@
+"""Running a version's detectors over its stored rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import select
+
+from firetower.incidents.engine import Engine
+from firetower.store.catalog import Version
+from firetower.store.derive.publishing import encode_samples
+from firetower.store.derive.writes import Writes
+from firetower.store.history import History
+from firetower.store.incidents import record_incidents
+from firetower.store.tables import versions, watches
+from firetower.tables.rows import Rows
+
+
+class StoredLedger:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.labels: int = history.version.label_changes
+        self.labelled_until: int = history.version.labelled_until
+        self.label_clock: int | None = history.version.label_clock
+
+    def __len__(self) -> int:
+        return int(self._history.version.joined)
+
+    def rows(self, start: int, stop: int) -> Rows:
+        seqs = np.arange(start, min(stop, len(self)))
+        history = self._history
+        return history.completed(history.stored(seqs)) if len(seqs) else history.no_rows()
+
+
+def needs_watching(version: Version, now: int) -> bool:
+    due = version.watch_at is not None and version.watch_at <= now
+    return due or version.watched_for != _inputs(version)
+
+
+def watch(history: History, others: Sequence[History], writes: Writes, *, now: int) -> None:
+    version = history.version
+
+    def saved(version_id: int) -> bytes | None:
+        state = select(watches.c.state).where(watches.c.version_id == version_id)
+        return history.connection.scalar(state)
+
+    def predecessor() -> bytes | None:
+        earlier = (o.version for o in reversed(others) if o.version.id < version.id)
+        served = (v for v in earlier if v.labelled_until and v.shadow_spans != [[0, None]])
+        return next((saved(other.id) for other in served), None)
+
+    engine = Engine(
+        history.baseline,
+        saved(version.id),
+        model=version.model,
+        version=version.name,
+        baseline_number=version.baseline,
+        state=version.state,
+        siblings=lambda: {o.version.name: o.baseline for o in others if o.version.explains},
+        predecessor=predecessor,
+    )
+    progress = engine.advance(StoredLedger(history), now)
+    record = {
+        "version_id": version.id,
+        "statuses": {name: status.to_dict() for name, status in engine.statuses().items()},
+        "samples": encode_samples(engine.samples()),
+        "state": engine.save(),
+    }
+    writes.put(watches, [record])
+    writes.actions.append(
+        lambda connection: record_incidents(connection, version.id, progress.incidents)
+    )
+    writes.set(
+        versions,
+        version.id,
+        watched_for=None if progress.more else _inputs(version),
+        watch_at=progress.wake_at,
+    )
+
+
+def _inputs(version: Version) -> str:
+    return f"{version.settings} {version.joined} {version.label_changes} {version.label_clock}"

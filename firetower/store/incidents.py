@@ -1,0 +1,99 @@
+"""Stored incidents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, tuple_, update
+
+from firetower.contract.errors import InvalidInputError, NotFoundError
+from firetower.contract.incidents import Incident
+from firetower.contract.models import EVERY_VERSION
+from firetower.store.catalog import find_version, find_versions
+from firetower.store.database import Database, upsert
+from firetower.store.tables import incidents
+from firetower.tables.instants import from_micros, to_micros
+
+
+def record_incidents(connection: Connection, version_id: int, changed: Sequence[Incident]) -> None:
+    """Insert or update. Whether one is acknowledged is the user's to say, and stays as it is."""
+    records = [
+        {
+            "version_id": version_id,
+            "id": incident.id,
+            "opened_at": to_micros(incident.opened_at),
+            "resolved_at": incident.resolved_at and to_micros(incident.resolved_at),
+            "body": incident.model_dump_json(),
+        }
+        for incident in changed
+    ]
+    upsert(connection, incidents, records)
+
+
+class Incidents:
+    """With no version named, these look at all of a model's versions."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def page(
+        self,
+        model: str,
+        version: str | None = None,
+        *,
+        open_only: bool = False,
+        cursor: str | None = None,
+        limit: int = 100,
+    ) -> tuple[list[Incident], str | None]:
+        """The newest first, and the cursor of the next page if there is one."""
+        position = (incidents.c.opened_at, incidents.c.id)
+        query = select(incidents).order_by(*(c.desc() for c in position)).limit(limit + 1)
+        if open_only:
+            query = query.where(incidents.c.resolved_at.is_(None))
+        if cursor is not None:
+            query = query.where(tuple_(*position) < _position(cursor))
+        with self._database.read() as connection:
+            own = incidents.c.version_id.in_(_version_ids(connection, model, version))
+            found = connection.execute(query.where(own)).all()
+        last = found[limit - 1] if len(found) > limit else None
+        return [_incident(row) for row in found[:limit]], last and f"{last.opened_at}_{last.id}"
+
+    def get(self, model: str, id: str) -> Incident:
+        with self._database.read() as connection:
+            return _incident(_find(connection, model, id))
+
+    def acknowledge(self, model: str, id: str) -> Incident:
+        with self._database.write() as connection:
+            found = _find(connection, model, id)
+            same = (incidents.c.version_id == found.version_id, incidents.c.id == id)
+            connection.execute(update(incidents).where(*same).values(acknowledged=True))
+        return self.get(model, id)
+
+
+def _version_ids(connection: Connection, model: str, version: str | None) -> list[int]:
+    if version in (None, EVERY_VERSION):
+        return [found.id for found in find_versions(connection, model)]
+    return [find_version(connection, model, version).id]
+
+
+def _find(connection: Connection, model: str, id: str) -> Row[Any]:
+    own = incidents.c.version_id.in_(_version_ids(connection, model, None))
+    query = select(incidents).where(own, incidents.c.id == id)
+    found = connection.execute(query).first() if id.isprintable() else None
+    if found is None:
+        raise NotFoundError(f"Model {model!r} has no incident {id[:100]!r}.")
+    return found
+
+
+def _position(cursor: str) -> tuple[int, str]:
+    opened_at, _, id = cursor.partition("_")
+    digits = opened_at.removeprefix("-")
+    if not (digits.isascii() and digits.isdigit() and len(digits) <= 18 and id.isprintable()):
+        raise InvalidInputError("The cursor is not the `next` of an earlier page.")
+    return int(opened_at), id
+
+
+def _incident(row: Row[Any]) -> Incident:
+    resolved_at = None if row.resolved_at is None else from_micros(row.resolved_at)
+    return Incident.model_validate_json(row.body).model_copy(
+        update={"acknowledged": row.acknowledged, "resolved_at": resolved_at}
+    )

@@ -1,0 +1,166 @@
+"""Appending predictions and labels. When a call returns, what it accepted is on disk."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection
+
+from firetower.contract.errors import ConflictError, FiretowerError, InvalidInputError
+from firetower.contract.models import Receipt
+from firetower.contract.schema import Schema
+from firetower.store.catalog import Catalog, Version, find_version, find_versions
+from firetower.store.database import Database
+from firetower.store.history import History
+from firetower.store.labels import find_labels
+from firetower.store.log.index import id_keys
+from firetower.store.log.state import Log
+from firetower.store.repeats import new_labels, new_predictions
+from firetower.tables.parse import Parsed, parse_labels, parse_predictions, parse_records
+from firetower.tables.reader import expected_columns, read_bytes
+from firetower.tables.rows import Rows
+
+
+class Ingest:
+    def __init__(self, database: Database, catalog: Catalog) -> None:
+        self._database, self._catalog = database, catalog
+
+    def predictions(
+        self, model: str, version: str | None, body: bytes, *, now: int, max_bytes: int
+    ) -> Receipt:
+        found, schema = self._find(model, version)
+        parsed = parse_predictions(_table(body, schema, max_bytes), schema, now=now)
+        accepted = int(self._store(found, schema, parsed, now).sum())
+        return Receipt(
+            accepted=accepted,
+            duplicates=len(parsed.rows) - accepted,
+            warnings=parsed.warnings + _state_warnings(found),
+            ids=parsed.rows.facts["id"].to_list() if parsed.generated_ids else None,
+        )
+
+    def records(
+        self, model: str, version: str | None, requests: Sequence[list[dict[str, Any]]], *, now: int
+    ) -> list[Receipt | FiretowerError]:
+        """Many small requests in one commit. Each gets the answer that it would get alone."""
+        found, schema = self._find(model, version)
+        parsed, outcomes = parse_records(requests, schema, now=now)
+        try:
+            fresh = self._store(found, schema, parsed, now).tolist()
+        except ConflictError as conflict:
+            if len(requests) == 1:
+                return [conflict]
+            halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
+            return [
+                reply for half in halves for reply in self.records(model, version, half, now=now)
+            ]
+        replies: list[Receipt | FiretowerError] = []
+        start, state_warnings = 0, _state_warnings(found)
+        for outcome in outcomes:
+            if isinstance(outcome, FiretowerError):
+                replies.append(outcome)
+                continue
+            count, warnings, generated_ids = outcome
+            accepted = sum(fresh[start : start + count])
+            replies.append(
+                Receipt(
+                    accepted=accepted,
+                    duplicates=count - accepted,
+                    warnings=[*warnings, *state_warnings],
+                    ids=parsed.rows.facts["id"].slice(start, count).to_list()
+                    if generated_ids
+                    else None,
+                )
+            )
+            start += count
+        return replies
+
+    def labels(
+        self, model: str, version: str | None, body: bytes, *, now: int, max_bytes: int
+    ) -> Receipt:
+        found, schema = self._find(model, version)
+        table = _table(body, schema, max_bytes)
+        try:
+            parsed = parse_labels(table, schema, now=now)
+        except InvalidInputError:
+            # Labels belong to the model: a class that the default version dropped is still one.
+            others = [] if version else self._other_schemas(found, schema)
+            for other in others:
+                try:
+                    parsed = parse_labels(table, other, now=now)
+                    break
+                except InvalidInputError:
+                    continue
+            else:
+                raise
+        with self._database.write() as connection:
+            accepted, warnings = self._append_labels(connection, found, parsed.labels, now)
+        return Receipt(
+            accepted=accepted,
+            duplicates=parsed.labels.height - accepted,
+            warnings=parsed.warnings + warnings,
+        )
+
+    def _find(self, model: str, version: str | None) -> tuple[Version, Schema]:
+        with self._database.read() as connection:
+            found = find_version(connection, model, version)
+            return found, self._catalog.schema(connection, found)
+
+    def _other_schemas(self, version: Version, schema: Schema) -> list[Schema]:
+        with self._database.read() as connection:
+            found = find_versions(connection, version.model)
+            schemas = [self._catalog.schema(connection, other) for other in found]
+        distinct = {(other.id, other.label, other.classes): other for other in schemas}
+        del distinct[schema.id, schema.label, schema.classes]
+        return list(distinct.values())[::-1]
+
+    def _store(
+        self, version: Version, schema: Schema, parsed: Parsed, now: int
+    ) -> np.ndarray[Any, np.dtype[np.bool_]]:
+        """Returns which rows were new."""
+        rows = parsed.rows
+        if not len(rows):
+            return np.empty(0, np.bool_)
+        if version.explains and not rows.facts["logged"].all():
+            with self._database.read() as connection:
+                baseline = self._catalog.baseline(connection, version)
+            rows = baseline.scored(rows)
+        keys, index = id_keys(rows.facts["id"]), self._catalog.index
+        with self._database.write() as connection:
+            log = Log.read(connection, version.id, lock=True)
+            known = index.find(connection, log, keys)
+            stored = (
+                History(connection, self._catalog, version).stored(known) if len(known) else None
+            )
+            fresh = new_predictions(rows, keys, stored, schema)
+            if count := int(fresh.sum()):
+                index.append(
+                    connection, log, rows.filter(fresh), keys[fresh], new_ids=count, now=now
+                )
+            self._append_labels(connection, version, parsed.labels, now)
+        return fresh
+
+    def _append_labels(
+        self, connection: Connection, version: Version, labels: pl.DataFrame, now: int
+    ) -> tuple[int, list[str]]:
+        if labels.is_empty():
+            return 0, []
+        index, log = self._catalog.index, Log.read(connection, version.model_id, lock=True)
+        stored = find_labels(connection, index, log, id_keys(labels["id"]), before=log.rows)
+        fresh, accepted, warnings = new_labels(labels, stored)
+        if fresh.height:
+            rows = Rows(fresh.rename({"labelled_at": "time"}), pl.DataFrame())
+            new_ids = int(fresh["first"].sum())
+            index.append(connection, log, rows, id_keys(fresh["id"]), new_ids=new_ids, now=now)
+        return accepted, warnings
+
+
+def _table(body: bytes, schema: Schema, max_bytes: int) -> pl.DataFrame:
+    return read_bytes(body, expected=expected_columns(schema), schema=schema, max_bytes=max_bytes)
+
+
+def _state_warnings(version: Version) -> list[str]:
+    # Refusing would lose the requests that were under way, or spooled, when it was retired.
+    if version.state != "retired":
+        return []
+    return [f"Version {version.name} is retired. Its predictions are stored, and raise no alert."]

@@ -1,0 +1,1 @@
+"""Append-only logs of rows, found again by position, by time or by id."""

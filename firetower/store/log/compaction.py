@@ -1,0 +1,71 @@
+"""Keeping a log cheap to read: few segments in a block, and few runs in the id index."""
+
+from collections import defaultdict
+
+import numpy as np
+from sqlalchemy import Connection, delete, select, update
+
+from firetower.store.database import Database
+from firetower.store.log.index import create_run, id_keys
+from firetower.store.log.runs import Run, read_slice, write_slice
+from firetower.store.log.segments import fragmented_blocks, read_blocks, replace_segments
+from firetower.store.log.state import Log
+from firetower.store.tables import index_runs, logs
+
+RUNS_PER_MERGE = 4
+
+
+def merge_segments(connection: Connection, log_id: int, start: int, stop: int) -> None:
+    """Merge the small segments around rows [start, stop). One transaction at a time may do so."""
+    for block in fragmented_blocks(connection, log_id, start, stop):
+        rows = read_blocks(connection, log_id, [block])
+        replace_segments(connection, log_id, rows, id_keys(rows.facts["id"]))
+
+
+def merge_runs(database: Database, log_id: int) -> bool:
+    """Write one slice of a merge of runs of like size. Returns False if there was none to write.
+
+    The merged run replaces its sources with its last slice, so a crash midway loses nothing.
+    """
+    unfinished = select(index_runs).where(
+        index_runs.c.log_id == log_id, index_runs.c.sources.is_not(None)
+    )
+    with database.read() as connection:
+        merge = connection.execute(unfinished).first()
+        if merge is None:
+            if not _mergeable(Log.read(connection, log_id)):
+                return False
+        else:
+            target, sources = Run(merge.id, merge.rows), [Run(*run) for run in merge.sources]
+            entries = np.concatenate(
+                [read_slice(connection, source, target, merge.slices_done) for source in sources]
+            )
+    with database.write() as connection:
+        if merge is None:
+            sources = _mergeable(Log.read(connection, log_id, lock=True))
+            if sources and connection.execute(unfinished).first() is None:
+                create_run(connection, log_id, sum(run.rows for run in sources), sources)
+            return True
+        claim = update(index_runs).where(
+            index_runs.c.id == target.id, index_runs.c.slices_done == merge.slices_done
+        )
+        if connection.execute(claim.values(slices_done=merge.slices_done + 1)).rowcount:
+            write_slice(connection, target, merge.slices_done, entries)
+            if merge.slices_done + 1 == target.slices:
+                _swap(connection, log_id, sources, target)
+    return True
+
+
+def _mergeable(log: Log) -> list[Run]:
+    tiers = defaultdict(list)
+    for run in log.runs:
+        tiers[(run.rows.bit_length() - 1) // 2].append(run)
+    return next((runs for _, runs in sorted(tiers.items()) if len(runs) >= RUNS_PER_MERGE), [])
+
+
+def _swap(connection: Connection, log_id: int, sources: list[Run], target: Run) -> None:
+    # Deleting comes before the lock: until commit, appenders still see the sources' pages.
+    connection.execute(delete(index_runs).where(index_runs.c.id.in_([run.id for run in sources])))
+    connection.execute(update(index_runs).where(index_runs.c.id == target.id).values(sources=None))
+    kept = [run for run in Log.read(connection, log_id, lock=True).runs if run not in sources]
+    connection.execute(update(logs).where(logs.c.id == log_id).values(runs=[target, *kept]))

@@ -1,0 +1,126 @@
+"""From ids to sequence numbers.
+
+The index holds a 64-bit key for each id, so it gives candidates: callers compare the ids in the
+rows that it points to. The newest rows' keys are read from their segments; older ones are in runs.
+"""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from cachetools import LRUCache
+from sqlalchemy import Connection, bindparam, insert, update
+from xxhash import xxh3_64_digest
+
+from firetower.store.log.runs import (
+    ENTRY,
+    Entries,
+    Filters,
+    Keys,
+    Run,
+    filter_masks,
+    read_pages,
+    write_slice,
+)
+from firetower.store.log.segments import Seqs, read_keys, write_segments
+from firetower.store.log.state import Log
+from firetower.store.tables import index_runs, logs
+from firetower.tables.rows import Rows
+
+TAIL_ROWS = 16_384
+
+_GROW = (
+    update(logs)
+    .where(logs.c.id == bindparam("log"))
+    .values(
+        rows=logs.c.rows + bindparam("new_rows"),
+        ids=logs.c.ids + bindparam("new_ids"),
+        appended_at=bindparam("now"),
+    )
+)
+
+
+def id_keys(ids: pl.Series) -> Keys:
+    """Part of the storage format: XXH3 is stable across releases, unlike Polars' own hash."""
+    return np.frombuffer(b"".join(map(xxh3_64_digest, ids.cast(pl.Binary).to_list())), "<u8")
+
+
+class _Tail(NamedTuple):
+    start: int
+    keys: Keys
+    runs: tuple[Run, ...]
+
+
+class IdIndex:
+    """Holds only what is committed and immutable, so that no process's cache can be wrong."""
+
+    def __init__(self) -> None:
+        self._filters = Filters()
+        self._tails: LRUCache[int, _Tail] = LRUCache(1024)
+        self._lock = threading.Lock()
+
+    def find(self, connection: Connection, log: Log, keys: Keys) -> Seqs:
+        """The sorted sequence numbers of the rows that have one of `keys`."""
+        if not log.rows or not len(keys):
+            return np.empty(0, np.int64)
+        keys = np.sort(keys)
+        found = [log.indexed + _positions_among(self._tail(connection, log), keys)]
+        masks = filter_masks(keys)
+        for run in log.runs:
+            likely = self._filters.may_hold(connection, run, keys, masks)
+            if len(likely):
+                entries = read_pages(connection, run, likely)
+                found.append(entries["seq"][_positions_among(entries["key"], likely)])
+        return np.sort(np.concatenate(found))
+
+    def append(
+        self, connection: Connection, log: Log, rows: Rows, keys: Keys, *, new_ids: int, now: int
+    ) -> None:
+        """Add rows to a log that this transaction has locked."""
+        if log.rows - log.indexed + len(rows) >= TAIL_ROWS:
+            _add_run(connection, log, np.concatenate([self._tail(connection, log), keys]))
+        write_segments(connection, log.id, log.rows, rows, keys)
+        growth = {"log": log.id, "new_rows": len(rows), "new_ids": new_ids, "now": now}
+        connection.execute(_GROW, growth)
+
+    def _tail(self, connection: Connection, log: Log) -> Keys:
+        with self._lock:
+            tail = self._tails.get(log.id, _Tail(log.indexed, np.empty(0, "<u8"), log.runs))
+        keys = tail.keys if tail.start == log.indexed else tail.keys[:0]
+        if log.indexed + len(keys) < log.rows:
+            keys = np.concatenate([keys, read_keys(connection, log.id, log.indexed + len(keys))])
+        if tail.runs != log.runs:
+            self._filters.forget({run.id for run in tail.runs} - {run.id for run in log.runs})
+        with self._lock:
+            self._tails[log.id] = _Tail(log.indexed, keys, log.runs)
+        return keys[: log.rows - log.indexed]
+
+
+def create_run(connection: Connection, log_id: int, rows: int, sources: list[Run] | None) -> Run:
+    created = insert(index_runs).values(log_id=log_id, rows=rows, sources=sources)
+    return Run(connection.execute(created.returning(index_runs.c.id)).scalar_one(), rows)
+
+
+def _add_run(connection: Connection, log: Log, keys: Keys) -> None:
+    entries: Entries = np.empty(len(keys), ENTRY)
+    entries["key"], entries["seq"] = keys, log.indexed + np.arange(len(keys))
+    run = create_run(connection, log.id, len(keys), None)
+    for number in range(run.slices):
+        write_slice(connection, run, number, run.in_slice(entries, number))
+    connection.execute(
+        update(logs)
+        .where(logs.c.id == log.id)
+        .values(indexed=log.indexed + len(keys), runs=[*log.runs, run])
+    )
+
+
+def _positions_among(candidates: Keys, sorted_keys: Keys) -> Seqs:
+    """Where `candidates` holds one of `sorted_keys`."""
+    # A table of low bits discards most candidates for far less than a binary search costs.
+    size = 1 << (len(sorted_keys) * 16).bit_length()
+    present = np.zeros(size, np.bool_)
+    present[sorted_keys.view(np.int64) & (size - 1)] = True
+    likely = np.flatnonzero(present[candidates.view(np.int64) & (size - 1)])
+    places = np.searchsorted(sorted_keys, candidates[likely]).clip(max=len(sorted_keys) - 1)
+    return likely[sorted_keys[places] == candidates[likely]]

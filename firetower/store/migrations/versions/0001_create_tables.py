@@ -1,0 +1,223 @@
+"""Create the tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_COMPRESSED = {
+    "segments": ("id_keys", "facts", "features"),
+    "index_filters": ("words",),
+    "definitions": ("forest",),
+    "baselines": ("facts", "features"),
+    "outcomes": ("labels",),
+    "buckets": ("label_summaries", "row_summaries"),
+    "publications": ("samples",),
+    "watches": ("samples", "state"),
+}
+
+
+def upgrade() -> None:
+    op.create_table(
+        "heartbeats",
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("worker"),
+    )
+    op.create_table(
+        "logs",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=False),
+        sa.Column("ids", sa.BigInteger(), nullable=False),
+        sa.Column("indexed", sa.BigInteger(), nullable=False),
+        sa.Column("runs", sa.JSON(), nullable=False),
+        sa.Column("appended_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("scopes", sa.JSON(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        sa.UniqueConstraint("digest"),
+    )
+    op.create_table(
+        "index_runs",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("log_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=False),
+        sa.Column("sources", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("slices_done", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["log_id"], ["logs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("index_runs_by_log", "index_runs", ["log_id"], unique=False)
+    op.create_table(
+        "models",
+        sa.Column("id", _ID, autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("default_version_id", sa.BigInteger(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("joined_labels", sa.BigInteger(), nullable=False),
+        sa.Column("unmatched_labels", sa.BigInteger(), nullable=False),
+        sa.Column("label_clock", sa.BigInteger(), nullable=True),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("leased_until", sa.BigInteger(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["id"], ["logs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+    )
+    op.create_table(
+        "segments",
+        sa.Column("log_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("block", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("first_seq", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("rows", sa.Integer(), nullable=False),
+        sa.Column("min_time", sa.BigInteger(), nullable=False),
+        sa.Column("max_time", sa.BigInteger(), nullable=False),
+        sa.Column("id_keys", sa.LargeBinary(), nullable=False),
+        sa.Column("facts", sa.LargeBinary(), nullable=False),
+        sa.Column("features", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["log_id"], ["logs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("log_id", "block", "first_seq"),
+    )
+    op.create_index(
+        "segments_by_time",
+        "segments",
+        ["log_id", "max_time", "min_time", "block", "first_seq"],
+        unique=False,
+    )
+    op.create_table(
+        "index_filters",
+        sa.Column("run_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("slice", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("words", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["index_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "slice"),
+    )
+    op.create_table(
+        "index_pages",
+        sa.Column("run_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("page", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("entries", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["index_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "page"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("id", _ID, autoincrement=False, nullable=False),
+        sa.Column("model_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("registered_at", sa.BigInteger(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("explains", sa.Boolean(), nullable=False),
+        sa.Column("baseline", sa.Integer(), nullable=False),
+        sa.Column("settings", sa.Integer(), nullable=False),
+        sa.Column("shadow_spans", sa.JSON(), nullable=False),
+        sa.Column("joined", sa.BigInteger(), nullable=False),
+        sa.Column("labelled_until", sa.BigInteger(), nullable=False),
+        sa.Column("label_changes", sa.BigInteger(), nullable=False),
+        sa.Column("filled_for", sa.Text(), nullable=True),
+        sa.Column("watched_for", sa.Text(), nullable=True),
+        sa.Column("watch_at", sa.BigInteger(), nullable=True),
+        sa.Column("published_for", sa.Text(), nullable=True),
+        sa.Column("published_at", sa.BigInteger(), nullable=False),
+        sa.Column("published_settings", sa.BigInteger(), nullable=False),
+        sa.Column("published_rows", sa.BigInteger(), nullable=False),
+        sa.Column("published_labels", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["id"], ["logs.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("model_id", "name", name="versions_by_name"),
+    )
+    op.create_table(
+        "baselines",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("adopted_at", sa.BigInteger(), nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=False),
+        sa.Column("facts", sa.LargeBinary(), nullable=False),
+        sa.Column("features", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id", "number"),
+    )
+    op.create_table(
+        "buckets",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("level", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("start", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("child_rows", sa.JSON(), nullable=False),
+        sa.Column("stamps", sa.Text(), nullable=False),
+        sa.Column("label_summaries", sa.LargeBinary(), nullable=False),
+        sa.Column("row_summaries", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id", "level", "start"),
+    )
+    op.create_table(
+        "definitions",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("schema", sa.Text(), nullable=False),
+        sa.Column("forest", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id"),
+    )
+    op.create_table(
+        "incidents",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("opened_at", sa.BigInteger(), nullable=False),
+        sa.Column("resolved_at", sa.BigInteger(), nullable=True),
+        sa.Column("acknowledged", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id", "id"),
+    )
+    op.create_index(
+        "incidents_by_time", "incidents", ["version_id", "opened_at", "id"], unique=False
+    )
+    op.create_table(
+        "outcomes",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("block", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("max_time", sa.BigInteger(), nullable=False),
+        sa.Column("labels", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id", "block"),
+    )
+    op.create_index(
+        "outcomes_by_time", "outcomes", ["version_id", "max_time", "block"], unique=False
+    )
+    op.create_table(
+        "publications",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("window_end", sa.BigInteger(), nullable=True),
+        sa.Column("label_window_end", sa.BigInteger(), nullable=True),
+        sa.Column("samples", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id"),
+    )
+    op.create_table(
+        "watches",
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("statuses", sa.JSON(), nullable=False),
+        sa.Column("samples", sa.LargeBinary(), nullable=False),
+        sa.Column("state", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("version_id"),
+    )
+    if op.get_context().dialect.name == "postgresql":
+        # Otherwise PostgreSQL spends time on compressing these a second time.
+        for table, columns in _COMPRESSED.items():
+            for column in columns:
+                op.execute(f"ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL")
+        op.execute("ALTER TABLE index_pages ALTER entries SET STORAGE MAIN")

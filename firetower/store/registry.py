@@ -1,0 +1,259 @@
+"""Registering models, and the life of their versions."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any, Literal
+
+import polars as pl
+from sqlalchemy import Connection, delete, exc, insert, select, update
+from xxhash import xxh3_128
+
+from firetower.checks.registration import build_baseline
+from firetower.contract.errors import ConflictError
+from firetower.contract.models import ModelInfo, VersionInfo, VersionState
+from firetower.contract.options import Options
+from firetower.store.adoption import reference_from_history
+from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, find_versions
+from firetower.store.database import Database
+from firetower.store.history import History
+from firetower.store.log.frames import encode_frame
+from firetower.store.log.state import Log, create_log
+from firetower.store.names import check_name
+from firetower.store.tables import baselines, definitions, logs, models, versions
+from firetower.tables.infer import edit_schema
+from firetower.tables.instants import from_micros
+from firetower.tables.reader import to_arrow_bytes
+from firetower.tables.rows import Rows
+from firetower.trees.export import ExportedModel
+
+
+class Registry:
+    def __init__(self, database: Database, catalog: Catalog) -> None:
+        self._database, self._catalog = database, catalog
+
+    def register(
+        self,
+        model: str,
+        version: str | None,
+        options: Options,
+        reference: pl.DataFrame,
+        exported: ExportedModel | None,
+        *,
+        now: int,
+    ) -> VersionInfo:
+        """Registering the same content again changes nothing, so a deploy script may rerun."""
+        check_name("model", model)
+        if version is not None:
+            check_name("version", version)
+        baseline, warnings = build_baseline(reference, options, exported)
+        digest = xxh3_128(options.model_dump_json(exclude_defaults=True).encode())
+        digest.update(to_arrow_bytes(reference.rechunk()))
+        definition = {
+            "warnings": warnings,
+            "schema": baseline.schema.model_dump_json(),
+            "forest": baseline.forest.to_bytes() if baseline.forest else None,
+        }
+        digest.update(exported.to_bytes() if exported else b"")
+        stored_reference = _baseline_record(baseline.reference, 1, now)
+        self._create_model(model)
+        with self._database.write() as connection:
+            model_id = _lock(connection, model)
+            known = list(connection.execute(VERSIONS.where(models.c.id == model_id)))
+            name = _name_of(version, digest.hexdigest(), known)
+            if all(other.name != name for other in known):
+                version_id = create_log(connection)
+                connection.execute(
+                    insert(versions).values(
+                        id=version_id,
+                        model_id=model_id,
+                        name=name,
+                        state="shadow" if options.shadow else "active",
+                        registered_at=now,
+                        digest=digest.hexdigest(),
+                        explains=baseline.forest is not None,
+                        baseline=1,
+                        settings=1,
+                        shadow_spans=[[0, None]] if options.shadow else [],
+                    )
+                )
+                connection.execute(insert(definitions).values(version_id=version_id, **definition))
+                connection.execute(
+                    insert(baselines).values(version_id=version_id, **stored_reference)
+                )
+                if not known:
+                    _set_model(connection, model_id, default_version_id=version_id)
+        return self.info(model, name)
+
+    def models(self) -> list[ModelInfo]:
+        with self._database.read() as connection:
+            found = sorted(connection.execute(VERSIONS), key=lambda version: version.model)
+        grouped = ((name, list(own)) for name, own in groupby(found, lambda v: v.model))
+        return [
+            ModelInfo(
+                name=name,
+                default_version=next(version.name for version in own if version.is_default),
+                versions={version.name: version.state for version in own},
+            )
+            for name, own in grouped
+        ]
+
+    def info(self, model: str, version: str | None) -> VersionInfo:
+        with self._database.read() as connection:
+            found = find_version(connection, model, version)
+            details = connection.execute(
+                select(definitions.c.warnings, baselines.c.rows).where(
+                    definitions.c.version_id == found.id,
+                    baselines.c.version_id == definitions.c.version_id,
+                    baselines.c.number == found.baseline,
+                )
+            ).one()
+            return VersionInfo(
+                model=model,
+                version=found.name,
+                state=found.state,
+                default=found.is_default,
+                registered_at=from_micros(found.registered_at),
+                baseline=found.baseline,
+                reference_rows=details.rows,
+                explains=found.explains,
+                warnings=details.warnings,
+                columns=self._catalog.schema(connection, found),
+            )
+
+    def promote(self, model: str, version: str | None) -> VersionInfo:
+        """Make a version the default. The one that it replaces retires."""
+        with self._changing(model, version) as (connection, found):
+            if not found.is_default:
+                _set_state(connection, find_version(connection, model, None), "retired")
+                _set_model(connection, found.model_id, default_version_id=found.id)
+            _set_state(connection, found, "active")
+        return self.info(model, found.name)
+
+    def set_state(
+        self, model: str, version: str | None, state: Literal["shadow", "retired"]
+    ) -> VersionInfo:
+        with self._changing(model, version) as (connection, found):
+            if found.is_default and len(find_versions(connection, model)) > 1:
+                raise ConflictError(
+                    f"Version {found.name} is the default. Promote another version first."
+                )
+            _set_state(connection, found, state)
+        return self.info(model, found.name)
+
+    def edit(self, model: str, version: str | None, changes: Mapping[str, Any]) -> VersionInfo:
+        """Settings apply to all history: workers recompute the summaries that they affect."""
+        with self._changing(model, version) as (connection, found):
+            baseline = self._catalog.baseline(connection, found)
+            schema = edit_schema(baseline.schema, baseline.reference, changes)
+            stored = update(definitions).where(definitions.c.version_id == found.id)
+            connection.execute(stored.values(schema=schema.model_dump_json()))
+            _set_version(connection, found)
+        return self.info(model, found.name)
+
+    def adopt_baseline(
+        self, model: str, version: str | None, *, start: int | None, end: int | None, now: int
+    ) -> VersionInfo:
+        """Make a logged period the reference. Reports can still ask for an earlier baseline."""
+        with self._database.read() as connection:
+            found = find_version(connection, model, version)
+            if found.joined < found.rows and not found.joined:
+                raise ConflictError("Workers have not reached any row yet. Wait, and try again.")
+            reference = reference_from_history(
+                History(connection, self._catalog, found), start, end
+            )
+        record = _baseline_record(reference, 0, now)
+        with self._changing(model, found.name) as (connection, current):
+            if current.id != found.id:
+                raise ConflictError(f"Version {found.name} was replaced meanwhile. Try again.")
+            record["number"] = current.baseline + 1
+            connection.execute(insert(baselines).values(version_id=found.id, **record))
+            _set_version(connection, current, baseline=record["number"])
+        return self.info(model, found.name)
+
+    def delete(self, model: str, version: str | None) -> None:
+        """Delete a version, or the whole model with its labels, and all that was derived."""
+        with self._changing(model, version) as (connection, found):
+            every = find_versions(connection, model)
+            doomed = [found.id]
+            if version is None or len(every) == 1:
+                doomed = [other.id for other in every] + [found.model_id]
+            elif found.is_default:
+                raise ConflictError(
+                    f"Version {found.name} is the default. Promote another version first."
+                )
+            else:
+                # Joining the labels again changes no outcome, and counts the unmatched afresh.
+                _set_model(connection, found.model_id, joined_labels=0, unmatched_labels=0)
+                survivors = update(versions).where(versions.c.model_id == found.model_id)
+                connection.execute(survivors.values(published_labels=0))
+            connection.execute(delete(logs).where(logs.c.id.in_(doomed)))
+
+    @contextmanager
+    def _changing(self, model: str, version: str | None) -> Iterator[tuple[Connection, Version]]:
+        check_name("model", model)
+        with self._database.write() as connection:
+            _lock(connection, model)
+            yield connection, find_version(connection, model, version)
+
+    def _create_model(self, model: str) -> None:
+        """Until it has a version, nothing lists or finds it."""
+        try:
+            with self._database.write() as connection:
+                if connection.scalar(select(models.c.id).where(models.c.name == model)) is None:
+                    connection.execute(insert(models).values(id=create_log(connection), name=model))
+        except exc.IntegrityError:
+            pass  # another replica was first
+
+
+def _lock(connection: Connection, model: str) -> int:
+    """Take turns with other changes, and void whatever step a worker has under way."""
+    bump = update(models).where(models.c.name == model).values(revision=models.c.revision + 1)
+    model_id = connection.scalar(bump.returning(models.c.id))
+    return int(find_versions(connection, model)[0].model_id if model_id is None else model_id)
+
+
+def _name_of(wanted: str | None, digest: str, known: list[Version]) -> str:
+    digests = {version.name: version.digest for version in known}
+    if wanted is None:
+        repeats = (name for name, other in reversed(digests.items()) if other == digest)
+        numbers = (int(name) for name in digests if name.isdecimal())
+        return next(repeats, str(max(numbers, default=0) + 1))
+    if digests.get(wanted, digest) != digest:
+        raise ConflictError(
+            f"Version {wanted} is registered with other options, reference or trees. "
+            "Register a new version, or edit this one's settings."
+        )
+    return wanted
+
+
+def _baseline_record(reference: Rows, number: int, now: int) -> dict[str, Any]:
+    return {
+        "number": number,
+        "adopted_at": now,
+        "rows": len(reference),
+        "facts": encode_frame(reference.facts),
+        "features": encode_frame(reference.features),
+    }
+
+
+def _set_state(connection: Connection, version: Version, state: VersionState) -> None:
+    if version.state == state:
+        return
+    spans = [list(span) for span in version.shadow_spans]
+    in_shadow = bool(spans) and spans[-1][1] is None
+    position = Log.read(connection, version.id, lock=True).rows
+    if state == "shadow" and not in_shadow:
+        spans.append([position, None])
+    elif state == "active" and in_shadow:
+        spans[-1][1] = position
+    _set_version(connection, version, state=state, shadow_spans=spans)
+
+
+def _set_version(connection: Connection, version: Version, **values: Any) -> None:
+    change = update(versions).where(versions.c.id == version.id)
+    connection.execute(change.values(settings=version.settings + 1, **values))
+
+
+def _set_model(connection: Connection, model_id: int, **values: Any) -> None:
+    connection.execute(update(models).where(models.c.id == model_id).values(values))

@@ -1,0 +1,232 @@
+"""The database's tables. Times are microseconds since 1970 in UTC.
+
+A model's id is the id of its label log, and a version's id is the id of its prediction log.
+Everything hangs on `logs`, so deleting a log deletes all that was stored or derived for it.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only in a column declared as INTEGER.
+_Id = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _owner(name: str, table: str, *, key: bool = True) -> Column[Any]:
+    reference = ForeignKey(f"{table}.id", ondelete="CASCADE")
+    return Column(name, _Id, reference, primary_key=key, nullable=False, autoincrement=False)
+
+
+def _key(name: str) -> Column[int]:
+    return Column(name, BigInteger, primary_key=True, autoincrement=False)
+
+
+def _counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, default=0)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+logs = Table(
+    "logs",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _counter("rows"),  # the next sequence number; appending locks this row until commit
+    _counter("ids"),  # distinct ids among those rows
+    _counter("indexed"),  # rows that the runs cover
+    Column("runs", JSON, nullable=False, default=[]),  # [[id, rows], ...] of the runs in use
+    Column("appended_at", BigInteger),
+    sqlite_autoincrement=True,  # processes cache by id, so none may come back after a delete
+)
+
+segments = Table(
+    "segments",
+    metadata,
+    _owner("log_id", "logs"),
+    _key("block"),
+    _key("first_seq"),
+    _required("rows", Integer),
+    _required("min_time", BigInteger),
+    _required("max_time", BigInteger),
+    _required("id_keys", LargeBinary),
+    _required("facts", LargeBinary),
+    Column("features", LargeBinary),
+    Index("segments_by_time", "log_id", "max_time", "min_time", "block", "first_seq"),
+)
+
+index_runs = Table(
+    "index_runs",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner("log_id", "logs", key=False),
+    _required("rows", BigInteger),
+    Column("sources", JSON(none_as_null=True)),  # while it is being merged from other runs
+    _counter("slices_done"),
+    Index("index_runs_by_log", "log_id"),
+    sqlite_autoincrement=True,
+)
+
+index_pages = Table(
+    "index_pages",
+    metadata,
+    _owner("run_id", "index_runs"),
+    _key("page"),
+    _required("entries", LargeBinary),
+)
+
+index_filters = Table(
+    "index_filters",
+    metadata,
+    _owner("run_id", "index_runs"),
+    _key("slice"),
+    _required("words", LargeBinary),
+)
+
+models = Table(
+    "models",
+    metadata,
+    _owner("id", "logs"),
+    Column("name", Text, nullable=False, unique=True),
+    Column("default_version_id", BigInteger),
+    _counter("revision"),  # workers commit only if this is still what they read
+    _counter("joined_labels"),
+    _counter("unmatched_labels"),
+    Column("label_clock", BigInteger),  # the greatest labelled_at among the joined labels
+    _counter("due_at"),  # when workers should look again even if nothing arrives
+    _counter("leased_until"),
+    Column("error", Text),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _owner("id", "logs"),
+    _owner("model_id", "models", key=False),
+    _required("name", Text),
+    _required("state", Text),
+    _required("registered_at", BigInteger),
+    _required("digest", Text),  # of what was registered, to recognise a repeat
+    _required("explains", Boolean),
+    _required("baseline", Integer),
+    _required("settings", Integer),  # grows with each change of options, state or baseline
+    _required("shadow_spans", JSON),  # [[first_seq, stop_seq or null], ...] logged as a shadow
+    _counter("joined"),  # predictions that are joined with their labels, explained and summarised
+    _counter("labelled_until"),  # one past the last of those that has a label
+    _counter("label_changes"),
+    Column("filled_for", Text),  # the settings and checks for which every bucket has summaries
+    Column("watched_for", Text),  # the inputs that the detectors have judged in full
+    Column("watch_at", BigInteger),  # when the detectors must run even if nothing arrives
+    Column("published_for", Text),  # the inputs behind the published figures
+    _counter("published_at"),
+    _counter("published_settings"),
+    _counter("published_rows"),
+    _counter("published_labels"),
+    UniqueConstraint("model_id", "name", name="versions_by_name"),
+)
+
+# Apart from `versions`, whose rows change often: SQLite rewrites a whole row on every update.
+definitions = Table(
+    "definitions",
+    metadata,
+    _owner("version_id", "versions"),
+    _required("warnings", JSON),
+    _required("schema", Text),
+    Column("forest", LargeBinary),
+)
+
+baselines = Table(
+    "baselines",
+    metadata,
+    _owner("version_id", "versions"),
+    _key("number"),
+    _required("adopted_at", BigInteger),
+    _required("rows", BigInteger),
+    _required("facts", LargeBinary),
+    _required("features", LargeBinary),
+)
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    _owner("version_id", "versions"),
+    _key("block"),
+    _required("max_time", BigInteger),  # of the predictions in the block that have a label
+    _required("labels", LargeBinary),
+    Index("outcomes_by_time", "version_id", "max_time", "block"),
+)
+
+buckets = Table(
+    "buckets",
+    metadata,
+    _owner("version_id", "versions"),
+    _key("level"),
+    _key("start"),
+    _required("child_rows", JSON),
+    _required("stamps", Text),
+    _required("label_summaries", LargeBinary),
+    _required("row_summaries", LargeBinary),
+)
+
+publications = Table(
+    "publications",
+    metadata,
+    _owner("version_id", "versions"),
+    Column("window_end", BigInteger),
+    Column("label_window_end", BigInteger),
+    _required("samples", LargeBinary),
+)
+
+watches = Table(
+    "watches",
+    metadata,
+    _owner("version_id", "versions"),
+    _required("statuses", JSON),
+    _required("samples", LargeBinary),
+    _required("state", LargeBinary),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    _owner("version_id", "versions"),
+    Column("id", Text, primary_key=True),
+    _required("opened_at", BigInteger),
+    Column("resolved_at", BigInteger),
+    Column("acknowledged", Boolean, nullable=False, default=False),
+    _required("body", Text),
+    Index("incidents_by_time", "version_id", "opened_at", "id"),
+)
+
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("worker", Text, primary_key=True),
+    _required("seen_at", BigInteger),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("scopes", JSON),
+    Column("model", Text),
+    _required("created_at", BigInteger),
+)

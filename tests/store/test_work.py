@@ -1,0 +1,110 @@
+import numpy as np
+import polars as pl
+import pytest
+from sqlalchemy import func, select
+
+from firetower.store import work
+from firetower.store.derive import publishing, rollups
+from firetower.store.tables import buckets, segments
+from tests.support.stores import DAY, NOW, START, Handle, open_store, traffic
+
+REFERENCE = traffic(300, seed=0, prefix="r")
+
+
+def test_the_sweep_finds_what_is_behind_and_then_nothing(store):
+    model = Handle(store, REFERENCE).work()
+    assert store.work.behind(NOW) == []
+    model.label({"id": ["early"], "label": [1]})
+    assert store.work.behind(NOW) == ["m"]
+    model.work()
+    assert store.work.behind(NOW) == []
+
+
+def test_a_step_that_was_overtaken_commits_nothing(store, database_url, monkeypatch):
+    model = Handle(store, REFERENCE)
+    model.log(traffic(200, seed=1))
+    join = work.join_predictions
+
+    def stall_while_another_worker_finishes(*arguments):
+        join(*arguments)
+        monkeypatch.setattr(work, "join_predictions", join)
+        with open_store(database_url) as rival:
+            rival.work.advance("m", now=lambda: NOW + 2 * work.LEASE, seconds=60)
+
+    monkeypatch.setattr(work, "join_predictions", stall_while_another_worker_finishes)
+    report = model.work().report()
+    assert (report.rows, report.labelled_rows, model.status().unmatched_labels) == (200, 200, 0)
+
+
+def test_a_failing_version_is_visible_stops_no_other_and_is_tried_again(store, monkeypatch):
+    broken, sound = Handle(store, REFERENCE), Handle(store, REFERENCE, version="2")
+    broken.log(traffic(50, seed=1))
+    sound.log(traffic(50, seed=1))
+    join = work.join_predictions
+
+    def fail_for_the_first(history, *rest):
+        if history.version.name == "1":
+            raise RuntimeError("income was 52000")
+        join(history, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(work, "join_predictions", fail_for_the_first)
+        with pytest.raises(RuntimeError):
+            broken.work()
+    assert (broken.status().error, sound.status().backlog) == ("RuntimeError", 0)
+    assert store.work.behind(NOW) == []
+    assert store.work.behind(NOW + work.RETRY_AFTER) == ["m"]
+    status = broken.work(NOW + work.RETRY_AFTER).status()
+    assert (status.error, status.backlog) == (None, 0)
+
+
+def test_scattered_labels_summarise_only_their_own_rows(store, monkeypatch):
+    rows = traffic(20_000, seed=1)
+    model = Handle(store, REFERENCE)
+    model.log(rows.drop("label"))
+    model.work()
+    summarised, summarise = [], rollups.summarise
+
+    def counting(baseline, rows, names):
+        summarised.append(len(rows))
+        return summarise(baseline, rows, names)
+
+    monkeypatch.setattr(rollups, "summarise", counting)
+    model.label(rows.select("id", "label").gather_every(500))
+    assert model.work().report().labelled_rows == sum(summarised) == 40
+
+
+def test_fifty_rows_a_day_store_less_in_summaries_than_in_rows(store):
+    times = pl.Series(START + np.arange(50 * 365) * DAY // 50).cast(pl.Datetime("us", "UTC"))
+    model = Handle(store, REFERENCE, groups=["region"])
+    for month in traffic(len(times), seed=1).with_columns(timestamp=times).iter_slices(1500):
+        model.log(month)
+        model.work()
+        with store.database.read() as connection:
+            in_summaries, in_rows = (
+                connection.scalar(select(func.sum(func.length(a) + func.length(b))))
+                for a, b in [
+                    (buckets.c.row_summaries, buckets.c.label_summaries),
+                    (segments.c.facts, segments.c.features),
+                ]
+            )
+        assert in_summaries <= in_rows
+
+
+@pytest.mark.parametrize("options", [{"window_rows": 500}, {"window_span": "1d"}])
+def test_the_window_holds_the_newest_rows_in_whatever_order_they_came(store, monkeypatch, options):
+    rows = traffic(5000, seed=1)
+    model = Handle(store, REFERENCE, **{"window_span": "300d"} | options)
+    model.log(rows.drop("label"))
+    model.label(rows.select("id", "label").gather_every(3))
+    windows = []
+    monkeypatch.setattr(
+        publishing, "window_samples", lambda _, *both, **__: windows.append(both) or []
+    )
+    model.work()
+    for window, source in zip(windows[-1], (rows, rows.gather_every(3)), strict=True):
+        newest = source.sort("timestamp").tail(options.get("window_rows", 10_000))
+        if "window_span" in options:
+            since = pl.col("timestamp").max() - pl.duration(days=1)
+            newest = newest.filter(pl.col("timestamp") >= since)
+        assert window.facts["id"].to_list() == newest["id"].to_list()

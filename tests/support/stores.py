@@ -1,0 +1,91 @@
+"""Driving a store as the service and its workers do, and comparing reports."""
+
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+from firetower.contract.options import Options
+from firetower.store import Store
+from firetower.tables.instants import to_micros
+from firetower.tables.reader import to_arrow_bytes
+from firetower.trees.export import export_model
+
+DAY = 86_400_000_000
+START = to_micros(datetime(2025, 12, 30, tzinfo=UTC))
+NOW = START + 400 * DAY
+
+
+@contextmanager
+def open_store(url):
+    with closing(Store(url)) as store:
+        store.migrate()
+        yield store
+
+
+class Handle:
+    """One version of a model in a store."""
+
+    def __init__(self, store, reference, estimator=None, *, name="m", version="1", **options):
+        self.store, self.name, self.version = store, name, version
+        parsed = Options.parse(options)
+        exported = estimator and export_model(estimator, reference, parsed)
+        self.info = store.registry.register(name, version, parsed, reference, exported, now=NOW)
+
+    def log(self, table, now=NOW):
+        body = to_arrow_bytes(table)
+        return self.store.ingest.predictions(
+            self.name, self.version, body, now=now, max_bytes=2**30
+        )
+
+    def label(self, table, now=NOW):
+        body = to_arrow_bytes(pl.DataFrame(table))
+        return self.store.ingest.labels(self.name, None, body, now=now, max_bytes=2**30)
+
+    def work(self, now=NOW):
+        while self.store.work.advance(self.name, now=lambda: now, seconds=60):
+            pass
+        return self
+
+    def status(self):
+        return self.store.queries.status(self.name, self.version)
+
+    def report(self, now=NOW, **arguments):
+        version = arguments.pop("version", self.version)
+        return self.store.queries.report(self.name, version, now=now, **arguments)
+
+
+def traffic(rows, seed, prefix="p"):
+    """Scored and labelled predictions whose times bunch in minutes, hours and days, in no order."""
+    rng = np.random.default_rng(seed)
+    income, age = rng.normal(size=rows), rng.integers(18, 80, rows)
+    score = 1 / (1 + np.exp(-income - rng.normal(size=rows) / 2))
+    spread = rng.choice([DAY // 1000, DAY // 10, 4 * DAY, 70 * DAY], rows)
+    times = START + 2 * DAY - DAY // 2000 + (rng.random(rows) * spread).astype(np.int64)
+    return pl.DataFrame(
+        {
+            "id": [f"{prefix}{number}" for number in range(rows)],
+            "timestamp": pl.Series(times).cast(pl.Datetime("us", "UTC")),
+            "income": np.where(rng.random(rows) < 0.05, np.nan, income),
+            "age": age,
+            "region": rng.choice(["north", "south", "west"], rows),
+            "score": score,
+            "label": (rng.random(rows) < score).astype(int),
+        }
+    )
+
+
+def flattened(value, path=""):
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {path: value}
+    parts = (flattened(inner, f"{path}/{key}") for key, inner in value.items())
+    return {key: leaf for part in parts for key, leaf in part.items()}
+
+
+def assert_same_report(actual, expected):
+    actual, expected = (flattened(r.to_dict() | {"warnings": None}) for r in (actual, expected))
+    assert actual == pytest.approx(expected, rel=1e-6, abs=1e-7)
