@@ -7,6 +7,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.summaries import Floats, Integers
+from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
 
 LARGEST = 1e60
@@ -65,6 +66,17 @@ class Facts:
             [rows, np.bincount(keys, weights, size), np.bincount(keys, weights**2, size)]
         )
 
+    def means_by(self, keys: Integers, size: int, *values: Floats) -> Floats:
+        """(size, 3 + 3 * len(values)): each key's mass, then its moments of each of `values`."""
+        columns = [self.mass_by(keys, size)]
+        for one in values:
+            if self.weighted:
+                columns += [np.bincount(keys, moment, size) for moment in self.moments(one)]
+            else:
+                total = np.bincount(keys, one, size)
+                columns += [total, total, np.bincount(keys, one * one, size)]
+        return np.column_stack(columns)
+
 
 def float_bins(values: Floats, bits: int) -> Integers:
     """Ordered keys that cut each power of two into 2**bits bins, whatever the scale."""
@@ -92,6 +104,10 @@ def _origin(baseline: Baseline) -> float:
         return 0.0
     step = 2.0 ** np.ceil(np.log2(2 * (high - low)))
     return float(np.round(middle / step) * step)
+
+
+def has_probabilities(schema: Schema) -> bool:
+    return bool(schema.classes) and schema.options.score_kind == "probability"
 
 
 def output_meaning(baseline: Baseline) -> list[object]:

@@ -14,7 +14,7 @@ from firetower.contract.results import Estimate
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
 
-NO_LABELS = "no row has a label yet"
+NO_LABELS = "needs labels: no row has one yet"
 NO_DECISIONS = "needs decisions: log a prediction, or a score with a threshold"
 NO_SCORES = "needs scores: log a score, or register the estimator"
 NO_PREDICTIONS = "needs predictions: log a prediction, or register the estimator"
@@ -33,6 +33,11 @@ LABELLED = Tally("labelled", _count, label_meaning, needs_labels=True, counts_we
 def counted(totals: Totals, tally: Tally) -> Mass:
     """The mass of `ROWS` or `LABELLED`."""
     return Mass(*totals.cells(tally, "mass", 3).sums.sum(axis=0).tolist())
+
+
+def why_empty(totals: Totals, output: str) -> str:
+    """Why no row has both a label and an output. `output` is the reason if labels are there."""
+    return output if counted(totals, LABELLED).rows > 0 else NO_LABELS
 
 
 def decision_keys(schema: Schema, rows: Rows) -> Integers:

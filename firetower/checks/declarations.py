@@ -135,3 +135,5 @@ class Check(Generic[R]):
     series: Callable[[R], Iterable[Bundle]]
     partial_failure: Callable[[R], str | None] = lambda _: None
     """What went wrong in a part of a result whose other parts stand."""
+    lacking: Callable[[R], str | None] = lambda _: None
+    """What the check needs, where it gives a result that judges nothing."""

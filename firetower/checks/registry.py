@@ -7,7 +7,15 @@ from typing import Any
 import orjson
 import xxhash
 
-from firetower.checks import counts, drift
+from firetower.checks import (
+    calibration,
+    contributions,
+    counts,
+    drift,
+    fairness,
+    output_drift,
+    performance,
+)
 from firetower.checks.baseline import Baseline
 from firetower.checks.declarations import Check, Lacking, Tally, Totals
 from firetower.checks.summaries import Failure, Summaries, Summary
@@ -21,7 +29,14 @@ _log = logging.getLogger(__name__)
 
 _REGISTERED: tuple[Check[Any], ...] = (
     drift.DRIFT,
+    output_drift.SCORE_DRIFT,
+    output_drift.DECISION_DRIFT,
+    output_drift.LABEL_DRIFT,
     counts.DECISION_SHARES,
+    performance.PERFORMANCE,
+    calibration.CALIBRATION,
+    fairness.FAIRNESS,
+    contributions.CONTRIBUTIONS,
 )
 
 CHECKS: Mapping[str, Check[Any]] = {check.name: check for check in _REGISTERED}
@@ -115,8 +130,10 @@ def summarise_at(baseline: Baseline, rows: Rows, names: Collection[str], now: in
 def run_check(check: Check[Any], baseline: Baseline, totals: Totals) -> tuple[Any, CheckHealth]:
     try:
         result = check.assess(baseline, totals)
-        failure = check.partial_failure(result)
-        return result, CheckHealth(state="failed" if failure else "ok", reason=failure)
+        if failure := check.partial_failure(result):
+            return result, CheckHealth(state="failed", reason=failure)
+        needs = check.lacking(result)
+        return result, CheckHealth(state="unavailable" if needs else "ok", reason=needs)
     except Lacking as lack:
         return check.blank(baseline, str(lack)), CheckHealth(state="unavailable", reason=str(lack))
     except Exception as error:

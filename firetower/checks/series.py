@@ -40,7 +40,7 @@ METRICS: Mapping[str, Metric] = {
 def window_samples(
     baseline: Baseline, recent: Rows, labelled: Rows, *, now: int, budget: int
 ) -> list[Sample]:
-    """At most `budget` samples. Figures that need labels come from `labelled`, others from `recent`.
+    """At most `budget` samples. Figures that need labels are of `labelled`, others of `recent`.
 
     Both are completed rows. Label coverage is that of `recent`.
     """

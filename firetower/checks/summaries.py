@@ -32,15 +32,8 @@ class Cells:
 
     @classmethod
     def of(cls, keys: NDArray[Any], columns: Sequence[Floats]) -> Self:
-        """Sum each column by key. Keys may repeat, in any order.
-
-        Beyond `MOST_NAMES` text keys, the last in sort order are pooled. A key that survives in a
-        total survives in each of its parts, so the result does not depend on their order.
-        """
+        """Sum each column by key. Keys may repeat, in any order."""
         distinct, positions = factorise(keys)
-        if distinct.dtype.kind == "U" and len(distinct) > MOST_NAMES:
-            distinct = np.append(distinct[:MOST_NAMES], OVERFLOW)
-            positions = np.minimum(positions, MOST_NAMES)
         sums = np.empty((len(distinct), len(columns)))
         for index, column in enumerate(columns):
             sums[:, index] = np.bincount(positions, column, len(distinct))
@@ -82,8 +75,17 @@ Summaries = dict[str, Summary | Failure]
 
 
 def factorise(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """The distinct keys in order, and each entry's position among them."""
-    if keys.dtype.kind != "U" and len(keys):
+    """The distinct keys in order, and each entry's position among them.
+
+    Beyond `MOST_NAMES` text keys, the last in sort order are pooled. A key that survives in a total
+    survives in each of its parts, so the result does not depend on how they were added.
+    """
+    if keys.dtype.kind == "U":
+        names, positions = np.unique(keys, return_inverse=True)
+        if len(names) > MOST_NAMES:
+            return np.append(names[:MOST_NAMES], OVERFLOW), np.minimum(positions, MOST_NAMES)
+        return names, positions
+    if len(keys):
         least = int(keys.min())
         if int(keys.max()) - least < _DENSE_KEYS * len(keys) + 4096:
             shifted = keys - least

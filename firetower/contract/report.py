@@ -145,6 +145,7 @@ class Fairness(Result):
     mae_difference: Gap | None = optional()
     bias_difference: Gap | None = optional()
 
+    intersection: bool = False
     reference_group: str | None = optional()
     groups: dict[str, GroupFigures]
     too_small: list[str]

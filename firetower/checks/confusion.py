@@ -1,0 +1,110 @@
+"""Decisions against labels, and the rates that follow. Performance and fairness share them."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.columns import Facts, decision_meaning, label_meaning
+from firetower.checks.declarations import Tally
+from firetower.checks.intervals import ALPHA, Mass, mapped, proportion
+from firetower.checks.summaries import Cells, Floats, Integers, Summary, factorise
+from firetower.contract.results import Estimate
+from firetower.tables.rows import Rows
+
+
+def outcome_meaning(baseline: Baseline) -> list[object]:
+    return [decision_meaning(baseline), label_meaning(baseline)]
+
+
+def _summarise(baseline: Baseline, rows: Rows) -> Summary:
+    facts = Facts(rows, "prediction")
+    pairs = facts.classes("label") * len(baseline.schema.classes) + facts.classes("prediction")
+    keys, positions = factorise(pairs)
+    return {"mass": Cells(keys, facts.mass_by(positions, len(keys)))}
+
+
+MATRIX = Tally(
+    "confusion",
+    _summarise,
+    lambda baseline: outcome_meaning(baseline) if baseline.schema.classes else None,
+    needs_labels=True,
+)
+
+
+def margins_by(facts: Facts, groups: Integers, size: int, classes: int) -> Floats:
+    """(size, 9 * classes): each group's table for `Confusion`. A matrix would be larger."""
+    labels, decided = facts.classes("label"), facts.classes("prediction")
+    wrong = labels != decided
+    by_label, by_decision = (
+        facts.mass_by((groups * classes + side) * 2 + wrong, 2 * size * classes).reshape(-1, 2, 3)
+        for side in (labels, decided)
+    )
+    return np.concatenate([by_label, by_decision[:, 1:]], axis=1).reshape(size, -1)
+
+
+def margins_of(matrix: Floats) -> Floats:
+    """From masses by [label, decision]."""
+    diagonal = np.arange(len(matrix))
+    wrong = matrix.copy()
+    wrong[diagonal, diagonal] = 0
+    return np.stack([matrix[diagonal, diagonal], wrong.sum(axis=1), wrong.sum(axis=0)], axis=1)
+
+
+class Confusion:
+    """`margins` holds, for each class, the masses of its hits, its misses and its false alarms.
+
+    `hidden` are the classes whose decisions never show an outcome. Rates that need those outcomes
+    are undefined: among the rest they would be 0 or 1 whatever the model did.
+    """
+
+    def __init__(self, margins: Floats, classes: Sequence[str], hidden: Collection[int]) -> None:
+        margins = margins.reshape(-1, 3, 3)
+        margins = np.where(margins[:, :, :1] > 0, margins, 0.0)
+        self._of_class = [[Mass(*mass) for mass in masses] for masses in margins.tolist()]
+        self.right, self.wrong = (Mass(*mass) for mass in margins.sum(axis=0)[:2].tolist())
+        self.total = self.right.plus(self.wrong)
+        self._classes, self._hidden = classes, hidden
+
+    def masses(self, index: int) -> tuple[Mass, Mass, Mass, Mass]:
+        """True positives, false negatives, false positives and true negatives."""
+        hits, misses, alarms = self._of_class[index]
+        return hits, misses, alarms, self.total.minus(hits.plus(misses).plus(alarms))
+
+    def accuracy(self, empty: str) -> Estimate:
+        return proportion(self.right, self.wrong, empty)
+
+    def precision(self, index: int) -> Estimate:
+        if index in self._hidden:
+            return self._unseen(index)
+        hits, _, alarms = self._of_class[index]
+        return proportion(hits, alarms, f"no labelled row was decided {self._classes[index]}")
+
+    def recall(self, index: int, alpha: float = ALPHA) -> Estimate:
+        if self._hidden:
+            return self._unseen(min(self._hidden))
+        hits, misses, _ = self._of_class[index]
+        return proportion(hits, misses, f"no row has the label {self._classes[index]}", alpha)
+
+    def false_negative_rate(self, index: int) -> Estimate:
+        return mapped(self.recall(index), lambda recall: 1 - recall)
+
+    def false_positive_rate(self, index: int, alpha: float = ALPHA) -> Estimate:
+        if self._hidden:
+            return self._unseen(min(self._hidden))
+        _, _, alarms, rejections = self.masses(index)
+        return proportion(alarms, rejections, f"every label is {self._classes[index]}", alpha)
+
+    def f1(self, index: int) -> Estimate:
+        """A rising function of the share of hits among hits, misses and false alarms."""
+        if self._hidden:
+            return self._unseen(min(self._hidden))
+        hits, misses, alarms = self._of_class[index]
+        absent = f"no row has the label or the decision {self._classes[index]}"
+        return mapped(proportion(hits, misses.plus(alarms), absent), lambda j: 2 * j / (1 + j))
+
+    def _unseen(self, index: int) -> Estimate:
+        return Estimate.undefined(
+            f"needs the outcomes of rows decided {self._classes[index]}, which label_if says "
+            "cannot be seen"
+        )

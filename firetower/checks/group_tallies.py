@@ -1,0 +1,139 @@
+"""The sums behind fairness: those of the overall figures, by group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.columns import Facts, decision_meaning, has_probabilities, origin
+from firetower.checks.confusion import Confusion, margins_by, outcome_meaning
+from firetower.checks.counts import Decisions, decision_cells, decision_keys
+from firetower.checks.declarations import Tally, Totals
+from firetower.checks.grouping import OTHER, Grouping, assign, by_name, grouping_meaning
+from firetower.checks.intervals import Mean
+from firetower.checks.ranking import binary_views
+from firetower.checks.reliability import CELLS, Reliability, reliability_cells
+from firetower.checks.residuals import ERROR_WIDTH, TIERS, Errors, error_sums, tiers
+from firetower.checks.summaries import Cells, Floats, Summary
+from firetower.tables.rows import Rows
+
+
+def _cells(keys: NDArray[Any], table: Floats, width: int) -> Cells:
+    """A row per group: its row count, then its part of `table`, of `width` columns."""
+    wide = table.reshape(len(keys), -1)
+    return Cells(keys, np.column_stack([wide[:, ::width].sum(axis=1), wide]))
+
+
+def _decided(baseline: Baseline, rows: Rows) -> Summary:
+    schema = baseline.schema
+    facts, predicted = Facts(rows), Facts(rows, "prediction")
+    decisions, size = decision_keys(schema, rows), decision_cells(schema)
+    summary = {}
+    for grouping, keys, groups in assign(baseline, rows):
+        table = facts.mass_by(groups * size + decisions, len(keys) * size)
+        summary[f"decisions:{grouping.name}"] = _cells(keys, table, 3)
+        if schema.task == "regression":
+            values = predicted.numbers("prediction") - origin(baseline)
+            table = predicted.means_by(predicted.select(groups), len(keys), values)
+            summary[f"predictions:{grouping.name}"] = Cells(keys, table)
+    return summary
+
+
+def _classified(baseline: Baseline, rows: Rows) -> Summary:
+    schema = baseline.schema
+    decided, scored = Facts(rows, "prediction"), Facts(rows, "output")
+    calibrates = has_probabilities(schema) and len(scored)
+    if calibrates:
+        _, scores, outcomes = next(binary_views(schema, scored))
+        bins = reliability_cells(scores, outcomes)
+    summary = {}
+    for grouping, keys, groups in assign(baseline, rows):
+        table = margins_by(decided, decided.select(groups), len(keys), len(schema.classes))
+        counts = np.bincount(groups, minlength=len(keys))
+        summary[f"confusion:{grouping.name}"] = Cells(keys, np.column_stack([counts, table]))
+        if calibrates:
+            table = scored.means_by(scored.select(groups) * CELLS + bins, len(keys) * CELLS, scores)
+            summary[f"reliability:{grouping.name}"] = _cells(keys, table, 6)
+    return summary
+
+
+def _regressed(baseline: Baseline, rows: Rows) -> Summary:
+    facts = Facts(rows, "prediction")
+    errors = facts.numbers("prediction") - facts.numbers("label")
+    present, tier = np.unique(tiers(np.abs(errors)), return_inverse=True)
+    summary = {}
+    for grouping, keys, groups in assign(baseline, rows):
+        cells = tier * len(keys) + facts.select(groups)
+        table = error_sums(facts, errors, cells, len(present) * len(keys))
+        tables = table.reshape(len(present), len(keys), ERROR_WIDTH)
+        for level, sums in zip(present.tolist(), tables, strict=True):
+            summary[f"errors {level}:{grouping.name}"] = Cells(keys, sums).occupied()
+    return summary
+
+
+def _meaning(baseline: Baseline, settings: object) -> object:
+    schema = baseline.schema
+    return [grouping_meaning(schema), settings] if schema.groups else None
+
+
+def _decided_meaning(baseline: Baseline) -> object:
+    centre = origin(baseline) if baseline.schema.task == "regression" else None
+    return _meaning(baseline, [decision_meaning(baseline), baseline.schema.label_if, centre])
+
+
+GROUP_DECISIONS = Tally("group_decisions", _decided, _decided_meaning)
+GROUP_OUTCOMES = Tally(
+    "group_outcomes",
+    lambda baseline, rows: (_classified if baseline.schema.classes else _regressed)(baseline, rows),
+    lambda baseline: _meaning(baseline, outcome_meaning(baseline)),
+    needs_labels=True,
+)
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    decisions: Decisions
+    labelled_rows: int
+    confusion: Confusion
+    reliability: Reliability
+    predictions: Mean
+    errors: Errors
+
+
+def group_sums(
+    baseline: Baseline, totals: Totals, grouping: Grouping, hidden: list[int]
+) -> dict[str, GroupSums]:
+    """By the group's name. `hidden` are the classes whose outcomes no group can show."""
+    schema = baseline.schema
+    layout = {
+        "decisions": (GROUP_DECISIONS, 1 + 3 * decision_cells(schema)),
+        "predictions": (GROUP_DECISIONS, 6),
+        "confusion": (GROUP_OUTCOMES, 1 + 9 * len(schema.classes)),
+        "reliability": (GROUP_OUTCOMES, 1 + 6 * CELLS),
+        "errors": (GROUP_OUTCOMES, ERROR_WIDTH),
+    }
+    tables = {}
+    for kind, (tally, width) in layout.items():
+        tiered = kind == "errors" and not schema.classes
+        parts = [f"{kind} {level}" for level in TIERS] if tiered else [kind]
+        tables[kind] = by_name(*(totals.cells(tally, f"{p}:{grouping.name}", width) for p in parts))
+    if OTHER in tables["decisions"]:
+        for table in tables.values():
+            for name in table.keys() - tables["decisions"].keys():
+                table[OTHER] = table.pop(name) + table.get(OTHER, 0.0)
+
+    def read(name: str) -> GroupSums:
+        sums = {kind: tables[kind].get(name, np.zeros(layout[kind][1])) for kind in layout}
+        decisions = Decisions(sums["decisions"][1:])
+        return GroupSums(
+            decisions,
+            round(sums["confusion"][0] + sums["errors"][0]),
+            Confusion(sums["confusion"][1:], schema.classes, {*hidden, *decisions.hidden}),
+            Reliability(sums["reliability"][1:].reshape(CELLS, 6)),
+            Mean(*sums["predictions"].tolist()),
+            Errors(sums["errors"]),
+        )
+
+    return {name: read(name) for name in sorted({name for t in tables.values() for name in t})}

@@ -1,0 +1,118 @@
+"""Which group each row is in, for each sensitive attribute and each intersection."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.binning import enum_codes
+from firetower.checks.summaries import OVERFLOW, Cells, Floats, Integers, factorise
+from firetower.contract.schema import Group, Schema
+from firetower.tables.decisions import group_labels
+from firetower.tables.rows import Rows
+
+OTHER = "(other)"
+"""The groups beyond the most that a summary names."""
+
+_AND = " & "
+_LONGEST_NAME = 200
+_MOST_CROSSED = 3
+
+Coded = tuple[list[str], Integers]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    attributes: tuple[Group, ...]
+
+    @property
+    def name(self) -> str:
+        return _AND.join(attribute.name for attribute in self.attributes)
+
+    @property
+    def reference(self) -> str | None:
+        names = [attribute.reference for attribute in self.attributes]
+        return None if None in names else _AND.join(str(name)[:_LONGEST_NAME] for name in names)
+
+
+def groupings(schema: Schema) -> list[Grouping]:
+    """Each attribute and each pair. Three attributes are also crossed all together."""
+    sizes = (1, 2, 3) if len(schema.groups) == _MOST_CROSSED else (1, 2)
+    return [Grouping(chosen) for size in sizes for chosen in combinations(schema.groups, size)]
+
+
+def grouping_meaning(schema: Schema) -> list[object]:
+    return [(group.name, group.bands) for group in schema.groups]
+
+
+def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[Any], Integers]]:
+    """For each grouping, the keys of its groups, and each row's position among them.
+
+    A key is the name after a digit that sorts the reference's groups first, so that a flood of new
+    values never pushes them out of a bounded summary.
+    """
+    familiar = baseline.prepared(_reference_groups)
+    for grouping, (names, codes) in _coded(baseline, rows):
+        known = familiar[grouping.name]
+        keys, places = factorise(np.array(["01"[name not in known] + name for name in names]))
+        yield grouping, keys, places[codes]
+
+
+def by_name(*parts: Cells) -> dict[str, Floats]:
+    """Each group's sums, over parts that `assign` keyed."""
+    named: dict[str, Floats] = {}
+    for cells in parts:
+        for key, sums in zip(cells.keys.tolist(), cells.sums, strict=True):
+            name = OTHER if key == OVERFLOW else key[1:]
+            named[name] = named[name] + sums if name in named else sums
+    return named
+
+
+def _coded(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, Coded]]:
+    enums = baseline.prepared(_reference_enums)
+    single = {
+        group.name: _encode(group_labels(rows, group), *enums[group.name])
+        for group in baseline.schema.groups
+    }
+    for grouping in groupings(baseline.schema):
+        yield grouping, _cross([single[attribute.name] for attribute in grouping.attributes])
+
+
+def _encode(values: pl.Series, known: list[str], enum: pl.Enum) -> Coded:
+    codes = enum_codes(values, enum)
+    new = codes < 0
+    names = known
+    if new.any():
+        strangers = values.filter(new)
+        distinct = strangers.unique()
+        codes[new] = len(known) + enum_codes(strangers, pl.Enum(distinct))
+        names = known + distinct.to_list()
+    present, codes = factorise(codes)
+    return [names[index][:_LONGEST_NAME] for index in present.tolist()], codes
+
+
+def _cross(attributes: Sequence[Coded]) -> Coded:
+    names, codes = attributes[0]
+    for more, more_codes in attributes[1:]:
+        pairs, codes = factorise(codes * len(more) + more_codes)
+        split = (divmod(pair, len(more)) for pair in pairs.tolist())
+        names = [names[first] + _AND + more[second] for first, second in split]
+    return names, codes
+
+
+def _reference_enums(baseline: Baseline) -> dict[str, tuple[list[str], pl.Enum]]:
+    names = {
+        group.name: group_labels(baseline.reference, group).unique().to_list()
+        for group in baseline.schema.groups
+    }
+    return {attribute: (known, pl.Enum(known)) for attribute, known in names.items()}
+
+
+def _reference_groups(baseline: Baseline) -> dict[str, frozenset[str]]:
+    coded = _coded(baseline, baseline.reference)
+    return {grouping.name: frozenset(names) for grouping, (names, _) in coded}
