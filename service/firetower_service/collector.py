@@ -7,11 +7,14 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from firetower.store.queries import Published
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from firetower.checks.series import METRICS
+from firetower.checks import series
+from firetower.incidents import health
+from firetower.store.queries import Published
+
+METRICS = {**series.METRICS, **health.METRICS}
 
 _LONGEST_LABEL = 256
 _MICROS = 1e6

@@ -78,6 +78,8 @@ def _refuse_unknown(request: Request, parameters: Collection[str]) -> None:
         if name not in parameters:
             known = ", ".join(parameters) or "none"
             raise InvalidInputError(f"There is no parameter {name!r}; this route takes {known}.")
+    if len(request.query_params.getlist("version")) > 1:
+        raise InvalidInputError("Give one version at a time.")
 
 
 def guarded_router(tag: str) -> APIRouter:

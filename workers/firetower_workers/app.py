@@ -36,7 +36,7 @@ class Workers:
     def __init__(self, settings: Settings, store: "Store | None" = None) -> None:
         self.settings = settings
         self._store = store
-        url = settings.redis_url.get_secret_value() if settings.redis_url else "memory://"
+        url = settings.redis_url.get_secret_value() if settings.redis_url else "memory://local"
         self.celery = Celery("firetower", set_as_current=False, fixups=[])
         self.celery.conf.update(
             # Plain `broker_url` would yield to a CELERY_BROKER_URL meant for another program.

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -11,6 +12,15 @@ from firetower.contract.home import database_file, home_folder
 
 MEBIBYTE = 1 << 20
 SHORTEST_TOKEN = 16
+
+
+def _well_formed(url: str) -> SecretStr:
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        # The libraries' own messages would quote a part of the password.
+        raise ValueError("is no valid URL; percent-encode any / ? # or @ in the password") from None
+    return SecretStr(url)
 
 
 class Settings(BaseSettings):
@@ -70,7 +80,7 @@ class Settings(BaseSettings):
         scheme, _, rest = url.get_secret_value().strip().partition("://")
         if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
             raise ValueError("must start with postgresql://; leave it unset for SQLite")
-        return SecretStr(f"postgresql://{rest}")
+        return _well_formed(f"postgresql://{rest}")
 
     @field_validator("redis_url")
     @classmethod
@@ -80,7 +90,7 @@ class Settings(BaseSettings):
         text = url.get_secret_value().strip()
         if not text.startswith(("redis://", "rediss://")):
             raise ValueError("must start with redis:// or rediss://")
-        return SecretStr(text)
+        return _well_formed(text)
 
     @field_validator("admin_token")
     @classmethod

@@ -7,11 +7,13 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
 from celery import signals
+from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
@@ -26,6 +28,14 @@ log = logging.getLogger(__name__)
 
 _EMBEDDED_THREADS = 2
 _THREAD_POOL_SIZES = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+class _ThreadsOfOneApp(TaskPool):  # type: ignore[misc]
+    """Celery looks a task up in the thread's current app, and the host program may have its own."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.executor = ThreadPoolExecutor(self.limit, "firetower-task", self.app.set_current)
 
 
 def run_worker(concurrency: int | None = None) -> None:
@@ -67,7 +77,7 @@ def embedded_worker(workers: Workers) -> Iterator[None]:
     pulse, options = _prepare(workers)
     ready = threading.Event()
     worker = workers.celery.WorkController(
-        pool="threads",
+        pool=_ThreadsOfOneApp,
         concurrency=_EMBEDDED_THREADS,
         ready_callback=lambda _consumer: ready.set(),
         **options,

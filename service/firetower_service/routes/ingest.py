@@ -57,12 +57,15 @@ async def log_labels(
 
 async def _read_table(request: Request, runtime: Runtime) -> bytes:
     limit = runtime.settings.max_body_bytes
-    if not is_form(request):
-        return await read_body(request, limit)
-    parts = await read_parts(request, limit)
-    if len(parts) != 1:
+    if is_form(request):
+        tables = list((await read_parts(request, limit)).values())
+    else:
+        tables = [await read_body(request, limit)]
+    if len(tables) != 1:
         raise InvalidInputError("Send the table as the body, or as a form's only part.")
-    return parts.popitem()[1]
+    if not tables[0]:
+        raise InvalidInputError("The body is empty. Send a table, as `curl --data-binary @FILE`.")
+    return tables[0]
 
 
 def _small_json(body: bytes) -> Records | None:

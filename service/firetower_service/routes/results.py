@@ -7,10 +7,11 @@ import orjson
 from fastapi import Query
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation
 from firetower.contract.models import Status
-from firetower.contract.report import Comparison, Report
+from firetower.contract.report import Report
 from firetower.tables.times import parse_instant
 from firetower_service.access import allow
 from firetower_service.routing import MODEL, Running, Version, guarded_router
@@ -20,6 +21,9 @@ router = guarded_router("results")
 
 Start = Annotated[str | None, Query(description="Included; without a zone it is UTC")]
 End = Annotated[str | None, Query(description="Not included")]
+Wait = Annotated[float, Query(ge=0, le=60, description="Most seconds to wait for the workers")]
+
+_PATIENCE = 10
 
 # The plus of an offset such as +02:00 reaches us as a space unless the caller escaped it.
 _LOST_PLUS = re.compile(r"(\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
@@ -52,7 +56,7 @@ def report(
         list[str] | None, Query(description="column=value, or a JSON object of columns and values")
     ] = None,
     baseline: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
-    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for workers")] = 10,
+    wait: Wait = _PATIENCE,
 ) -> Report:
     """Drift, performance, calibration and fairness of the rows in a range of event time."""
     runtime.waker.hurry(model)
@@ -77,11 +81,12 @@ def compare(
     runtime: Running,
     start: Start = None,
     end: End = None,
+    wait: Wait = _PATIENCE,
 ) -> Comparison:
     """Paired differences between two versions, on the ids that both scored."""
     runtime.waker.hurry(model)
     return runtime.store.queries.compare(
-        model, a, b, start=_instant(start), end=_instant(end), now=now()
+        model, a, b, start=_instant(start), end=_instant(end), now=now(), patience=wait
     )
 
 

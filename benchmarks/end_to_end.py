@@ -1,0 +1,82 @@
+"""S6: from the first request until every prediction is stored, explained and in /metrics."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+from numpy.testing import assert_allclose
+
+from benchmarks.deployment import deploy
+from benchmarks.harness import Row, Timing, faster, peer
+from benchmarks.traffic import REQUEST_ROWS, ROWS, send, traffic
+from tests.support.servers import postgres_server
+from tests.support.service import parse_metrics
+
+SCRIPT = Path(__file__).with_name("peers") / "batch_script.py"
+
+
+def firetower(requests: list[pl.DataFrame]) -> Timing:
+    """The result is the report on the last request's rows."""
+    with deploy("PostgreSQL") as deployment:
+        traffic().warm_up(deployment.client)
+        model = traffic().register(deployment.client, "flights")
+        started = time.perf_counter()
+        send(model, requests)
+        model.wait(3600)
+        scraped = deployment.get("/metrics")
+        seconds = time.perf_counter() - started
+
+        values = {sample.name: sample.value for sample in parse_metrics(scraped.decode())}
+        assert (values["firetower_explained_total"], values["firetower_backlog_rows"]) == (ROWS, 0)
+        return Timing(seconds, model.report(start=requests[-1]["timestamp"][0]))
+
+
+def script(requests: list[pl.DataFrame]) -> Timing:
+    """The result is the figures of the last batch."""
+    source = traffic()
+    encoder, forest = source.pipeline
+    known = encoder.named_transformers_["ordinalencoder"].categories_
+    trees = [
+        {
+            "children_left": tree.children_left,
+            "children_right": tree.children_right,
+            "children_default": tree.children_left,
+            "features": tree.feature,
+            "thresholds": tree.threshold,
+            "values": tree.value[:, 0, 1:] / len(forest),
+            "node_sample_weight": tree.weighted_n_node_samples,
+        }
+        for tree in (estimator.tree_ for estimator in forest)
+    ]
+    model = {
+        "features": [name.partition("__")[2] for name in encoder.get_feature_names_out()],
+        "categories": dict(zip(source.categorical, known, strict=True)),
+        "group": source.groups[0],
+        "trees": trees,
+    }
+    with tempfile.TemporaryDirectory() as name, postgres_server(durable=True) as postgres:
+        folder = Path(name)
+        (folder / "model.json").write_text(json.dumps(model, default=lambda array: array.tolist()))
+        source.reference.write_parquet(folder / "reference.parquet")
+        pl.concat(requests).write_parquet(folder / "log.parquet")
+        return peer("script").run(SCRIPT, folder, postgres.url(), REQUEST_ROWS)
+
+
+def run() -> Iterator[Row]:
+    requests = list(traffic().requests(0, ROWS))
+    ours, theirs = firetower(requests), script(requests)
+
+    report, figures = ours.result, theirs.result
+    for name, size in figures["contributions"].items():
+        assert_allclose(report.contributions[name].mean_absolute.value, size, atol=1e-6)
+    for name, distance in figures["ks"].items():
+        assert_allclose(report.drift[name].ks.value, distance, atol=0.005)
+    groups = report.fairness[traffic().groups[0]].groups
+    for name, rate in figures["selection_rates"].items():
+        assert_allclose(groups[name].selection_rate.value, rate, atol=1e-9)
+
+    work = f"{ROWS:,} predictions stored, explained and in /metrics, PostgreSQL and Redis"
+    yield faster("S6", work, ours.seconds, ("COPY, shap, NannyML, Fairlearn", theirs.seconds), 4)

@@ -1,0 +1,81 @@
+"""S9: what ten times the stored rows does to each cost, on each database."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from benchmarks.deployment import DATABASES, Deployment, deploy
+from benchmarks.harness import Row, duration, in_turn
+from benchmarks.lookup import LOOKUPS, look_up
+from benchmarks.traffic import ROWS, ids, send, traffic
+from firetower.client.model import Model
+
+GROWTH = 10
+LABELS = 1_000
+MEMORY = "Memory of the service and workers"
+INGEST = f"Storing the last {ROWS:,} rows"
+PROCESSED = f"The last {ROWS:,} rows, until processed"
+LOOKUP, SCRAPE, REPORT = "Explanation by id", "Scrape", "Report on the whole history"
+SCATTERED = f"{LABELS:,} scattered labels, until processed"
+# The most that each may grow. Ingest must keep 70% of its rate.
+GOALS = {INGEST: 1 / 0.7, LOOKUP: 1.5, SCRAPE: 1.5, REPORT: 1.5, MEMORY: 1.25}
+
+
+def median(work: Callable[[], Any], repeats: int) -> float:
+    return in_turn(work, repeats=repeats)[0].seconds
+
+
+def costs(deployment: Deployment, model: Model, size: int) -> dict[str, float]:
+    """Grow the log to `size` rows, and measure there."""
+    source, rng = traffic(), np.random.default_rng(size)
+    send(model, source.requests(model.status().predictions, size - ROWS))
+    model.wait(3600)
+    requests = list(source.requests(size - ROWS, size))
+    started = time.perf_counter()
+    send(model, requests)
+    stored = time.perf_counter() - started
+    model.wait(3600)
+    processed = time.perf_counter() - started
+
+    def label() -> None:
+        chosen = rng.choice(size, LABELS, replace=False).tolist()
+        outcomes = rng.integers(2, size=LABELS)
+        model.log_labels(pl.DataFrame({"id": ids(chosen), source.label: outcomes}))
+        model.wait(3600)
+
+    def report() -> None:
+        assert json.loads(deployment.get("/api/v1/models/flights/report"))["rows"] == size
+
+    return {
+        INGEST: stored,
+        PROCESSED: processed,
+        SCATTERED: median(label, 3),
+        LOOKUP: median(lambda: look_up(deployment, int(rng.integers(size))), LOOKUPS),
+        SCRAPE: median(lambda: deployment.get("/metrics"), 50),
+        REPORT: median(report, 9),
+        MEMORY: deployment.memory(),
+    }
+
+
+def run() -> Iterator[Row]:
+    for database in DATABASES:
+        with deploy(database) as deployment:
+            traffic().warm_up(deployment.client)
+            model = traffic().register(deployment.client, "flights")
+            small, large = (costs(deployment, model, size) for size in (ROWS, GROWTH * ROWS))
+        for work in small:
+            shown = (lambda size: f"{size / 2**20:,.0f} MiB") if work == MEMORY else duration
+            ratio, goal = large[work] / small[work], GOALS.get(work)
+            yield Row(
+                "S9",
+                f"{work}, {database}",
+                f"At {GROWTH * ROWS:,} rows: {shown(large[work])}",
+                f"At {ROWS:,} rows: {shown(small[work])}",
+                ratio,
+                "" if goal is None else f"at most {goal:.3g}×",
+                None if goal is None else ratio <= goal,
+            )

@@ -1,0 +1,46 @@
+"""Listing and acknowledging incidents."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from firetower.contract.incidents import Incident
+from firetower.contract.results import Result
+from firetower_service.access import allow
+from firetower_service.routing import MODEL, Running, guarded_router
+
+router = guarded_router("incidents")
+
+
+class IncidentPage(Result):
+    incidents: list[Incident]
+    next: str | None
+
+
+@router.get(MODEL + "/incidents")
+@allow("read")
+def list_incidents(
+    model: str,
+    runtime: Running,
+    version: Annotated[str | None, Query(min_length=1, description="Left out, all")] = None,
+    open_only: Annotated[bool, Query(alias="open", description="Leave out resolved ones")] = False,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> IncidentPage:
+    incidents, following = runtime.store.incidents.page(
+        model, version, open_only=open_only, cursor=cursor, limit=limit
+    )
+    return IncidentPage(incidents=incidents, next=following)
+
+
+@router.get(MODEL + "/incidents/{id}")
+@allow("read")
+def get_incident(model: str, id: str, runtime: Running) -> Incident:
+    return runtime.store.incidents.get(model, id)
+
+
+@router.post(MODEL + "/incidents/{id}/acknowledge")
+@allow("admin")
+def acknowledge(model: str, id: str, runtime: Running) -> Incident:
+    """Note that someone is on it. The incident stays open until its cause is gone."""
+    return runtime.store.incidents.acknowledge(model, id)

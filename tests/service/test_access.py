@@ -1,0 +1,160 @@
+import socket
+from contextlib import closing
+from pathlib import Path
+
+import anyio
+import httpx
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from firetower.contract.errors import UnauthorizedError
+from firetower_service import access
+from firetower_service.app import create_app
+from firetower_service.routing import guarded_router
+from tests.support import loans
+from tests.support.service import Api, bearer, parse_metrics
+
+SCOPES = ["ingest", "read", "metrics", "admin"]
+OPEN = {"/healthz", "/readyz", "/openapi.json"}
+FILTERED = {"/metrics", "/api/v1/models"}
+MODEL = "/api/v1/models/{model}"
+
+ROUTES = [
+    (method, route.path_format)
+    for route in iter_route_contexts(create_app(None).routes)
+    for method in sorted(route.methods - {"HEAD"})
+    if route.path_format not in OPEN
+]
+
+
+def scopes_that_open(method, path):
+    """The policy, written apart from the routes: anything that is not listed takes an admin."""
+    if path == "/metrics":
+        return {"admin", "read", "metrics"}
+    if (method, path) == ("GET", MODEL):
+        return {"admin", "read", "ingest"}
+    if method == "GET" and path.startswith("/api/v1/models"):
+        return {"admin", "read"}
+    if method == "POST" and path in (MODEL + "/predictions", MODEL + "/labels"):
+        return {"admin", "ingest"}
+    return {"admin"}
+
+
+@pytest.fixture(scope="module")
+def tokens(shared_service):
+    return {
+        (scope, model): shared_service.create_token(f"{scope}-{model}", scope, model=model)
+        for scope in SCOPES
+        for model in (None, "absent", "other")
+    }
+
+
+@pytest.fixture(scope="module")
+def anonymous(shared_service):
+    with httpx.Client(base_url=shared_service.url, trust_env=False) as http:
+        yield http
+
+
+class _Absent(dict):
+    def __missing__(self, key):
+        return "absent"
+
+
+def test_the_walk_finds_the_routes():
+    assert {("GET", "/metrics"), ("POST", MODEL + "/predictions")} < set(ROUTES)
+
+
+@pytest.mark.parametrize(("method", "path"), ROUTES)
+def test_every_route_refuses_no_token_a_wrong_scope_and_another_models_token(
+    anonymous, tokens, method, path
+):
+    def status(headers, query=""):
+        url = path.format_map(_Absent()) + query
+        return anonymous.request(method, url, headers=headers).status_code
+
+    # With the second query, predictions take FastAPI's route and not the short way.
+    for query in ("", "?unknown=1"):
+        assert status({}, query) == 401
+        assert status(bearer("ft_unknown"), query) == 401
+        assert status({"Authorization": tokens["admin", None]}, query) == 401
+        for (scope, model), secret in tokens.items():
+            its_model = model is None or path in FILTERED or (model == "absent" and MODEL in path)
+            if its_model and scope in scopes_that_open(method, path):
+                assert status(bearer(secret), query) in (200, 404, 422), (scope, model)
+            else:
+                assert status(bearer(secret), query) == 403, (scope, model)
+
+
+def test_probes_and_the_description_are_open(anonymous):
+    assert [anonymous.get(path).status_code for path in OPEN] == [200] * 3
+
+
+def test_a_route_cannot_be_added_without_a_rule():
+    with pytest.raises(TypeError, match="@allow"):
+        guarded_router("new").get("/new")(lambda: None)
+
+
+@pytest.mark.parametrize("route", ["predictions", "labels", "versions", "baselines"])
+def test_the_token_is_checked_before_the_body_arrives(shared_service, route):
+    url = httpx.URL(shared_service.url)
+    head = f"POST /api/v1/models/m/{route} HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\n"
+    with socket.create_connection((url.host, url.port), timeout=60) as connection:
+        connection.sendall(head.encode())
+        assert connection.recv(100).startswith(b"HTTP/1.1 401")
+
+
+def test_a_token_for_one_model_sees_only_that_model(shared_service):
+    for model in ("mine", "theirs"):
+        shared_service.register(model, loans.reference(), **loans.OPTIONS)
+    secret = shared_service.create_token("only-mine", "read", model="mine")
+
+    listed = shared_service.http.get("/api/v1/models", headers=bearer(secret)).json()
+    assert [model["name"] for model in listed["models"]] == ["mine"]
+    assert {each.labels["model"] for each in parse_metrics(shared_service.scrape(secret))} == {
+        "mine"
+    }
+    assert shared_service.samples("theirs")
+
+
+def test_a_secret_is_shown_once_stored_nowhere_and_revoked_at_once(service, tmp_path):
+    secret = service.create_token("dashboard", "read")
+    with closing(Api(service.url, secret)) as reader:
+        assert reader.http.get("/api/v1/models").status_code == 200
+        listed = service.http.get("/api/v1/tokens")
+        assert [token["name"] for token in listed.json()["tokens"]] == ["admin", "dashboard"]
+        assert secret not in listed.text
+        stored = b"".join(map(Path.read_bytes, (tmp_path / "home").glob("firetower.db*")))
+        assert b"dashboard" in stored
+        assert secret.encode() not in stored
+
+        assert service.http.delete("/api/v1/tokens/dashboard").status_code == 204
+        assert reader.http.get("/api/v1/models").status_code == 401
+    assert service.http.delete("/api/v1/tokens/dashboard").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"name": "t", "scopes": ["write"]},
+        {"name": "t", "scopes": []},
+        {"name": "t", "scopes": ["read"], "model": ""},
+        {"name": "t", "scopes": ["read"], "modle": "m"},
+        {"name": "a/b", "scopes": ["read"]},
+    ],
+)
+def test_a_token_is_never_made_wider_than_was_asked(shared_service, wanted):
+    assert shared_service.http.post("/api/v1/tokens", json=wanted).status_code == 422
+
+
+def test_the_gate_asks_the_store_again_once_its_memory_lapses():
+    stored = {"secret": "the token"}
+    gate = access.Gate(stored.get, None)
+
+    async def scenario():
+        assert await gate.identify("secret") == "the token"
+        stored.clear()
+        gate._known.expire(gate._known.timer() + access.REMEMBER_SECONDS)
+        with pytest.raises(UnauthorizedError):
+            await gate.identify("secret")
+
+    anyio.run(scenario)

@@ -1,0 +1,126 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client import generate_latest
+from sklearn.metrics import brier_score_loss
+
+from firetower.checks.series import Sample
+from firetower.contract.models import Status
+from firetower.store.queries import Published
+from firetower_service.collector import METRICS, StoredResults
+from tests.support import loans
+from tests.support.server_fixtures import require
+from tests.support.service import parse_metrics
+
+GOLDEN = Path(__file__).with_name("metrics.golden.txt")
+ODD_TEXT = ['say "hi"', "back\\slash", "two\nlines", "two lines", "<b>ü</b>", "}{,=", "x" * 300]
+
+
+def published(samples):
+    return Published(
+        model="loans",
+        version="7",
+        state="active",
+        default=True,
+        status=Status(predictions=5, labels=4, unmatched_labels=1, explained=3, backlog=2),
+        samples=samples,
+        published_at=1_700_000_060_000_000,
+        window_end=1_700_000_000_500_000,
+        label_window_end=None,
+        last_prediction_at=1_700_000_030_000_000,
+        last_label_at=None,
+    )
+
+
+def exposition(samples):
+    return generate_latest(StoredResults([published(samples)], 1_700_000_090_000_000)).decode()
+
+
+def assert_promtool_is_content(text):
+    require("promtool")
+    done = subprocess.run(
+        ["promtool", "check", "metrics"], input=text.encode(), capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def series(samples):
+    return [(sample.name, *sorted(sample.labels.items())) for sample in samples]
+
+
+def test_the_exposition_matches_the_golden_file():
+    samples = [Sample("firetower_check_success", {"check": text}, 1.0) for text in ODD_TEXT]
+    samples += [samples[0], Sample("firetower_from_a_newer_release", {}, 1.0)]
+    assert exposition(samples) == GOLDEN.read_text()
+
+
+def test_every_declared_metric_passes_promtool():
+    samples = [Sample(name, dict.fromkeys(m.labels, "x"), 1.0) for name, m in METRICS.items()]
+    assert_promtool_is_content(exposition(samples))
+
+
+@given(st.lists(st.text(st.characters()), unique=True))
+def test_different_texts_stay_different_series(texts):
+    samples = [Sample("firetower_check_success", {"check": text}, 1.0) for text in texts * 2]
+    parsed = [s for s in parse_metrics(exposition(samples)) if s.name == "firetower_check_success"]
+    assert len(set(series(parsed))) == len(parsed) == len(texts)
+
+
+def test_a_scrape_holds_the_windows_figures_under_users_own_names(shared_service, model_name):
+    def odd(table):
+        groups = pl.Series(np.resize(ODD_TEXT, len(table)))
+        return table.with_columns(sex=groups).rename({"income": ODD_TEXT[0], "debt": ODD_TEXT[1]})
+
+    shared_service.register(model_name, odd(loans.reference()), groups=["sex"], window_rows=700)
+    table = loans.loans(1000)
+    shared_service.log(model_name, odd(table))
+    shared_service.wait(model_name)
+
+    samples = shared_service.samples(model_name)
+    values = {sample.name: sample.value for sample in samples}
+    window = table[-700:]
+    assert values["firetower_predictions_total"] == 1000
+    assert values["firetower_backlog_rows"] == 0
+    assert values["firetower_window_end_timestamp_seconds"] == loans.START + 60 * 999
+    assert values["firetower_worker_heartbeat_timestamp_seconds"] > loans.START
+    brier = [
+        sample.value
+        for sample in samples
+        if sample.name == "firetower_calibration_brier" and len(sample.labels) == 2
+    ]
+    assert brier == [pytest.approx(brier_score_loss(window["label"], window["score"]))]
+    assert set(ODD_TEXT[:2]) < {sample.labels.get("feature") for sample in samples}
+    assert len({sample.labels.get("group") for sample in samples} - {None}) == len(ODD_TEXT)
+    assert len(set(series(samples))) == len(samples)
+    assert_promtool_is_content(shared_service.scrape())
+
+
+@pytest.mark.parametrize("limit", [None, 100])
+def test_a_wide_model_keeps_to_its_number_of_series(shared_service, model_name, limit):
+    wide = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 300)))
+    table = loans.reference().hstack(wide)
+    options = {"max_series": limit} if limit else {}
+    shared_service.register(model_name, table, groups=["sex"], **options)
+    shared_service.log(model_name, table)
+    shared_service.wait(model_name)
+    assert (limit or 1000) / 2 < len(shared_service.samples(model_name)) <= (limit or 1000)
+
+
+def test_series_leave_with_their_version_or_model(shared_service, model_name):
+    def versions():
+        return {sample.labels["version"] for sample in shared_service.samples(model_name)}
+
+    for version in "ab":
+        shared_service.register(model_name, loans.reference(), version=version, **loans.OPTIONS)
+        shared_service.log(model_name, loans.loans(50), version=version)
+        shared_service.wait(model_name, version=version)
+    assert versions() == {"a", "b"}
+    shared_service.call("DELETE", model_name, version="b")
+    assert versions() == {"a"}
+    shared_service.call("DELETE", model_name)
+    assert versions() == set()

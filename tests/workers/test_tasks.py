@@ -1,0 +1,84 @@
+"""Scheduling, on a real in-process Celery worker over a store whose work is scripted."""
+
+import threading
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+import redis
+
+from firetower_workers import tasks, worker
+from firetower_workers.app import Workers
+from firetower_workers.logs import JsonFormatter
+from firetower_workers.settings import Settings
+from firetower_workers.waiting import MARK_SECONDS, WaitingInMemory, WaitingInRedis
+from tests.support.servers import eventually
+
+
+class ScriptedWork:
+    def __init__(self, **turns_needed):
+        self.left = turns_needed
+        self.turns = []
+        self.heartbeats = []
+        self.lock = threading.Lock()
+
+    def advance(self, model, *, now, seconds):
+        with self.lock:
+            self.turns.append(model)
+            if model == "broken":
+                raise ValueError("income was " + "31337")
+            self.left[model] = max(self.left[model] - 1, 0)
+            return self.left[model] > 0
+
+    def behind(self, now):
+        return [model for model, left in self.left.items() if left]
+
+    def heartbeat(self, worker, now):
+        self.heartbeats.append(worker)
+
+
+def workers_over(work, sweep_seconds):
+    return closing(Workers(Settings.load(sweep_seconds=sweep_seconds), SimpleNamespace(work=work)))
+
+
+def test_models_take_turns_however_often_one_is_woken(monkeypatch):
+    monkeypatch.setattr(worker, "_EMBEDDED_THREADS", 1)
+    work = ScriptedWork(busy=6, quiet=2)
+    with workers_over(work, 30) as workers:
+        for model in ["busy"] * 20 + ["quiet"]:
+            tasks.wake(workers, model)
+        with worker.embedded_worker(workers):
+            eventually(lambda: not work.behind(0))
+    assert work.turns == ["busy", "quiet", "busy", "quiet", "busy", "busy", "busy", "busy"]
+
+
+def test_the_sweep_finds_work_that_no_message_named_and_a_failure_stops_no_other(caplog):
+    work = ScriptedWork(broken=1)
+    with workers_over(work, 0.05) as workers, worker.embedded_worker(workers):
+        eventually(lambda: work.turns.count("broken") > 1)
+        work.left = work.left | {"later": 3}
+        eventually(lambda: work.left["later"] == 0)
+
+    assert work.heartbeats
+    logged = "\n".join(map(JsonFormatter().format, caplog.records))
+    assert "task failed" in logged
+    assert "31337" not in logged
+
+
+@pytest.fixture(params=["memory", "redis"])
+def waiting(request):
+    if request.param == "memory":
+        return WaitingInMemory()
+    return WaitingInRedis(request.getfixturevalue("redis_server").url)
+
+
+def test_a_model_waits_in_the_queue_once(waiting):
+    assert [waiting.mark(model) for model in "aab"] == [True, False, True]
+    waiting.clear("a")
+    assert [waiting.mark(model) for model in "ab"] == [True, False]
+
+
+def test_the_mark_of_a_lost_message_lapses(redis_server):
+    WaitingInRedis(redis_server.url).mark("a")
+    with redis.Redis.from_url(redis_server.url) as broker:
+        assert [0 < broker.ttl(key) <= MARK_SECONDS for key in broker.scan_iter()] == [True]
