@@ -51,7 +51,9 @@ class Bins(ABC):
         table = self.histogram(values, weights)
         self.mass = Mass(*table[:MISSING, :3].sum(axis=0).tolist())
         self.shares = table[:MISSING, 1::2] / (self.mass.weight or 1.0)
-        self.missing_share = float(table[MISSING, 1] / (weights.sum() or 1.0))
+        self.faults = np.maximum(table[MISSING:, 1] / (weights.sum() or 1.0), 0)
+        self.missing_share = float(self.faults[0])
+        self.reference_size = float(weights.sum() ** 2 / ((weights**2).sum() or 1.0))
 
 
 class NumericBins(Bins):

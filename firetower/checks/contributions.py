@@ -87,6 +87,21 @@ def _reference_means(baseline: Baseline) -> list[_Means]:
     return _means(baseline, Totals({SUMS.name: _summarise(baseline, rows)}))
 
 
+def shifts(baseline: Baseline, totals: Totals) -> list[float] | None:
+    """Each feature's part of the change in the mean prediction, if `totals` has its sums."""
+    if baseline.forest is None or not isinstance(totals.summaries.get(SUMS.name), dict):
+        return None
+    if not len(sums := totals.cells(SUMS, "signed", 6).sums):
+        return None
+    then = [
+        mean.value or 0.0
+        for means in baseline.prepared(_reference_means)
+        for mean in ([means.signed] if means.signed else (means.by_class or {}).values())
+    ]
+    changes = (sums[:, 3] / sums[:, 1] - then).reshape(-1, _outputs(baseline))
+    return [max(own, key=abs) for own in changes.tolist()]
+
+
 def _assess(baseline: Baseline, totals: Totals) -> dict[str, Contribution]:
     if baseline.forest is None:
         raise Lacking("needs trees: register a tree model as the estimator")

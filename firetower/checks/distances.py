@@ -12,6 +12,7 @@ from firetower.checks.binning import INVALID, MISSING, Bins, CategoryBins, Numer
 from firetower.checks.intervals import ALPHA, Mass, Z, around, share
 from firetower.checks.kernels import binned_distances, ordered_distances
 from firetower.checks.summaries import Floats
+from firetower.checks.verdicts import Standard, drifted
 from firetower.contract.report import Drift
 from firetower.contract.results import Estimate
 
@@ -29,7 +30,7 @@ def blank_drift(reason: str, failure: str | None = None) -> Drift:
     return Drift.model_validate({"rows": 0, "failure": failure, **figures})
 
 
-def measure(bins: Bins, table: Floats) -> Drift:
+def measure(bins: Bins, table: Floats, standard: Standard) -> Drift:
     """`table` is a histogram whose empty cells are exactly zero."""
     usable = _mass(table[:MISSING])
     missing, invalid = Mass(*table[MISSING, :3].tolist()), Mass(*table[INVALID, :3].tolist())
@@ -63,7 +64,12 @@ def measure(bins: Bins, table: Floats) -> Drift:
         else:
             figures |= {"ks": _UNORDERED, "wasserstein": _UNORDERED}
     return Drift.model_validate(
-        {"rows": round(usable.rows), "reference_missing_share": bins.missing_share, **figures}
+        {
+            "drifted": drifted(bins, table, standard),
+            "rows": round(usable.rows),
+            "reference_missing_share": bins.missing_share,
+            **figures,
+        }
     )
 
 

@@ -1,15 +1,19 @@
 """Drift and quality of each feature."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 
 import numpy as np
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.binning import WIDTH, Bins, CategoryBins, NumericBins
 from firetower.checks.columns import Facts
+from firetower.checks.contributions import shifts
 from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
 from firetower.checks.distances import NO_ROWS, blank_drift, measure
+from firetower.checks.periods import calendar
 from firetower.checks.summaries import Cells, Failure, Summary
+from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, usual_gap
 from firetower.contract.report import Drift
 from firetower.tables.rows import Rows
 
@@ -63,22 +67,46 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
     cells = totals.cells(HISTOGRAMS, "cells", WIDTH)
     if not len(cells.keys):
         raise Lacking(NO_ROWS if baseline.schema.features else "the model has no features")
-    return {
-        feature.name: _feature(bins, cells.between(index * _STRIDE, (index + 1) * _STRIDE))
+    standards, moved = baseline.prepared(_standards), shifts(baseline, totals)
+    found = {
+        feature.name: _feature(
+            bins, cells.between(index * _STRIDE, (index + 1) * _STRIDE), standards[index]
+        )
         for index, (feature, bins) in enumerate(
             zip(baseline.schema.features, baseline.prepared(feature_bins), strict=True)
         )
     }
+    if moved is None:
+        return found
+    harmed = (
+        (name, drift.model_copy(update={"prediction_shift": shift}))
+        for (name, drift), shift in zip(found.items(), moved, strict=True)
+    )
+    return dict(sorted(harmed, key=lambda entry: _harm(entry[1]), reverse=True))
 
 
-def _feature(bins: Bins | Failure, cells: Cells) -> Drift:
+def _standards(baseline: Baseline) -> list[Standard]:
+    layouts = baseline.prepared(feature_bins)
+    tolerance = baseline.schema.options.tolerances.get("data_drift", DEFAULT_TOLERANCE)
+    standard = Standard(tolerance, len(layouts))
+
+    @cache
+    def usual(index: int) -> float:
+        bins, values = layouts[index], baseline.reference.features.to_series(index)
+        assert isinstance(bins, Bins)
+        return usual_gap(bins, values, baseline.prepared(calendar), standard)
+
+    return [standard._replace(usual=partial(usual, index)) for index in range(len(layouts))]
+
+
+def _feature(bins: Bins | Failure, cells: Cells, standard: Standard) -> Drift:
     if isinstance(bins, Failure):
         failure = bins.message
     elif len(cells.keys) and cells.keys[-1] == _FAILED:
         failure = f"{cells.sums[-1, 0]:.0f} rows could not be counted"
     else:
         try:
-            return measure(bins, cells.dense(bins.size))
+            return measure(bins, cells.dense(bins.size), standard)
         except Exception as error:
             failure = Failure.of(error).message
     return blank_drift("this column failed", failure)
@@ -95,7 +123,15 @@ DISTANCES = {
     "psi": "Population stability index against the reference",
     "jensen_shannon": "Jensen-Shannon distance from the reference, from 0 to 1",
 }
-_DRIFT = Family("drift", DISTANCES, ("feature",))
+_DRIFT = Family(
+    "drift",
+    DISTANCES
+    | {
+        "drifted": "1 if the feature has surely changed, by more than the tolerance",
+        "prediction_shift": "The feature's part of the change in the mean prediction",
+    },
+    ("feature",),
+)
 _QUALITY = Family(
     "quality",
     {
@@ -118,8 +154,12 @@ def _badness(drift: Drift) -> float:
     )
 
 
+def _harm(drift: Drift) -> tuple[bool, float, float]:
+    return bool(drift.drifted), abs(drift.prediction_shift or 0.0), _badness(drift)
+
+
 def _series(result: dict[str, Drift]) -> Iterable[Bundle]:
-    worst_first = sorted(result.items(), key=lambda entry: -_badness(entry[1]))
+    worst_first = sorted(result.items(), key=lambda entry: _harm(entry[1]), reverse=True)
     for rank, (name, drift) in enumerate(worst_first):
         samples = _DRIFT.samples(drift, name) + _QUALITY.samples(drift, name)
         yield Bundle(Priority.FEATURE, samples, rank)

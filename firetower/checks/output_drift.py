@@ -1,6 +1,7 @@
 """Drift of the score, of the decision and of the label."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import polars as pl
 
@@ -11,7 +12,9 @@ from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_
 from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
 from firetower.checks.distances import NO_ROWS, blank_drift, measure
 from firetower.checks.drift import DISTANCES
+from firetower.checks.periods import calendar
 from firetower.checks.summaries import Cells, Summary
+from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, rate_tolerance, usual_gap
 from firetower.contract.report import Drift
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
@@ -36,6 +39,16 @@ def _declare(subject: str, column: str, absent: str) -> Check[Drift]:
         if values.dtype == pl.String:
             return CategoryBins(values, weights, schema.classes)
         return NumericBins(values, weights)
+
+    def standard(baseline: Baseline) -> Standard:
+        schema, bins = baseline.schema, baseline.prepared(lay_out)
+        values = _values(schema, baseline.completed_reference, column)
+        tolerance = schema.options.tolerances.get("prediction_drift", DEFAULT_TOLERANCE)
+        if schema.task == "binary" and values.dtype == pl.String:
+            tolerance = float(rate_tolerance(tolerance, bins.shares[:1, 0])[0])
+        plain = Standard(tolerance)
+        usual = cache(lambda: usual_gap(bins, values, baseline.prepared(calendar), plain))
+        return plain._replace(usual=usual)
 
     def meaning(baseline: Baseline) -> object:
         if baseline.schema.task is None or (column == "prediction" and not baseline.schema.classes):
@@ -67,7 +80,7 @@ def _declare(subject: str, column: str, absent: str) -> Check[Drift]:
             raise Lacking(lack if tally.needs_labels or table[:, 0].any() else NO_ROWS)
         if not bins.mass.rows:
             raise Lacking(f"the reference has no {subject}s")
-        return measure(bins, table)
+        return measure(bins, table, baseline.prepared(standard))
 
     ordered = {} if column == "prediction" else DISTANCES
     figures = ordered | {figure: DISTANCES[figure] for figure in ("psi", "jensen_shannon")}

@@ -28,6 +28,7 @@ from firetower.tables.rows import Rows
 _log = logging.getLogger(__name__)
 
 _REGISTERED: tuple[Check[Any], ...] = (
+    contributions.CONTRIBUTIONS,  # before drift, which ranks by its sums where they are at hand
     drift.DRIFT,
     output_drift.SCORE_DRIFT,
     output_drift.DECISION_DRIFT,
@@ -36,7 +37,6 @@ _REGISTERED: tuple[Check[Any], ...] = (
     performance.PERFORMANCE,
     calibration.CALIBRATION,
     fairness.FAIRNESS,
-    contributions.CONTRIBUTIONS,
 )
 
 CHECKS: Mapping[str, Check[Any]] = {check.name: check for check in _REGISTERED}

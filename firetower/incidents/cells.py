@@ -8,9 +8,9 @@ from numba import njit
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.periods import Calendar, calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.incidents.detector import Stretch
-from firetower.incidents.variation import Calendar, calendar
 
 Codes = NDArray[np.uint8]
 

@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.periods import calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Group
-from firetower.incidents.variation import calendar
 from firetower.incidents.wording import number, percent, text
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows

@@ -13,22 +13,23 @@ from firetower.tables.rows import Rows
 _MOST_VALUES = 4_000_000
 # A feature is barely used below this share of the predictions' variance, or below this part of an
 # equal share where there are many.
-_BARELY_USED, _OF_EQUAL_SHARE = 0.01, 0.15
+_BARELY_USED, _OF_EQUAL_SHARE = 0.015, 0.15
+_SURELY_USED = 0.08
+_FEWEST_LABELS = 1_000
 _HARMFUL = 0.1
 """A change of the mean prediction, in standard deviations of the reference's predictions."""
 
 
-def contributions(baseline: Baseline, rows: Rows, most: int) -> tuple[Floats, Floats] | None:
-    """(contributions, weights) of at most `most` evenly spaced rows; None without trees."""
-    if baseline.engine is None:
+def _explained(baseline: Baseline, rows: Rows, most: int) -> tuple[Floats, Rows] | None:
+    """At most `most` evenly spaced rows, after their contributions; None without trees."""
+    rows = rows.filter(rows.facts["weight"] > 0)
+    if baseline.engine is None or not len(rows):
         return None
     values = len(baseline.schema.features) * max(len(baseline.schema.classes), 1)
     most = min(most, max(_MOST_VALUES // values, 100))
-    rows = rows.filter(rows.facts["weight"] > 0)
     if len(rows) > most:
         rows = rows.take((2 * np.arange(most) + 1) * len(rows) // (2 * most))
-    found = baseline.explained(rows).contributions
-    return None if found is None or not len(rows) else (found, rows.facts["weight"].to_numpy())
+    return baseline.engine.contributions(rows.features)[1], rows
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ class Influence:
         self._baseline = baseline
         self.importance: Floats | None = None
         """Each feature's share of the predictions' variance in the reference."""
-        if (found := contributions(baseline, baseline.reference, 5_000)) is None:
+        if (found := _explained(baseline, baseline.completed_reference, 5_000)) is None:
             return
-        values, weights = found
+        values, rows = found
+        weights = rows.facts["weight"].to_numpy()
         weights = weights / weights.sum()
         self._means = np.tensordot(weights, values, 1)
         centred = values - self._means
@@ -54,20 +56,33 @@ class Influence:
         self._spread = np.maximum(np.sqrt(weights @ total**2), 1e-300)
         shared = np.einsum("r,rfo,ro->f", weights, centred, total)
         own = np.einsum("r,rfo,rfo->f", weights, centred, centred)
-        self.importance = np.maximum(np.abs(shared), own) / max((self._spread**2).sum(), 1e-300)
+        variance = max((self._spread**2).sum(), 1e-300)
+        self.importance = np.maximum(np.abs(shared), own) / variance
+        least = min(_BARELY_USED, _OF_EQUAL_SHARE / len(own))
+        self._used = self.importance >= least
+        # Deep trees also split on noise. Its contributions vary, but not with the outcome.
+        label = rows.facts["label"].to_numpy()
+        known = ~np.isnan(label)
+        if known.sum() >= _FEWEST_LABELS:
+            outputs = values.shape[2]
+            outcome = (
+                label[known, None] == np.arange(outputs) if outputs > 1 else label[known, None]
+            )
+            weights = weights[known] / weights[known].sum()
+            told = np.einsum("r,rfo,ro->f", weights, centred[known], outcome - weights @ outcome)
+            idle = np.abs(told) / variance < np.maximum(self.importance / 4, least)
+            self._used &= ~idle | (self.importance >= _SURELY_USED)
 
     def shifts(self, rows: Rows) -> Floats | None:
         """The change in the mean prediction since the reference, by feature and output."""
-        if (found := contributions(self._baseline, rows, 500)) is None:
+        if (found := _explained(self._baseline, rows, 500)) is None:
             return None
-        return np.asarray(np.average(found[0], axis=0, weights=found[1]) - self._means)
+        weights = found[1].facts["weight"].to_numpy()
+        return np.asarray(np.average(found[0], axis=0, weights=weights) - self._means)
 
     def used(self, feature: int) -> bool:
         """Without trees, every feature must be taken as used."""
-        if self.importance is None:
-            return True
-        least = min(_BARELY_USED, _OF_EQUAL_SHARE / len(self.importance))
-        return bool(self.importance[feature] >= least)
+        return self.importance is None or bool(self._used[feature])
 
     def harm(self, feature: int, shifts: Floats | None, change: float, *, broken: bool) -> Harm:
         """`change` is how far the feature itself moved, from 0 to 1."""

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.periods import Calendar, calendar
 from firetower.checks.summaries import Floats
 from firetower.contract.schema import Column
-from firetower.incidents.variation import Calendar, calendar
 
 # For each part of a date: the names that it goes by, and the values in a whole cycle.
 _CALENDAR = {

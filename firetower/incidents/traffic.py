@@ -12,15 +12,6 @@ _PACE_MEMORY = 3 * DAY
 _WEIGHT_DECAY = 0.99
 
 
-def evidence_scale(weights: NDArray[np.float64]) -> float:
-    """The factor that brings the weights that dominate the variance down to 1.
-
-    Kish's effective size would overstate the evidence in a share that rests on the heavy rows.
-    """
-    cubes = float(np.sum(weights**3))
-    return float(np.sum(weights**2)) / cubes if cubes else 1.0
-
-
 @njit(cache=True, nogil=True)
 def _decayed_ratio(
     above: NDArray[np.float64],
@@ -55,7 +46,7 @@ class Traffic(BaseModel):
         return np.asarray(pace * DAY * timed)
 
     def weights(self, steps: Steps) -> NDArray[np.float64]:
-        """`evidence_scale`, over the recent steps: one step's own would bias shares."""
+        """Scaled as by `evidence_scale`, over the recent steps: one step's own would bias shares."""
         weights = steps.rows.facts["weight"].to_numpy()
         squares = np.add.reduceat(weights * weights, steps.starts)
         cubes = np.add.reduceat(weights * weights * weights, steps.starts)

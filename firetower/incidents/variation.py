@@ -7,48 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from firetower.checks.baseline import Baseline
+from firetower.checks.periods import Calendar
 from firetower.checks.summaries import Floats, Integers
-from firetower.incidents.traffic import evidence_scale
-from firetower.tables.instants import DAY, HOUR
+from firetower.tables.instants import HOUR
 
 Measure = Callable[[Integers, Integers], tuple[Floats, Floats]]
 """From rows of the reference and the ends of their steps to each step's (sums, counts) by gauge."""
 
-_FEWEST_PERIODS = 4
 _SIGNIFICANCE = 1e-3
 _RAREST_NORMAL_DAY = 3e-4
 _WIDEST_BAND = 6.0
-
-
-@dataclass(frozen=True)
-class Calendar:
-    """The reference in periods: days, or eighths of its span if that is under four days."""
-
-    weights: Floats
-    """Scaled like `Stretch.weights`."""
-    periods: list[Integers]
-    """Each period's rows in time order. None if the reference has no timestamps to speak of."""
-    elapsed: Integers
-    """Each row's time since the first."""
-    in_days: bool
-
-
-def calendar(baseline: Baseline) -> Calendar:
-    facts = baseline.reference.facts
-    weights = facts["weight"].to_numpy()
-    weights = weights * evidence_scale(weights)
-    timed = np.flatnonzero(facts["timed"].to_numpy())
-    times = facts["time"].to_numpy()
-    if len(timed) <= len(times) / 2:
-        return Calendar(weights, [], np.zeros_like(times), False)
-    order = timed[np.argsort(times[timed], kind="stable")]
-    elapsed = times - times[order[0]]
-    span = int(elapsed[order[-1]])
-    in_days = span >= _FEWEST_PERIODS * DAY
-    period = elapsed[order] // (DAY if in_days else span // 8 + 1)
-    periods = np.split(order, np.flatnonzero(np.diff(period)) + 1)
-    return Calendar(weights, periods if len(periods) >= _FEWEST_PERIODS else [], elapsed, in_days)
 
 
 @dataclass(frozen=True)

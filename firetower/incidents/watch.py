@@ -22,6 +22,8 @@ from firetower.incidents.variation import Normal
 
 # An open test loses evidence only below this part of the way from normal to break-even.
 _HYSTERESIS = 0.65
+# A change that was proved in fewer rows than this is large, so its end is plain sooner too.
+_SLOW_ONSET, _GREATEST_HASTE = 500, 3.0
 _TYPICAL_LEVEL = 15.0
 _RIGHT_ANGLE = np.pi / 2
 
@@ -136,7 +138,7 @@ class Watch:
     def start(self, prefix: str = "") -> State:
         tests = len(self.tests.gauge)
         return {
-            f"{prefix}sums": np.zeros((3, tests)),
+            f"{prefix}sums": np.zeros((4, tests)),
             f"{prefix}since": np.zeros(tests, dtype=np.int64),
             f"{prefix}open": np.zeros(tests, dtype=np.bool_),
             f"{prefix}told": np.zeros(len(self.tests.group_ends), dtype=np.int64),
@@ -155,6 +157,7 @@ class Watch:
             sums,
             counts,
             np.concatenate([[stretch.start], stretch.positions[:-1]]),
+            stretch.positions,
             alarm_level(1.0, 1, stretch.positions),
             np.maximum(stretch.daily_rows, self.daily_rows),
             *(state[prefix + name] for name in ("sums", "since", "open", "told")),
@@ -175,6 +178,7 @@ def _run(
     sums: Floats,
     counts: Floats,
     starts: Integers,
+    positions: Integers,
     base_levels: Floats,
     daily_rows: Floats,
     running: Floats,
@@ -182,7 +186,7 @@ def _run(
     opened: NDArray[np.bool_],
     told: Integers,
 ) -> list[tuple[int, int, int]]:
-    evidence, window_sum, window_rows = running[0], running[1], running[2]
+    evidence, window_sum, window_rows, haste = running[0], running[1], running[2], running[3]
     verdicts = []
     for step in range(len(starts)):
         first = 0
@@ -202,6 +206,8 @@ def _run(
                 limit = steady + allowance[test] * daily_rows[step]
                 if opened[test]:
                     change = gain[test] * (total - rows * calm[test])
+                    if limit <= 2 * steady:
+                        change *= haste[first]
                     evidence[test] = min(evidence[test] + change, limit)
                     window_sum[test] += change
                     window_rows[test] += rows
@@ -215,12 +221,14 @@ def _run(
                 elif evidence[test] >= limit:
                     opened[test], evidence[test] = True, limit
                     onset = max(onset, since[test])
+                    speed = min(_SLOW_ONSET / (positions[step] - since[test]), _GREATEST_HASTE)
+                    haste[first] = max(haste[first], speed, 1.0)
                 alarms += opened[test]
-            first = group_ends[group]
             if onset >= 0 and alarms >= 2 * told[group]:
                 told[group] = alarms
                 verdicts.append((step, group, onset))
             elif alarms == 0 and told[group] > 0:
-                told[group] = 0
+                told[group] = haste[first] = 0
                 verdicts.append((step, group, -1))
+            first = group_ends[group]
     return verdicts

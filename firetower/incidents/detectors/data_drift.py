@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.verdicts import DEFAULT_TOLERANCE
 from firetower.incidents.cells import feature_grid, feature_tallies
 from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
 from firetower.incidents.influence import Influence
 from firetower.incidents.moving import moving_features
-from firetower.incidents.shapes import DEFAULT_TOLERANCE, Shapes
+from firetower.incidents.shapes import Shapes
 from firetower.incidents.windows import Window, events
 
 _BUDGET = 0.22

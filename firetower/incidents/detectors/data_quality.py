@@ -6,6 +6,7 @@ import numpy as np
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.summaries import Floats
+from firetower.checks.verdicts import SHARE_FLOOR
 from firetower.incidents.cells import (
     FIRST_VALUE,
     MISSING,
@@ -17,7 +18,6 @@ from firetower.incidents.cells import (
 from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
 from firetower.incidents.influence import Influence
 from firetower.incidents.moving import moving_features
-from firetower.incidents.shapes import DEFAULT_TOLERANCE
 from firetower.incidents.variation import normal
 from firetower.incidents.watch import Watch
 from firetower.incidents.windows import Window, events
@@ -49,7 +49,7 @@ class DataQuality(Detector):
             shares,
             groups,
             budget=_BUDGET,
-            tolerance=DEFAULT_TOLERANCE * self.tolerance / self.default_tolerance / 2,
+            tolerance=self.tolerance / SHARE_FLOOR / 2,
             floor=self.tolerance,
         )
 

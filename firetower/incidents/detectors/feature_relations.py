@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.summaries import Floats, Integers
+from firetower.checks.verdicts import DEFAULT_TOLERANCE, SHARE_FLOOR
 from firetower.incidents.cells import FIRST_VALUE, Codes, NumericCells, feature_codes, feature_grid
 from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
 from firetower.incidents.influence import Influence
 from firetower.incidents.moving import moving_features
-from firetower.incidents.shapes import DEFAULT_TOLERANCE
 from firetower.incidents.variation import normal
 from firetower.incidents.watch import Watch
 from firetower.incidents.windows import Window, events
@@ -74,7 +74,7 @@ class FeatureRelations(Detector):
             np.arange(len(shares)),
             budget=_BUDGET,
             tolerance=self.tolerance,
-            floor=0.16 * self.tolerance,
+            floor=SHARE_FLOOR * self.tolerance,
             falls=False,
         )
 

@@ -6,20 +6,20 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.periods import calendar
 from firetower.checks.summaries import Floats, Integers
+from firetower.checks.verdicts import DEFAULT_TOLERANCE, rate_tolerance
 from firetower.incidents.cells import Grid
 from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
 from firetower.incidents.influence import Influence
-from firetower.incidents.shapes import DEFAULT_TOLERANCE, Shapes
-from firetower.incidents.variation import calendar, normal
+from firetower.incidents.shapes import Shapes
+from firetower.incidents.variation import normal
 from firetower.incidents.watch import Watch
 from firetower.incidents.windows import Window, events
 from firetower.incidents.wording import percent, text
 from firetower.tables.rows import Rows
 
 _SCORE_BUDGET, _DECISION_BUDGET = 0.03, 0.07
-_RELATIVE = 4.0
-"""In tolerances: by default, a rare decision matters once its rate has moved by half."""
 _DECISIONS = "decisions/"
 
 
@@ -44,14 +44,12 @@ class PredictionDrift(Detector):
             lambda rows, ends: self._decisions(decided[rows], days.weights[rows], ends),
             shares,
         )
-        rarer = np.minimum(self._usual.mean, 1 - self._usual.mean)
-        relative = _RELATIVE * np.sqrt(rarer / (1 - rarer))
         self._watch = Watch.of(
             self._usual,
             shares,
             np.arange(len(shares)),
             budget=_DECISION_BUDGET,
-            tolerance=self.tolerance * np.minimum(relative, 1),
+            tolerance=rate_tolerance(self.tolerance, self._usual.mean),
         )
 
     def _output(self, rows: Rows) -> pl.Series:

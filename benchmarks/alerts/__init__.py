@@ -1,0 +1,1 @@
+"""Alert trials, through `Monitor.replay` with default settings."""

@@ -1,0 +1,88 @@
+"""Whether a range of rows has drifted: surely, by enough to matter, and by more than days do."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numba import njit
+
+from firetower.checks.binning import MISSING, Bins, NumericBins
+from firetower.checks.intervals import normal_quantile
+from firetower.checks.periods import Calendar
+from firetower.checks.summaries import Floats
+
+DEFAULT_TOLERANCE = 0.125
+"""In standard deviations: half of the smallest shift that should be found quickly."""
+SHARE_FLOOR = 0.16
+"""In tolerances: by default, a share must also move by two points."""
+
+_FALSE_ALARMS = 0.01
+_INDEPENDENT_CUTS = 50
+# A normal variable that moves by one standard deviation moves its median's share by this many.
+_SHARE_PER_SHIFT = 0.8
+
+
+def rate_tolerance(tolerance: float, rates: Floats) -> Floats:
+    """Narrowed for a rare decision or outcome: by default, it matters once it has moved by half."""
+    rarer = np.clip(np.minimum(rates, 1 - rates), 0, 0.5)
+    return np.asarray(tolerance * np.minimum(4 * np.sqrt(rarer / (1 - rarer)), 1))
+
+
+class Standard(NamedTuple):
+    tolerance: float = DEFAULT_TOLERANCE
+    columns: int = 1
+    """How many share the chance of a false alarm."""
+    usual: Callable[[], float] = float
+    """Gives `usual_gap`, which is costly and matters only to a column that seems to have drifted."""
+
+
+@njit(cache=True, nogil=True)
+def _widest(now: Floats, then: Floats, floor: float) -> float:
+    """Cohen's h, which is in standard deviations wherever the shares lie."""
+    widest = 0.0
+    for index in range(len(now)):
+        a, b = min(now[index], 1.0), min(then[index], 1.0)
+        if abs(a - b) > floor:
+            widest = max(widest, 2 * abs(np.arcsin(np.sqrt(a)) - np.arcsin(np.sqrt(b))))
+    return widest
+
+
+def gap(bins: Bins, table: Floats, standard: Standard) -> tuple[float, float]:
+    """The widest gap of a share from the reference's, and the least that it can really be.
+
+    Shares are of missing and invalid values, of each category, and of the numbers below each edge.
+    """
+    z = normal_quantile(_FALSE_ALARMS / (standard.columns * _INDEPENDENT_CUTS))
+    floor = SHARE_FLOOR * standard.tolerance
+    weight, squares = table[:MISSING, 1].sum(), table[:MISSING, 2].sum()
+    everything = weight + table[MISSING:, 1].sum()
+    if everything <= 0:
+        return 0.0, 0.0
+    faults = _widest(np.maximum(table[MISSING:, 1] / everything, 0), bins.faults, floor)
+    noise = (squares + table[MISSING:, 2].sum()) / everything**2 + 1 / max(bins.reference_size, 1)
+    found = [(faults, faults - z * noise**0.5)]
+    if weight > 0 and bins.mass.weight > 0:
+        now, then = np.maximum(table[:MISSING, 1] / weight, 0), bins.shares[:, 0]
+        if isinstance(bins, NumericBins):
+            now, then = now.cumsum(), then.cumsum()
+        else:
+            now, then = np.bincount(bins.pools, now), np.bincount(bins.pools, then)
+        values = _widest(now, then, floor)
+        noise = squares / weight**2 + 1 / bins.mass.effective
+        found.append((values, values - z * noise**0.5))
+    return max(found, key=lambda pair: pair[1])
+
+
+def usual_gap(bins: Bins, values: pl.Series, days: Calendar, standard: Standard) -> float:
+    """The widest gap that a day of the reference surely had."""
+    lenient = standard._replace(columns=1)
+    tables = (bins.histogram(values.gather(rows), days.weights[rows]) for rows in days.periods)
+    return max([0.0, *(gap(bins, table, lenient)[1] for table in tables)])
+
+
+def drifted(bins: Bins, table: Floats, standard: Standard) -> bool:
+    seen, least = gap(bins, table, standard)
+    limit = _SHARE_PER_SHIFT * standard.tolerance
+    excess = min(seen - limit, least - limit / 2)
+    return bool(excess > 0 and excess > standard.usual())

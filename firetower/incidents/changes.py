@@ -1,0 +1,115 @@
+"""The plainest true statement of how a column's values differ from the reference's."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.checks.summaries import Floats
+from firetower.incidents.cells import FIRST_VALUE, Codes
+from firetower.incidents.wording import number, percent, text
+
+_STUCK, _FAR_OUT = 0.9, 0.1
+_CLEAR_SHIFT = 0.2
+
+
+@dataclass(frozen=True)
+class Change:
+    phrase: str
+    """Follows the column's name."""
+    evidence: dict[str, object]
+    size: float
+    """Hellinger distance between the cells' shares."""
+    broken: bool = False
+    """Whether it looks like a fault rather than a change in the world."""
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A column's valid, known values."""
+
+    values: NDArray[Any]
+    cells: Codes
+    weights: Floats
+    shares: Floats
+    whole: bool
+    """Whether every row has such a value."""
+
+    @classmethod
+    def of(cls, values: pl.Series, codes: Codes, weights: Floats, size: int) -> Self:
+        kept = (codes >= FIRST_VALUE) & (weights > 0)
+        cells, weights = codes[kept] - FIRST_VALUE, weights[kept]
+        shares = np.bincount(cells, weights, size - FIRST_VALUE) / max(weights.sum(), 1e-300)
+        numbers = np.zeros(0) if values.dtype == pl.String else values.to_numpy()[kept]
+        return cls(numbers, cells, weights, np.minimum(shares, 1), bool(kept.all()))
+
+    def between(self, low: float, high: float) -> float:
+        return float(np.average((self.values >= low) & (self.values <= high), weights=self.weights))
+
+    def quantile(self, level: float) -> float:
+        equal = self.weights.min() == self.weights.max()
+        weights = None if equal else self.weights
+        return float(np.quantile(self.values, level, weights=weights, method="inverted_cdf"))
+
+
+def _gaps(before: Sampled, after: Sampled) -> Floats:
+    """For each cell, in standard deviations."""
+    return 2 * np.abs(np.arcsin(np.sqrt(after.shares)) - np.arcsin(np.sqrt(before.shares)))
+
+
+def _size(before: Sampled, after: Sampled) -> float:
+    return float(np.linalg.norm(np.sqrt(after.shares) - np.sqrt(before.shares)) / np.sqrt(2))
+
+
+def _share(
+    before: Sampled, after: Sampled, what: str, then: float, now: float, *, stuck: bool = False
+) -> Change:
+    of = "rows" if before.whole and after.whole else "its known values"
+    return Change(
+        f"is {what} in {percent(now)} of {of}, against {percent(then)} in the reference",
+        {"values": what, "share": now, "reference_share": then},
+        _size(before, after),
+        stuck,
+    )
+
+
+def change_of_categories(before: Sampled, after: Sampled, names: list[str]) -> Change:
+    top = int(after.shares.argmax())
+    stuck = bool(
+        after.shares[top] >= _STUCK and 1 - after.shares[top] < (1 - before.shares[top]) / 5
+    )
+    cell = top if stuck else int(_gaps(before, after).argmax())
+    name = text(names[cell]) if cell < len(names) else "a rare category"
+    then, now = float(before.shares[cell]), float(after.shares[cell])
+    return _share(before, after, name, then, now, stuck=stuck)
+
+
+def change_of_numbers(before: Sampled, after: Sampled, scores: Floats) -> Change:
+    """`scores` are the cells' normal scores."""
+    median, old_median = after.quantile(0.5), before.quantile(0.5)
+    then, now = before.between(median, median), after.between(median, median)
+    if now >= 0.5 and now - then >= (1 - then) / 2 and now > then:
+        return _share(before, after, number(median), then, now, stuck=now >= _STUCK)
+
+    gaps, moved = _gaps(before, after), after.shares - before.shares
+    shift, stretch = abs(moved @ scores), abs(moved @ np.abs(scores))
+    if shift > min(max(gaps.max() / 2, stretch), _CLEAR_SHIFT) and number(median) != number(
+        old_median
+    ):
+        outside = 1 - after.between(before.values.min(), before.values.max())
+        phrase = f"has a median of {number(median)}, against {number(old_median)} in the reference"
+        if outside >= _FAR_OUT:
+            phrase += f", and {percent(outside)} of its values are outside the reference's range"
+        figures = {"median": median, "reference_median": old_median, "out_of_range_share": outside}
+        return Change(phrase, dict(figures), _size(before, after), outside >= 0.5)
+
+    cell = int(gaps.argmax())
+    inside = np.concatenate([part.values[part.cells == cell] for part in (before, after)])
+    if stretch > gaps[cell] / 3 or not len(inside):
+        low, high = before.quantile(0.25), before.quantile(0.75)
+    else:
+        low, high = float(inside.min()), float(inside.max())
+    span = number(low) if low == high else f"between {number(low)} and {number(high)}"
+    return _share(before, after, span, before.between(low, high), after.between(low, high))
