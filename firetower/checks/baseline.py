@@ -24,7 +24,16 @@ T = TypeVar("T")
 class Baseline:
     """Cheap to construct. Everything derived is lazy and deterministic, so threads may share it."""
 
-    def __init__(self, schema: Schema, reference: Rows, forest: Forest | None = None) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        reference: Rows,
+        forest: Forest | None = None,
+        *,
+        labelled_before: int | None = None,
+    ) -> None:
+        """Reference rows from `labelled_before` on count as unlabelled: theirs were incomplete."""
+        self.labelled_before = labelled_before
         self.schema = schema
         self.reference = reference
         self.forest = forest
@@ -82,4 +91,7 @@ def _engine(baseline: Baseline) -> ForestEngine | None:
 
 
 def _completed_reference(baseline: Baseline) -> Rows:
-    return baseline.completed(baseline.reference)
+    rows = baseline.completed(baseline.reference)
+    if baseline.labelled_before is None:
+        return rows
+    return rows.with_facts(pl.when(pl.col("time") < baseline.labelled_before).then("label"))

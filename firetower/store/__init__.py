@@ -7,6 +7,7 @@ from firetower.store.database import Database
 from firetower.store.incidents import Incidents
 from firetower.store.ingest import Ingest
 from firetower.store.migrations import migrate
+from firetower.store.outbox import Outbox
 from firetower.store.queries import Queries
 from firetower.store.registry import Registry
 from firetower.store.tokens import Tokens
@@ -24,6 +25,7 @@ class Store:
         self.queries = Queries(self.database, catalog)
         self.work = Work(self.database, catalog)
         self.incidents = Incidents(self.database)
+        self.outbox = Outbox(self.database)
         self.tokens = Tokens(self.database)
 
     def migrate(self) -> None:

@@ -98,7 +98,7 @@ class Bucket:
         return self.period.child_edges()
 
     def stored_children(self) -> list[Period]:
-        places = np.flatnonzero(self.child_rows >= BUCKET_ROWS)
+        places = np.flatnonzero(self.child_rows >= BUCKET_ROWS).tolist()
         return [self.period.child(self.edges, place) for place in places]
 
     def current(self, stamps: Stamps) -> Stamps:

@@ -7,6 +7,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection, Row, bindparam, select
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.registry import label_horizon
 from firetower.contract.errors import NotFoundError
 from firetower.contract.schema import Schema
 from firetower.store.log.frames import decode_frame
@@ -116,7 +117,7 @@ class Catalog:
                 f"Version {version.name} has no baseline {number}; its last is {version.baseline}."
             )
         stored = connection.execute(
-            select(baselines.c.facts, baselines.c.features, definitions.c.forest)
+            select(baselines, definitions.c.forest)
             .join_from(baselines, definitions, baselines.c.version_id == definitions.c.version_id)
             .where(baselines.c.version_id == version.id, baselines.c.number == number)
         ).one()
@@ -124,4 +125,7 @@ class Catalog:
         forest = Forest.from_bytes(stored.forest) if stored.forest else None
         size = reference.facts.estimated_size() + reference.features.estimated_size()
         size = _PREPARED_FACTOR * (size + 2 * len(stored.forest or b"")) + _PREPARED_BYTES
-        return Baseline(self.schema(connection, version), reference, forest), int(size)
+        schema = self.schema(connection, version)
+        # A period adopted before its labels were complete must not pass for one without positives.
+        horizon = label_horizon(schema, stored.adopted_at) if number > 1 else None
+        return Baseline(schema, reference, forest, labelled_before=horizon), int(size)

@@ -10,12 +10,19 @@ from firetower.contract.incidents import Incident
 from firetower.contract.models import EVERY_VERSION
 from firetower.store.catalog import find_version, find_versions
 from firetower.store.database import Database, upsert
+from firetower.store.outbox import announce
 from firetower.store.tables import incidents
 from firetower.tables.instants import from_micros, to_micros
 
 
-def record_incidents(connection: Connection, version_id: int, changed: Sequence[Incident]) -> None:
+def record_incidents(
+    connection: Connection, version_id: int, changed: Sequence[Incident], *, now: int
+) -> None:
     """Insert or update. Whether one is acknowledged is the user's to say, and stays as it is."""
+    for incident in changed:
+        same = (incidents.c.version_id == version_id, incidents.c.id == incident.id)
+        stored = connection.execute(select(incidents).where(*same)).first()
+        announce(connection, version_id, _incident(stored) if stored else None, incident, now)
     records = [
         {
             "version_id": version_id,
@@ -27,6 +34,13 @@ def record_incidents(connection: Connection, version_id: int, changed: Sequence[
         for incident in changed
     ]
     upsert(connection, incidents, records)
+
+
+def resolve_open(connection: Connection, version_id: int, *, now: int) -> None:
+    still_open = (incidents.c.version_id == version_id, incidents.c.resolved_at.is_(None))
+    found = connection.execute(select(incidents).where(*still_open)).all()
+    ended = [_incident(row).model_copy(update={"resolved_at": from_micros(now)}) for row in found]
+    record_incidents(connection, version_id, ended, now=now)
 
 
 class Incidents:
@@ -54,8 +68,9 @@ class Incidents:
         with self._database.read() as connection:
             own = incidents.c.version_id.in_(_version_ids(connection, model, version))
             found = connection.execute(query.where(own)).all()
-        last = found[limit - 1] if len(found) > limit else None
-        return [_incident(row) for row in found[:limit]], last and f"{last.opened_at}_{last.id}"
+        page = found[:limit]
+        following = f"{page[-1].opened_at}_{page[-1].id}" if len(found) > limit else None
+        return [_incident(row) for row in page], following
 
     def get(self, model: str, id: str) -> Incident:
         with self._database.read() as connection:
@@ -93,7 +108,5 @@ def _position(cursor: str) -> tuple[int, str]:
 
 
 def _incident(row: Row[Any]) -> Incident:
-    resolved_at = None if row.resolved_at is None else from_micros(row.resolved_at)
-    return Incident.model_validate_json(row.body).model_copy(
-        update={"acknowledged": row.acknowledged, "resolved_at": resolved_at}
-    )
+    incident = Incident.model_validate_json(row.body)
+    return incident.model_copy(update={"acknowledged": row.acknowledged})

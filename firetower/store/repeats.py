@@ -25,7 +25,8 @@ def new_predictions(
     if stored is not None:
         every = Rows.concat([Rows(stored.facts.drop("seq"), stored.features), rows])
     positions = np.arange(len(every))
-    firsts = every.facts.select(pl.int_range(pl.len()).first().over("id")).to_series().to_numpy()
+    placed = every.facts.select("id", position=positions)
+    firsts = placed.select(pl.col("position").first().over("id")).to_series().to_numpy()
     repeated = firsts != positions
     if repeated.any():
         _require_same(every.take(firsts[repeated]), every.take(positions[repeated]), schema)

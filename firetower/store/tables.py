@@ -214,6 +214,19 @@ incidents = Table(
     Index("incidents_by_time", "version_id", "opened_at", "id"),
 )
 
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner("version_id", "versions", key=False),
+    _required("event", Text),
+    _required("incident", Text),
+    _required("created_at", BigInteger),
+    _counter("attempts"),
+    _counter("next_attempt_at"),
+    sqlite_autoincrement=True,  # receivers recognise a repeat by its id
+)
+
 heartbeats = Table(
     "heartbeats",
     metadata,

@@ -95,7 +95,8 @@ class Work:
 
     def last_heartbeat(self) -> int | None:
         with self._database.read() as connection:
-            return connection.scalar(select(func.max(heartbeats.c.seen_at)))
+            latest: int | None = connection.scalar(select(func.max(heartbeats.c.seen_at)))
+        return latest
 
 
 class _Turn:
@@ -109,7 +110,7 @@ class _Turn:
         self._deadline = time.monotonic() + seconds
         with database.read() as connection:
             self._goals = {version.id: version for version in find_versions(connection, model)}
-        self._latest = dict(self._goals)
+        self._latest: dict[int, Version] = dict(self._goals)
         self._failures: dict[int, Exception] = {}
 
     def run(self) -> bool:

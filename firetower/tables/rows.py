@@ -62,7 +62,7 @@ class Rows:
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:
         return type(self)(
             self.facts[positions],
-            self.features[positions],
+            self.features[positions] if self.features.width else self.features,
             None if self.contributions is None else self.contributions[positions],
         )
 

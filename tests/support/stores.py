@@ -1,11 +1,11 @@
 """Driving a store as the service and its workers do, and comparing reports."""
 
+import math
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
-import pytest
 
 from firetower.contract.options import Options
 from firetower.store import Store
@@ -88,4 +88,15 @@ def flattened(value, path=""):
 
 def assert_same_report(actual, expected):
     actual, expected = (flattened(r.to_dict() | {"warnings": None}) for r in (actual, expected))
-    assert actual == pytest.approx(expected, rel=1e-6, abs=1e-7)
+    assert actual.keys() == expected.keys()
+    differing = {
+        path: (actual[path], value)
+        for path, value in expected.items()
+        if actual[path] != value and not _close(actual[path], value)
+    }
+    assert not differing
+
+
+def _close(first, second):
+    numbers = isinstance(first, float) and isinstance(second, float)
+    return numbers and math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-7)

@@ -30,6 +30,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     admin_token: SecretStr | None = None
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
     max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
     max_table_bytes: int = Field(default=1024 * MEBIBYTE, ge=1024)
     startup_seconds: float = Field(default=120, ge=0)
@@ -105,6 +107,16 @@ class Settings(BaseSettings):
                 "`openssl rand -hex 32` makes one"
             )
         return SecretStr(text)
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        text = url.get_secret_value().strip()
+        if not text.startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return _well_formed(text)
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:

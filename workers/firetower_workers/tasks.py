@@ -5,6 +5,7 @@ import time
 
 from firetower_workers.app import TaskBody, Workers
 from firetower_workers.clock import now
+from firetower_workers.webhook import deliver
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def sweep(workers: Workers, worker: str) -> None:
     workers.store.work.heartbeat(worker, now())
     for model in workers.store.work.behind(now()):
         wake(workers, model)
+    deliver(workers)
 
 
 TASKS: tuple[TaskBody, ...] = (advance, sweep)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import orjson
-from sqlalchemy import Table, delete, select, tuple_, update
+from sqlalchemy import Table, delete, select, tuple_
 
 from firetower.checks.registry import label_horizon
 from firetower.checks.series import Sample, window_samples
@@ -12,8 +12,9 @@ from firetower.store.buckets import ALL_TIME
 from firetower.store.catalog import Version
 from firetower.store.derive.writes import Writes
 from firetower.store.history import History, seqs_of, times_of
+from firetower.store.incidents import resolve_open
 from firetower.store.log.segments import BLOCK_ROWS
-from firetower.store.tables import incidents, outcomes, publications, segments, versions, watches
+from firetower.store.tables import outcomes, publications, segments, versions, watches
 from firetower.tables.instants import MICROSECOND
 from firetower.tables.rows import Rows
 
@@ -56,8 +57,7 @@ def publish(history: History, writes: Writes, *, now: int, settled: bool) -> Non
         if moment == _EXPIRED:
             del progress["published_at"]
             writes.run(delete(publications).where(publications.c.version_id == version.id))
-            own = (incidents.c.version_id == version.id, incidents.c.resolved_at.is_(None))
-            writes.run(update(incidents).where(*own).values(resolved_at=now))
+            writes.actions.append(lambda connection: resolve_open(connection, version.id, now=now))
         else:
             writes.put(publications, [_publication(history, horizon, now)])
     if any(getattr(version, name) != value for name, value in progress.items()):

@@ -33,15 +33,16 @@ class StoredLedger:
 
 def needs_watching(version: Version, now: int) -> bool:
     due = version.watch_at is not None and version.watch_at <= now
-    return due or version.watched_for != _inputs(version)
+    return bool(due or version.watched_for != _inputs(version))
 
 
 def watch(history: History, others: Sequence[History], writes: Writes, *, now: int) -> None:
     version = history.version
 
     def saved(version_id: int) -> bytes | None:
-        state = select(watches.c.state).where(watches.c.version_id == version_id)
-        return history.connection.scalar(state)
+        query = select(watches.c.state).where(watches.c.version_id == version_id)
+        state: bytes | None = history.connection.scalar(query)
+        return state
 
     def predecessor() -> bytes | None:
         earlier = (o.version for o in reversed(others) if o.version.id < version.id)
@@ -67,7 +68,7 @@ def watch(history: History, others: Sequence[History], writes: Writes, *, now: i
     }
     writes.put(watches, [record])
     writes.actions.append(
-        lambda connection: record_incidents(connection, version.id, progress.incidents)
+        lambda connection: record_incidents(connection, version.id, progress.incidents, now=now)
     )
     writes.set(
         versions,

@@ -123,4 +123,4 @@ def _positions_among(candidates: Keys, sorted_keys: Keys) -> Seqs:
     present[sorted_keys.view(np.int64) & (size - 1)] = True
     likely = np.flatnonzero(present[candidates.view(np.int64) & (size - 1)])
     places = np.searchsorted(sorted_keys, candidates[likely]).clip(max=len(sorted_keys) - 1)
-    return likely[sorted_keys[places] == candidates[likely]]
+    return likely.compress(sorted_keys[places] == candidates[likely])

@@ -70,7 +70,7 @@ class Filters:
             words = np.frombuffer(b"".join(stored), "<u8")
             with self._lock:
                 self._words[run.id] = words
-        return keys[words[_top(keys, run.bits(_KEYS_PER_WORD))] & masks == masks]
+        return keys.compress(words[_top(keys, run.bits(_KEYS_PER_WORD))] & masks == masks)
 
     def forget(self, run_ids: set[int]) -> None:
         with self._lock:

@@ -186,6 +186,19 @@ def upgrade() -> None:
         "incidents_by_time", "incidents", ["version_id", "opened_at", "id"], unique=False
     )
     op.create_table(
+        "notifications",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("incident", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("next_attempt_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "outcomes",
         sa.Column("version_id", _ID, autoincrement=False, nullable=False),
         sa.Column("block", sa.BigInteger(), autoincrement=False, nullable=False),
