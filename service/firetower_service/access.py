@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import anyio
 from cachetools import TTLCache
+from pydantic import SecretStr
 
 from firetower.contract.errors import ForbiddenError, UnauthorizedError
 from firetower.contract.tokens import Scope, Token
@@ -63,15 +64,27 @@ def may_see(token: Token, model: str) -> bool:
     return token.model in (None, model)
 
 
+def _configured_token(scope: Scope) -> Token:
+    name = f"FIRETOWER_{scope.upper()}_TOKEN"
+    return Token(name=name, scopes=[scope], model=None, created_at=datetime.now(UTC))
+
+
 class Gate:
     """Turns secrets into tokens. Use it from the event loop only."""
 
-    def __init__(self, verify: Callable[[str], Token | None], admin_secret: str | None) -> None:
+    def __init__(
+        self,
+        verify: Callable[[str], Token | None],
+        admin: SecretStr | None = None,
+        metrics: SecretStr | None = None,
+    ) -> None:
         self._verify = verify
-        self._admin_secret = admin_secret
-        self._admin = Token(
-            name="FIRETOWER_ADMIN_TOKEN", scopes=["admin"], model=None, created_at=datetime.now(UTC)
-        )
+        secrets: dict[Scope, SecretStr | None] = {"admin": admin, "metrics": metrics}
+        self._configured = [
+            (secret.get_secret_value().encode(), _configured_token(scope))
+            for scope, secret in secrets.items()
+            if secret is not None
+        ]
         self._known: TTLCache[str, Token] = TTLCache(10_000, REMEMBER_SECONDS)
         # Threads of its own: slow reports must not delay it, nor wrong tokens the reports.
         self._threads = anyio.CapacityLimiter(2)
@@ -83,8 +96,9 @@ class Gate:
         return await self.identify(secret.strip())
 
     async def identify(self, secret: str) -> Token:
-        if self._admin_secret and hmac.compare_digest(secret.encode(), self._admin_secret.encode()):
-            return self._admin
+        for expected, configured in self._configured:
+            if hmac.compare_digest(secret.encode(), expected):
+                return configured
         try:
             return self._known[secret]
         except KeyError:

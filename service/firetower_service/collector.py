@@ -85,7 +85,10 @@ _Series = tuple[str, Mapping[str, str], float]
 
 
 class StoredResults(Collector):
-    def __init__(self, versions: Sequence[Published], heartbeat: int | None) -> None:
+    def __init__(
+        self, versions: Sequence[Published], heartbeat: int | None, public_url: str = ""
+    ) -> None:
+        self._public_url = public_url
         self._versions = versions
         self._heartbeat = _seconds(heartbeat) or 0.0
 
@@ -107,7 +110,8 @@ class StoredResults(Collector):
         return (family for _, family in sorted(families.items()) if family is not None)
 
     def _series(self, version: Published) -> Iterator[_Series]:
-        yield INFO, {"state": version.state, "default": str(version.default).lower()}, 1
+        default = str(version.default).lower()
+        yield INFO, {"state": version.state, "default": default, "url": self._public_url}, 1
         yield HEARTBEAT, {}, self._heartbeat
         for name, figure in FIGURES.items():
             if (value := figure.value(version)) is not None:

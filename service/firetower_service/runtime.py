@@ -31,8 +31,7 @@ class Runtime:
         self.workers = workers
         self.waker = Waker(partial(tasks.wake, workers))
         self.group_commit = GroupCommit(self._commit_records)
-        admin = settings.admin_token
-        self.gate = Gate(store.tokens.verify, admin.get_secret_value() if admin else None)
+        self.gate = Gate(store.tokens.verify, settings.admin_token, settings.metrics_token)
         self._table_threads = anyio.CapacityLimiter(_TABLES_AT_ONCE)
 
     async def with_table(self, work: Callable[[], T]) -> T:

@@ -1,5 +1,7 @@
 """What operators configure, through FIRETOWER_* environment variables."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
@@ -23,6 +25,16 @@ def _well_formed(url: str) -> SecretStr:
     return SecretStr(url)
 
 
+def _secret_folders() -> list[Path] | None:
+    names = os.environ.get("FIRETOWER_SECRETS_DIRS", "").split(os.pathsep)
+    folders = [Path(name) for name in names if name]
+    for folder in folders:
+        # Without its database URL, a replica would quietly start on an empty SQLite.
+        if not folder.is_dir():
+            raise InvalidInputError(f"FIRETOWER_SECRETS_DIRS names {folder}, which is no folder.")
+    return folders or None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FIRETOWER_", env_ignore_empty=True, frozen=True)
 
@@ -30,6 +42,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     admin_token: SecretStr | None = None
+    metrics_token: SecretStr | None = None
+    public_url: str | None = None
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
     max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
@@ -42,9 +56,12 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
-        """Read the environment. A refusal names the variable and never repeats its value."""
+        """Read the environment, then files named like its variables in FIRETOWER_SECRETS_DIRS.
+
+        A refusal names the variable and never repeats its value.
+        """
         try:
-            return cls(**overrides)
+            return cls(_secrets_dir=_secret_folders(), **overrides)
         except ValidationError as error:
             problems = (
                 "".join(f"FIRETOWER_{str(name).upper()}: " for name in problem["loc"])
@@ -94,7 +111,14 @@ class Settings(BaseSettings):
             raise ValueError("must start with redis:// or rediss://")
         return _well_formed(text)
 
-    @field_validator("admin_token")
+    @field_validator("public_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^\s/?#@][^\s?#@]*", url.strip()):
+            raise ValueError("must look like https://firetower.example.com")
+        return url and url.strip().rstrip("/")
+
+    @field_validator("admin_token", "metrics_token")
     @classmethod
     def _hard_to_guess(cls, token: SecretStr | None) -> SecretStr | None:
         if token is None:
@@ -117,6 +141,12 @@ class Settings(BaseSettings):
         if not text.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
         return _well_formed(text)
+
+    @model_validator(mode="after")
+    def _separate_tokens(self) -> Self:
+        if self.metrics_token is not None and self.metrics_token == self.admin_token:
+            raise ValueError("FIRETOWER_METRICS_TOKEN must differ from FIRETOWER_ADMIN_TOKEN.")
+        return self
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:

@@ -6,6 +6,7 @@ from fastapi import Request
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest, gzip_accepted
 from starlette.responses import PlainTextResponse, Response
 
+from firetower.contract.home import DEFAULT_URL
 from firetower_service.access import allow, may_see
 from firetower_service.collector import StoredResults
 from firetower_service.routing import Caller, Running, guarded_router
@@ -19,7 +20,8 @@ def scrape(request: Request, runtime: Running, caller: Caller) -> Response:
     """The results that workers last stored, in Prometheus's text format."""
     store = runtime.store
     versions = [each for each in store.queries.published() if may_see(caller, each.model)]
-    text = generate_latest(StoredResults(versions, store.work.last_heartbeat()))
+    public_url = runtime.settings.public_url or DEFAULT_URL
+    text = generate_latest(StoredResults(versions, store.work.last_heartbeat(), public_url))
     if not gzip_accepted(request.headers.get("accept-encoding", "")):
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
     return Response(
