@@ -90,6 +90,7 @@ class Monitor:
             end=stop,
             now=moment,
             checks=chosen,
+            newest=int(rows.facts["time"].to_numpy().max()) if len(rows) else None,
         )
         return report.model_copy(update={"warnings": warnings})
 

@@ -24,8 +24,7 @@ _TAIL = 2.0 ** -np.arange(8.5, 20, 0.5)
 # No cell holds over 1/250 of the reference, and that bounds the error of KS.
 _LEVELS = np.concatenate([np.arange(251) / 250, _TAIL, 1 - _TAIL])
 _BEYOND = 2.0 ** np.arange(-2, 14)
-_WIDEST_CELL = 0.006
-"""Width in standard deviations times the mass on the lighter side: bounds Wasserstein's error."""
+_FILLERS = 160
 
 _ALL_CATEGORIES = 256
 _COMMON_ROWS = 30
@@ -64,7 +63,8 @@ class NumericBins(Bins):
         cumulative = masses.cumsum()
 
         def quantiles(levels: Floats) -> Floats:
-            return ordered[cumulative[:-1].searchsorted(levels * cumulative[-1] * (1 - 1e-12))]
+            places = cumulative[:-1].searchsorted(levels * cumulative[-1] * (1 - 1e-12))
+            return ordered.take(places)
 
         least, greatest = ordered[0], ordered[-1]
         centred = ordered - quantiles(np.array([0.5]))
@@ -77,7 +77,7 @@ class NumericBins(Bins):
         inner = np.unique(np.concatenate([quantiles(_LEVELS), deciles, [least, greatest]]))
         below = cumulative[ordered.searchsorted(inner, "right") - 1] / cumulative[-1]
         beyond = _BEYOND * (self.deviation or max(abs(least), 1.0))
-        fillers = _gap_fillers(inner, below, self.deviation)
+        fillers = _gap_fillers(inner, below)
         self.edges = np.unique(np.concatenate([least - beyond, inner, fillers, greatest + beyond]))
         self.size = 2 * len(self.edges) + 3
         self._cuts = _cuts(self.edges)
@@ -159,12 +159,11 @@ def _usable(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return values[order], weights[order]
 
 
-def _gap_fillers(edges: Floats, below: Floats, deviation: float) -> Floats:
-    """Evenly spaced edges in the stretches where the reference has few values."""
+def _gap_fillers(edges: Floats, below: Floats) -> Floats:
+    """Evenly spaced edges in the cells that are wide enough to matter to Wasserstein."""
     widths = np.diff(edges)
-    lighter = np.minimum(below[:-1], 1 - below[:-1])
-    extra = np.maximum(widths * lighter / (_WIDEST_CELL * deviation or 1.0), 0).astype(np.int64)
-    extra = np.minimum(extra, 256)
+    stakes = np.maximum(widths * below[:-1] * (1 - below[:-1]), 0)
+    extra = (_FILLERS * stakes / (stakes.sum() or 1.0)).astype(np.int64)
     gap = np.repeat(np.arange(len(widths)), extra)
     place = np.arange(len(gap)) - (extra.cumsum() - extra)[gap] + 1
     fillers: Floats = edges[gap] + widths[gap] * place / (extra[gap] + 1)

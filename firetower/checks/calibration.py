@@ -104,6 +104,7 @@ def _newton(design: Floats, hits: Floats, weight: Floats) -> Floats | None:
         return float((weight * softplus - hits * log_odds).sum())
 
     starts = (np.array([0.0, 1.0]), np.array([log(hits.sum() / (weight - hits).sum()), 0.0]))
+    fit: Floats
     best, fit = min(((deviance(one @ design), one) for one in starts), key=lambda pair: pair[0])
     for _ in range(_NEWTON_STEPS):
         rate = expit(fit @ design)

@@ -1,9 +1,11 @@
 """The columns of completed rows as arrays, and the sums that most tallies keep."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.summaries import Floats, Integers
@@ -34,7 +36,8 @@ class Facts:
 
     def numbers(self, name: str) -> Floats:
         values = self._facts[name].to_numpy()
-        return np.clip(values if self._known is None else values[self._known], -LARGEST, LARGEST)
+        kept: Floats = values if self._known is None else values[self._known]
+        return kept.clip(-LARGEST, LARGEST)
 
     def classes(self, name: str) -> Integers:
         return self.numbers(name).astype(np.int64)
@@ -68,7 +71,7 @@ class Facts:
 
     def means_by(self, keys: Integers, size: int, *values: Floats) -> Floats:
         """(size, 3 + 3 * len(values)): each key's mass, then its moments of each of `values`."""
-        columns = [self.mass_by(keys, size)]
+        columns: list[NDArray[Any]] = [self.mass_by(keys, size)]
         for one in values:
             if self.weighted:
                 columns += [np.bincount(keys, moment, size) for moment in self.moments(one)]

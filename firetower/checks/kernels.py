@@ -60,8 +60,8 @@ def ordered_distances(
 ) -> tuple[float, float, float]:
     """KS, Wasserstein, and the integral of the standard error of the gap between the two CDFs.
 
-    Both tables hold each cell's share, and its share times its mean offset. The offsets make the
-    area between the CDFs exact in every cell in which they do not cross.
+    Both tables hold each cell's share, and its share times its mean offset. A cell's values count
+    as lying at their mean, which is exact unless they differ and the CDFs cross among them.
     """
     before = after = ks = area = noise = 0.0
     last = len(current) - 1
@@ -73,9 +73,13 @@ def ordered_distances(
                 noise += abs(current[cell, 1]) * sqrt(1 / (q * size))
         elif cell % 2 == 0:
             width = edges[cell // 2] - edges[cell // 2 - 1]
-            f = min(max(before + p - reference[cell, 1] / width, 0.0), 1.0)
-            g = min(max(after + q - current[cell, 1] / width, 0.0), 1.0)
-            area += abs(f - g) * width
+            at_p = min(max(reference[cell, 1] / p, 0.0), width) if p > 0 else 0.0
+            at_q = min(max(current[cell, 1] / q, 0.0), width) if q > 0 else 0.0
+            gap = before - after
+            area += abs(gap) * min(at_p, at_q) + abs(gap + p - q) * (width - max(at_p, at_q))
+            area += abs(gap + p if at_p < at_q else gap - q) * abs(at_p - at_q)
+            f = min(before + p * (1 - at_p / width), 1.0)
+            g = min(after + q * (1 - at_q / width), 1.0)
             # A few rows say little about their own spread, so borrow some from the reference.
             spread = (size * g * (1 - g) + 20 * f * (1 - f)) / (size + 20)
             noise += width * sqrt(f * (1 - f) / reference_size + spread / size)

@@ -25,7 +25,7 @@ class PairedRanking:
         self._baselines = a, b
         classes = len(a.schema.classes)
         self._parts = {"top": 1} if classes == 2 else {str(i): i for i in range(classes)}
-        self._room = max(_KEPT_BINS // (2 * len(self._parts) * max(classes, 1)), 100)
+        self._room = max(_KEPT_BINS // max(2 * len(self._parts) * classes, 1), 100)
         self._summaries: list[Summary] = [{}, {}]
         self._seen = np.zeros(classes)
         self._random = np.random.default_rng(0)

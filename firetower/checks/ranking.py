@@ -54,8 +54,15 @@ def score_bins(baseline: Baseline, scores: Floats) -> Integers:
 def bin_log_odds(bins: Integers) -> Floats:
     """The middle of each bin of probabilities."""
     steps = np.where(bins < 0, -1 - bins, bins) + _ONE
-    size = ((2 * steps + 1) << (51 - _LOG_ODDS_BITS)).view(np.float64) - 1
-    return np.where(bins < 0, -size, size)
+    size: Floats = ((2 * steps + 1) << (51 - _LOG_ODDS_BITS)).view(np.float64) - 1
+    size[bins < 0] *= -1
+    return size
+
+
+def bin_ranks(baseline: Baseline, bins: Integers) -> Floats:
+    """The middle of each bin of rank scores."""
+    size = ((2 * np.abs(bins) + 1) << (51 - _RANK_BITS)).view(np.float64)
+    return np.where(bins < 0, -size, size) + origin(baseline)
 
 
 def _summarise(baseline: Baseline, rows: Rows) -> Summary:

@@ -9,12 +9,15 @@ import xxhash
 
 from firetower.checks import (
     calibration,
+    concept_drift,
     contributions,
     counts,
     drift,
+    estimated_performance,
     fairness,
     output_drift,
     performance,
+    threshold_costs,
 )
 from firetower.checks.baseline import Baseline
 from firetower.checks.declarations import Check, Lacking, Tally, Totals
@@ -35,6 +38,9 @@ _REGISTERED: tuple[Check[Any], ...] = (
     output_drift.LABEL_DRIFT,
     counts.DECISION_SHARES,
     performance.PERFORMANCE,
+    estimated_performance.ESTIMATED_PERFORMANCE,
+    concept_drift.CONCEPT_DRIFT,
+    threshold_costs.COSTS,
     calibration.CALIBRATION,
     fairness.FAIRNESS,
 )

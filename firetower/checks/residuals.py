@@ -27,7 +27,7 @@ def tiers(sizes: Floats) -> Integers:
     Sums are kept apart by tier. When a label of 1e12 is corrected, the rounding residue of
     subtracting it stays in a cell without rows, and does not swamp the others.
     """
-    return np.maximum((float_bins(sizes, 0) - 1023 + 32) >> 3, 0)
+    return ((float_bins(sizes, 0) - 1023 + 32) >> 3).clip(min=0)
 
 
 def error_sums(facts: Facts, errors: Floats, keys: Integers, size: int) -> Floats:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from firetower.contract.outcomes import ConceptDrift, EstimatedPerformance, ThresholdCosts
 from firetower.contract.results import Estimate, Result, optional
 
 
@@ -193,6 +194,9 @@ class Report(Result):
     label_drift: Drift | None = optional()
     decision_shares: dict[str, Estimate] = Field(default_factory=dict)
     performance: Performance | None = optional()
+    estimated_performance: EstimatedPerformance | None = optional()
+    concept_drift: ConceptDrift | None = optional()
+    costs: ThresholdCosts | None = optional()
     calibration: Calibration | None = optional()
     fairness: dict[str, Fairness] = Field(default_factory=dict)
     contributions: dict[str, Contribution] = Field(default_factory=dict)
