@@ -17,6 +17,7 @@ from firetower.client.records import id_text
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError, WaitTimeoutError
 from firetower.contract.explanations import Explanation
+from firetower.contract.incidents import Incident
 from firetower.contract.models import Receipt, Status, VersionInfo
 from firetower.contract.options import Options
 from firetower.contract.report import Report
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 Instant = str | date | float
 Progress = Callable[[int, float], object]
 """Called after each batch with the rows stored so far, and their share of the table."""
+
+_INCIDENTS_A_PAGE = 500
 
 
 def model_path(name: str) -> str:
@@ -130,6 +133,33 @@ class Model:
         """One logged prediction, explained. For an id of several columns, pass a tuple."""
         query = {"id": id_text(id if isinstance(id, tuple | list) else [id])}
         return Explanation.model_validate(self._request("GET", "/explanations", query))
+
+    def incidents(self, *, open_only: bool = False) -> list[Incident]:
+        """This version's incidents; on a handle without a version, those of all."""
+        incidents: list[Incident] = []
+        cursor = None
+        while True:
+            query = {"open": open_only, "cursor": cursor, "limit": _INCIDENTS_A_PAGE}
+            page = self._request("GET", "/incidents", query)
+            incidents += map(Incident.model_validate, page["incidents"])
+            if (cursor := page["next"]) is None:
+                return incidents
+
+    def acknowledge(self, incident: Incident | str) -> Incident:
+        """Note that someone is on it. The incident stays open until its cause is gone."""
+        id = incident if isinstance(incident, str) else incident.id
+        route = f"/incidents/{path_segment(id)}/acknowledge"
+        return Incident.model_validate(self._request("POST", route, {"version": None}))
+
+    def mute(self, *features: str) -> VersionInfo:
+        """Open no incidents for these features. Reports still show their drift."""
+        return self.edit(muted=list(dict.fromkeys([*self.info().columns.options.muted, *features])))
+
+    def unmute(self, *features: str) -> VersionInfo:
+        muted = self.info().columns.options.muted
+        if strangers := [name for name in features if name not in muted]:
+            raise InvalidInputError(f"{strangers[0]!r} is not muted. These are: {muted}.")
+        return self.edit(muted=[name for name in muted if name not in features])
 
     def compare(
         self,

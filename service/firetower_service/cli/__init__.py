@@ -6,13 +6,20 @@ from collections.abc import Callable
 import typer
 
 from firetower.contract.errors import FiretowerError
-from firetower_service.cli import logs, processes, results, tokens, versions
+from firetower_service.cli import incidents, logs, processes, results, tokens, versions
 from firetower_service.cli.output import note
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [processes.demo, processes.serve, processes.worker],
     "Send": [versions.register, logs.log, logs.labels],
     "Read": [results.report, results.explain, results.compare, results.status, versions.models],
+    "Incidents": [
+        incidents.incidents,
+        incidents.acknowledge,
+        incidents.mute,
+        incidents.unmute,
+        incidents.replay,
+    ],
     "Manage": [
         versions.promote,
         versions.shadow,

@@ -4,6 +4,7 @@ import shlex
 import signal
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +15,8 @@ import polars as pl
 from firetower.client import Client, Model
 from firetower.contract.errors import ConflictError
 from firetower.contract.home import token_file
+from firetower.contract.incidents import SEVERITIES, Incident
+from firetower_service.cli.incident_view import show_incidents
 from firetower_service.cli.logs import wait_for_workers
 from firetower_service.cli.output import figure, heading, progress_bar, say, show_table
 from firetower_service.cli.report_view import show_report
@@ -48,6 +51,7 @@ def run_demo(host: str, port: int, *, keep_serving: bool) -> None:
         say("Flights have no sensitive attribute, so their airport stands in for one.")
         show_report(model.report())
         _show_months(model)
+        _show_incidents(model)
         riskiest = deployment.predictions.sort("score", "id")["id"][-1]
         show_explanation(model.explain(riskiest), trees=2)
         if keep_serving:
@@ -130,6 +134,18 @@ def _show_months(model: Model) -> None:
     show_table(["Month", "Predicted late", "Were late", "ROC AUC", "ECE", "Most drifted"], rows)
 
 
+def _show_incidents(model: Model) -> None:
+    incidents = sorted(model.incidents(), key=lambda incident: incident.opened_at)
+    counts = Counter(incident.severity for incident in incidents)
+    heading("Incidents: " + ", ".join(f"{counts[name]} {name}" for name in reversed(SEVERITIES)))
+    # The first of each kind, with the gravest at the top.
+    incidents.sort(key=lambda incident: -SEVERITIES.index(incident.severity))
+    firsts: dict[str, Incident] = {}
+    for incident in incidents:
+        firsts.setdefault(incident.kind, incident)
+    show_incidents(list(firsts.values())[:3])
+
+
 def _suggest_commands(url: str, settings: Settings, id: str) -> None:
     script = Path(sys.argv[0])
     firetower = shlex.quote(str(script)) if script.stem == "firetower" else "firetower"
@@ -137,5 +153,6 @@ def _suggest_commands(url: str, settings: Settings, id: str) -> None:
     token = "$FIRETOWER_ADMIN_TOKEN" if settings.admin_token else f"$(cat {file})"
     heading(f"Serving at {url} until you press Ctrl-C. In another terminal, try:")
     say(f"  {firetower} report {NAME} --start 2013-12-01 --where carrier=EV")
+    say(f"  {firetower} incidents {NAME}")
     say(f"  {firetower} explain {NAME} {id}")
     say(f'  curl -H "Authorization: Bearer {token}" {url}/metrics')

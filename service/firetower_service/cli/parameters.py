@@ -28,6 +28,9 @@ Wait = Annotated[bool, typer.Option("--wait", help="Return only once workers hav
 OptionsFile = Annotated[
     Path | None, typer.Option("--options", help="A YAML file of options. Flags override it.")
 ]
+LabelsFile = Annotated[
+    Path | None, typer.Option("--labels", help="Outcomes by id, if they are not in --current.")
+]
 EstimatorFile = Annotated[
     Path | None,
     typer.Option(

@@ -7,14 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower_service.cli.estimators import load_estimator
+from firetower_service.cli.incident_view import show_detectors
+from firetower_service.cli.local import local_monitor
 from firetower_service.cli.logs import wait_for_workers
 from firetower_service.cli.option_flags import option_flags, options_from
-from firetower_service.cli.output import note, show_json, show_table, warn
+from firetower_service.cli.output import note, show_json, show_table
 from firetower_service.cli.parameters import (
     AsJson,
     End,
     EstimatorFile,
+    LabelsFile,
     Name,
     OptionsFile,
     Start,
@@ -44,9 +46,7 @@ def report(
         Path | None, typer.Option(help="Without a server: what is normal.")
     ] = None,
     current: Annotated[Path | None, typer.Option(help="Without a server: what to judge.")] = None,
-    labels: Annotated[
-        Path | None, typer.Option(help="Without a server: outcomes by id, if kept apart.")
-    ] = None,
+    labels: LabelsFile = None,
     estimator: EstimatorFile = None,
     options: OptionsFile = None,
     as_json: AsJson = False,
@@ -61,13 +61,7 @@ def report(
         handle = connect(url).model(model, version)
         result = handle.report(start, end, where=conditions, baseline=baseline)
     elif reference and current and not any((model, version, baseline, url)):
-        from firetower.client.client import gather_options
-        from firetower.monitor import Monitor
-
-        given = gather_options(options, given)
-        given.pop("version", None)
-        monitor = Monitor(reference, load_estimator(estimator), **given)
-        warn(monitor.warnings)
+        monitor = local_monitor(reference, estimator, options, given)
         result = monitor.report(current, labels, start=start, end=end, where=conditions)
     else:
         raise InvalidInputError(
@@ -149,5 +143,6 @@ def status(
         [name.replace("_", " ").capitalize() for name in counts],
         [[f"{count:,}" for count in counts.values()]],
     )
+    show_detectors(state.detectors or {})
     if state.error:
         note(f"The workers' last attempt failed: {state.error}")

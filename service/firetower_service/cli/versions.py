@@ -8,7 +8,7 @@ import typer
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import EDITABLE_OPTIONS, Options
-from firetower_service.cli.estimators import load_estimator
+from firetower_service.cli.local import load_estimator
 from firetower_service.cli.option_flags import option_flags, options_from
 from firetower_service.cli.output import say, show_json, show_table, warn
 from firetower_service.cli.parameters import (

@@ -1,10 +1,27 @@
-"""Loading an estimator, on the user's side."""
+"""What runs on the user's side: loading an estimator, and monitoring without a server."""
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from firetower.contract.errors import InvalidInputError
+from firetower_service.cli.output import warn
+
+if TYPE_CHECKING:
+    from firetower.monitor import Monitor
+
+
+def local_monitor(
+    reference: Path, estimator: Path | None, options: Path | None, flags: dict[str, Any]
+) -> "Monitor":
+    from firetower.client.client import gather_options
+    from firetower.monitor import Monitor
+
+    given = gather_options(options, flags)
+    given.pop("version", None)
+    monitor = Monitor(reference, load_estimator(estimator), **given)
+    warn(monitor.warnings)
+    return monitor
 
 
 def load_estimator(path: Path | None) -> Any:

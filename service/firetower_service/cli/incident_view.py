@@ -1,0 +1,32 @@
+"""Incidents and the state of their detectors, for reading."""
+
+import textwrap
+from collections.abc import Iterable, Mapping
+
+from firetower.contract.incidents import DetectorStatus, Incident
+from firetower_service.cli.output import heading, say, show_table
+
+_MOMENT = "%Y-%m-%d %H:%M"
+
+
+def show_incidents(incidents: Iterable[Incident]) -> None:
+    for incident in incidents:
+        end = f"to {incident.resolved_at:{_MOMENT}} UTC" if incident.resolved_at else "UTC, open"
+        facts = [f"{incident.opened_at:{_MOMENT}} {end}"]
+        if incident.acknowledged:
+            facts.append("acknowledged")
+        if incident.version is not None:
+            facts.append(f"version {incident.version}, id {incident.id}")
+        heading(f"{incident.severity.upper()} {incident.kind}: {incident.subject}")
+        say("  " + ", ".join(facts))
+        say(textwrap.indent(textwrap.fill(incident.summary, 78), "  "))
+
+
+def show_detectors(detectors: Mapping[str, DetectorStatus]) -> None:
+    """Those that are not watching, since no incident from them is no good news."""
+    if idle := {name: each for name, each in detectors.items() if each.state != "watching"}:
+        heading(f"{len(detectors) - len(idle)} of {len(detectors)} detectors are watching")
+        show_table(
+            ["Detector", "State", "Reason"],
+            ([name, each.state, each.reason or ""] for name, each in idle.items()),
+        )
