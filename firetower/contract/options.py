@@ -84,6 +84,11 @@ class GroupOptions(Strict):
     reference: Scalar | None = Field(None, description="The group that others are compared with")
 
 
+class Costs(Strict):
+    false_positive: Annotated[Finite, Field(gt=0, le=1e15)]
+    false_negative: Annotated[Finite, Field(gt=0, le=1e15)]
+
+
 class Options(Strict):
     """A column option left at None takes the column of that option's name, if there is one."""
 
@@ -123,6 +128,9 @@ class Options(Strict):
     tolerances: dict[IncidentKind, Annotated[Finite, Field(gt=0)]] = Field(
         {}, description="{check: the size of change that is too small to matter}"
     )
+    costs: Costs | None = Field(
+        None, description="{false_positive, false_negative}: what each mistake costs"
+    )
     muted: Names = Field([], description="Features that open no incident")
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read dates such as 01-09-2018"
@@ -152,6 +160,7 @@ EDITABLE_OPTIONS = frozenset(
         "default_label",
         "label_if",
         "tolerances",
+        "costs",
         "muted",
         "date_order",
         "decimal_mark",

@@ -22,7 +22,7 @@ def resolve_settings(schema: Schema, reference: Rows) -> Schema:
     check_count(
         len(options.groups), MAX_GROUP_ATTRIBUTES, "attributes in groups", "Move some to segments."
     )
-    for option in ("threshold", "positive", "positive_predictions"):
+    for option in ("threshold", "positive", "positive_predictions", "costs"):
         if getattr(options, option) is not None and schema.task != "binary":
             raise InvalidInputError(f"The option {option} is for binary models only. Leave it out.")
     schema = schema.model_copy(

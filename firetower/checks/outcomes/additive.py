@@ -1,0 +1,144 @@
+"""An additive model on cells, each of whose terms is shrunk as far as the data leave it in doubt.
+
+    link(mean) = intercept + slope * base + one table look-up per term
+
+The base is the monitored model's own output, so the terms only have to learn what it gets wrong.
+They are fitted by backfitting under Gaussian priors whose variance is integrated out (empirical
+Bayes). A term that explains nothing is dropped, so no setting depends on the reference's size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from firetower.checks.outcomes.cells import MOST_CELLS, Codes
+from firetower.checks.outcomes.kernels import add_tables, gather_term, shift_term
+from firetower.checks.summaries import Floats
+
+Link = Literal["identity", "log", "logit"]
+
+_SWEEPS = 4
+_NEWTON_STEPS = 8
+_LARGEST_STEP = 2.0
+_LARGEST_EXPONENT = 30.0
+# Candidate prior variances, as multiples of the variance of a mean over the whole reference.
+_PRIOR_VARIANCES = np.geomspace(1.0, 1e6, 25)
+
+
+@dataclass(frozen=True)
+class Term:
+    """An effect of one column of cells, or of two."""
+
+    first: int
+    second: int
+    level: NDArray[np.uint8]
+    """(cells of first, cells of second): which of the term's levels each combination is."""
+    prior: Floats
+    """The correlation between the levels' effects."""
+
+
+@dataclass(frozen=True)
+class Additive:
+    link: Link
+    intercept: float
+    slope: float
+    columns: NDArray[np.int64]
+    tables: Floats
+
+    def mean(self, base: Floats, cells: Codes) -> Floats:
+        linear = self.intercept + self.slope * base
+        add_tables(linear, cells, self.columns, self.tables)
+        return _mean_and_variance(self.link, linear)[0]
+
+
+def fit_additive(
+    link: Link, target: Floats, weights: Floats, base: Floats, cells: Codes, terms: Sequence[Term]
+) -> Additive:
+    design = np.stack([np.ones_like(base), base])
+    line = np.array([0.0, 1.0])
+    linear = base.copy()
+    effects = [np.zeros(len(term.prior)) for term in terms]
+    for _ in range(_SWEEPS if terms else 0):
+        line += _refit_line(link, target, weights, design, linear)
+        gradient, curvature = _derivatives(link, target, weights, linear)
+        # The sandwich estimate, which also undoes the scale of the weights and of the target.
+        dispersion = float(np.square(gradient).sum() / curvature.sum())
+        if dispersion == 0:
+            break
+        for term, effect in zip(terms, effects, strict=True):
+            first, second = cells[term.first], cells[term.second]
+            pull, mass = gather_term(first, second, term.level, len(effect), gradient, curvature)
+            step = _shrunk(pull + mass * effect, mass, term.prior, dispersion) - effect
+            if link != "identity":
+                step = step.clip(-_LARGEST_STEP, _LARGEST_STEP)
+            if step.any():
+                effect += step
+                shift_term(first, second, step[term.level], linear, gradient, curvature)
+    line += _refit_line(link, target, weights, design, linear)
+
+    kept = [(term, effect) for term, effect in zip(terms, effects, strict=True) if effect.any()]
+    tables = np.zeros((len(kept), MOST_CELLS, MOST_CELLS))
+    for table, (term, effect) in zip(tables, kept, strict=True):
+        table[: term.level.shape[0], : term.level.shape[1]] = effect[term.level]
+    columns = np.array([(term.first, term.second) for term, _ in kept], np.int64).reshape(-1, 2)
+    return Additive(link, float(line[0]), float(line[1]), columns, tables)
+
+
+def _mean_and_variance(link: Link, linear: Floats) -> tuple[Floats, Floats]:
+    if link == "identity":
+        return linear, np.ones_like(linear)
+    bounded = linear.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+    if link == "log":
+        mean = np.exp(bounded)
+        return mean, mean
+    mean = expit(bounded)
+    return mean, mean * (1 - mean)
+
+
+def _derivatives(
+    link: Link, target: Floats, weights: Floats, linear: Floats
+) -> tuple[Floats, Floats]:
+    mean, variance = _mean_and_variance(link, linear)
+    return weights * (target - mean), weights * variance
+
+
+def _refit_line(
+    link: Link, target: Floats, weights: Floats, design: Floats, linear: Floats
+) -> Floats:
+    """Newton steps on the intercept and slope. Updates `linear` and returns their change."""
+    moved = np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        gradient, curvature = _derivatives(link, target, weights, linear)
+        information = np.einsum("ai,bi->ab", design * curvature, design)
+        pull = np.einsum("ai,i->a", design, gradient)
+        step = np.linalg.lstsq(information, pull, rcond=1e-12)[0]
+        change = step[0] + step[1] * design[1]
+        size = float(np.sqrt(np.square(change).mean()))
+        damping = 1.0 if link == "identity" else _LARGEST_STEP / max(size, _LARGEST_STEP)
+        linear += damping * change
+        moved += damping * step
+        if link == "identity" or size < 0.02:
+            break
+    return moved
+
+
+def _shrunk(pull: Floats, mass: Floats, prior: Floats, dispersion: float) -> Floats:
+    """The posterior mean of a term's effects, or zeros if the data speak against having any."""
+    root = np.sqrt(mass / mass.sum())
+    spectrum, basis = np.linalg.eigh(root[:, None] * prior * root)
+    standard = np.divide(
+        pull, np.sqrt(mass * dispersion), out=np.zeros_like(pull), where=mass * dispersion > 0
+    )
+    projected = basis.T @ standard
+    signal = _PRIOR_VARIANCES[:, None] * spectrum.clip(0)
+    support = (projected**2 * signal / (1 + signal) - np.log1p(signal)).sum(axis=1) / 2
+    if support.max() < 1:
+        return np.zeros_like(pull)
+    belief = np.exp(support - support.max())
+    gain = belief @ (_PRIOR_VARIANCES[:, None] / (1 + signal)) / belief.sum()
+    effects: Floats = prior @ (root * (basis @ (gain * projected)))
+    return effects * float(np.sqrt(dispersion / mass.sum()))

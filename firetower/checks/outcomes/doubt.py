@@ -1,0 +1,97 @@
+"""How far a mean over a range of rows may lie from its expectation although nothing has changed.
+
+Three things add to the chance in the range's own labels: the reference is a sample, it knows little
+of inputs that were rare in it, and whole days are lucky or unlucky.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import xxhash
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.columns import decision_meaning, label_meaning
+from firetower.checks.declarations import Tally, Totals
+from firetower.checks.intervals import Mass
+from firetower.checks.outcomes.cells import MOST_CELLS, Codes
+from firetower.checks.outcomes.evidence import concept_tests
+from firetower.checks.outcomes.sample import labelled_reference, lack_of_labels
+from firetower.checks.summaries import Cells, Floats, Summary
+from firetower.tables.instants import DAY
+from firetower.tables.rows import Rows
+
+NOT_EXPECTED = "needs a report of one version, on observable rows that have the model's output"
+
+# Before any of its rows is seen, the score says about as much of a cell as this many labels would.
+_PRIOR_ROWS = 100
+_MASS_COLUMNS = 6
+
+
+def expectation_meaning(baseline: Baseline) -> object:
+    """All that expected outcomes depend on, or None where there are none."""
+    if lack_of_labels(baseline):
+        return None
+    facts = baseline.completed_reference.facts
+    content = xxhash.xxh3_64()
+    for name in ("label", "output", "weight", "prediction"):
+        content.update(np.ascontiguousarray(facts[name].to_numpy()).tobytes())
+    return [decision_meaning(baseline), label_meaning(baseline), content.hexdigest()]
+
+
+def summarise_spread(baseline: Baseline, rows: Rows, cells: Codes) -> Summary:
+    """Where the rows lie, among the features' cells and in time."""
+    weights, timed = rows.facts["weight"].to_numpy(), rows.facts["timed"].to_numpy()
+    origin = baseline.reference.facts["time"][0] // DAY
+    days = (rows.facts["time"].to_numpy()[timed] // DAY - origin).astype(float)
+    mass = [len(rows), weights.sum(), (weights**2).sum(), len(days), days.sum(), (days**2).sum()]
+    return {
+        "mass": Cells(np.zeros(1, np.int64), np.array([mass])),
+        "cells": Cells.from_dense(_cell_masses(cells, weights)),
+    }
+
+
+@dataclass(frozen=True)
+class Doubt:
+    mass: Mass
+    volume: float
+    """Rows a day, each worth one row of evidence."""
+    factor: float
+    """A mean's variance is this times the variance of one row's outcome."""
+
+    @classmethod
+    def of(cls, baseline: Baseline, totals: Totals, tally: Tally) -> Self | None:
+        """None for a range without rows."""
+        sums = totals.cells(tally, "mass", _MASS_COLUMNS).sums.sum(axis=0).tolist()
+        mass, (timed, first, second) = Mass(*sums[:3]), sums[3:]
+        if mass.weight <= 0:
+            return None
+        reference, tests = baseline.prepared(labelled_reference), baseline.prepared(concept_tests)
+        if timed:
+            days = np.sqrt(1 + 12 * max(second / timed - (first / timed) ** 2, 0))
+        else:
+            days = max(mass.effective / tests.usual_volume, 1)
+
+        known, size = baseline.prepared(_reference_cells)
+        shares = totals.cells(tally, "cells", 2).dense(known.size)[:, 1] / mass.weight
+        by_cell = shares.reshape(known.shape) ** 2 / np.maximum(known, min(_PRIOR_ROWS, size))
+        sampling = max(by_cell.sum(axis=1).max(initial=0), 1 / size)
+        luck = tests.crowding[0].max() * (1 / days + tests.usual_volume / len(reference.rows))
+        return cls(mass, mass.effective / days, 1 / mass.effective + sampling + luck)
+
+
+def _cell_masses(cells: Codes, weights: Floats) -> Floats:
+    table = np.empty((len(cells), MOST_CELLS, 2))
+    uniform = (weights == 1).all()
+    for own, column in zip(table, cells, strict=True):
+        own[:, 0] = np.bincount(column, minlength=MOST_CELLS)
+        own[:, 1] = own[:, 0] if uniform else np.bincount(column, weights, MOST_CELLS)
+    return table.reshape(-1, 2)
+
+
+def _reference_cells(baseline: Baseline) -> tuple[Floats, float]:
+    """The effective number of labelled reference rows in each cell, and in all."""
+    reference = baseline.prepared(labelled_reference)
+    worth = 1 / np.square(reference.weights).mean()
+    masses = _cell_masses(reference.cells, reference.weights)[:, 1].reshape(-1, MOST_CELLS)
+    return masses * worth, float(len(reference.rows) * worth)

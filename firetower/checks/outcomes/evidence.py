@@ -1,0 +1,162 @@
+"""Evidence that outcomes differ from what was expected, allowing for the reference's own doubt."""
+
+import numpy as np
+from scipy.stats import norm
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.budget import HORIZON, alarm_level
+from firetower.checks.outcomes.alternatives import (
+    DEFAULT_TOLERANCE,
+    Alternatives,
+    band_alternatives,
+    class_alternatives,
+)
+from firetower.checks.outcomes.cells import Codes
+from firetower.checks.outcomes.expected import Classes, expected_outcome
+from firetower.checks.outcomes.matching import matching_factors
+from firetower.checks.outcomes.sample import LabelledReference, labelled_reference
+from firetower.checks.outcomes.segments import Segments, watched_segments
+from firetower.checks.outcomes.variation import daily_correlation, days_of
+from firetower.checks.summaries import Floats
+
+CONCEPT_BUDGET = 0.45
+"""Concept drift's share of a model's false alarms."""
+
+# A segment with n reference rows is charged c / n for each live row. Evidence then drifts upward
+# only if the reference was wrong about it by sqrt(2c) standard errors or more. Among hundreds of
+# segments one is always far off, so they need more caution than the one test of all rows.
+_CAUTION_ALL_ROWS = 6.0
+_CAUTION_SEGMENT = 18.0
+# An outcome that n rows never showed may yet have chance 3 / n.
+_RULE_OF_THREE = 3.0
+_MOST_RATIOS = 12_000_000
+_STEP_ROWS = 50
+
+
+class ChangeTests:
+    """One test for each segment and alternative. Its arrays are (segments, alternatives)."""
+
+    def __init__(
+        self,
+        reference: LabelledReference,
+        segments: Segments,
+        alternatives: Alternatives,
+        shares: Floats,
+        classes: Classes,
+        budget: float,
+    ) -> None:
+        self.segments, self.alternatives, self._budget = segments, alternatives, budget
+        self._rarest = min(_RULE_OF_THREE / len(classes), 0.1 / shares.shape[1])
+        self._stride = stride = 1 + shares.size * len(alternatives) // _MOST_RATIOS
+        shares, classes = self._doubted(shares[::stride]), classes[::stride]
+        self._cells = cells = np.ascontiguousarray(reference.cells[:, ::stride])
+        self._weights = weights = reference.weights[::stride]
+        every = alternatives.every_log_ratio(shares)
+        ratios = every[classes, np.arange(len(classes))]
+        distance = -np.einsum("rc,cra->ra", shares, every)
+        self._residuals = (ratios + distance).astype(np.float32)
+        self._squares = np.square(ratios).astype(np.float32)
+        sums = segments.sums(cells, weights, weights[:, None] * distance) / weights.sum()
+        share, divergence = sums[:, :1], sums[:, 1:].clip(1e-12)
+
+        self.usual_volume, self._luck = 1.0, np.zeros_like(divergence)
+        self.crowding = np.zeros_like(divergence)
+        """Evidence is divided by 1 + this * the rows that share a day."""
+        if (days := days_of(reference.rows)) is not None:
+            residuals = ratios + distance
+            correlation = daily_correlation(segments, cells, residuals, weights, days[::stride])
+            self.usual_volume = len(days) / len(np.unique(days))
+            self.crowding = correlation * share
+            self._luck = correlation * self.usual_volume / len(days)
+        self.handicaps = self._handicaps(weights)
+        """Taken from each row's log ratio: what the reference itself showed, and its doubt."""
+
+        # All rows and the segments get half of the budget each.
+        tests = np.full(share.shape, 2.0 * (len(segments) - 1))
+        tests[0] = min(len(segments), 2)
+        self.offsets = np.log(tests * _attempts(divergence))
+        """Each test's alarm level, less `levels`."""
+
+    def _handicaps(self, weights: Floats) -> Floats:
+        w = weights[:, None]
+        sums = self.segments.sums(
+            self._cells, w, w * self._residuals, w * self._squares, w**2 * self._squares
+        )
+        mass = sums[:, :1].clip(1e-9)
+        excess, spread, weighted_spread = np.split(sums[:, 1:], 3, axis=1)
+        witnesses = self._stride * mass * spread.clip(1e-30) / weighted_spread.clip(1e-30)
+        caution = np.r_[_CAUTION_ALL_ROWS, np.full(len(mass) - 1, _CAUTION_SEGMENT)][:, None]
+        return np.asarray((excess / mass).clip(0) + caution * (1 / witnesses + self._luck))
+
+    def owed_to_inputs(self, cells: Codes, weights: Floats, volume: float) -> Floats:
+        """The evidence in these rows that a shift of their inputs accounts for.
+
+        Inputs may move to where the expectation is slightly off, or rests on few reference rows.
+        Both show in the handicaps of a reference that is weighted to match.
+        """
+        factors = matching_factors(self._cells, self._weights, cells, weights)
+        if factors is None:
+            return np.zeros_like(self.handicaps)
+        extra = (self._handicaps(self._weights * factors) - self.handicaps).clip(0)
+        return np.asarray(self.segments.sums(cells, weights) * extra / (1 + self.crowding * volume))
+
+    def levels(self, positions: Floats | Classes | float) -> Floats:
+        return alarm_level(self._budget, len(self.alternatives), positions)
+
+    def log_ratios(self, shares: Floats, classes: Classes) -> Floats:
+        return self.alternatives.log_ratios(self._doubted(shares), classes)
+
+    def extreme_log_ratios(self, shares: Floats, *, greatest: bool) -> Floats:
+        """The most, or least, that any label could give."""
+        every = self.alternatives.every_log_ratio(self._doubted(shares))
+        return np.asarray(every.max(axis=0) if greatest else every.min(axis=0))
+
+    def evidence(self, mass: Floats, ratios: Floats, volume: float) -> Floats:
+        """From each segment's sums of weights and of weighted log ratios, as if for one change."""
+        return np.asarray((ratios - mass[:, None] * self.handicaps) / (1 + self.crowding * volume))
+
+    def evidence_in(self, cells: Codes, ratios: Floats, weights: Floats, volume: float) -> Floats:
+        sums = self.segments.sums(cells, weights, ratios * weights[:, None])
+        return self.evidence(sums[:, 0], sums[:, 1:], volume)
+
+    def _doubted(self, shares: Floats) -> Floats:
+        raised = shares.clip(self._rarest)
+        return np.asarray(raised / np.einsum("rc->r", raised)[:, None])
+
+
+def _attempts(divergence: Floats) -> Floats:
+    """Excursions towards the alarm level per row, for a CUSUM that is looked at once a step.
+
+    This is Siegmund's approximation, with his correction for overshooting the level.
+    """
+    half = np.sqrt(2 * _STEP_ROWS * divergence) / 2
+    overshoot = (norm.cdf(half) - 0.5) / half / (half * norm.cdf(half) + norm.pdf(half))
+    # Far from the null its tails are no longer normal, so the formula's greatest value stands.
+    rate = np.where(half > 1, 0.25 / _STEP_ROWS, divergence * overshoot**2)
+    return np.asarray(rate.clip(4 / HORIZON))
+
+
+def alternatives_for(baseline: Baseline, tolerance: float) -> Alternatives:
+    if not baseline.schema.classes:
+        return band_alternatives(tolerance)
+    reference = baseline.prepared(labelled_reference)
+    labels = reference.rows.facts["label"].to_numpy().astype(np.intp)
+    frequencies = np.bincount(labels, reference.weights, len(baseline.schema.classes))
+    return class_alternatives(frequencies.astype(float), tolerance)
+
+
+def concept_tolerance(baseline: Baseline) -> float:
+    return baseline.schema.options.tolerances.get("concept_drift", DEFAULT_TOLERANCE)
+
+
+def concept_tests(baseline: Baseline) -> ChangeTests:
+    reference, model = baseline.prepared(labelled_reference), baseline.prepared(expected_outcome)
+    expectation = model.expect(reference.rows, reference.cells)
+    return ChangeTests(
+        reference,
+        baseline.prepared(watched_segments),
+        alternatives_for(baseline, concept_tolerance(baseline)),
+        expectation.shares,
+        model.classes(reference.rows, expectation),
+        CONCEPT_BUDGET,
+    )

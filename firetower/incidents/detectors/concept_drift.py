@@ -1,0 +1,107 @@
+"""Labels no longer follow from features as they did in the reference, somewhere or everywhere."""
+
+import numpy as np
+
+from firetower.checks.outcomes.alternatives import DEFAULT_TOLERANCE
+from firetower.checks.outcomes.cells import Codes, cells_of
+from firetower.checks.outcomes.evidence import ChangeTests, concept_tests
+from firetower.checks.outcomes.expected import Classes, expected_outcome
+from firetower.checks.outcomes.quantities import Quantity, quantities
+from firetower.checks.outcomes.segments import Rule, rule_holds, rule_text
+from firetower.checks.summaries import Floats
+from firetower.contract.incidents import Severity
+from firetower.incidents.detector import Finding
+from firetower.incidents.outcomes.cusum import OutcomeCusum
+from firetower.incidents.outcomes.episode import ConceptEvidence, Episode, figure
+from firetower.tables.rows import Rows
+
+_HEADLINE_PREFERENCE = 1.5
+_SIMPLICITY = 2.0
+"""Nats by which a rule on two features must beat one on a single feature."""
+
+
+class ConceptDrift(OutcomeCusum):
+    name = "concept_drift"
+    kind = "concept_drift"
+    default_tolerance = DEFAULT_TOLERANCE
+
+    @property
+    def tests(self) -> ChangeTests:
+        return self.baseline.prepared(concept_tests)
+
+    def cells(self, rows: Rows) -> Codes:
+        return cells_of(self.reference.features, rows.features)
+
+    def forecast(self, rows: Rows, cells: Codes) -> tuple[Floats, Classes]:
+        model = self.baseline.prepared(expected_outcome)
+        expectation = model.expect(rows, cells)
+        return expectation.shares, model.classes(rows, expectation)
+
+    def describe(self, episode: Episode, segment: int) -> Finding:
+        found = ConceptEvidence.of(self.baseline, episode)
+        rule = self._locate(episode, found, segment)
+        inside = rule_holds(rule, found.cells)
+        candidates = list(quantities(self.baseline.schema, episode.rows, found.expectation))
+        surprises = [_surprise(each, episode.weights * inside) for each in candidates]
+        surprises[0] *= _HEADLINE_PREFERENCE
+        quantity = candidates[int(np.argmax(surprises))]
+
+        part = episode.within(inside)
+        observed = part.mean(quantity.observed[inside])
+        expected = part.mean(quantity.expected[inside])
+        predicted = None if quantity.predicted is None else part.mean(quantity.predicted[inside])
+        if predicted is not None:
+            harmful = abs(observed - predicted) > abs(expected - predicted)
+        else:
+            harmful = observed > expected or not quantity.is_loss
+
+        def shown(value: float) -> str:
+            return figure(value, share=bool(self.baseline.schema.classes))
+
+        forecast = (
+            f"expected {shown(expected)}" if predicted is None else f"predicted {shown(predicted)}"
+        )
+        summary = (
+            f"{rule_text(rule)}: {forecast}, observed {shown(observed)}, {part.extent()}. "
+            f"That is the {quantity.name}; for such inputs the reference leads one to expect "
+            f"{shown(expected)}. Check how the labels are made; if they are right, retrain."
+        )
+        figures = {
+            "quantity": quantity.name,
+            "conditions": [condition.terms for condition in rule],
+            "predicted": predicted,
+            "expected": expected,
+            "observed": observed,
+        }
+        features = tuple(condition.terms["feature"] for condition in rule)
+        severity: Severity = "critical" if harmful else "warning"
+        return part.finding(severity, summary, figures, rule_text(rule), features)
+
+    def _locate(self, episode: Episode, found: ConceptEvidence, leader: int) -> Rule:
+        """The watched segment that best explains the rows, or a pair that clearly betters it."""
+        segments = self.tests.segments
+        present = segments.sums(found.cells, episode.weights) > 0
+        margins = np.where(present, found.evidence - found.levels, -np.inf).max(axis=1)
+        margins -= _SIMPLICITY * np.array([len(rule) > 1 for rule in segments.rules])
+        # Where the evidence is older than these rows, they are no reason to name another segment.
+        best = int(margins.argmax()) if margins.max() > 0 or not present[leader, 0] else leader
+        rule, needed = segments.rules[best], margins[best] + np.log(len(segments))
+        for condition in segments.rules[best]:
+            weights = episode.weights * condition.holds(found.cells)
+            evidence = self.tests.evidence_in(found.cells, found.ratios, weights, episode.volume)
+            joint = (evidence - found.levels[best]).max(axis=1)
+            for index in np.flatnonzero((joint > needed) & (evidence.max(axis=1) > 0)):
+                other = segments.rules[index]
+                if (
+                    len(other) == 1
+                    and other[0].column != condition.column
+                    and joint[index] > needed
+                ):
+                    rule, needed = (condition, other[0]), joint[index]
+        return rule
+
+
+def _surprise(quantity: Quantity, weights: Floats) -> float:
+    """Standard errors between observed and expected."""
+    gaps = weights * (quantity.observed - quantity.expected)
+    return float(abs(gaps.sum()) / (np.sqrt(np.square(gaps).sum()) or 1))

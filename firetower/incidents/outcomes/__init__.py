@@ -1,0 +1,1 @@
+"""What the detectors of concept drift, performance and calibration share."""

@@ -1,0 +1,205 @@
+"""CUSUMs of labels against a forecast, with one verdict for all segments and alternatives.
+
+The test with the most evidence over its level leads. The verdict holds until the leader has lost
+all its evidence, or twice its level, and the rows since its peak point to no other change.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firetower.checks.declarations import Family, Sample
+from firetower.checks.outcomes.cells import Codes
+from firetower.checks.outcomes.evidence import ChangeTests
+from firetower.checks.outcomes.expected import Classes
+from firetower.checks.outcomes.kernels import LANES, run_cusums
+from firetower.checks.outcomes.sample import LabelledReference, labelled_reference, lack_of_labels
+from firetower.checks.outcomes.segments import rule_likeness
+from firetower.checks.summaries import Floats
+from firetower.incidents.detector import Cleared, Detector, Event, Finding, State, Stretch
+from firetower.incidents.outcomes.episode import Episode
+from firetower.incidents.steps import read_limit
+from firetower.tables.rows import Rows
+
+_LEADER, _PEAK, _NEXT_TELLING, _PEAK_POSITION = range(4)
+_ALL_WELL = (-1.0, 0.0, 0.0, 0.0)
+_STILL_CHANGED = 0.4
+"""The share of an alarm's evidence that keeps a verdict when its leader has faded."""
+_MOST_EVIDENCE = 4096.0
+"""Evidence is halved from here, before float32 loses sight of single rows."""
+_LEFT_TO_PROVE = 5.0
+"""Nats that a new version must gather itself: retraining may have cured the change."""
+
+_EVIDENCE = Family(
+    "detector",
+    {"evidence": "The detector's strongest evidence of a change, as a share of its alarm level"},
+    ("detector",),
+)
+
+
+class OutcomeCusum(Detector):
+    needs_labels = True
+    families = (_EVIDENCE,)
+    settings = ("threshold", "positive_predictions", "default_label", "label_if")
+
+    @property
+    @abstractmethod
+    def tests(self) -> ChangeTests: ...
+
+    @abstractmethod
+    def forecast(self, rows: Rows, cells: Codes) -> tuple[Floats, Classes]:
+        """Each outcome's chance if nothing has changed, and the outcome that came."""
+
+    @abstractmethod
+    def describe(self, episode: Episode, segment: int) -> Finding:
+        """`segment` is the leading test's."""
+
+    @property
+    def reference(self) -> LabelledReference:
+        return self.baseline.prepared(labelled_reference)
+
+    def unavailable(self) -> str | None:
+        return lack_of_labels(self.baseline)
+
+    def usable(self, rows: Rows) -> NDArray[np.bool_]:
+        return self.reference.usable(rows)
+
+    def cells(self, rows: Rows) -> Codes:
+        return np.empty((0, len(rows)), np.uint8)
+
+    def start(self, previous: State | None) -> State:
+        shape = self._offsets.shape
+        rules = self.tests.segments.rules
+        state: State = {
+            "evidence": np.zeros(shape, np.float32),
+            "since": np.zeros(shape, np.int64),
+            "lead": np.array(_ALL_WELL),
+            "level": self.tests.levels(0).reshape(1),
+            "segments": np.array([rule_likeness(rule) for rule in rules], np.uint64),
+            "classes": np.array(self.baseline.schema.classes, np.str_),
+        }
+        if (
+            previous is not None
+            and np.array_equal(previous["classes"], state["classes"])
+            and previous["evidence"].shape[1] == shape[1]
+        ):
+            _, new, old = np.intersect1d(state["segments"], previous["segments"], False, True)
+            most = state["level"] + self._offsets[new] - _LEFT_TO_PROVE
+            state["evidence"][new] = np.minimum(previous["evidence"][old], most).clip(0)
+        return state
+
+    def advance(self, state: State, stretch: Stretch) -> Sequence[Event]:
+        tests, lead = self.tests, state["lead"]
+        labelled = stretch.rows.facts["label"].is_not_null().to_numpy()
+        judged = self.usable(stretch.rows) & (labelled | stretch.unknown)
+        levels = tests.levels(stretch.positions)
+        state["level"][0] = levels[-1]
+        rows, weights = stretch.rows.filter(judged), stretch.weights[judged]
+        ends = np.r_[0, judged.cumsum()][np.r_[0, stretch.ends]]
+        positions = np.r_[stretch.start, stretch.positions]
+        unknown = stretch.unknown[judged]
+        cells = self.cells(rows)
+        shares, classes = self.forecast(rows, cells)
+        lanes = len(tests.alternatives)
+        values = np.zeros((len(rows), self._offsets.shape[1]), np.float32)
+        values[:, :lanes] = tests.log_ratios(shares, classes) * weights[:, None]
+        values[:, -1] = weights
+        volumes = self._volumes(stretch, judged)
+
+        events: list[Event] = []
+        step = 0
+        while step < len(levels):
+            if unknown.any():
+                worst = tests.extreme_log_ratios(shares[unknown], greatest=lead[_LEADER] >= 0)
+                values[unknown, :lanes] = worst * weights[unknown, None]
+            step = run_cusums(
+                *(state["evidence"].reshape(-1), state["since"].reshape(-1), lead),
+                *(cells, tests.segments.masks, values, *self._flat_tests),
+                *(step, ends, positions, levels, volumes),
+            )
+            if step < len(levels):
+                decide = self._tell if lead[_LEADER] >= 0 else self._clear
+                events += decide(state, stretch, step, float(volumes[step]))
+                step += 1
+        return events
+
+    def samples(self, state: State) -> Sequence[Sample]:
+        share = (state["evidence"] / (state["level"] + self._offsets)).max()
+        return _EVIDENCE.samples({"evidence": share}, self.name)
+
+    def _tell(self, state: State, stretch: Stretch, step: int, volume: float) -> list[Event]:
+        lead, evidence = state["lead"], state["evidence"]
+        leader = int(lead[_LEADER])
+        episode = self._episode(stretch, step, int(state["since"].flat[leader]), volume)
+        first = not lead[_NEXT_TELLING]
+        if first and len(episode.rows):
+            owed = self.tests.owed_to_inputs(self.cells(episode.rows), episode.weights, volume)
+            evidence[:] = (evidence - _padded(owed, 0)).clip(0)
+            leader = int((evidence - self._offsets).argmax())
+            lead[_LEADER], lead[_PEAK] = leader, (evidence - self._offsets).max()
+            if owed.any() and lead[_PEAK] < self.tests.levels(episode.position):
+                state["since"][evidence == 0] = episode.position
+                lead[:] = _ALL_WELL
+                return []
+        if lead[_PEAK] > _MOST_EVIDENCE:
+            evidence *= _MOST_EVIDENCE / 2 / lead[_PEAK]
+            lead[_PEAK] = evidence.flat[leader] - self._offsets.flat[leader]
+        lead[_NEXT_TELLING] = 2 * lead[_PEAK]
+        # Evidence that an open verdict has gained from unknown labels is no news.
+        if not len(episode.rows) or (not first and stretch.unknown.any()):
+            return []
+        return [self.describe(episode, leader // evidence.shape[1])]
+
+    def _clear(self, state: State, stretch: Stretch, step: int, volume: float) -> list[Event]:
+        lead, tests = state["lead"], self.tests
+        episode = self._episode(stretch, step, int(lead[_PEAK_POSITION]), volume)
+        cells = self.cells(episode.rows)
+        ratios = tests.log_ratios(*self.forecast(episode.rows, cells))
+        recent = tests.evidence_in(cells, ratios, episode.weights, volume).clip(0)
+        state["evidence"][:, : recent.shape[1]] = recent
+        state["since"][:] = episode.since
+        shares = state["evidence"] / (tests.levels(episode.position) + self._offsets)
+        if shares.max() >= _STILL_CHANGED:
+            leader = shares.argmax()
+            peak = state["evidence"].flat[leader] - self._offsets.flat[leader]
+            lead[:] = leader, peak, 2 * tests.levels(episode.position), episode.position
+            return []
+        state["evidence"][:], state["since"][:] = 0, episode.position
+        lead[:] = _ALL_WELL
+        return [Cleared(self.kind, episode.position, episode.time)]
+
+    def _episode(self, stretch: Stretch, step: int, since: int, volume: float) -> Episode:
+        """Of a long run only the latest rows are read, and a step is never split."""
+        position = int(stretch.positions[step])
+        step_start = int(stretch.positions[step - 1]) if step else stretch.start
+        limit = read_limit(len(self.baseline.schema.features))
+        first = max(since, min(position - limit, step_start))
+        read = stretch.history(first, position)
+        judged = self.usable(read) & read.facts["label"].is_not_null().to_numpy()
+        places = first + np.flatnonzero(judged) * (position - first) // max(len(read), 1)
+        time = int(stretch.times[step])
+        return Episode(self.kind, read.filter(judged), places, since, position, time, volume)
+
+    def _volumes(self, stretch: Stretch, judged: NDArray[np.bool_]) -> Floats:
+        """For each step, the judged rows that share a day with it."""
+        counted = np.add.reduceat(stretch.weights * judged, stretch.starts)
+        daily = stretch.daily_rows * counted / np.diff(stretch.positions, prepend=stretch.start)
+        return np.where(stretch.daily_rows > 0, daily, self.tests.usual_volume)
+
+    @cached_property
+    def _offsets(self) -> NDArray[np.float32]:
+        return _padded(self.tests.offsets, 0)
+
+    @cached_property
+    def _flat_tests(self) -> list[NDArray[np.float32]]:
+        # A handicap of 1 cancels the column of weights, so that no evidence gathers there.
+        handicaps, crowding = _padded(self.tests.handicaps, 1), _padded(self.tests.crowding, 0)
+        return [table.reshape(-1) for table in (handicaps, crowding, self._offsets)]
+
+
+def _padded(table: Floats, filler: float) -> NDArray[np.float32]:
+    spare = LANES - table.shape[1] % LANES
+    return np.pad(table, ((0, 0), (0, spare)), constant_values=filler).astype(np.float32)

@@ -1,0 +1,107 @@
+"""The labelled rows behind a verdict, and the words for them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.outcomes.cells import Codes, cells_of
+from firetower.checks.outcomes.evidence import concept_tests
+from firetower.checks.outcomes.expected import Expectation, expected_outcome
+from firetower.checks.outcomes.sample import labelled_reference
+from firetower.checks.outcomes.segments import ALL_ROWS
+from firetower.checks.periods import evidence_scale
+from firetower.checks.summaries import Floats
+from firetower.contract.incidents import IncidentKind, Severity
+from firetower.incidents.detector import Finding
+from firetower.incidents.wording import number, percent
+from firetower.tables.instants import from_micros
+from firetower.tables.rows import Rows
+
+_SIGN_OF_CONCEPT_DRIFT = 0.6
+
+
+@dataclass(frozen=True)
+class Episode:
+    kind: IncidentKind
+    rows: Rows
+    places: NDArray[np.int64]
+    """Each row's position in the ledger."""
+    since: int
+    position: int
+    time: int
+    volume: float
+
+    @property
+    def weights(self) -> Floats:
+        """Scaled so that 1 is one row's worth of evidence."""
+        weights = self.rows.facts["weight"].to_numpy()
+        return np.asarray(weights * evidence_scale(weights))
+
+    def within(self, inside: NDArray[np.bool_]) -> Self:
+        return replace(self, rows=self.rows.filter(inside), places=self.places[inside])
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def extent(self) -> str:
+        """Such as `830 rows, since 3 June`."""
+        began = from_micros(self.rows.facts["time"].to_numpy().min())
+        timed = self.rows.facts["timed"].all()
+        start = f"{began.day} {began:%B}" if timed else f"row {self.places[0]:,}"
+        return f"{len(self.rows):,} rows, since {start}"
+
+    def finding(
+        self,
+        severity: Severity,
+        summary: str,
+        figures: dict[str, Any],
+        subject: str = ALL_ROWS,
+        features: tuple[str, ...] = (),
+    ) -> Finding:
+        evidence = figures | {
+            "rows": len(self.rows),
+            "first_row": int(self.places[0]),
+            "last_row": int(self.places[-1]),
+        }
+        if self.rows.facts["timed"].all():
+            times = self.rows.facts["time"].to_numpy()
+            evidence["since"] = from_micros(times.min()).isoformat()
+            evidence["until"] = from_micros(times.max()).isoformat()
+        return Finding(
+            *(self.kind, self.kind, subject, severity, summary, evidence),
+            *(self.position, self.time, self.since, features),
+        )
+
+
+@dataclass(frozen=True)
+class ConceptEvidence:
+    """An episode's labels against what its features and scores led one to expect."""
+
+    cells: Codes
+    expectation: Expectation
+    ratios: Floats
+    evidence: Floats
+    levels: Floats
+
+    @classmethod
+    def of(cls, baseline: Baseline, episode: Episode) -> Self:
+        tests, model = baseline.prepared(concept_tests), baseline.prepared(expected_outcome)
+        cells = cells_of(baseline.prepared(labelled_reference).features, episode.rows.features)
+        expectation = model.expect(episode.rows, cells)
+        ratios = tests.log_ratios(expectation.shares, model.classes(episode.rows, expectation))
+        evidence = tests.evidence_in(cells, ratios, episode.weights, episode.volume)
+        evidence -= tests.owed_to_inputs(cells, episode.weights, episode.volume)
+        levels = tests.levels(episode.position) + tests.offsets
+        return cls(cells, expectation, ratios, evidence, levels)
+
+    @property
+    def changed(self) -> bool:
+        """Whether concept drift is the cause, so that another finding would only repeat it."""
+        return bool((self.evidence / self.levels).max() >= _SIGN_OF_CONCEPT_DRIFT)
+
+
+def figure(value: float, *, share: bool) -> str:
+    return percent(value) if share else number(value)
