@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 
 from firetower.store.log.segments import BLOCK_ROWS, Seqs, batched
 from firetower.store.tables import outcomes
+from firetower.tables.packing import pack, unpack
 from firetower.tables.rows import Rows
 
 NEVER = np.iinfo(np.int64).min
 _BLOCK = np.dtype([("label", "<f8", BLOCK_ROWS), ("labelled_at", "<i8", BLOCK_ROWS)])
-_ZSTD = pa.Codec("zstd")
 _READ = select(outcomes.c.block, outcomes.c.max_time, outcomes.c.labels).where(
     outcomes.c.version_id == bindparam("version"),
     outcomes.c.block.in_(bindparam("blocks", expanding=True)),
@@ -38,8 +37,7 @@ class Outcomes:
         for blocks in batched(self._blocks.tolist(), 2000):
             for stored in connection.execute(_READ, {"version": version_id, "blocks": blocks}):
                 place = np.searchsorted(self._blocks, stored.block)
-                data = _ZSTD.decompress(stored.labels, _BLOCK.itemsize)
-                self._data[place : place + 1] = np.frombuffer(data, _BLOCK)
+                self._data[place : place + 1] = np.frombuffer(unpack(stored.labels), _BLOCK)
                 self._max_times[place] = stored.max_time
 
     def attach(self, rows: Rows) -> Rows:
@@ -70,5 +68,5 @@ class Outcomes:
                 "version_id": self._version_id,
                 "block": int(self._blocks[place]),
                 "max_time": int(self._max_times[place]),
-                "labels": _ZSTD.compress(self._data[place : place + 1].tobytes(), asbytes=True),
+                "labels": pack(self._data[place : place + 1].tobytes()),
             }

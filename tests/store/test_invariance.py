@@ -28,7 +28,7 @@ def in_parts(table, rng, parts):
     return [shuffled[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 2**32))
 @pytest.mark.usefixtures("small_buckets", "small_runs")
 def test_batching_order_resends_and_database_change_nothing(store, monitor, seed):

@@ -14,6 +14,8 @@ from firetower.store.incidents import record_incidents
 from firetower.store.tables import versions, watches
 from firetower.tables.rows import Rows
 
+_ADVANCES_PER_STEP = 4  # loading and saving the engine costs about as much as one
+
 
 class StoredLedger:
     def __init__(self, history: History) -> None:
@@ -59,7 +61,12 @@ def watch(history: History, others: Sequence[History], writes: Writes, *, now: i
         siblings=lambda: {o.version.name: o.baseline for o in others if o.version.explains},
         predecessor=predecessor,
     )
-    progress = engine.advance(StoredLedger(history), now)
+    ledger, changed = StoredLedger(history), []
+    for _ in range(_ADVANCES_PER_STEP):
+        progress = engine.advance(ledger, now)
+        changed += progress.incidents
+        if not progress.more:
+            break
     record = {
         "version_id": version.id,
         "statuses": {name: status.to_dict() for name, status in engine.statuses().items()},
@@ -68,7 +75,7 @@ def watch(history: History, others: Sequence[History], writes: Writes, *, now: i
     }
     writes.put(watches, [record])
     writes.actions.append(
-        lambda connection: record_incidents(connection, version.id, progress.incidents, now=now)
+        lambda connection: record_incidents(connection, version.id, changed, now=now)
     )
     writes.set(
         versions,
