@@ -16,7 +16,9 @@ from firetower.trees.importers.source import SourceModel, UnconvertibleError
 _NARROW = (pl.Float32, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16, pl.Boolean)
 
 
-def convert(steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[pl.Series]) -> Forest:
+def convert(
+    steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[pl.Series]
+) -> Forest:
     """`reference` has a named column for each input. Its types matter even if it has no rows."""
     if (model := steps.trees) is None:
         raise UnconvertibleError(steps.problem)
@@ -46,7 +48,7 @@ def convert(steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[
             categories=source.categories if source.categorical else None,
             numbered=source.categorical and source.numbered,
             dtype=source.dtype,
-            has_missing=column.has_nulls() or (column.dtype.is_float() and column.is_nan().any()),
+            has_missing=_has_gaps(column),
             cross_fitted=source.cross_fitted,
             floor=floor if np.isfinite(floor) else None,
         )
@@ -67,6 +69,12 @@ def convert(steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[
         cuts=folded.cuts,
         short_cuts=short_cuts,
         **_nodes(model, split_of_inner, folded.starts_right[split_of_inner]),
+    )
+
+
+def _has_gaps(column: pl.Series) -> bool:
+    return bool(
+        np.isnan(column.to_numpy()).any() if column.dtype.is_float() else column.has_nulls()
     )
 
 

@@ -15,7 +15,7 @@ from firetower.contract.explanations import Explanation
 from firetower.tables.categories import category_text, scalar_text
 from firetower.trees.encoding import CategoryCodes, as_numbers, number
 from firetower.trees.forest import Forest
-from firetower.trees.kernels.walk import keys_of, node_records, walk
+from firetower.trees.kernels.walk import Block, keys_of, node_records, walk
 from firetower.trees.rules import RuleWriter
 from firetower.trees.training_data import matches_training
 
@@ -23,7 +23,7 @@ Floats = NDArray[np.float64]
 
 _CELLS_AT_ONCE = 4_000_000
 _NO_LEAVES = np.empty((0, 0), np.int32)
-_NO_CONTRIBUTIONS = np.empty(0)
+_NO_SUMS, _NO_CONTRIBUTIONS = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 class ForestEngine:
@@ -37,6 +37,9 @@ class ForestEngine:
             None if f.categories is None else CategoryCodes(f.categories, f.numbered)
             for f in forest.features
         ]
+        # Enough rows that most nodes get several, and few enough to stay in the processor's cache.
+        rows = min(max(3 * len(forest.left) // forest.trees, 1024), 12_000)
+        self._block_rows = max(min(rows, _CELLS_AT_ONCE // (len(self._names) + forest.trees)), 1)
         self._divisor = forest.trees if forest.averaged else 1
         self._roots = forest.tree_starts[:-1]
         totals = np.zeros(forest.outputs)
@@ -47,8 +50,8 @@ class ForestEngine:
     def predict(self, features: pl.DataFrame) -> Floats:
         """(rows, outputs): probabilities, or the regression value."""
         sums = np.zeros((features.height, self.forest.outputs))
-        for rows, columns in self._chunks(features, 0):
-            self._walk(columns, sums=sums[rows])
+        for rows, block in self._blocks(features):
+            self._walk(block, sums=sums[rows])
         margins = self.forest.intercept + sums / self._divisor
         if self.forest.link == "identity":
             return margins
@@ -64,16 +67,16 @@ class ForestEngine:
         Each step down a tree credits its change in value to the feature that it split.
         """
         found = np.zeros((features.height, len(self._names), self.forest.outputs))
-        for rows, columns in self._chunks(features, 0):
-            self._walk(columns, contributions=found[rows].reshape(-1))
+        for rows, block in self._blocks(features):
+            self._walk(block, contributions=found[rows])
         found /= self._divisor
         return self.base.copy(), found
 
     def leaves(self, features: pl.DataFrame) -> NDArray[np.int32]:
         """(rows, trees), as indices into the forest's nodes."""
         found = np.empty((features.height, self.forest.trees), np.int32)
-        for rows, columns in self._chunks(features, 0):
-            self._walk(columns, leaves=found[rows])
+        for rows, block in self._blocks(features):
+            self._walk(block, leaves=found[rows])
         return found
 
     def is_training_data(self, features: pl.DataFrame) -> bool:
@@ -82,9 +85,9 @@ class ForestEngine:
         if features.height != forest.training_rows:
             return False
         reached = np.zeros(len(forest.left), np.int64)
-        for _, columns in self._chunks(features, forest.trees):
-            leaves = np.empty((columns.shape[1], forest.trees), np.int32)
-            self._walk(columns, leaves=leaves)
+        for _, block in self._blocks(features):
+            leaves = np.empty((block.rows, forest.trees), np.int32)
+            self._walk(block, leaves=leaves)
             np.add.at(reached, leaves.ravel(), 1)
         return matches_training(forest, reached)
 
@@ -105,13 +108,14 @@ class ForestEngine:
         forest = self.forest
         sent, row = self._row(features)
         sums, leaves = np.zeros((1, forest.outputs)), np.empty((1, forest.trees), np.int32)
-        found = np.zeros((len(row), forest.outputs))
-        self._walk(row[:, None], sums, leaves, found.reshape(-1))
+        found, block = np.zeros((1, len(row), forest.outputs)), Block(len(row), 1)
+        block.values[:, 0] = row
+        self._walk(block, sums, leaves, found)
         margins = forest.intercept + sums[0] / self._divisor
         output = self._output(margins, explained_class)
 
         sent |= json.loads(unparsed) if isinstance(unparsed, str) else unparsed or {}
-        shares = found[:, output] / self._divisor
+        shares = found[0, :, output] / self._divisor
         order = np.argsort(-np.abs(shares), kind="stable")
         whole = forest.value.shape[1] > 1
         trees = np.flatnonzero(whole | (forest.tree_output == output))
@@ -177,41 +181,30 @@ class ForestEngine:
                 f"The model needs the columns {absent[:10]}, which the table does not have."
             )
 
-    def _chunks(self, features: pl.DataFrame, width: int) -> Iterator[tuple[slice, Floats]]:
-        """Rows as (features, rows), few enough that `width` more cells for each fit too."""
+    def _blocks(self, features: pl.DataFrame) -> Iterator[tuple[slice, Block]]:
+        """The block is reused, so each must be walked before the next is taken."""
         given = {column.name: column for column in features.get_columns()}
         self._require(given)
-        size = max(_CELLS_AT_ONCE // (len(self._names) + width), 1)
-        for start in range(0, features.height, size):
-            columns = np.zeros((len(self._names), min(size, features.height - start)))
-            for index in self._used:
-                column, codes = given[self._names[index]], self._codes[index]
-                column = column if size >= features.height else column.slice(start, size)
-                columns[index] = codes.of(column) if codes else as_numbers(column)
-            yield slice(start, start + size), columns
+        columns = {}
+        for index in self._used:
+            column, codes = given[self._names[index]], self._codes[index]
+            columns[index] = codes.of(column) if codes else as_numbers(column)
+        block = Block(len(self._names), min(self._block_rows, features.height))
+        for start in range(0, features.height, self._block_rows):
+            block.rows = min(self._block_rows, features.height - start)
+            rows = slice(start, start + block.rows)
+            for index, values in columns.items():
+                block.values[index, : block.rows] = values[rows]
+            yield rows, block
 
     def _walk(
         self,
-        columns: Floats,
-        sums: Floats | None = None,
+        block: Block,
+        sums: Floats = _NO_SUMS,
         leaves: NDArray[np.int32] = _NO_LEAVES,
         contributions: Floats = _NO_CONTRIBUTIONS,
     ) -> None:
-        forest = self.forest
-        block = min(columns.shape[1], self._block)
-        walk(
-            np.ascontiguousarray(columns).view(np.uint64),
-            *self._tables,
-            np.empty(block * len(columns), np.uint64),
-            np.empty((2, block), np.uint32),
-            np.empty((0, forest.outputs)) if sums is None else sums,
-            leaves,
-            contributions,
-        )
-
-    @cached_property
-    def _block(self) -> int:
-        return 512
+        walk(*self._tables, *block.arrays, block.rows, sums, leaves, contributions)
 
     @cached_property
     def _tables(self) -> tuple[NDArray[Any], ...]:

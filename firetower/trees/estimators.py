@@ -30,8 +30,6 @@ class Estimator:
         self._estimator = estimator
         self.steps = Preprocessing(estimator)
         model = self.steps.model
-        if not self.steps.count:
-            raise InvalidInputError("The estimator is not fitted. Call its `fit` first.")
         if getattr(model, "n_outputs_", 1) > 1:
             raise InvalidInputError(
                 "The estimator predicts several targets. Register each as a model of its own, "

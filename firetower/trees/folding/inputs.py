@@ -67,7 +67,9 @@ class Input:
             unseen: Any = 2 * float(max(map(abs, self.levels), default=0)) + 2
         else:
             unseen = "?" * (1 + max(len(str(level)) for level in self.levels))
-        return np.array([*self.levels, unseen, self.missing], object if self.objects else self.dtype)
+        return np.array(
+            [*self.levels, unseen, self.missing], object if self.objects else self.dtype
+        )
 
     def native(self, values: NDArray[np.float64]) -> NDArray[Any]:
         """Numbers, or category codes, as the estimator takes them."""

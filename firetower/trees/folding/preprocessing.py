@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from firetower.contract.errors import InvalidInputError
 from firetower.trees.folding.inputs import estimator_table
 from firetower.trees.folding.lineage import Derived, Tracer, not_columnwise, refusal, require_width
 from firetower.trees.importers import import_model
@@ -31,17 +32,22 @@ def unchecked() -> Iterator[None]:
         yield
 
 
+def _flattened(step: Any, path: str) -> list[tuple[str, Any]]:
+    if isinstance(step, Pipeline):
+        inner = (_flattened(s, f"{path}/{name}".removeprefix("/")) for name, s in step.steps)
+        return [part for parts in inner for part in parts]
+    return [] if step in (None, "passthrough") else [(path, step)]
+
+
 class Preprocessing:
     def __init__(self, estimator: Any) -> None:
-        steps: list[tuple[str, Any]] = []
-        self.model = estimator
-        while isinstance(self.model, Pipeline):
-            steps += [step for step in self.model.steps[:-1] if step[1] not in (None, "passthrough")]
-            self.model = self.model.steps[-1][1]
+        *steps, (_, self.model) = _flattened(estimator, "")
         first = steps[0][1] if steps else self.model
         names = getattr(first, "feature_names_in_", None)
         self.names: list[str] | None = None if names is None else [str(name) for name in names]
         self.count: int = getattr(first, "n_features_in_", 0)
+        if not self.count:
+            raise InvalidInputError("The estimator is not fitted. Call its `fit` first.")
 
         tracer = Tracer(self.count)
         self.inputs = tracer.inputs
@@ -58,7 +64,7 @@ class Preprocessing:
             self.trees = import_model(self.model)
         except UnconvertibleError as problem:
             self.problem = str(problem)
-        self.rows_at_once = max(_CELLS_AT_ONCE // max(tracer.widest, 1), 16)
+        self.rows_at_once = max(_CELLS_AT_ONCE // tracer.widest, 16)
         for column in self.columns:
             self.inputs[column.source].read = True
             # Any other model may take text or categories itself.

@@ -5,8 +5,9 @@ A word is an index into a vocabulary (`WORDS`, then features, then categories), 
 
 from typing import Any
 
-import numba
 import numpy as np
+
+from firetower.trees.kernels.compiling import kernel, subroutine
 
 WORDS = (
     *("", " and ", " or ", "(", ")", " <= ", " < ", " > ", " = ", " != ", " in {", " not in {"),
@@ -20,10 +21,8 @@ MOST_RANGES = 4
 MOST_WORDS = 2 * MOST_LISTED + 6 * MOST_RANGES + 16
 """In one condition."""
 
-_inner = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
-
-@numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[untyped-decorator]
+@kernel
 def spell(
     row: Any,
     leaves: Any,
@@ -123,7 +122,7 @@ def spell(
     return used
 
 
-@_inner  # type: ignore[untyped-decorator]
+@subroutine
 def _intersect(
     allowed: Any, size: Any, cuts: Any, first: Any, last: Any, right: Any, out: Any
 ) -> Any:
@@ -144,7 +143,7 @@ def _intersect(
     return made
 
 
-@_inner  # type: ignore[untyped-decorator]
+@subroutine
 def _ranges(
     allowed: Any,
     size: Any,
@@ -179,12 +178,12 @@ def _ranges(
     return used + (2 * shown < size)
 
 
-@_inner  # type: ignore[untyped-decorator]
+@subroutine
 def _printed(cut: Any, short: Any, value: Any) -> Any:
     return short if (value > cut) == (value > short) else cut
 
 
-@_inner  # type: ignore[untyped-decorator]
+@subroutine
 def _listing(
     runs: Any, size: Any, known: Any, first: Any, value: Any, words: Any, numbers: Any, used: Any
 ) -> Any:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from firetower.trees.forest import Forest
+from firetower.trees.kernels.compiling import kernel, subroutine
 
 # Values become unsigned keys in the same order, with 0 for missing. A row then goes right if
 # `key - low <= span`, wrapping around. That one test, which needs no branch, covers a threshold or
@@ -15,6 +15,7 @@ from firetower.trees.forest import Forest
 NODE = np.dtype([("low", "u8"), ("span", "u8"), ("step", "f8"), ("left", "u4"), ("feature", "u4")])
 _SIGN = np.uint64(1 << 63)
 _SEARCH = np.uint64(2**64 - 1)
+_INFINITY = np.uint64(0x7FF << 52)
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 
 
@@ -44,9 +45,20 @@ def node_records(forest: Forest) -> NDArray[Any]:
     return nodes
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+class Block:
+    """Some rows' values, as (features, rows), and the scratch that `walk` needs for them."""
+
+    def __init__(self, features: int, rows: int) -> None:
+        self.rows = rows
+        self.values, added = np.zeros((2, features, rows))
+        # The lists on the stack never share a row, which bounds it at any depth.
+        stack = np.empty((rows + 1, 3), np.uint64)
+        order = np.empty(2 * rows, np.uint32)
+        self.arrays = (self.values.view(np.uint64), added, order, stack, np.empty(2))
+
+
+@kernel
 def walk(
-    columns: Any,
     nodes: Any,
     roots: Any,
     tree_output: Any,
@@ -55,68 +67,105 @@ def walk(
     cut_keys: Any,
     missing_right: Any,
     keys: Any,
-    work: Any,
+    added: Any,
+    order: Any,
+    stack: Any,
+    steps: Any,
+    rows: Any,
     sums: Any,
     leaves: Any,
     contributions: Any,
 ) -> None:
-    """Adds to `sums`, and fills `leaves` and `contributions` unless they are empty.
+    """Fills `sums`, `leaves` and `contributions`, which come as zeros, unless they are empty.
 
-    `columns` is (features, rows) of float bits. Trees take turns on a block of rows, one level at a
-    time: the steps of different rows are independent, so the processor overlaps them.
+    `keys` is (features, room) and comes holding the bits of `rows` floats for each feature. It and
+    the four arrays after it are scratch.
+
+    Rows do not walk a tree one by one. Each node divides the list of rows that reached it between
+    its children, as quicksort would: the node stays in registers, the loop has no branch to
+    mispredict, and it touches one column of keys and one of contributions.
     """
-    features, rows = np.uint64(columns.shape[0]), np.uint64(columns.shape[1])
-    outputs, width = np.uint64(sums.shape[1]), np.uint64(value.shape[1])
-    block = np.uint64(work.shape[1])
-    at, active = work[0], work[1]
-    for start in range(_ZERO, rows, block):
-        count = min(block, rows - start)
-        for feature in range(features):
-            for row in range(count):
-                bits = columns[feature, start + row]
-                key = ~bits if bits > _SIGN else bits | _SIGN
-                keys[row * features + feature] = _ZERO if bits & ~_SIGN > _INFINITY else key
-        added = contributions[start * features * outputs :]
-        for tree in range(len(roots)):
-            root, output = np.uint32(roots[tree]), np.uint64(tree_output[tree])
-            for row in range(count):
-                at[row], active[row] = root, row
-            moving = count if nodes[root].left else _ZERO
-            while moving:
-                kept = _ZERO
-                for index in range(moving):
-                    row = np.uint64(active[index])
-                    parent = at[row]
-                    node = nodes[parent]
-                    cell = row * features + node.feature
-                    key = keys[cell]
-                    right = key - node.low <= node.span
-                    if node.span == _SEARCH:
-                        right = _search(key, node.low, cut_starts, cut_keys, missing_right)
-                    child = np.uint64(node.left) + np.uint64(right)
-                    at[row], active[kept] = child, row
-                    kept += np.uint64(nodes[child].left != 0)
-                    if len(added) == 0:
-                        continue
-                    if outputs == _ONE:
-                        added[cell] += nodes[child].step
-                    else:
-                        for k in range(width):
-                            added[cell * outputs + output + k] += value[child, k] - value[parent, k]
-                moving = kept
-            if len(sums):
-                for row in range(count):
-                    for k in range(width):
-                        sums[start + row, output + k] += value[at[row], k]
-            if len(leaves):
-                for row in range(count):
-                    leaves[start + row, tree] = at[row]
+    rows, width = np.uint64(rows), value.shape[1]
+    at_leaves = len(sums) + len(leaves) > 0
+    by_column = len(contributions) > 0 and contributions.shape[2] == 1
+    for feature in range(len(keys)):
+        for row in range(rows):
+            bits = keys[feature, row]
+            key = ~bits if bits > _SIGN else bits | _SIGN
+            keys[feature, row] = _ZERO if bits & ~_SIGN > _INFINITY else key
+            added[feature, row] = 0
+
+    for tree in range(len(roots)):
+        output = np.uint64(tree_output[tree])
+        for row in range(rows):
+            order[row] = row
+        stack[0, 0], stack[0, 1], stack[0, 2] = roots[tree], 0, rows
+        top = _ONE
+        while top:
+            top -= _ONE
+            at, start, stop = stack[top, 0], stack[top, 1], stack[top, 2]
+            node = nodes[at]
+            left, low, span = np.uint64(node.left), node.low, node.span
+            if left == _ZERO:
+                if len(leaves):
+                    for index in range(start, stop):
+                        leaves[order[index], tree] = at
+                if len(sums):
+                    for index in range(start, stop):
+                        for k in range(np.uint64(width)):
+                            sums[order[index], output + k] += value[at, k]
+                continue
+
+            # The list moves to the other half of `order`: left rows from the front of its place,
+            # right rows from the back.
+            first = front = start + rows if start < rows else start - rows
+            last = first + (stop - start)
+            back = last - _ONE
+            column, credit = keys[node.feature], added[node.feature]
+            steps[0], steps[1] = nodes[left].step, nodes[left + _ONE].step
+            go_left = at_leaves | (nodes[left].left != 0)
+            go_right = at_leaves | (nodes[left + _ONE].left != 0)
+            if span == _SEARCH:
+                for index in range(start, stop):
+                    row = order[index]
+                    right = _search(column[row], low, cut_starts, cut_keys, missing_right)
+                    credit[row] += steps[right]
+                    front, back = _place(order, row, right, front, back)
+            elif not by_column:
+                for index in range(start, stop):
+                    row = order[index]
+                    right = np.uint64(column[row] - low <= span)
+                    front, back = _place(order, row, right, front, back)
+            elif go_left | go_right:
+                for index in range(start, stop):
+                    row = order[index]
+                    right = np.uint64(column[row] - low <= span)
+                    credit[row] += steps[right]
+                    front, back = _place(order, row, right, front, back)
+            else:
+                for index in range(start, stop):
+                    row = order[index]
+                    credit[row] += steps[np.uint64(column[row] - low <= span)]
+                continue
+
+            if len(contributions) and not by_column:
+                for index in range(first, last):
+                    child = left + np.uint64(index >= front)
+                    cell = contributions[order[index], node.feature]
+                    for k in range(np.uint64(width)):
+                        cell[output + k] += value[child, k] - value[at, k]
+            stack[top, 0], stack[top, 1], stack[top, 2] = left + _ONE, front, last
+            top += np.uint64((front < last) & go_right)
+            stack[top, 0], stack[top, 1], stack[top, 2] = left, first, front
+            top += np.uint64((first < front) & go_left)
+
+    if by_column:
+        for row in range(rows):
+            for feature in range(np.uint64(len(keys))):
+                contributions[row, feature, 0] = added[feature, row]
 
 
-_INFINITY = np.uint64(0x7FF << 52)
-
-
-@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+@subroutine
 def _search(key: Any, split: Any, cut_starts: Any, cut_keys: Any, missing_right: Any) -> Any:
     low = first = np.uint64(cut_starts[split])
     high = np.uint64(cut_starts[split + _ONE])
@@ -126,4 +175,11 @@ def _search(key: Any, split: Any, cut_starts: Any, cut_keys: Any, missing_right:
             low = middle + _ONE
         else:
             high = middle
-    return missing_right[split] != 0 if key == _ZERO else (low - first) & _ONE != _ZERO
+    return np.uint64(missing_right[split]) if key == _ZERO else (low - first) & _ONE
+
+
+@subroutine
+def _place(order: Any, row: Any, right: Any, front: Any, back: Any) -> Any:
+    """Writes the row at both ends, and moves on only the one where it belongs."""
+    order[front] = order[back] = row
+    return front + _ONE - right, back - right
