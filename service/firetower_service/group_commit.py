@@ -1,6 +1,7 @@
 """Small requests that arrive together share one transaction, and so one flush to disk."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ _Entry = tuple[Records, asyncio.Future[Outcome]]
 
 _MOST_ROWS = 5_000
 _THREADS = 4
+_LONGEST_GATHERING_SECONDS = 0.02
+_LOOP_PASSES_PER_REQUEST = 4  # send the last reply, poll, read the socket, run the handler
 
 
 class GroupCommit:
@@ -55,6 +58,7 @@ class GroupCommit:
         queue = self._queues[target]
         try:
             while queue:
+                await _let_arrivals_in(queue)
                 group = _take(queue)
                 requests = [records for records, _ in group]
                 outcomes = await loop.run_in_executor(self._threads, self._run, target, requests)
@@ -74,6 +78,16 @@ class GroupCommit:
                 return [error]
             # Whichever request set off this fault must not take the others with it.
             return [self._run(target, [records])[0] for records in requests]
+
+
+async def _let_arrivals_in(queue: deque[_Entry]) -> None:
+    """Yield while the loop is still reading requests: a commit costs as much as dozens of them."""
+    deadline = time.monotonic() + _LONGEST_GATHERING_SECONDS
+    size = 0
+    while len(queue) > size and time.monotonic() < deadline:
+        size = len(queue)
+        for _ in range(_LOOP_PASSES_PER_REQUEST):
+            await asyncio.sleep(0)
 
 
 def _take(queue: deque[_Entry]) -> list[_Entry]:

@@ -1,5 +1,6 @@
 """Running the service: in the foreground, or in a thread."""
 
+import gc
 import logging
 import signal
 import socket
@@ -47,6 +48,7 @@ def serve(
     with suppress(KeyboardInterrupt), _prepared(settings, host, port) as (_, run, address):
         if on_ready is not None:
             on_ready(address)
+        gc.freeze()  # or every full collection walks the libraries' objects, while requests wait
         run()
 
 

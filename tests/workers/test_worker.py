@@ -8,6 +8,7 @@ import psycopg
 import pytest
 
 from firetower.contract.errors import UnavailableError
+from firetower.store.migrations import VERSION_TABLE
 from firetower_workers.app import Workers
 from firetower_workers.database import open_store
 from firetower_workers.liveness import STALE_SECONDS, problem
@@ -41,7 +42,7 @@ def test_a_worker_refuses_a_newer_database(postgres_url, redis_server):
     urls = {"database_url": postgres_url, "redis_url": redis_server.url}
     open_store(Settings.load(**urls)).close()
     with psycopg.connect(postgres_url) as connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+        connection.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     assert "newer" in refusal_of_a_worker(**urls)
 
 

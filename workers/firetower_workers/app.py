@@ -46,6 +46,7 @@ class Workers:
             task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
             task_time_limit=TASK_LIMIT_SECONDS,
             worker_enable_remote_control=False,
+            worker_cancel_long_running_tasks_on_connection_loss=True,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,

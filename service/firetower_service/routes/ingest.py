@@ -1,9 +1,9 @@
 """Logging predictions and labels."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 
-import orjson
 from fastapi import Request
 
 from firetower.contract.errors import InvalidInputError
@@ -73,8 +73,8 @@ def _small_json(body: bytes) -> Records | None:
     if len(body) > _SMALL_BODY_BYTES:
         return None
     try:
-        document = orjson.loads(body)
-    except orjson.JSONDecodeError:
+        document = json.loads(body)  # orjson would round an id of over 64 bits
+    except (ValueError, RecursionError):
         return None
     records = document if isinstance(document, list) else [document]
     return records if all(isinstance(record, dict) for record in records) else None
