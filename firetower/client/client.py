@@ -81,7 +81,6 @@ class Client:
             self._connection.request(
                 "POST",
                 path,
-                repeatable=version is not None,
                 query={"version": version},
                 data={"options": parsed.model_dump_json(exclude_unset=True)},
                 files=registration_files(reference, estimator, parsed),

@@ -222,7 +222,8 @@ child.join()
 log()
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert len(ids := run.stdout.split()) == 4, run.stderr
+    ids = run.stdout.split()
+    assert len(ids) == 4, run.stderr
     assert_stored_once(model, ids)
 
 

@@ -19,6 +19,7 @@ from firetower.contract.incidents import SEVERITIES, Incident
 from firetower_service.cli.incident_view import show_incidents
 from firetower_service.cli.logs import wait_for_workers
 from firetower_service.cli.output import figure, heading, progress_bar, say, show_table
+from firetower_service.cli.parameters import connect
 from firetower_service.cli.report_view import show_report
 from firetower_service.cli.views import show_explanation
 from firetower_service.demo.flights import LATE_MINUTES
@@ -31,34 +32,41 @@ NAME = "flight-delays-demo"
 THRESHOLD = 0.3
 
 
-def run_demo(host: str, port: int, *, keep_serving: bool) -> None:
+def run_embedded(host: str, port: int, pace: float, *, keep_serving: bool) -> None:
     # Whatever the environment says, demo rows stay out of a real deployment's database.
     settings = Settings.load(database_url=None, redis_url=None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with running(settings, host, port) as (url, token), Client(url, token) as client:
-        say(f"Will a flight from New York arrive over {LATE_MINUTES} minutes late?")
-        deployment = deploy()
-        say(f"Trained a forest on {deployment.training_rows:,} flights of January to April 2013.")
-        model = _register(client, deployment)
-        say(f"Registered {NAME}, with {deployment.reference.height:,} others as the reference.")
-        say(f"Logging May to December. Each outcome follows {LABEL_DELAY.days} days after landing.")
-        _stream(model, deployment)
-        wait_for_workers(model)
-        say(f"Workers have explained {model.status().explained:,} predictions.")
-
-        heading("May to December")
-        say(f"A score of {THRESHOLD} or more flags a flight. Cancelled flights have no label.")
-        say("Flights have no sensitive attribute, so their airport stands in for one.")
-        show_report(model.report())
-        _show_months(model)
-        _show_incidents(model)
-        riskiest = deployment.predictions.sort("score", "id")["id"][-1]
-        show_explanation(model.explain(riskiest), trees=2)
+    with running(settings, host, port) as (url, token):
+        explained = run_demo(connect(url, token), pace)
         if keep_serving:
-            _suggest_commands(url, settings, riskiest)
             with suppress(KeyboardInterrupt):
+                _suggest_commands(url, settings, explained)
                 while True:
                     time.sleep(3600)
+
+
+def run_demo(client: Client, pace: float) -> str:
+    """Returns the id of the prediction that it explained."""
+    client.models()  # If the service is away, say so before training.
+    say(f"Will a flight from New York arrive over {LATE_MINUTES} minutes late?")
+    deployment = deploy()
+    say(f"Trained a forest on {deployment.training_rows:,} flights of January to April 2013.")
+    model = _register(client, deployment)
+    say(f"Registered {NAME}, with {deployment.reference.height:,} others as the reference.")
+    say(f"Logging May to December. Each outcome follows {LABEL_DELAY.days} days after landing.")
+    _stream(model, deployment, pace)
+    wait_for_workers(model)
+    say(f"Workers have explained {model.status().explained:,} predictions.")
+
+    heading("May to December")
+    say(f"A score of {THRESHOLD} or more flags a flight. Cancelled flights have no label.")
+    say("Flights have no sensitive attribute, so their airport stands in for one.")
+    show_report(model.report(end="2014-02-01"))
+    _show_months(model)
+    _show_incidents(model)
+    riskiest: str = deployment.predictions.sort("score", "id")["id"][-1]
+    show_explanation(model.explain(riskiest), trees=2)
+    return riskiest
 
 
 def _register(client: Client, deployment: Deployment) -> Model:
@@ -82,13 +90,13 @@ def _register(client: Client, deployment: Deployment) -> Model:
         return register()
 
 
-def _stream(model: Model, deployment: Deployment) -> None:
+def _stream(model: Model, deployment: Deployment, pace: float) -> None:
     """Week by week, with the labels that are known by each week's end."""
     predictions, labels = (
-        table.with_columns(week=pl.col(time).dt.truncate("1w")).partition_by(
+        table.with_columns(week=pl.col(clock).dt.truncate("1w")).partition_by(
             "week", as_dict=True, include_key=False
         )
-        for table, time in (
+        for table, clock in (
             (deployment.predictions, "timestamp"),
             (deployment.labels, "labelled_at"),
         )
@@ -102,6 +110,7 @@ def _stream(model: Model, deployment: Deployment) -> None:
             if week in labels:
                 model.log_labels(labels[week])
             advance(rows, rows / deployment.predictions.height)
+            time.sleep(pace)
     if duplicates:
         say(f"An earlier run had stored {duplicates:,} of them; each counts once.")
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from firetower.contract.results import Estimate
 
-_WIDTH_OF_A_FILE = 200
+_WIDTH_OF_A_FILE = 120
 
 
 def printable(text: object) -> str:
@@ -61,7 +61,10 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for row in rows:
         table.add_row(*map(printable, row))
-    _console().print(table)
+    console = _console()
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
 
 
 def number(value: float) -> str:

@@ -40,11 +40,11 @@ EstimatorFile = Annotated[
 ]
 
 
-def connect(url: str | None) -> Client:
+def connect(url: str | None, token: str | None = None) -> Client:
     import logging
 
     from firetower.client import Client
 
     # Commands print the service's warnings themselves.
     logging.getLogger("firetower.client").setLevel(logging.ERROR)
-    return Client(url)
+    return Client(url, token)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT
+from firetower_service.cli.parameters import connect
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes any free one.")]
@@ -32,8 +33,15 @@ def demo(
     host: Host = DEFAULT_HOST,
     port: Port = DEFAULT_PORT,
     exit: Annotated[bool, typer.Option("--exit", help="Stop instead of serving on.")] = False,
+    url: Annotated[
+        str | None, typer.Option(help="Send to this running service, and then exit.")
+    ] = None,
+    pace: Annotated[float, typer.Option(min=0, help="Seconds to pause after each week.")] = 0,
 ) -> None:
     """Train a flight-delay model, monitor its later months, and keep serving the results."""
-    from firetower_service.cli.demo import run_demo
+    from firetower_service.cli.demo import run_demo, run_embedded
 
-    run_demo(host, port, keep_serving=not exit)
+    if url:
+        run_demo(connect(url), pace)
+    else:
+        run_embedded(host, port, pace, keep_serving=not exit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from firetower.contract.outcomes import ConceptDrift
 from firetower.contract.report import Calibration, Drift, Fairness, Gap, Performance, Report
 from firetower.contract.results import Estimate, Result
 from firetower_service.cli.output import figure, heading, number, say, show_table, warn
@@ -32,6 +33,17 @@ def show_report(report: Report) -> None:
         _performance(report.performance)
     if _is_ready(report, "calibration") and report.calibration:
         _calibration(report.calibration)
+    if _is_ready(report, "estimated_performance") and report.estimated_performance:
+        heading("Performance estimated without labels")
+        _figures(report.estimated_performance)
+        say(report.estimated_performance.assumption)
+    if _is_ready(report, "concept_drift") and report.concept_drift:
+        _concept_drift(report.concept_drift)
+    if _is_ready(report, "costs") and report.costs:
+        heading("Costs per prediction")
+        _figures(report.costs)
+        if report.costs.best_threshold is not None:
+            say(f"The best threshold is {number(report.costs.best_threshold)}.")
     for attribute, fairness in report.fairness.items():
         _fairness(attribute, fairness)
     if absent := {name: check for name, check in report.checks.items() if check.state != "ok"}:
@@ -101,7 +113,7 @@ def _drift(report: Report) -> None:
         return
     heading("Drift from the reference, largest first")
     show_table(
-        ["Column", "Jensen-Shannon", "KS", "PSI", "Wass.", "Odd values"],
+        ["Column", "Jensen-Shannon", "KS", "PSI", "Wass.", "Notes"],
         (
             [
                 name,
@@ -110,7 +122,7 @@ def _drift(report: Report) -> None:
                     figure(other, interval=False)
                     for other in (drift.ks, drift.psi, drift.wasserstein)
                 ),
-                drift.failure or _odd_values(drift),
+                drift.failure or _notes(drift),
             ]
             for name, drift in columns
         ),
@@ -118,13 +130,14 @@ def _drift(report: Report) -> None:
     _left_out(len(report.drift), "steadier")
 
 
-def _odd_values(drift: Drift) -> str:
+def _notes(drift: Drift) -> str:
     shares = {name: getattr(drift, f"{name}_share").value for name in _SHARES}
-    return ", ".join(
+    notes = [
         f"{f'{share:.1%}' if share >= 0.001 else '<0.1%'} {name.replace('_', ' ')}"
         for name, share in shares.items()
         if share
-    )
+    ]
+    return ", ".join(["DRIFTED"] * bool(drift.drifted) + notes)
 
 
 def _performance(performance: Performance) -> None:
@@ -145,6 +158,23 @@ def _calibration(calibration: Calibration) -> None:
             (
                 [number(point.predicted), figure(point.observed), f"{point.rows:,}"]
                 for point in calibration.curve
+            ),
+        )
+
+
+def _concept_drift(drift: ConceptDrift) -> None:
+    heading("Concept drift" + (f": {drift.quantity}" if drift.quantity else ""))
+    say(f"Observed minus expected: {figure(drift.observed_minus_expected, reason=True)}")
+    if drift.segments:
+        show_table(
+            ["Segment", "Rows", "Observed", "Expected"],
+            (
+                [
+                    segment.rule,
+                    f"{segment.rows:,}",
+                    *map(number, (segment.observed, segment.expected)),
+                ]
+                for segment in drift.segments[:MOST_ROWS]
             ),
         )
 
