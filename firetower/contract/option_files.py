@@ -8,6 +8,7 @@ import yaml
 from firetower.contract.errors import InvalidInputError
 
 _LONGEST_TEXT = 2**20
+_DEEPEST_NESTING = 20
 
 
 class _Loader(yaml.SafeLoader):
@@ -17,6 +18,12 @@ class _Loader(yaml.SafeLoader):
     """
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 - PyYAML's own declaration
+
+    def fetch_more_tokens(self) -> None:
+        # The scanner's time grows with the square of the depth.
+        if self.flow_level + len(self.indents) > _DEEPEST_NESTING:
+            raise yaml.YAMLError(f"values are nested more than {_DEEPEST_NESTING} deep")
+        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
@@ -45,7 +52,7 @@ def parse_options_text(text: str | bytes) -> dict[str, Any]:
         raise InvalidInputError("The options are longer than 1 MiB. Is this the right file?")
     try:
         options = yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InvalidInputError(f"The options are not valid YAML or JSON: {error}") from None
     if not isinstance(options, dict | None):
         raise InvalidInputError("The options must be pairs of name and value, such as `label: y`.")
