@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from firetower.checks import registry
-from firetower.checks.baseline import with_missing_outputs
+from firetower.checks.baseline import Baseline, with_missing_outputs
 from firetower.checks.registration import build_baseline, in_schema_order
 from firetower.checks.summaries import Floats
+from firetower.checks.vocabulary import Vocabulary
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Explanation
 from firetower.contract.incidents import Replay
@@ -121,12 +122,16 @@ class Monitor:
         return read_table(table, expected=expected_columns(self.schema))
 
     def _parsed(self, table: Table, now: int) -> Parsed:
-        return parse_predictions(self._read(table), self.schema, now=now)
+        return parse_predictions(self._read(table), self.schema, now=now, numbered=True)
 
     def _labelled(self, table: Table, labels: Table | None, now: int) -> tuple[Rows, list[str]]:
         """Each prediction once, with its latest label, and the warnings of reading them."""
         rows, known, warnings = self._logged(table, labels, now)
-        return attach_labels(rows, known, self.schema), warnings
+        if not (self.schema.classes and known["id"].equals(rows.facts["id"])):
+            return attach_labels(rows, known, self.schema), warnings
+        # One label for each row, in order, needs no join.
+        classes = self.baseline.prepared(_classes).codes(known["label"]).astype(np.float64)
+        return rows.with_facts(pl.Series("label", classes), known["labelled_at"]), warnings
 
     def _logged(
         self, table: Table, labels: Table | None, now: int
@@ -154,6 +159,10 @@ class Monitor:
             return in_schema_order(outputs, exported.facts.classes, self.schema)
 
         return with_missing_outputs(rows, predict) if rows.facts["output"].null_count() else rows
+
+
+def _classes(baseline: Baseline) -> Vocabulary:
+    return Vocabulary(baseline.schema.classes)
 
 
 def _moment(now: Instant | None) -> int:

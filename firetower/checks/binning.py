@@ -13,8 +13,9 @@ import xxhash
 
 from firetower.checks.columns import LARGEST
 from firetower.checks.intervals import Mass
-from firetower.checks.kernels import fill_cells
+from firetower.checks.kernels import GUIDE_SLOTS, fill_cells, frozen, guide_for
 from firetower.checks.summaries import Floats, Integers
+from firetower.checks.vocabulary import Vocabulary
 
 WIDTH = 4
 MISSING, INVALID = -2, -1
@@ -80,7 +81,11 @@ class NumericBins(Bins):
         fillers = _gap_fillers(inner, below)
         self.edges = np.unique(np.concatenate([least - beyond, inner, fillers, greatest + beyond]))
         self.size = 2 * len(self.edges) + 3
-        self._cuts = _cuts(self.edges)
+        cuts = _cuts(self.edges)
+        start, stop = quantiles(np.array([0.01, 0.99])).tolist()
+        scale = GUIDE_SLOTS / max(stop - start if stop > start else greatest - least or 1.0, 1e-300)
+        guide = guide_for(cuts, start, scale)
+        self._search = np.append(cuts, [np.inf] * 2), guide, start, float(scale)
 
         first, last = 2 * self.edges.searchsorted([least, greatest]) + 1
         self.in_range = slice(int(first), int(last) + 1)
@@ -93,7 +98,9 @@ class NumericBins(Bins):
         self._describe(values, weights)
 
     def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
-        fill_cells(_frozen(values.to_numpy()), _frozen(weights), self._cuts, self.edges, table)
+        numbers = frozen(values.to_numpy().astype(np.float64, copy=False))
+        unequal = weights if (weights != 1).any() else weights[:0]
+        fill_cells(numbers, frozen(unequal), self.edges, *self._search, table)
         if values.null_count():
             absent = weights[values.is_null().to_numpy()]
             table[MISSING, :3] = len(absent), absent.sum(), (absent**2).sum()
@@ -114,7 +121,7 @@ class CategoryBins(Bins):
         rare = int(own.sum())
         self.unseen = rare + 1
         self.size = rare + 4
-        self._names = pl.Enum(names)
+        self._names = Vocabulary(names)
         self._cells = np.append(np.where(own, own.cumsum() - 1, rare), self.unseen)
         self.pools = np.arange(rare + 2)
         if not own.all():
@@ -123,28 +130,13 @@ class CategoryBins(Bins):
         self._describe(values, weights)
 
     def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
-        cells = self._cells[enum_codes(values, self._names)]
+        cells = self._cells.take(self._names.codes(values))
         if values.null_count():
             cells[values.is_null().to_numpy()] = self.size + MISSING
         table[:, :3] = np.bincount(cells, minlength=self.size)[:, None]
         if (weights != 1).any():
             table[:, 1] = np.bincount(cells, weights, self.size)
             table[:, 2] = np.bincount(cells, weights**2, self.size)
-
-
-def enum_codes(values: pl.Series, names: pl.Enum) -> Integers:
-    """Each value's position among `names`, or -1."""
-    codes = values.cast(names, strict=False).to_physical()
-    if codes.null_count():
-        codes = codes.cast(pl.Int32).fill_null(-1)
-    return codes.to_numpy().astype(np.int64)
-
-
-def _frozen(values: Floats) -> Floats:
-    """Numba compiles once per layout and writability, so it is always given the same."""
-    view = np.ascontiguousarray(values, np.float64).view()
-    view.flags.writeable = False
-    return view
 
 
 def _usable(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -174,7 +166,4 @@ def _cuts(edges: Floats) -> Floats:
     """Both sides of each edge. A value within a float32 rounding of an edge is on it."""
     gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
     slack = np.minimum(2e-7 * np.abs(edges) + 1e-8, 0.001 * np.minimum(gaps[:-1], gaps[1:]))
-    cuts = np.full(1 << (2 * len(edges)).bit_length(), np.inf)
-    cuts[: 2 * len(edges) : 2] = np.nextafter(edges - slack, -np.inf)
-    cuts[1 : 2 * len(edges) : 2] = edges + slack
-    return cuts
+    return np.column_stack([np.nextafter(edges - slack, -np.inf), edges + slack]).ravel()

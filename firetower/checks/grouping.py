@@ -10,8 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.binning import enum_codes
 from firetower.checks.summaries import OVERFLOW, Cells, Floats, Integers, factorise
+from firetower.checks.vocabulary import Vocabulary
 from firetower.contract.schema import Group, Schema
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows
@@ -60,7 +60,7 @@ def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[A
     for grouping, (names, codes) in _coded(baseline, rows):
         known = familiar[grouping.name]
         keys, places = factorise(np.array(["01"[name not in known] + name for name in names]))
-        yield grouping, keys, places[codes]
+        yield grouping, keys, places.take(codes)
 
 
 def by_name(*parts: Cells) -> dict[str, Floats]:
@@ -74,24 +74,24 @@ def by_name(*parts: Cells) -> dict[str, Floats]:
 
 
 def _coded(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, Coded]]:
-    enums = baseline.prepared(_reference_enums)
+    known = baseline.prepared(_reference_values)
     single = {
-        group.name: _encode(group_labels(rows, group), *enums[group.name])
+        group.name: _encode(group_labels(rows, group), known[group.name])
         for group in baseline.schema.groups
     }
     for grouping in groupings(baseline.schema):
         yield grouping, _cross([single[attribute.name] for attribute in grouping.attributes])
 
 
-def _encode(values: pl.Series, known: list[str], enum: pl.Enum) -> Coded:
-    codes = enum_codes(values, enum)
+def _encode(values: pl.Series, known: Vocabulary) -> Coded:
+    codes = known.codes(values)
     new = codes < 0
-    names = known
+    names = known.names
     if new.any():
         strangers = values.filter(new)
-        distinct = strangers.unique()
-        codes[new] = len(known) + enum_codes(strangers, pl.Enum(distinct))
-        names = known + distinct.to_list()
+        distinct = Vocabulary(strangers.unique().to_list())
+        codes[new] = len(names) + distinct.codes(strangers)
+        names = names + distinct.names
     present, codes = factorise(codes)
     return [names[index][:_LONGEST_NAME] for index in present.tolist()], codes
 
@@ -105,12 +105,11 @@ def _cross(attributes: Sequence[Coded]) -> Coded:
     return names, codes
 
 
-def _reference_enums(baseline: Baseline) -> dict[str, tuple[list[str], pl.Enum]]:
-    names = {
-        group.name: group_labels(baseline.reference, group).unique().to_list()
+def _reference_values(baseline: Baseline) -> dict[str, Vocabulary]:
+    return {
+        group.name: Vocabulary(group_labels(baseline.reference, group).unique().to_list())
         for group in baseline.schema.groups
     }
-    return {attribute: (known, pl.Enum(known)) for attribute, known in names.items()}
 
 
 def _reference_groups(baseline: Baseline) -> dict[str, frozenset[str]]:

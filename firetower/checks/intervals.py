@@ -113,7 +113,9 @@ class Mean(NamedTuple):
             return Estimate.undefined(empty)
         if self.rows < 2:
             return Estimate(value=self.value, reason="one row gives no interval")
-        half = student_quantile(self.size, alpha) * sqrt(self.variance)
+        # The more unequal the weights, the more the variance rests on a few heavy rows.
+        unequal = 1 + (self.rows / self.size - 1) / sqrt(self.size + self.rows)
+        half = student_quantile(self.size, alpha) * sqrt(self.variance) * min(unequal, 2.0)
         return around(self.value, self.value - half, self.value + half)
 
     def loss(self, empty: str, alpha: float = ALPHA, *, worst: float | None = None) -> Estimate:

@@ -6,52 +6,133 @@ from typing import TypeVar, cast
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from firetower.checks.columns import LARGEST
 from firetower.checks.summaries import Floats, Integers
 
 F = TypeVar("F", bound=Callable[..., object])
+T = TypeVar("T", bound=np.generic)
 
 PSI_FLOOR = 1e-4
 """The least share that PSI sees, which keeps it finite where a bin is empty."""
 
-_BLOCK = 256
+GUIDE_SLOTS = 4096
+ABSENT, LONG = -1, -2
+
+_FEW_CUTS = np.uint64(2)
+_INLINE_BYTES = 12
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _compiled(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def _inlined(function: F) -> F:
+    return cast(F, numba.njit(inline="always")(function))
+
+
+def frozen(values: NDArray[T]) -> NDArray[T]:
+    """Numba compiles once per layout and writability, so it is always given the same."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+@_inlined
+def _guide_slot(value: float, start: float, scale: float) -> np.uint64:
+    """Rises with `value`, evenly over the bulk of the reference."""
+    return np.uint64(np.int64(min(max((value - start) * scale, 0.0), GUIDE_SLOTS - 1.0)))
+
+
 @_compiled
-def fill_cells(values: Floats, weights: Floats, cuts: Floats, edges: Floats, table: Floats) -> None:
+def guide_for(cuts: Floats, start: float, scale: float) -> NDArray[np.uint16]:
+    """How many cuts lie before each slot. Most slots hold none, and then nothing is searched."""
+    guide = np.zeros(GUIDE_SLOTS + 1, np.uint16)
+    for cut in cuts:
+        guide[np.int64(_guide_slot(cut, start, scale)) + 1] += 1
+    for slot in range(GUIDE_SLOTS):
+        guide[slot + 1] += guide[slot]
+    return guide
+
+
+@_compiled
+def fill_cells(
+    values: Floats,
+    weights: Floats,
+    edges: Floats,
+    cuts: Floats,
+    guide: NDArray[np.uint16],
+    start: float,
+    scale: float,
+    table: Floats,
+) -> None:
     """Add each value's mass, and its offset from the edge below, to its row of `table`.
 
-    `cuts` is padded with infinity to a power of two. What is not finite goes to the last row.
+    Without `weights` each counts 1. What is not finite goes to the last row. Indices are unsigned,
+    which spares their wrap-around.
     """
-    cells = np.zeros(_BLOCK, np.uint64)
     one = np.uint64(1)
-    invalid = np.uint64(len(table) - 1)
-    for start in range(0, len(values), _BLOCK):
-        block = values[start : start + _BLOCK]
-        block_weights = weights[start : start + _BLOCK]
-        cells[:] = 0
-        # A block's binary searches advance together and without branches, so their loads overlap.
-        step = np.uint64(len(cuts) // 2)
-        while step:
-            ahead = cuts[step - one :]
-            for row in range(len(block)):
-                cells[row] += step * np.uint64(ahead[cells[row]] < block[row])
-            step >>= one
-        for row in range(len(block)):
-            value, weight, cell = block[row], block_weights[row], cells[row]
-            if np.isfinite(value):
-                edge = edges[(max(cell, one) - one) >> one]
-                table[cell, 3] += weight * (min(max(value, -LARGEST), LARGEST) - edge)
-            else:
-                cell = invalid
-            table[cell, 0] += 1.0
-            table[cell, 1] += weight
-            table[cell, 2] += weight * weight
+    sums = table.reshape(-1)
+    weighted = len(weights) > 0
+    for row in range(len(values)):
+        value, weight = values[row], weights[row] if weighted else 1.0
+        if abs(value) < np.inf:
+            slot = _guide_slot(value, start, scale)
+            cell, stop = np.uint64(guide[slot]), np.uint64(guide[slot + one])
+            while stop - cell > _FEW_CUTS:
+                middle = (cell + stop) >> one
+                cell, stop = (middle, stop) if cuts[middle] < value else (cell, middle)
+            # Without branches. `cuts` is padded, and those of later slots are above the value.
+            cell += np.uint64(cuts[cell] < value) + np.uint64(cuts[cell + one] < value)
+            edge = edges[(max(cell, one) - one) >> one]
+            offset = min(max(value, -LARGEST), LARGEST) - edge
+        else:
+            cell, offset = np.uint64(len(table) - 1), 0.0
+        at = cell << np.uint64(2)
+        sums[at] += 1.0
+        sums[at + np.uint64(3)] += weight * offset
+        if weighted:
+            sums[at + one] += weight
+            sums[at + np.uint64(2)] += weight * weight
+    if not weighted:
+        for index in range(len(table)):
+            table[index, 1] = table[index, 2] = table[index, 0]
+
+
+@_inlined
+def _slot_of(head: np.uint64, tail: np.uint64, slots: NDArray[np.uint64]) -> np.uint64:
+    """Where a view is, or would go, in an open-addressed table of (head, tail, position + 1)."""
+    mask = np.uint64(len(slots) - 1)
+    mixed = (head ^ (head >> np.uint64(29)) ^ (tail * _MIXER) ^ (tail >> np.uint64(32))) * _MIXER
+    slot = (mixed >> np.uint64(40)) & mask
+    while (slots[slot, 0] != head or slots[slot, 1] != tail) and slots[slot, 2]:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@_compiled
+def fill_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64]) -> None:
+    for row in range(len(views) // 2):
+        head, tail = views[2 * row], views[2 * row + 1]
+        if np.uint32(head) <= _INLINE_BYTES:
+            slot = _slot_of(head, tail, slots)
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = head, tail, row + 1
+
+
+@_compiled
+def find_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64], codes: Integers) -> int:
+    """Sets each view's position, `ABSENT` or `LONG`. Returns how many are long."""
+    long = 0
+    for row in range(len(codes)):
+        head, tail = views[2 * row], views[2 * row + 1]
+        if np.uint32(head) <= _INLINE_BYTES:
+            codes[row] = np.int64(slots[_slot_of(head, tail, slots), 2]) - 1
+        else:
+            codes[row] = LONG
+            long += 1
+    return long
 
 
 @_compiled

@@ -13,8 +13,8 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.contract.schema import Schema
 from firetower.tables.infer import infer_schema
-from firetower.tables.labels import label_values
-from firetower.tables.parse import Parsed, parse_predictions
+from firetower.tables.labels import attach_labels
+from firetower.tables.parse import parse_predictions
 from firetower.tables.rows import Rows
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def build_baseline(
     """The baseline and warnings. Refuses trees that are not the estimator, and training data."""
     schema, warnings = infer_schema(reference, options, exported.facts if exported else None)
     parsed = parse_predictions(reference, schema, now=0, reference=True)
-    rows = _with_own_labels(parsed, reference, schema)
+    rows = attach_labels(parsed.rows, parsed.labels, schema)
     if not rows.facts["weight"].sum():
         raise InvalidInputError("Every row of the reference has weight 0.")
     warnings = [*warnings, *parsed.warnings, *_empty_columns(rows)]
@@ -60,21 +60,6 @@ def in_schema_order(outputs: Floats, classes: tuple[str, ...], schema: Schema) -
         return outputs
     wanted = schema.classes[1:] if schema.task == "binary" else schema.classes
     return outputs[:, [classes.index(name) for name in wanted]]
-
-
-def _with_own_labels(parsed: Parsed, reference: pl.DataFrame, schema: Schema) -> Rows:
-    """Each row keeps its own label, also where a resampled reference repeats an id."""
-    rows, labels = parsed.rows, parsed.labels
-    values = labels.select(
-        "id", label_values(labels["label"], schema).alias("label"), "labelled_at"
-    )
-    if len(values) == reference.height:
-        return rows.with_facts(values["label"], values["labelled_at"])
-    occurrence = pl.int_range(pl.len()).over("id").alias("occurrence")
-    facts = rows.facts.with_columns(occurrence).join(
-        values.with_columns(occurrence), on=["id", "occurrence"], how="left", maintain_order="left"
-    )
-    return Rows(facts.drop("occurrence"), rows.features)
 
 
 def _empty_columns(rows: Rows) -> list[str]:

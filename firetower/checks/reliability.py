@@ -101,14 +101,15 @@ class Reliability:
     """Reads a table with the mass and the moments of the score, by `reliability_cells`."""
 
     def __init__(self, table: Floats) -> None:
-        cells = [Mean(*(row if row[0] > 0 else [0.0] * 6)) for row in table[:, :6].tolist()]
+        table = np.where(table[:, :1] > 0, table[:, :6], 0.0)
+        cells = list(map(Mean._make, table.tolist()))
         self._bins = {
             place: (no, yes)
             for place, (no, yes) in enumerate(zip(cells[::2], cells[1::2], strict=True))
             if no.rows or yes.rows
         }
-        self._weight = sum(cell.weight for cell in cells)
-        self._size = Mass(*map(sum, zip(*(cell[:3] for cell in cells), strict=True))).effective
+        mass = Mass(*table[:, :3].sum(axis=0).tolist())
+        self._weight, self._size = mass.weight, mass.effective
 
     def __bool__(self) -> bool:
         return bool(self._bins)

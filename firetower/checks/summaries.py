@@ -88,9 +88,10 @@ def factorise(keys: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     if len(keys):
         least = int(keys.min())
         if int(keys.max()) - least < _DENSE_KEYS * len(keys) + 4096:
-            shifted = keys - least
+            shifted = keys - least if least else keys
             present = np.bincount(shifted) > 0
-            return np.flatnonzero(present) + least, (present.cumsum() - 1)[shifted]
+            positions = shifted if present.all() else (present.cumsum() - 1).take(shifted)
+            return np.flatnonzero(present) + least, positions
     return np.unique(keys, return_inverse=True)
 
 
