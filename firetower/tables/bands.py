@@ -34,9 +34,11 @@ def automatic_edges(values: NDArray[np.float64]) -> tuple[float, ...]:
     """The quartiles, each moved to the roundest number nearby.
 
     >>> automatic_edges(np.arange(18.0, 81.0))
-    (35.0, 50.0, 65.0)
+    (30.0, 50.0, 65.0)
     """
     values = np.sort(values[np.isfinite(values)])
+    if not len(values):
+        return (0.0,)
     edges = set()
     for share in (0.25, 0.5, 0.75):
         low, middle, high = np.quantile(values, [share - 0.06, share, share + 0.06], method="lower")

@@ -1,9 +1,11 @@
 """The one spelling of categories, classes and ids."""
 
 import re
-from collections.abc import Callable, Collection
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from firetower.contract.options import Options
@@ -15,6 +17,7 @@ FEW_ROWS = 256
 """Up to here a Python loop costs less than starting a Polars query."""
 
 TRUTH = {"true": "1", "false": "0"}
+_PADDING = " \0\u200b\ufeff"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
 # Programs write the first kind for a missing value. The second may be Namibia, or no garage.
@@ -45,6 +48,20 @@ def distinct(values: pl.Series) -> list[Any]:
     return list(found - {None})
 
 
+def all_among(values: pl.Series, known: Sequence[str]) -> bool:
+    """Whether many values are all among `known`, or null. False for a few values.
+
+    Comparing 64-bit hashes takes a third of the time of finding the distinct values.
+    """
+    if values.dtype != pl.String or len(values) <= max(16 * FEW_ROWS, len(known)):
+        return False
+    wanted = pl.Series([*known, None], dtype=pl.String).hash().to_numpy().view(np.int64)
+    table = np.zeros(1 << 16, np.int64)
+    table[wanted & 0xFFFF] = wanted
+    found = values.alias("").hash().to_numpy().view(np.int64)
+    return bool(np.isin(found[table.take(found & 0xFFFF) != found], wanted).all())
+
+
 def map_distinct(
     values: pl.Series, convert: Callable[[Any], Any], dtype: type[pl.DataType]
 ) -> pl.Series:
@@ -64,7 +81,7 @@ def exact_text(values: pl.Series) -> pl.Series:
     dtype = values.dtype
     if dtype == pl.String:
         return values
-    if dtype.is_decimal() and getattr(dtype, "scale", 0):
+    if isinstance(dtype, pl.Decimal) and dtype.scale:
         return values.alias("").cast(pl.String).str.replace(r"\.?0*$", "").alias(values.name)
     if dtype == pl.Duration:
         return values.alias("").dt.to_string().alias(values.name)
@@ -77,7 +94,7 @@ def exact_text(values: pl.Series) -> pl.Series:
 
 
 def _spell(text: str) -> str:
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip(_PADDING).strip())
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return TRUTH.get(text.lower(), text)
@@ -101,6 +118,8 @@ def category_text(values: pl.Series, missing: Collection[str] = ()) -> pl.Series
         text = _spell(text)
         return text if text and text not in missing else None
 
+    if values.dtype.is_integer() and not any(word.lstrip("-").isdigit() for word in missing):
+        return exact_text(values)
     return map_distinct(exact_text(values), spell, pl.String)
 
 

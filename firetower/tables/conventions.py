@@ -14,22 +14,23 @@ import polars as pl
 
 from firetower.contract.options import Options
 from firetower.tables.categories import FEW_ROWS, distinct, map_distinct
-from firetower.tables.numbers import read_number
+from firetower.tables.numbers import CURRENCIES, read_number
 from firetower.tables.problems import Problems, quoted
 from firetower.tables.times import full_year, read_seconds
 
 _SPACE = " \u00a0\u202f'\u2019"
-_END = r"(?:[eE][+-]?[0-9]+| ?%)?\s*$"
+_START = rf"^\s*[(+−{CURRENCIES}-]{{0,2}} ?"
+_END = rf"(?:[eE][+-]?[0-9]+|[{_SPACE}]?[%{CURRENCIES}])?[)-]?\s*$"
 
 
 def _number(mark: str, thousands: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACE}][0-9]{{3}})+"
     lakhs = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
-    return rf"^\s*[+−-]?(?:[0-9]+|{grouped}|{lakhs})(?:[{mark}][0-9]+)?{_END}"
+    return rf"{_START}(?:[0-9]+|{grouped}|{lakhs})(?:[{mark}][0-9]+)?{_END}"
 
 
 _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
-_NOT_PLAIN = r"[0-9],[0-9]|\.[0-9]{3}\.[0-9]{3}"
+_NOT_PLAIN = r",[0-9]|\.[0-9]{3}\.[0-9]{3}"
 _DAY_AND_MONTH = r"^\s*([0-9][0-9]?)[-/.] ?([0-9][0-9]?)[-/.] ?([0-9]{4}|[0-9]{2})($|[T, ].*)"
 _DAY_AND_MONTH_PARTS = re.compile(_DAY_AND_MONTH)
 
@@ -160,7 +161,8 @@ def _plain_numbers(
     by_point = values.str.replace_all(f"[,{_SPACE}]", "").zip_with(point, values)
     plain = by_comma.zip_with(comma if mark == "," else comma & ~point, by_point)
     # A fourth decimal keeps 1.234 from being taken for thousands if it is settled again.
-    return plain.str.replace(r"^([+−-]?[0-9]{1,3}\.[0-9]{3})( ?%)?$", "${1}0${2}").alias(text.name)
+    pattern = rf"({_START}[0-9]{{1,3}}\.[0-9]{{3}})({_END})"
+    return plain.str.replace(pattern, "${1}0${2}").alias(text.name)
 
 
 def settled(table: pl.DataFrame, conventions: Conventions, problems: Problems) -> pl.DataFrame:
@@ -173,7 +175,9 @@ def settled(table: pl.DataFrame, conventions: Conventions, problems: Problems) -
 
 def looks_numeric(text: pl.Series) -> pl.Series:
     """Under either convention."""
-    return text.str.contains(f"{_WITH_POINT}|{_WITH_COMMA}|^(?i:true|false)$")
+    return text.str.contains(
+        f"{_WITH_POINT}|{_WITH_COMMA}|^(?i:true|false)$|^[-.0-9]*[\uff0d-\uff19][-.0-9\uff0d-\uff19]*$"
+    )
 
 
 def looks_temporal(text: pl.Series) -> pl.Series:

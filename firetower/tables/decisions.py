@@ -53,7 +53,10 @@ def decided_class(decision: str, schema: Schema) -> int | None:
     """The index of the class that a decision stands for, or None if it is unknown."""
     if schema.task == "binary" and decision in schema.decisions + schema.positive_predictions:
         return int(decision in schema.positive_predictions)
-    return schema.classes.index(decision) if decision in schema.classes else None
+    if decision in schema.classes:
+        return schema.classes.index(decision)
+    # Only live rows have decisions, and any that is not listed as positive is negative.
+    return 0 if schema.options.positive_predictions and not schema.decisions else None
 
 
 def _among(text: pl.Series, wanted: Sequence[str]) -> Mask:

@@ -1,6 +1,7 @@
 """CSV and its kin, read as text in blocks."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -12,6 +13,8 @@ from firetower.tables.limits import MAX_ROW_LENGTH, check_count, check_shape
 from firetower.tables.problems import quoted
 
 BLOCK = 2**23
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_UNIT = re.compile(r"[-$€£¥%]|[(\[]\D+[)\]]|°[CF]|kg|km|cm|mm|ms|EUR|USD|GBP|years|days|hours")
 _SAMPLE_LINES, _SAMPLE_LENGTH = 100, 2**16
 
 
@@ -83,7 +86,10 @@ def _parse(block: str, layout: Layout, first_line: int) -> pl.DataFrame:
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
             arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(fields, pa.large_string())
+                check_utf8=False,
+                null_values=[""],
+                strings_can_be_null=True,
+                column_types=dict.fromkeys(fields, pa.large_string()),
             ),
         )
     except pa.ArrowInvalid as error:
@@ -94,7 +100,23 @@ def _parse(block: str, layout: Layout, first_line: int) -> pl.DataFrame:
         raise _ragged(
             f"Line {first_line + above}, {quoted(row.text)},", row.actual_columns, layout
         ) from None
-    return _tidied(pl.DataFrame(table), layout)
+    frame = pl.DataFrame(table)
+    if _is_padded(block, layout.separator):
+        stripped = pl.all().str.strip_chars(" \t")
+        frame = frame.select(pl.when(stripped != "").then(stripped).name.keep())
+    return _tidied(frame, layout)
+
+
+def _is_padded(block: str, separator: str) -> bool:
+    spaces = [space for space in " \t" if space != separator and space in block]
+    return any(
+        edge + space in block
+        or space + edge in block
+        or block.startswith(space)
+        or block.endswith(space)
+        for space in spaces
+        for edge in (separator, "\n", '"')
+    )
 
 
 def _ragged(place: str, fields: int, layout: Layout) -> InvalidInputError:
@@ -105,9 +127,7 @@ def _ragged(place: str, fields: int, layout: Layout) -> InvalidInputError:
 
 
 def _tidied(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Without padding, blank rows, or the further headers of files that were joined."""
-    stripped = pl.all().str.strip_chars()
-    frame = frame.select(pl.when(stripped != "").then(stripped).name.keep())
+    """Without blank rows, or the further headers of files that were joined."""
     columns = frame.get_columns()
     if len(columns) > len(layout.names) and len(extra := columns.pop().drop_nulls()):
         raise _ragged(f"The row that ends in {quoted(extra[0])}", layout.width, layout)
@@ -126,8 +146,28 @@ def read_delimited(text: IO[str], expected: Sequence[str]) -> Iterator[pl.DataFr
     if layout is None:
         return
     check_shape(0, layout.width)
-    yield pl.DataFrame(schema=dict.fromkeys(layout.names, pl.String))
-    line = skipped + layout.lines + 1
+    line, last = skipped + layout.lines + 1, None
     for block in _blocks(text, "".join(lines[layout.lines :])):
-        yield _parse(block, layout, line)
-        line += block.count("\n")
+        frame = _parse(block, layout, line)
+        if last is None and frame.height > 1 and _holds_units(frame):
+            frame = frame.slice(1)
+        yield frame
+        line, last = line + block.count("\n"), frame
+    if last is None:
+        yield pl.DataFrame(schema=dict.fromkeys(layout.names, pl.String))
+    elif last.height > 2:
+        _refuse_total(last)
+
+
+def _holds_units(frame: pl.DataFrame) -> bool:
+    cells = [cell for cell in frame.row(0) if cell]
+    return len(cells) > 1 and all(map(_UNIT.fullmatch, cells))
+
+
+def _refuse_total(frame: pl.DataFrame) -> None:
+    first = frame.to_series().alias("")
+    if _TOTAL.fullmatch(first[-1] or "") and (first == first[-1]).sum() == 1:
+        raise InvalidInputError(
+            f"The last row begins with {quoted(first[-1])}, so it seems to sum up the others. "
+            "Remove it; if it is data, move it up."
+        )

@@ -3,7 +3,7 @@
 import csv
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from firetower.contract.errors import InvalidInputError
@@ -32,14 +32,15 @@ class _Record(NamedTuple):
     matches: int
 
 
-def _records(lines: Sequence[str], separator: str, expected: Collection[str]) -> list[_Record]:
+def _records(lines: Sequence[str], separator: str, expected: set[str]) -> list[_Record]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     records = []
     try:
         for row in reader:
             cells = [cell.strip().lstrip("\ufeff") for cell in row]
             if filled := sum(map(bool, cells)):
-                matches = sum(name in expected for name in set(map(folded, set(cells))))
+                words = {cell for cell in cells if cell.strip("0123456789.,-")}
+                matches = len(expected & set(map(folded, words)))
                 records.append(_Record(cells, reader.line_num, filled, matches))
     except csv.Error:
         pass  # A field beyond this reader's limit: the records so far must do.
@@ -69,7 +70,7 @@ def find_layout(lines: Sequence[str], expected: Sequence[str]) -> Layout | None:
     """From a file's first lines. None if they are blank."""
     known = set(map(folded, expected))
     choices = []
-    for separator in [s for s in _SEPARATORS if any(s in line for line in lines)] + [","]:
+    for separator in [s for s in _SEPARATORS if s == "," or any(s in line for line in lines)]:
         if any(line.count(separator) > 10 * MAX_COLUMNS for line in lines):
             check_shape(0, 10 * MAX_COLUMNS)
         if not (records := _records(lines, separator, known)):

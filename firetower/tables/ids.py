@@ -32,9 +32,9 @@ def _part(values: pl.Series, problems: Problems) -> pl.Series:
         utc = values.alias("").dt.cast_time_unit("us").to_physical().cast(pl.Datetime("us"))
         text = utc.dt.to_string("%Y-%m-%d %H:%M:%S%.f").alias(values.name)
     if len(text) <= FEW_ROWS:
-        encoded = [(value or "").encode() for value in text.to_list()]
-        sizes = np.array(list(map(len, encoded)))
-        has_nul = np.array([b"\0" in value for value in encoded], dtype=np.bool_)
+        spelt = [value or "" for value in text.to_list()]
+        sizes = np.array(list(map(len, map(str.encode, spelt))))
+        has_nul = np.array(["\0" in value for value in spelt], dtype=np.bool_)
     else:
         filled = text.alias("").fill_null("")
         sizes = filled.str.len_bytes().to_numpy()

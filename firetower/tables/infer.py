@@ -9,7 +9,6 @@ import polars as pl
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower.contract.schema import Column, EstimatorFacts, Schema
-from firetower.tables.categories import NULL_WORDS
 from firetower.tables.columns import (
     DEFAULT_ROLES,
     expected_columns,
@@ -18,6 +17,7 @@ from firetower.tables.columns import (
     typed,
 )
 from firetower.tables.conventions import Conventions, settled
+from firetower.tables.doubts import doubts
 from firetower.tables.folding import folded
 from firetower.tables.kinds import categorical_column, distinct_numbers, holds_numbers, infer_column
 from firetower.tables.limits import MAX_CONTEXT_COLUMNS, check_count
@@ -44,7 +44,7 @@ def infer_schema(
     inputs = list(options.features or (estimator and estimator.features) or ())
     if estimator and estimator.features and set(inputs) != set(estimator.features):
         inputs += [name for name in estimator.features if name not in inputs]
-    columns = _under_given_names(reference, [*expected_columns(options), *inputs])
+    columns: Columns = _under_given_names(reference, [*expected_columns(options), *inputs])
     roles = {role: _role_column(role, options, inputs) for role in DEFAULT_ROLES}
     warnings = _check_named(columns, options, inputs, roles, estimator)
     if inputs:
@@ -61,7 +61,8 @@ def infer_schema(
             *(estimator.categorical if estimator else ()),
         },
     )
-    outputs = infer_outputs(columns, roles, inputs, options, estimator)
+    others = {name: columns[name] for name in sorted(columns.keys() - set(inputs))}
+    outputs = infer_outputs(others, roles, options, estimator)
     if outputs.task == "regression" and options.score is not None:
         raise InvalidInputError(
             "A regression has no score. Name its output in the option prediction."
@@ -103,7 +104,7 @@ def infer_schema(
     )
     facts = {context_column(c.name): typed(table.get_column(c.name), c, options) for c in context}
     schema = resolve_settings(schema, Rows(pl.DataFrame(facts), pl.DataFrame()))
-    return schema, capped(warnings + _doubts(columns, schema))
+    return schema, capped([*warnings, *doubts(columns, schema)])
 
 
 def edit_schema(schema: Schema, reference: Rows, changes: Mapping[str, Any]) -> Schema:
@@ -248,36 +249,3 @@ def _context(values: pl.Series, feature: Column | None, options: Options) -> Col
         if len(seen) <= _MOST_CODES and (len(seen) <= 2 or not (seen % 1).any()):
             return categorical_column(values, options, None)
     return column
-
-
-def _doubts(columns: Columns, schema: Schema) -> list[str]:
-    warnings = []
-    inputs = schema.features + schema.context
-    words = {c.name: NULL_WORDS["usual"].intersection(c.categories) for c in inputs}
-    if worded := [name for name, found in words.items() if found]:
-        warnings.append(
-            f"In {listing(worded)}, {listing(sorted(frozenset().union(*words.values())))} is kept "
-            "as a category. If it means missing, list it in the option missing_values."
-        )
-    if dated := [column.name for column in schema.features if column.temporal]:
-        warnings.append(
-            f"Dates or times are features, measured in seconds: {listing(dated)}. If one is the "
-            "time of the prediction, name it in the option timestamp."
-        )
-    unique = [
-        column.name
-        for column in schema.features
-        if column.kind == "categorical"
-        and not column.categories
-        and columns[column.name].n_unique() == len(columns[column.name]) > 100
-    ]
-    if unique:
-        warnings.append(
-            f"Every row differs in {listing(unique)}, so every live value will be new. Name it in "
-            "the option id, or leave it out of features."
-        )
-    if schema.task in ("regression", "multiclass") and "score" in (c.name for c in schema.features):
-        warnings.append(
-            f"Column 'score' counts as a feature: a {schema.task} model has no single score."
-        )
-    return warnings

@@ -15,7 +15,7 @@ LAST_YEAR = 2199
 
 def to_micros(moment: datetime) -> int:
     """A moment without a zone is in UTC."""
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // MICROSECOND
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // MICROSECOND
 
 
 def from_micros(micros: int) -> datetime:

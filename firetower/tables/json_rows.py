@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
+import orjson
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
@@ -16,6 +17,8 @@ BLOCK = 2**20
 _VALUES_PER_FRAME = 200_000
 # Not every bracket begins JSON: a header may read [id],[age].
 STARTS_AS_JSON = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|true|false|$))')
+# orjson would turn it into a float.
+_LONG_INTEGER = re.compile(r":\s*-?\d{19}")
 _TOKEN = re.compile(r"[^\s\ufeff]")
 
 
@@ -25,6 +28,7 @@ class _Scanner:
     def __init__(self, text: IO[str]) -> None:
         self._text, self._decode = text, json.JSONDecoder().raw_decode
         self._buffer, self._at, self._lines = "", 0, 0
+        self._tried = ""
 
     def _refill(self) -> bool:
         pending = len(self._buffer) - self._at
@@ -65,6 +69,26 @@ class _Scanner:
             else:
                 return value
 
+    def run(self, in_array: bool) -> list[Any]:
+        """A shortcut: the buffer's whole rows at once, where orjson reads them as `value` would."""
+        if self._tried is self._buffer:
+            return []
+        self._tried = self._buffer
+        end = self._buffer.rfind("}") + 1
+        text = self._buffer[self._at : end]
+        if _LONG_INTEGER.search(text):
+            return []
+        try:
+            rows = (
+                orjson.loads(f"[{text}]")
+                if in_array
+                else [orjson.loads(line) for line in text.split("\n")]
+            )
+        except orjson.JSONDecodeError:
+            return []
+        self._at = max(end, self._at)
+        return list(rows)
+
     def refusal(self, problem: str, at: int | None = None) -> InvalidInputError:
         at = self._at if at is None else at
         line = self._lines + self._buffer.count("\n", 0, at) + 1
@@ -75,10 +99,11 @@ class _Scanner:
 def _rows(scanner: _Scanner) -> Iterator[Any]:
     while scanner.peek():
         if not scanner.skip("["):
-            yield scanner.value()
+            yield from scanner.run(in_array=False) or [scanner.value()]
+            scanner.skip(",")
             continue
         while not scanner.skip("]"):
-            yield scanner.value()
+            yield from scanner.run(in_array=True) or [scanner.value()]
             if not scanner.skip(",") and scanner.peek() != "]":
                 raise scanner.refusal("Expecting ',' or ']'")
 

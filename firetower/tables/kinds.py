@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from firetower.contract.options import Options
 from firetower.contract.schema import Column, NullWords
@@ -9,7 +10,8 @@ from firetower.tables.categories import category_text, distinct, exact_text, mis
 from firetower.tables.conventions import looks_numeric, looks_temporal
 from firetower.tables.numbers import numbers
 
-_LISTED_CATEGORIES = 100
+_LISTED_CATEGORIES = 500
+_SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)$"
 # A column stays numeric despite a few stray words, which then count as invalid.
 _MOSTLY = 0.95
 # Postcodes and account numbers give themselves away by it.
@@ -20,7 +22,7 @@ def _share(text: pl.Series, fits: pl.Series) -> float:
     return float(fits.sum()) / len(text)
 
 
-def words_in(values: pl.Series, options: Options) -> pl.Series:
+def _words_in(values: pl.Series, options: Options) -> pl.Series:
     """The values as text, without any that might stand for a missing one."""
     text = exact_text(values).alias("").str.strip_chars()
     return text.filter(~text.is_in(["", *missing_words(options)]))
@@ -36,16 +38,16 @@ def holds_numbers(values: pl.Series, options: Options) -> bool:
         and values.cast(pl.Float64, strict=False).null_count() == values.null_count()
     ):
         return not values.alias("").str.contains(_LEADING_ZERO).any()
-    if not len(text := words_in(values, options)):
+    if not len(text := _words_in(values, options)):
         return True
     if text.str.contains(_LEADING_ZERO).any():
         return False
-    fits = text.cast(pl.Float64, strict=False).is_not_null()
-    if fits.all():
-        return True
-    fits |= looks_numeric(text)
-    # With "1", "2" and a rare "3+", the word is one more category.
-    return fits.all() or (_share(text, fits) >= _MOSTLY and text.filter(fits).n_unique() > 10)
+    values = text.cast(pl.Float64, strict=False)
+    fits = values.is_not_null() | looks_numeric(text) | text.str.contains(_SPREADSHEET_ERROR)
+    if fits.all() or _share(text, fits) < _MOSTLY:
+        return fits.all()
+    # Beside a few whole numbers, a rare word such as "3+" is one more category.
+    return text.filter(fits).n_unique() > 10 or text.filter(fits).str.contains("[.,]0*[1-9]").any()
 
 
 def infer_column(values: pl.Series, options: Options, *, encoded: bool | None = None) -> Column:
@@ -57,7 +59,7 @@ def infer_column(values: pl.Series, options: Options, *, encoded: bool | None = 
             return Column(name=name, kind="numeric")
         if values.dtype.is_temporal():
             return Column(name=name, kind="numeric", temporal=True)
-        text = words_in(values, options)
+        text = _words_in(values, options)
         if looks_temporal(text.head(50)).any() and _share(text, looks_temporal(text)) >= _MOSTLY:
             return Column(name=name, kind="numeric", temporal=True)
     return categorical_column(values, options, "none" if encoded else None)
@@ -65,10 +67,13 @@ def infer_column(values: pl.Series, options: Options, *, encoded: bool | None = 
 
 def categorical_column(values: pl.Series, options: Options, words: NullWords | None) -> Column:
     if words is None:
-        codes = len(words_in(values, options)) and holds_numbers(values, options)
+        codes = len(_words_in(values, options)) and holds_numbers(values, options)
         words = "usual" if codes else "certain"
     seen = distinct(category_text(values, missing_words(options, words)))
-    listed = len(seen) <= _LISTED_CATEGORIES and all(len(text) <= 200 for text in seen)
+    # Values that hardly repeat are names or ids, which do not belong in a schema.
+    listed = len(seen) <= min(_LISTED_CATEGORIES, max(len(values) // 2, 20)) and all(
+        len(text) <= 200 for text in seen
+    )
     return Column(
         name=values.name,
         kind="categorical",
@@ -77,6 +82,13 @@ def categorical_column(values: pl.Series, options: Options, words: NullWords | N
     )
 
 
-def distinct_numbers(values: pl.Series, options: Options) -> np.typing.NDArray[np.float64]:
+def distinct_numbers(values: pl.Series, options: Options) -> NDArray[np.float64]:
     array = numbers(values, missing_words(options)).to_numpy()
     return np.unique(array[np.isfinite(array)])
+
+
+def mostly_numbers(values: pl.Series, options: Options) -> str | None:
+    """The first word of a column that is categorical only because of a few words."""
+    text = _words_in(values, options)
+    fits = looks_numeric(text)
+    return text.filter(~fits)[0] if len(text) and 0.8 <= _share(text, fits) < 1 else None

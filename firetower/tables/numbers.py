@@ -13,16 +13,29 @@ from firetower.tables.problems import nulls
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII
 )
-_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}(?:[ \u00a0\u202f'\u2019]\d{3})+(?:\.\d+)?")
+CURRENCIES = "$€£¥₹"
+_ACCOUNTING = re.compile(r"\((.+)\)|(.+)-|-(.+)")
+# Full-width digits and signs, the true minus sign, and the unbreakable spaces.
+_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF3B)} | {
+    0x2212: 45,
+    0xA0: 32,
+    0x202F: 32,
+}
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}(?:[ '\u2019]\d{3})+(?:\.\d+)?")
 
 
 def read_number(text: str) -> float:
     """NaN if it is none. Commas are for `conventions` to settle.
 
-    >>> read_number("1 234.5"), read_number("TRUE"), read_number("12.5%")
-    (1234.5, 1.0, 0.125)
+    >>> [read_number(text) for text in ("1 234.5", "TRUE", "12.5%", "($3)", "3-")]
+    [1234.5, 1.0, 0.125, -3.0, -3.0]
     """
-    text = TRUTH.get(text.lower(), text).replace("−", "-")
+    text = TRUTH.get(text.lower(), text)
+    if _NUMBER.fullmatch(text):
+        return float(text)
+    text = text.translate(_ASCII).strip(CURRENCIES + " ")
+    if negative := _ACCOUNTING.fullmatch(text):
+        text = "-" + (negative[1] or negative[2] or negative[3]).strip(CURRENCIES + " ")
     if text.endswith("%"):
         # Moving the point, unlike dividing, gives the very float that 0.125 would have been.
         text = text[:-1].rstrip() + "e-2"

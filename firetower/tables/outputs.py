@@ -8,12 +8,24 @@ from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.schema import Schema
-from firetower.tables.categories import blank, category_text, distinct, exact_text, missing_words
+from firetower.tables.categories import (
+    all_among,
+    blank,
+    category_text,
+    distinct,
+    exact_text,
+    missing_words,
+)
 from firetower.tables.numbers import numbers
 from firetower.tables.problems import Mask, Problems, listing, nulls
 
 # Float32 arithmetic can overshoot 1 by a few units in the last place.
 _ROUNDING = 1e-6
+
+
+def sum_tolerance(classes: int) -> float:
+    """How far from 1 probabilities may sum, each having been rounded to two decimals."""
+    return min(0.005 * classes, 0.2) + _ROUNDING
 
 
 def _finite(values: pl.Series, schema: Schema, problems: Problems) -> NDArray[np.float64]:
@@ -52,16 +64,14 @@ def _class_scores(
         raise InvalidInputError(f"Every class needs a score. Add {listing(absent)}.")
     scores = np.column_stack([_score(columns[name], schema, problems) for name in schema.score])
     unknown = np.isnan(scores)
-    unscored = unknown.all(axis=1)
+    unscored = np.asarray(unknown.all(axis=1))
     for name, gaps in zip(schema.score, unknown.T, strict=True):
         problems.refuse(columns[name], gaps & ~unscored, "is no score. Score every class or none.")
     if schema.options.score_kind == "probability":
         totals = scores.sum(axis=1)
-        # Each score may have been rounded to two decimals.
-        slack = min(0.005 * len(schema.classes), 0.2) + _ROUNDING
         problems.refuse(
             pl.Series(" + ".join(schema.score), totals.round(6)),
-            np.abs(totals - 1) > slack,
+            np.abs(totals - 1) > sum_tolerance(len(schema.classes)),
             "is their sum, not 1. Normalise them, or register with score_kind='rank'.",
         )
     output = pl.Series("output", scores, dtype)
@@ -85,7 +95,7 @@ def read_output(
 
 
 def outside(text: pl.Series, known: tuple[str, ...]) -> Mask:
-    if strangers := list(set(distinct(text)) - set(known)):
+    if not all_among(text, known) and (strangers := list(set(distinct(text)) - set(known))):
         return text.alias("").is_in(strangers).fill_null(False).to_numpy()
     return np.zeros(len(text), dtype=np.bool_)
 

@@ -46,21 +46,34 @@ class Outcome(NamedTuple):
 
 
 def parse_predictions(
-    table: pl.DataFrame, schema: Schema, *, now: int, first_row: int = 0, reference: bool = False
+    table: pl.DataFrame,
+    schema: Schema,
+    *,
+    now: int,
+    first_row: int = 0,
+    reference: bool = False,
+    numbered: bool = False,
 ) -> Parsed:
     """`first_row` is the table's place in a longer file, for messages.
 
-    A reference without ids gets its row numbers, so that parsing it again gives the same rows.
+    A reference without distinct ids gets its row numbers, so that each row keeps its own label.
+    With `numbered`, so does any table without ids: that is quicker, for rows that are not stored.
     """
-    problems = Problems(first_row)
+    problems = Problems(first_row, live=not reference)
     columns = schema_columns(table, schema, problems)
     if table.height:
         _require_features(columns, table.columns, schema)
-    if reference and not all(name in columns for name in schema.id):
-        numbers = pl.int_range(table.height, eager=True)
-        columns = dict.fromkeys(schema.id, numbers) | columns
-    rows, labels, generated = read_rows(columns, schema, table.height, now, problems)
-    return Parsed(rows, _consistent(labels), problems.warnings(), generated)
+    numbered = numbered and not any(name in columns for name in schema.id)
+    if numbered or (
+        reference and ((ids := row_ids(table, schema)) is None or ids.is_duplicated().any())
+    ):
+        ids = pl.int_range(table.height, eager=True).cast(pl.String).alias("id")
+    else:
+        ids = read_ids(columns, schema, problems)
+    rows, labels, generated = read_rows(columns, ids, schema, table.height, now, problems)
+    generated = generated or (numbered and table.height > 0)
+    labels = _known(labels) if generated else _consistent(labels)
+    return Parsed(rows, labels, problems.warnings(), generated)
 
 
 def _require_features(found: Collection[str], present: Sequence[str], schema: Schema) -> None:
@@ -76,12 +89,12 @@ def _known(labels: pl.DataFrame) -> pl.DataFrame:
     return labels.filter(label.is_not_null()) if label.null_count() else labels
 
 
-def _consistent(labels: pl.DataFrame) -> pl.DataFrame:
+def _consistent(labels: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
     """Without nulls. Refuses rows of which none is the latest word on an id."""
     known = _known(labels)
     if known.height > 1 and known.get_column("id").n_unique() < known.height:
         clashes = (
-            labels.with_row_index("row", offset=1)
+            labels.with_row_index("row", offset=first_row + 1)
             .drop_nulls("label")
             .filter(pl.col("label").n_unique().over("id", "labelled_at") > 1)
         )
@@ -114,7 +127,7 @@ def parse_labels(
     arrival = np.full(table.height, now), np.zeros(table.height, dtype=np.bool_)
     labels = label_rows(columns, ids, arrival, schema, now, problems)
     problems.warn(columns[schema.label], nulls(labels["label"]), "is no label, and is left out.")
-    return ParsedLabels(_consistent(labels), problems.warnings())
+    return ParsedLabels(_consistent(labels, first_row), problems.warnings())
 
 
 def row_ids(table: pl.DataFrame, schema: Schema) -> pl.Series | None:
@@ -158,8 +171,8 @@ class _Joint:
                 groups[at].append(at)
             else:
                 # A float id is checked for lost digits, which it cannot be once mixed with text.
-                id_types = frozenset([type(row.get(key)) for row in request for key in id_keys])
-                groups[shape, id_types].append(at)
+                floats = float in [type(row.get(key)) for row in request for key in id_keys]
+                groups[at if floats else shape].append(at)
         return list(groups.values())
 
     def _shape(self, keys: tuple[Any, ...]) -> tuple[Hashable, list[str]]:
@@ -200,7 +213,10 @@ class _Joint:
             return False
         columns = {name: table.get_column(theirs) for name, theirs in found.items()}
         problems = Problems()
-        rows, labels, generated = read_rows(columns, self.schema, table.height, self.now, problems)
+        ids = read_ids(columns, self.schema, problems)
+        rows, labels, generated = read_rows(
+            columns, ids, self.schema, table.height, self.now, problems
+        )
         counts = [len(self.requests[at]) for at in members]
         owners = np.repeat(members, counts)
         known = labels if table.height == len(members) else _consistent(labels)

@@ -58,6 +58,8 @@ class Problems:
     """What is wrong with one table. Rows are numbered from 1, not counting the header."""
 
     first_row: int = 0
+    live: bool = True
+    """False for a reference, whose times are not held against the clock."""
     _oddities: list[tuple[pl.Series, Mask, str]] = field(default_factory=list)
     _gaps: list[tuple[str, Mask]] = field(default_factory=list)
 
@@ -78,7 +80,7 @@ class Problems:
     def flagged(self, rows: int) -> Mask:
         """The rows that some warning is about."""
         found = np.zeros(rows, dtype=np.bool_)
-        for _, where, *_ in (*self._oddities, *self._gaps):
+        for where in [odd[1] for odd in self._oddities] + [gap[1] for gap in self._gaps]:
             found |= where
         return found
 

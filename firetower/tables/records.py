@@ -1,10 +1,11 @@
 """Frames from Python values: lists of dicts, and pandas."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def _plain(value: Any) -> Any:
     return _plain(value.value) if isinstance(value, Enum) else str(value)
 
 
-def _series(name: str, values: list[Any]) -> pl.Series:
+def _series(name: str, values: Sequence[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if not kinds <= _DTYPES.keys():
         return _series(name, list(map(_plain, values)))
@@ -92,7 +93,7 @@ def _series(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(name, text, pl.String)
 
 
-def from_values(name: str, values: list[Any]) -> pl.Series:
+def from_values(name: str, values: Sequence[Any]) -> pl.Series:
     try:
         return _series(name, values)
     except (ValueError, TypeError) as error:
@@ -109,9 +110,9 @@ def _is_column(value: Any) -> bool:
 
 def unwrapped(records: Sequence[Any]) -> Sequence[Any]:
     """The rows of a lone object that is a whole table: columns, or rows under a key like `data`."""
-    if len(records) != 1 or not isinstance(only := records[0], Mapping) or not only:
+    if len(records) != 1 or not isinstance(only := records[0], dict):
         return records
-    if set(map(type, only.values())) <= _SCALARS:
+    if _SCALARS.issuperset(map(type, only.values())):
         return records
     for key, value in only.items():
         is_rows = isinstance(value, list) and all(isinstance(row, dict) for row in value)
@@ -158,10 +159,11 @@ def from_records(records: Sequence[Mapping[Any, Any]], first_row: int = 0) -> pl
     if (cells := len(records) * len(keys)) > _SPARSE_CELLS:
         spread = cells // sum(map(len, records))
         check_count(spread, MAX_SPARSITY, "absent keys for each one given", "Use fewer keys.")
-    return pl.DataFrame(
-        [
-            from_values(name, [record.get(key) for record in records])
-            for name, key in zip(names, keys, strict=True)
-            if name
-        ]
-    )
+    pairs = zip(names, _columns(records, keys), strict=True)
+    return pl.DataFrame([from_values(name, values) for name, values in pairs if name])
+
+
+def _columns(records: Sequence[Mapping[Any, Any]], keys: Sequence[Any]) -> Iterable[Sequence[Any]]:
+    if len(keys) > 1 and set(map(len, records)) == {len(keys)}:
+        return zip(*map(itemgetter(*keys), records), strict=True)
+    return ([record.get(key) for record in records] for key in keys)

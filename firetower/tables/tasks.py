@@ -1,6 +1,7 @@
 """What a model predicts: its task, its classes and the columns of its scores."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from firetower.tables.categories import (
 )
 from firetower.tables.limits import MAX_CLASSES, check_count
 from firetower.tables.names import find_columns
-from firetower.tables.numbers import read_number
+from firetower.tables.numbers import numbers, read_number
+from firetower.tables.outputs import sum_tolerance
 from firetower.tables.problems import listing, quoted
 
 # Pairs of classes whose positive one is beyond doubt, as (negative, positive).
@@ -58,6 +60,13 @@ def _values(column: pl.Series | None, options: Options, known: Collection[str]) 
     values = set(
         distinct(category_text(column, missing_words(options, "certain").difference(known)))
     )
+    if len(set(map(str.casefold, values))) < len(values) and not known:
+        alike = Counter(map(str.casefold, values))
+        raise InvalidInputError(
+            f"Column {quoted(column.name)} holds "
+            f"{listing(sorted(value for value in values if alike[value.casefold()] > 1))}, which "
+            "differ only in case. Spell each one way, or list them all in the option classes."
+        )
     doubtful = (values & NULL_WORDS["usual"]).difference(known)
     if (
         known
@@ -101,6 +110,11 @@ def _task(
     if not _numeric(values):
         if sum(not _numeric([value]) for value in values) * 20 < len(values):
             return "regression"  # Parsing then names the rows that hold no number.
+        if len(values) > 2 and scored:
+            raise InvalidInputError(
+                f"A single score suits two classes, but there are {listing(sorted(values))}. "
+                "List any that mean no label in missing_values, or set task to multiclass."
+            )
         return "binary" if len(values) <= 2 else "multiclass"
     if fractions or len(values) > min(_MOST_INTEGER_CLASSES, max(rows // 2, 10)):
         return "regression"
@@ -135,9 +149,38 @@ def _binary_classes(values: Collection[str], positive: str | None) -> tuple[str,
     return pair
 
 
-def _class_columns(
-    classes: Sequence[str], named: Mapping[str, str], present: Collection[str]
+def _scores_by_name(
+    reference: Mapping[str, pl.Series], seen: Collection[str], closed: bool
+) -> dict[str, str]:
+    """Columns called score_<class>, if each class has one. `closed`: there are no other classes."""
+    found = {scalar_text(m[1]): name for name in reference if (m := _CLASS_SCORE.fullmatch(name))}
+    named = {name: found[theirs] for name, theirs in find_columns(seen, found).items()}
+    if len(found) < 2 or len(named) < len(seen):
+        return {}
+    # A class that the reference's labels lack still has its score, which fills the sum to 1.
+    if not closed and _sum_to_one([reference[name] for name in found.values()]):
+        return named | {c: name for c, name in found.items() if name not in named.values()}
+    # score_0 and score_1 could well be inputs; three columns named after the classes are not.
+    return named if len(named) > 2 or _sum_to_one([reference[n] for n in named.values()]) else {}
+
+
+def _sum_to_one(columns: Sequence[pl.Series]) -> bool:
+    totals = np.atleast_1d(np.sum([numbers(column).to_numpy() for column in columns], axis=0))
+    totals = totals[~np.isnan(totals)]
+    return bool(len(totals) and np.abs(totals - 1).max() <= sum_tolerance(len(columns)))
+
+
+def _multiclass_scores(
+    classes: Sequence[str], named: Mapping[str, str], options: Options
 ) -> tuple[str, ...]:
+    if isinstance(options.score, str):
+        raise InvalidInputError(
+            "A multiclass model scores each class. Give the option score as {class: column}."
+        )
+    if len(classes) < 2:
+        raise InvalidInputError(
+            "The reference does not show the classes. List them in the option classes."
+        )
     if named and set(named) != set(classes):
         raise InvalidInputError(
             f"The option score has columns for {listing(named)}, but the classes are "
@@ -146,23 +189,29 @@ def _class_columns(
     return tuple(named.get(name, f"score_{name}") for name in classes)
 
 
+def _positive(
+    seen: Collection[str],
+    named: Mapping[str, str],
+    options: Options,
+    estimator: EstimatorFacts | None,
+) -> str | None:
+    if options.positive is not None:
+        return scalar_text(options.positive)
+    if len(named) == 1:
+        return next(iter(named))
+    if estimator:
+        return estimator.classes[-1]
+    both = [name for name in map(scalar_text, options.positive_predictions or ()) if name in seen]
+    return both[0] if len(both) == 1 and not _pair(seen) else None
+
+
 def infer_outputs(
     reference: Mapping[str, pl.Series],
     roles: Mapping[str, str],
-    inputs: Collection[str],
     options: Options,
     estimator: EstimatorFacts | None,
 ) -> Outputs:
-    """`inputs` are the columns known to be features."""
-    named = (
-        {scalar_text(c): name for c, name in options.score.items()}
-        if isinstance(options.score, dict)
-        else {}
-    )
-    known = list(estimator.classes if estimator else ()) or [
-        scalar_text(c) for c in options.classes or ()
-    ]
-    known = list(dict.fromkeys(known or (named if len(named) > 1 else ())))
+    """`reference` holds the columns that are not known to be features."""
     task = options.task or (estimator.task if estimator else None)
     if estimator and task != estimator.task:
         raise InvalidInputError(
@@ -170,76 +219,34 @@ def infer_outputs(
         )
     if task == "regression":
         return Outputs(task)
-    label, prediction = reference.get(roles["label"]), reference.get(roles["prediction"])
-    labels = _values(label, options, known)
+    given = options.score if isinstance(options.score, dict) else {}
+    named = {scalar_text(name): column for name, column in given.items()}
+    listed = estimator.classes if estimator else map(scalar_text, options.classes or ())
+    known = list(dict.fromkeys(listed)) or (list(named) if len(named) > 1 else [])
     own_names = options.positive_predictions is not None
-    decisions = _values(prediction, options, () if own_names else known)
-    found = {
-        scalar_text(match[1]): name
-        for name in reference
-        if options.score is None and name not in inputs and (match := _CLASS_SCORE.fullmatch(name))
-    }
+    labels = _values(reference.get(roles["label"]), options, known)
+    decisions = _values(reference.get(roles["prediction"]), options, () if own_names else known)
     seen = set(known) or labels | (set() if own_names else decisions)
-    by_class = find_columns(seen, found)
-    if len(found) > 1 and len(by_class) == len(seen) > 0:
-        # A class that the reference's labels lack still has its score, which fills the sum to 1.
-        extra = {c: name for c, name in found.items() if c not in by_class.values()}
-        named = {c: found[theirs] for c, theirs in by_class.items()}
-        if extra and not known and _sum_to_one(reference, found.values()):
-            named |= extra
+    if options.score is None and (named := _scores_by_name(reference, seen, bool(known))):
         known = known or _ordered(named)
-    elif len(found) > 1 and not seen and _sum_to_one(reference, found.values()):
-        named, known = found, _ordered(found)
     if task is None and known:
         task = "binary" if len(known) <= 2 else "multiclass"
-    rows = max((len(column) for column in (label, prediction) if column is not None), default=0)
-    scored = bool(named) or roles["score"] in reference
-    task = task or _task(labels, decisions, rows, scored, options)
+    rows = max(map(len, reference.values()), default=0)
+    task = task or _task(
+        labels, decisions, rows, bool(named) or roles["score"] in reference, options
+    )
     if task is None or task == "regression":
         return Outputs(task)
-    check_count(
-        max(len(known or seen), len(decisions)),
-        MAX_CLASSES,
-        "classes or decisions",
-        "If they are amounts, set task to regression; if probabilities, name them as the score.",
-    )
+    mend = "If they are amounts, set task to regression; if probabilities, name them as the score."
+    check_count(max(len(known or seen), len(decisions)), MAX_CLASSES, "classes or decisions", mend)
+    classes = tuple(known or _ordered(seen))
     if task == "multiclass":
-        if isinstance(options.score, str):
+        score = _multiclass_scores(classes, named, options)
+    else:
+        classes = _binary_classes(classes, _positive(classes, named, options, estimator))
+        if named and classes[1] not in named:
             raise InvalidInputError(
-                "A multiclass model needs a score for each class: give score as {class: column}."
+                f"The option score needs a column for the positive class {quoted(classes[1])}."
             )
-        classes = known or _ordered(seen)
-        if len(classes) < 2:
-            raise InvalidInputError(
-                "The reference does not show the classes. List them in the option classes."
-            )
-        return Outputs(
-            task,
-            tuple(classes),
-            _class_columns(classes, named, reference),
-            tuple(_ordered(decisions)),
-        )
-    positive = None if options.positive is None else scalar_text(options.positive)
-    if positive is None and len(named) == 1:
-        positive = next(iter(named))
-    if positive is None and estimator:
-        positive = estimator.classes[-1]
-    if positive is None and not _pair(known or seen):
-        both = [
-            name for name in map(scalar_text, options.positive_predictions or ()) if name in seen
-        ]
-        positive = both[0] if len(both) == 1 else None
-    pair = _binary_classes(known or seen, positive)
-    if named and pair[1] not in named:
-        raise InvalidInputError(
-            f"The option score needs a column for the positive class {quoted(pair[1])}."
-        )
-    return Outputs(task, pair, (named.get(pair[1], roles["score"]),), tuple(_ordered(decisions)))
-
-
-def _sum_to_one(reference: Mapping[str, pl.Series], names: Collection[str]) -> bool:
-    totals = np.sum(
-        [reference[name].cast(pl.Float64, strict=False).to_numpy() for name in names], axis=0
-    )
-    totals = totals[~np.isnan(totals)]
-    return bool(len(totals) and np.abs(totals - 1).max() < 0.05)
+        score = (named.get(classes[1], roles["score"]),)
+    return Outputs(task, classes, score, tuple(_ordered(decisions)))

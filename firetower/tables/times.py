@@ -11,7 +11,7 @@ import polars as pl
 
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.categories import FEW_ROWS, NULL_WORDS, exact_text, map_distinct
-from firetower.tables.instants import FIRST_YEAR, LAST_YEAR, to_micros
+from firetower.tables.instants import DAY, FIRST_YEAR, LAST_YEAR, to_micros
 from firetower.tables.numbers import numbers, read_number
 from firetower.tables.problems import Problems, nulls, quoted
 
@@ -22,7 +22,8 @@ _UNREADABLE = _END
 _SMALLEST_EPOCH_SECONDS = 10**8
 _NO_TIME = (
     f"is no time between {FIRST_YEAR} and {LAST_YEAR}. "
-    "Write it like 2018-09-01T14:30:00Z, or as seconds or milliseconds since 1970."
+    "Write it like 2018-09-01T14:30:00Z, or as seconds or milliseconds since 1970; "
+    "in a spreadsheet, format the column as dates."
 )
 
 _MONTH_NAMES = (
@@ -83,14 +84,14 @@ def read_date(text: str) -> int | None:
     >>> read_date("Jan 1, 1970 12:00:01 AM"), read_date("1970-01-01T01:00+01:00")
     (1000000, 0)
     """
+    if _ISO_START.match(text):
+        try:
+            return to_micros(datetime.fromisoformat(text))
+        except ValueError:
+            pass
     try:
-        if _ISO_START.match(text):
-            try:
-                return to_micros(datetime.fromisoformat(text))
-            except ValueError:
-                pass
         return to_micros(datetime.fromisoformat(_as_iso(text)))
-    except (ValueError, OverflowError):
+    except ValueError:
         return None
 
 
@@ -110,7 +111,7 @@ def _read_instant(text: str) -> int:
 
 def _typed_micros(values: pl.Series) -> pl.Series | None:
     if values.dtype == pl.Date:
-        return values.to_physical().cast(pl.Int64).clip(-(10**7), 10**7) * 86_400_000_000
+        return values.to_physical().cast(pl.Int64).clip(-(10**7), 10**7) * DAY
     if not isinstance(values.dtype, pl.Datetime):
         return None
     ticks = values.to_physical()
@@ -123,8 +124,10 @@ def _in_bulk(values: pl.Series) -> pl.Series | None:
     """A shortcut for long columns wholly in ISO 8601, or in one unit since 1970."""
     if len(values) <= FEW_ROWS or values.null_count() == len(values):
         return None
-    whole = values if values.dtype.is_float() else values.cast(pl.Int64, strict=False)
-    if whole.dtype == pl.Int64 and whole.null_count() == values.null_count():
+    if not (values.dtype.is_integer() or values.dtype == pl.String):
+        return None
+    whole = values.cast(pl.Int64, strict=False)
+    if whole.null_count() == values.null_count():
         for per_second in (1, 10**3, 10**6):
             if whole.is_between(3 * 10**8 * per_second, _END // 10**6 * per_second - 1).all():
                 return whole * (10**6 // per_second)

@@ -10,9 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.schema import Column, Schema
-from firetower.tables.categories import blank, category_text, exact_text, missing_words
+from firetower.tables.categories import all_among, blank, category_text, exact_text, missing_words
 from firetower.tables.columns import typed
-from firetower.tables.ids import generate_ids, read_ids
+from firetower.tables.ids import generate_ids
+from firetower.tables.instants import DAY
 from firetower.tables.limits import check_shape
 from firetower.tables.outputs import (
     outside,
@@ -26,7 +27,6 @@ from firetower.tables.rows import Rows, context_column
 from firetower.tables.times import instants
 
 _LONGEST_UNPARSED = 1_000
-_DAY = 86_400_000_000
 NO_LABELS = pl.DataFrame(
     schema={"id": pl.String, "label": pl.String, "labelled_at": pl.Int64, "timed": pl.Boolean}
 )
@@ -36,16 +36,26 @@ NO_TASK = (
 
 
 def read_rows(
-    columns: Mapping[str, pl.Series], schema: Schema, count: int, now: int, problems: Problems
+    columns: Mapping[str, pl.Series],
+    ids: pl.Series | None,
+    schema: Schema,
+    count: int,
+    now: int,
+    problems: Problems,
 ) -> tuple[Rows, pl.DataFrame, bool]:
     """Rows, their labels, and whether ids were generated."""
     check_shape(count, len(schema.features))
-    ids = read_ids(columns, schema, problems)
     generated = ids is None and count > 0
     ids = generate_ids(count) if ids is None else ids
     time, timed = _times(columns.get(schema.timestamp), np.full(count, now), schema, now, problems)
+    if schema.timestamp in columns:
+        problems.warn(columns[schema.timestamp], ~timed, "stands for the time of arrival.")
     inputs, unparsed = _inputs(columns, schema, count, problems)
     output = read_output(columns, schema, count, problems)
+    for role in ("timestamp", "score", "prediction", "batch"):
+        name = getattr(schema.options, role)
+        if isinstance(name, str) and name not in columns:
+            problems.note_missing(blank(name, count, pl.String))
     batch = columns.get(schema.batch) if schema.batch is not None else None
     facts = [
         ids,
@@ -83,7 +93,8 @@ def _times(
     micros = instants(values, missing_words(schema.options), problems)
     timed = ~nulls(micros)
     time = np.where(timed, (micros if timed.all() else micros.fill_null(0)).to_numpy(), default)
-    problems.warn(values, timed & (time > now + _DAY), "is more than a day ahead. Check the clock.")
+    if problems.live:
+        problems.warn(values, timed & (time > now + DAY), "is over a day ahead. Check the clock.")
     return time, timed
 
 
@@ -98,6 +109,8 @@ def _inputs(
         given = columns.get(column.name)
         if given is None:
             values = blank(column.name, count, pl.Float64 if numeric else pl.String)
+        elif column.categories and all_among(given, column.categories):
+            values = given
         else:
             values = typed(given, column, schema.options)
             if numeric and not np.isfinite(array := values.to_numpy()).all():
