@@ -27,14 +27,15 @@ class CategoryCodes:
 
     @cached_property
     def _codes(self) -> dict[str | float, int]:
-        keys = map(number, self._categories) if self._numbered else self._categories
-        return {key: code for code, key in enumerate(keys)}
+        return {self._key(text): code for code, text in enumerate(self._categories)}
+
+    def _key(self, text: str) -> str | float:
+        return number(text) if self._numbered else text
 
     def code(self, text: str | None) -> float:
         if text is None:
             return math.nan
-        key = number(text) if self._numbered else text
-        return float(self._codes.get(key, len(self._categories)))
+        return float(self._codes.get(self._key(text), len(self._categories)))
 
     def of(self, column: pl.Series) -> NDArray[np.float64]:
         return map_distinct(category_text(column), self.code, pl.Float64).to_numpy()

@@ -161,7 +161,7 @@ class ForestEngine:
         self._require(given)
         sent, row = {}, []
         for name, codes in zip(self._names, self._codes, strict=True):
-            value = given.get(name)
+            value: Any = given.get(name)
             if codes and isinstance(value, str | int):
                 value = scalar_text(value) or None
             elif value is not None and (codes or not isinstance(value, str | float | int)):

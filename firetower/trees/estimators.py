@@ -25,7 +25,7 @@ class Estimator:
     def __init__(self, estimator: Any) -> None:
         if not hasattr(estimator, "predict"):
             raise InvalidInputError(
-                f"`estimator` must be a fitted scikit-learn model, not a {type(estimator).__name__}."
+                f"`estimator` must be a fitted model, not a {type(estimator).__name__}."
             )
         self._estimator = estimator
         self.steps = Preprocessing(estimator)
@@ -92,7 +92,7 @@ class Estimator:
         return columns
 
     def note_missing_values(self, reference: Sequence[pl.Series], options: Options) -> None:
-        """Tables turn the user's marks for missing into nulls, but the estimator expects the mark."""
+        """Tables turn the user's marks for missing into nulls. The estimator expects the mark."""
         for source, column in zip(self.steps.inputs, reference, strict=True):
             for mark in map(scalar_text, options.missing_values):
                 if source.categorical and mark in source.categories:

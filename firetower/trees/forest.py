@@ -1,9 +1,9 @@
 """The one format that every tree model is converted to.
 
 A split is a sorted list of cuts on one feature, in the user's own units. A value goes right if an
-odd number of the cuts lie below it. One cut is an ordinary threshold. Categories are numbered in the
-order of `Feature.categories`, with one further number for all others, so a set of categories is the
-cuts around its runs. Each split also names the side for missing values.
+odd number of the cuts lie below it. One cut is an ordinary threshold. Categories are numbered in
+the order of `Feature.categories`, with one further number for all others, so a set of categories is
+the cuts around its runs. Each split also names the side for missing values.
 """
 
 from collections.abc import Mapping
@@ -114,7 +114,7 @@ class Forest:
     def from_parts(cls, header: ForestHeader, arrays: Mapping[str, NDArray[Any]]) -> Self:
         if set(arrays) != set(ARRAYS):
             raise damaged("an array is absent or unknown")
-        return cls(**dict(header), **arrays)
+        return cls(**{**dict(header), **arrays})
 
     def to_bytes(self) -> bytes:
         return pack(self.header(), self.arrays())

@@ -1,4 +1,4 @@
-"""Each tree's path for one row, as text such as `carrier = EV and 1300 < sched_dep_time <= 1800`."""
+"""Each tree's path for one row, as text such as `carrier = EV and 1300 < departs <= 1800`."""
 
 import json
 import re
@@ -8,7 +8,8 @@ import orjson
 from numpy.typing import NDArray
 
 from firetower.trees.forest import Forest
-from firetower.trees.kernels.conditions import NUMBER, WORDS, spell
+from firetower.trees.kernels.conditions import WORDS, spell
+from firetower.trees.kernels.text import NUMBER, RULE_END, join
 
 _AMBIGUOUS = re.compile(r'^$|^\s|\s$|[,{}"…\x00-\x1f]| (and|or) ')
 
@@ -30,22 +31,26 @@ class RuleWriter:
             known = -1 if feature.categories is None else len(feature.categories)
             traits.append((known, len(vocabulary), feature.has_missing, 0))
             vocabulary += map(_quoted, feature.categories or ())
-        self._vocabulary = np.array(vocabulary, object)
+        encoded = [word.encode() for word in vocabulary]
+        self._lengths = np.array([len(word) for word in encoded])
+        starts = np.append(0, np.cumsum(self._lengths)).astype(np.uint64)
+        self._vocabulary = (np.frombuffer(b"".join(encoded), np.uint8), starts)
         self._traits = np.array(traits, np.int64)
         self._floors = np.array([-np.inf if f.floor is None else f.floor for f in forest.features])
 
     def rules(self, row: NDArray[np.float64], leaves: NDArray[np.int32]) -> list[str]:
         ends = np.empty(len(leaves), np.int64)
-        used, room = -1, 1024 + 64 * len(leaves)
+        used, room = -1, 256
         while used < 0:
-            words, numbers = np.empty(room, np.int64), np.empty(room)
+            words = np.empty(room + room // 4 * len(leaves), np.uint32)
+            numbers = np.empty(len(words))
             path, bounds = np.empty((room, 2), np.int64), np.empty((2, room), np.int64)
             scratch = (self._traits.copy(), self._floors, path, bounds, words, numbers, ends)
             used, room = spell(row, leaves, *self._arrays, *scratch), room * 4
-        pieces = self._vocabulary[words[:used]]
-        places = np.flatnonzero(words[:used] == NUMBER)
+        words = words[:used]
         # orjson prints the shortest exact form of a float many times faster than `repr`.
-        printed = orjson.dumps(numbers[places], option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
-        pieces[places] = printed.replace(b".0,", b",").decode().split(",")[:-1]
-        texts, stops = pieces.tolist(), ends.tolist()
-        return ["".join(texts[a:b]) for a, b in zip([0, *stops], stops, strict=False)]
+        listed = orjson.dumps(numbers[:used][words == NUMBER], option=orjson.OPT_SERIALIZE_NUMPY)
+        printed = np.frombuffer(listed[1:-1] + b",", np.uint8)
+        out = np.empty(self._lengths.take(words).sum() + len(printed) + len(ends), np.uint8)
+        size = join(words, ends, *self._vocabulary, printed, out)
+        return [rule.decode() for rule in out[: size - 1].tobytes().split(bytes([RULE_END]))]

@@ -30,9 +30,9 @@ def matches_training(forest: Forest, reached: NDArray[np.int64]) -> bool:
     spread = np.sqrt(expected * (1 + 1 / drawn))
     if ndtr((support - 0.5 - expected) / spread).sum() > _DECISIVE_SHORTFALLS:
         return True
-    # In units of the draw's own variance, fresh rows add 2 × drawn / (1 - drawn). Allow half.
+    # In units of the sampling variance, fresh rows add 2 × drawn / (1 - drawn). Allow a quarter.
     dispersion = np.mean((support - drawn * counts) ** 2 / (counts * drawn * (1 - drawn)))
-    return bool(dispersion < 1 + drawn / (1 - drawn))
+    return bool(dispersion < 1 + 0.5 * drawn / (1 - drawn))
 
 
 def _comparable(forest: Forest, reached: NDArray[np.int64]) -> NDArray[np.int32]:

@@ -36,7 +36,7 @@ def ladder(source: Input) -> NDArray[np.float64]:
         return np.arange(len(source.levels) + 1.0)
     levels = np.array([level for level in source.levels if is_number(level)], source.dtype)
     beside = [np.nextafter(levels, levels.dtype.type(side)) for side in (-np.inf, np.inf)]
-    rungs = np.unique(np.concatenate([_RUNGS, source.knots, levels, *beside]))
+    rungs: NDArray[np.float64] = np.unique(np.concatenate([_RUNGS, source.knots, levels, *beside]))
     return rungs[np.abs(rungs) <= np.finfo(source.dtype).max]
 
 

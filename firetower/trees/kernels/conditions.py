@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from firetower.trees.kernels.compiling import kernel, subroutine
+from firetower.trees.kernels.text import NUMBER
 
 WORDS = (
     *("", " and ", " or ", "(", ")", " <= ", " < ", " > ", " = ", " != ", " in {", " not in {"),
     *(", ", "}", " is missing", " is not missing", ", … ", " more", " or …", "always"),
 )
-(NUMBER, AND, OR, OPEN, CLOSE, AT_MOST, BELOW, ABOVE, IS, IS_NOT, IN, NOT_IN) = range(12)
+(AND, OR, OPEN, CLOSE, AT_MOST, BELOW, ABOVE, IS, IS_NOT, IN, NOT_IN) = range(1, 12)
 (COMMA, END, MISSING, PRESENT, ELLIPSIS, MORE, OTHERS, ALWAYS) = range(12, len(WORDS))
 
 MOST_LISTED = 10
@@ -47,6 +48,20 @@ def spell(
     `traits` is, by feature: its categories (-1 for a number), the first one's word, whether it has
     missing values, and scratch. `path` and `bounds` are scratch.
     """
+    # A path is a chain of cache misses. Climbing all trees together first lets them overlap.
+    for tree in range(len(leaves)):
+        ends[tree] = leaves[tree]
+    climbing, touched = True, 0.0
+    while climbing and len(cuts):
+        climbing = False
+        for tree in range(len(leaves)):
+            above = parent[ends[tree]]
+            if above >= 0:
+                climbing, ends[tree], at = True, above, split[above]
+                cut = min(cut_starts[at], len(cuts) - 1)
+                touched += cuts[cut] + short_cuts[cut] + (split_feature[at] + missing_right[at])
+    numbers[0] = touched
+
     used = 0
     for tree in range(len(leaves)):
         # From the leaf up, linking each step to the next one down on the same feature.
