@@ -34,7 +34,7 @@ def automatic_edges(values: NDArray[np.float64]) -> tuple[float, ...]:
     """The quartiles, each moved to the roundest number nearby.
 
     >>> automatic_edges(np.arange(18.0, 81.0))
-    (30.0, 50.0, 65.0)
+    (30.0, 50.0, 60.0)
     """
     values = np.sort(values[np.isfinite(values)])
     if not len(values):

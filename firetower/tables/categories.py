@@ -49,12 +49,14 @@ def distinct(values: pl.Series) -> list[Any]:
 
 
 def all_among(values: pl.Series, known: Sequence[str]) -> bool:
-    """Whether many values are all among `known`, or null. False for a few values.
+    """Whether the values are all text among `known`, or null.
 
-    Comparing 64-bit hashes takes a third of the time of finding the distinct values.
+    For many values, comparing 64-bit hashes takes a third of the time of finding the distinct values.
     """
-    if values.dtype != pl.String or len(values) <= max(16 * FEW_ROWS, len(known)):
+    if values.dtype != pl.String:
         return False
+    if len(values) <= 16 * FEW_ROWS:
+        return set(known).issuperset(distinct(values))
     wanted = pl.Series([*known, None], dtype=pl.String).hash().to_numpy().view(np.int64)
     table = np.zeros(1 << 16, np.int64)
     table[wanted & 0xFFFF] = wanted

@@ -149,7 +149,7 @@ def _micros(values: pl.Series, missing: Collection[str]) -> pl.Series:
     for shortcut in (_typed_micros, _in_bulk):
         if (micros := shortcut(values.alias(""))) is not None:
             return micros
-    return map_distinct(exact_text(values), convert, pl.Int64)
+    return map_distinct(exact_text(values).alias(""), convert, pl.Int64)
 
 
 def instants(values: pl.Series, missing: Collection[str], problems: Problems) -> pl.Series:
