@@ -107,8 +107,8 @@ def broken_features(count: int) -> Iterator[Row]:
         yield Row(
             "A4",
             f"Each feature in turn {work}, {len(found)} streams",
-            f"named after a median of {np.median(found):,.0f} rows, in time in {in_time:.0%}{worst}; "
-            f"above info in {sum(loud)} of {len(loud)} on the top five",
+            f"named after a median of {np.median(found):,.0f} rows, in time in {in_time:.0%}"
+            f"{worst}; above info in {sum(loud)} of {len(loud)} on the top five",
             target="named within 1,000 rows; above info for the top five",
             met=bool(np.median(found) <= _WITHIN and all(loud)),
         )

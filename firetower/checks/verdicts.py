@@ -34,7 +34,7 @@ class Standard(NamedTuple):
     columns: int = 1
     """How many share the chance of a false alarm."""
     usual: Callable[[], float] = float
-    """Gives `usual_gap`, which is costly and matters only to a column that seems to have drifted."""
+    """Gives `usual_gap`, which is costly and matters only where there seems to be drift."""
 
 
 @njit(cache=True, nogil=True)

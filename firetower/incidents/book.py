@@ -24,6 +24,8 @@ def _rank(finding: Finding) -> int:
 class Member(BaseModel):
     detector: str
     finding: Finding
+    position: int
+    """That of the first finding with its key, which later ones restate."""
     cleared: bool = False
 
 
@@ -75,11 +77,12 @@ class Book(BaseModel):
         if isinstance(event, Cleared):
             self.muted.pop(key, None)
             return self._clear(key, event.time)
-        member = Member(detector=detector, finding=event)
+        member = Member(detector=detector, finding=event, position=event.position)
         if any(feature in muted for feature in event.features):
             self.muted[key] = member
             return []
-        case = self._holding(key)
+        if case := self._holding(key):
+            member.position = case.members[key].position
         case = case or next((case for case in reversed(self.cases) if case.explains(event)), None)
         if case is None:
             number = self.opened[event.kind] = self.opened.get(event.kind, 0) + 1
@@ -97,13 +100,13 @@ class Book(BaseModel):
         return [case for key in keys for case in self._clear(key, time, ending)]
 
     def mute(self, features: Collection[str], time: int) -> list[Case]:
-        """Set aside the findings about these features, and bring back the others that still hold."""
+        """Set aside the findings about these features; bring back the others that still hold."""
         returning, self.muted = self.muted, {}
         changed = []
         for key, member in self._active():
             if any(feature in features for feature in member.finding.features):
                 changed += self._clear(key, time, "its feature was muted")
-                self.muted[key] = Member(detector=member.detector, finding=member.finding)
+                self.muted[key] = member.model_copy(update={"cleared": False})
         for member in returning.values():
             changed += self.record(member.detector, member.finding, features)
         return changed
@@ -140,7 +143,7 @@ class Book(BaseModel):
                     "subject": member.finding.subject,
                     "severity": member.finding.severity,
                     "summary": member.finding.summary,
-                    "row": member.finding.position,
+                    "row": member.position,
                     "cleared": member.cleared,
                 }
                 for member in members[:_LISTED_FINDINGS]

@@ -16,7 +16,9 @@ Codes = NDArray[np.uint8]
 
 MISSING, INVALID, UNSEEN, FIRST_VALUE = range(4)
 _QUANTILES = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99, 1])
+_REST_QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _OWN_CELL = 0.05
+DOMINANT = 0.6
 _NAMED_CATEGORIES = 30
 
 
@@ -31,7 +33,7 @@ def _numeric_codes(values: Floats, edges: Floats, codes: Codes) -> None:
 
 
 class NumericCells:
-    """Cut near quantiles. The outer cells lie beyond the reference's range.
+    """Cut near quantiles. Two cells at each end lie beyond the reference's range: near, and far.
 
     A value that many rows share has a cell of its own. No edge lies on a value of the reference,
     so rounding noise moves no row.
@@ -55,10 +57,15 @@ class NumericCells:
             scale = 1e-4 * max(abs(trimmed[0]), 1.0)
         gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
         room = np.clip(gaps / 3, 1e-5 * scale, 0.1 * scale)
-        shared = np.append(np.flatnonzero(mass >= _OWN_CELL), 0)
-        picked = np.concatenate([picked, shared[:-1], [len(distinct) - 1]])
+        shared = np.flatnonzero(mass >= _OWN_CELL)
+        if DOMINANT <= mass.max() < 1:
+            # In a column of mostly zeros, all that there is to see lies in the rest.
+            rest = np.where(mass < DOMINANT, mass, 0).cumsum()
+            picked = np.append(picked, rest.searchsorted(rest[-1] * _REST_QUANTILES))
+            shared = np.append(shared, min(mass.argmax() + 1, len(mass) - 1))
+        picked, shared = np.concatenate([picked, shared, [len(mass) - 1]]), np.append(shared, 0)
         above, below = distinct[picked] + room[picked + 1], distinct[shared] - room[shared]
-        return np.unique(np.concatenate([above, below]))
+        return np.unique(np.concatenate([above, below, distinct[[0, -1]] + [-scale, scale]]))
 
     def encode(self, values: pl.Series, codes: Codes) -> None:
         _numeric_codes(values.to_numpy(writable=True), self.edges, codes)

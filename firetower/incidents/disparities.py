@@ -20,6 +20,7 @@ _MOST_GROUPS, _MOST_CLASSES = 30, 10
 _ERROR_RANGE = 4.0
 """Regression errors are cut off at this many of the reference's root mean squared errors."""
 _REFERENCE_Z = 3.0
+_FEWEST_DAYS = 3
 
 
 class Rate(NamedTuple):
@@ -85,7 +86,7 @@ class Rates:
             self.rates = [Rate(f"rate of {text(schema.classes[c])}") for c in self._classes]
 
     def parts(self, rows: Rows, unknown: NDArray[np.bool_]) -> list[tuple[Floats, ...]]:
-        """For each rate, by row: its value, whether it counts, and whether it might add a 0 or a 1."""
+        """For each rate, by row: its value, whether it counts, and if it might add a 0 or a 1."""
         decided, label = rows.facts["prediction"].to_numpy(), rows.facts["label"].to_numpy()
         present = ~np.isnan(decided)
         unknown = unknown & present
@@ -173,15 +174,23 @@ class Limits:
 
         # A gap that the reference had, or may have had, is no news until it widens.
         usual = np.maximum(greatest, (least + greatest) / 2 + self.rule / 4)
+        self.swing = np.zeros_like(self.rule)
+        """For each rate, how far past its usual size a gap went on the reference's worst day."""
+        self.daily_rows = len(reference) / max(len(days.periods), 1)
         if days.periods:
             daily = tally(np.concatenate(days.periods), np.cumsum(list(map(len, days.periods))))
             for sums in np.array_split(daily, len(daily) // 50 + 1):
-                usual = np.maximum(
-                    usual, attribute.gaps(sums, _REFERENCE_Z)[0].max(axis=0) + self.rule / 4
-                )
+                beyond = attribute.gaps(sums, _REFERENCE_Z)[0] - greatest
+                self.swing = np.maximum(self.swing, beyond.max(axis=(0, 2, 3))[:, None, None])
         seen = self.sums[1] > 0
         usual = np.where(seen[:, :, None] & seen[:, None, :], usual, 0)
         self.widest = np.where(compared, np.maximum(self.rule, usual), np.inf)
+
+    def over(self, days: Floats) -> Floats:
+        """The limits for windows of so many days. Where days differ, one alone proves nothing."""
+        days = days[:, None, None, None]
+        allowance = np.where(days < _FEWEST_DAYS, np.inf, self.swing * np.sqrt(_FEWEST_DAYS / days))
+        return np.asarray(self.widest + np.where(self.swing > 0, allowance, 0))
 
     def rates_of(self, sums: Floats, gap: Gap) -> tuple[float, float] | None:
         hits, rows = sums[:2, gap.rate][:, [gap.higher, gap.lower]]

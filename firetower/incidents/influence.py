@@ -16,8 +16,8 @@ _MOST_VALUES = 4_000_000
 _BARELY_USED, _OF_EQUAL_SHARE = 0.015, 0.15
 _SURELY_USED = 0.08
 _FEWEST_LABELS = 1_000
-_HARMFUL = 0.1
-"""A change of the mean prediction, in standard deviations of the reference's predictions."""
+_HARMFUL, _GRAVE = 0.1, 0.25
+"""Changes of the mean prediction, in standard deviations of the reference's predictions."""
 
 
 def _explained(baseline: Baseline, rows: Rows, most: int) -> tuple[Floats, Rows] | None:
@@ -100,6 +100,6 @@ class Influence:
         sentence = (
             f" It moves the {what} by {'+' if shift > 0 else ''}{number(float(f'{shift:.2g}'))}."
         )
-        severity: Severity = "critical" if broken and size >= _HARMFUL else "warning"
+        severity: Severity = "critical" if broken and size >= _GRAVE else "warning"
         # Errors in both directions leave the mean where it was, and still do harm.
         return Harm(severity, size + change * importance**0.5, sentence, evidence)

@@ -1,10 +1,10 @@
 """All that the engine remembers, and its form as bytes."""
 
-import io
+from math import prod
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
+import orjson
 from pydantic import BaseModel
 
 from firetower.contract.incidents import Incident
@@ -13,6 +13,7 @@ from firetower.incidents.book import Book
 from firetower.incidents.gate import LabelClock
 from firetower.incidents.lane import Lane
 from firetower.incidents.silence import Rhythm
+from firetower.tables.packing import pack, unpack
 
 
 class Wait(BaseModel):
@@ -25,7 +26,7 @@ class Wait(BaseModel):
     previewed_rows: int = 0
     preview_due: int | None = None
     last_label: int = 0
-    """The position up to which judged steps had labels; `last_unknown`, to which they lacked some."""
+    """The end of the last judged step with labels; `last_unknown`, of the last lacking some."""
     last_unknown: int = 0
 
 
@@ -46,24 +47,23 @@ class Memory(BaseModel):
     state: VersionState = "active"
 
     def to_bytes(self) -> bytes:
-        arrays = {
-            f"{lane.book.name}/{detector}/{name}": array
+        """Compressed: the fields as a line of JSON, a line that lists the arrays, and the arrays."""
+        arrays = [
+            ((lane.book.name, detector, name), array)
             for lane in (self.features, self.labels)
             for detector, state in lane.states.items()
             for name, array in state.items()
-        }
-        arrays["memory"] = np.frombuffer(self.model_dump_json().encode(), dtype=np.uint8)
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
-        packed: bytes = pa.compress(buffer.getvalue(), "zstd", asbytes=True)
-        return buffer.getbuffer().nbytes.to_bytes(8, "little") + packed
+        ]
+        layout = orjson.dumps([(*key, array.dtype.str, array.shape) for key, array in arrays])
+        contents = b"".join(array.tobytes() for _, array in arrays)
+        return pack(b"\n".join([self.model_dump_json().encode(), layout, contents]))
 
     @classmethod
     def from_bytes(cls, saved: bytes) -> Self:
-        plain = pa.decompress(saved[8:], int.from_bytes(saved[:8], "little"), "zstd", asbytes=True)
-        arrays = dict(np.load(io.BytesIO(plain), allow_pickle=False))
-        memory = cls.model_validate_json(arrays.pop("memory").tobytes())
-        for key, array in arrays.items():
-            lane, detector, name = key.split("/", 2)
+        fields, layout, contents = unpack(saved).split(b"\n", 2)
+        memory, offset = cls.model_validate_json(fields), 0
+        for lane, detector, name, dtype, shape in orjson.loads(layout):
+            array = np.frombuffer(contents, dtype, prod(shape), offset).reshape(shape).copy()
             getattr(memory, lane).states.setdefault(detector, {})[name] = array
+            offset += array.nbytes
         return memory

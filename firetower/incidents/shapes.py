@@ -8,21 +8,21 @@ from scipy import special
 from firetower.checks.summaries import Floats, Integers
 from firetower.checks.verdicts import SHARE_FLOOR
 from firetower.incidents.cells import (
+    DOMINANT,
     FIRST_VALUE,
-    INVALID,
-    MISSING,
     CategoryCells,
     Grid,
-    NumericCells,
     encode_column,
 )
 from firetower.incidents.changes import Change, Sampled, change_of_categories, change_of_numbers
 from firetower.incidents.variation import normal
 from firetower.incidents.watch import Watch
 
-# The gauges of a column lie where its cells do, with these two in place of cells without values.
-_CENTRE, _SPREAD = MISSING, INVALID
+# The gauges of a column lie where its cells do, with these three in place of cells without values.
+# The last is the centre of the rest, where one value dominates.
+_CENTRE, _SPREAD, _REST = range(FIRST_VALUE)
 _SPREAD_UNIT = 0.8
+_OCCUPIED = 0.005
 
 
 def _normal_scores(mass: Floats) -> Floats:
@@ -34,22 +34,33 @@ def _normal_scores(mass: Floats) -> Floats:
     return np.asarray(np.where(width > 1e-9, -np.diff(density) / (width + 1e-300), bounds[1:]))
 
 
+def _nearest_occupied(mass: Floats) -> Integers:
+    """For each cell but the two far ones. A value that varies by day will set new records."""
+    cells, occupied = np.arange(len(mass)), np.flatnonzero(mass >= _OCCUPIED * mass.sum())
+    nearest: Integers = occupied[np.abs(cells[:, None] - occupied).argmin(axis=1)]
+    nearest[[0, -1]] = cells[[0, -1]]
+    return nearest
+
+
 @njit(cache=True, nogil=True)
 def _gauges(tallies: Floats, offsets: Integers, scores: Floats) -> tuple[Floats, Floats]:
     sums, counts = tallies.copy(), np.empty_like(tallies)
     for step in range(len(tallies)):
         for column in range(len(offsets) - 1):
             first, last = offsets[column], offsets[column + 1]
-            rows = centre = spread = 0.0
+            rows = centre = spread = rest_rows = rest = 0.0
             for cell in range(first + FIRST_VALUE, last):
                 weight = tallies[step, cell]
                 rows += weight
-                centre += weight * scores[cell]
-                spread += weight * abs(scores[cell])
-            sums[step, first + _CENTRE] = centre
-            sums[step, first + _SPREAD] = spread / _SPREAD_UNIT
+                centre += weight * scores[cell, 0]
+                spread += weight * abs(scores[cell, 0])
+                rest += weight * scores[cell, 1]
+                rest_rows += weight * scores[cell, 2]
             for cell in range(first, last):
                 counts[step, cell] = rows
+            sums[step, first + _CENTRE] = centre
+            sums[step, first + _SPREAD] = spread / _SPREAD_UNIT
+            sums[step, first + _REST], counts[step, first + _REST] = rest, rest_rows
     return sums, counts
 
 
@@ -60,23 +71,32 @@ class Shapes:
         self._grid = grid
         width, rows = int(grid.offsets[-1]), len(grid.days.weights)
         (tallies,) = grid.tally_reference(np.arange(rows), np.array([rows]))
-        self._scores, shares = np.zeros(width), np.ones(width, dtype=np.bool_)
-        groups = np.full(width, -1)
+        self._scores = np.zeros((width, 3))
+        """By cell: its score, its score among the rest, and whether it is of the rest."""
+        groups, tolerances = np.full(width, -1), np.full(width, tolerance)
+        shares, likeness = np.ones(width, dtype=np.bool_), np.arange(width)
         for index in np.flatnonzero(watched):
             first, last = grid.offsets[index : index + 2]
-            groups[first + FIRST_VALUE : last] = index
-            if isinstance(grid.columns[index], NumericCells):
-                cells = slice(first + FIRST_VALUE, last)
-                self._scores[cells] = _normal_scores(tallies[cells])
-                groups[[first + _CENTRE, first + _SPREAD]] = index
-                shares[[first + _CENTRE, first + _SPREAD]] = False
+            cells = slice(first + FIRST_VALUE, last)
+            groups[cells], mass = index, tallies[cells]
+            if isinstance(grid.columns[index], CategoryCells) or not mass.any():
+                continue
+            self._scores[cells, 0] = _normal_scores(mass)
+            groups[[first + _CENTRE, first + _SPREAD]] = index
+            shares[first : first + FIRST_VALUE] = False
+            rest = mass < DOMINANT * mass.sum()
+            if not rest.all() and (mass * rest).any():
+                self._scores[cells, 1:] = np.c_[_normal_scores(mass * rest) * rest, rest]
+                groups[first + _REST] = index
+                tolerances[first + _REST] /= np.sqrt(max(mass @ rest / mass.sum(), 0.02))
+            likeness[cells] = cells.start + _nearest_occupied(mass)
         usual = normal(grid.days, lambda *steps: self.gauges(grid.tally_reference(*steps)), shares)
         self.watch = Watch.of(
-            usual,
+            usual.borrowing(likeness),
             shares,
             groups,
             budget=budget,
-            tolerance=tolerance,
+            tolerance=tolerances,
             floor=SHARE_FLOOR * tolerance,
         )
 
@@ -94,4 +114,4 @@ class Shapes:
         if isinstance(column, CategoryCells):
             return change_of_categories(before, after, column.names)
         first, last = grid.offsets[index : index + 2]
-        return change_of_numbers(before, after, self._scores[first + FIRST_VALUE : last])
+        return change_of_numbers(before, after, self._scores[first + FIRST_VALUE : last, 0])

@@ -50,7 +50,7 @@ def read_limit(features: int) -> int:
 
 
 def thinned(ledger: Ledger, start: int, stop: int, limit: int) -> Rows:
-    """At most `limit` evenly spaced rows, which stand for a sorted batch as well as for any other."""
+    """At most `limit` evenly spaced rows, which stand for a batch even if it is sorted."""
     if stop - start <= limit:
         return ledger.rows(start, stop)
     wanted = start + (2 * np.arange(limit) + 1) * (stop - start) // (2 * limit)

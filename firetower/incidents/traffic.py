@@ -46,7 +46,7 @@ class Traffic(BaseModel):
         return np.asarray(pace * DAY * timed)
 
     def weights(self, steps: Steps) -> NDArray[np.float64]:
-        """Scaled as by `evidence_scale`, over the recent steps: one step's own would bias shares."""
+        """Times the recent steps' `evidence_scale`: one step's own would bias shares."""
         weights = steps.rows.facts["weight"].to_numpy()
         squares = np.add.reduceat(weights * weights, steps.starts)
         cubes = np.add.reduceat(weights * weights * weights, steps.starts)

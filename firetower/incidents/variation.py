@@ -1,7 +1,7 @@
 """How much a timestamped reference varies by itself, from day to day and within a day."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,9 @@ Measure = Callable[[Integers, Integers], tuple[Floats, Floats]]
 
 _SIGNIFICANCE = 1e-3
 _RAREST_NORMAL_DAY = 3e-4
+_WHOLE_DAY = 0.75
 _WIDEST_BAND = 6.0
+_PAST_THE_WORST = 1.1
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,18 @@ class Normal:
     band: Floats
     """How far an ordinary day's mean may lie from `mean`."""
     swing: Floats
-    """The standard deviation of an hour's mean around its day's."""
+    """The standard deviation of an hour's mean, through the day and from day to day."""
+    lasting_band: Floats
+    """How far the mean of many days may lie from `mean`."""
+    spell: Floats
+    """How much an ordinary run of days may add up to beyond `lasting_band`."""
     daily_rows: float
+
+    def borrowing(self, likeness: Integers) -> "Normal":
+        """Each gauge varies like the one that `likeness` names, if that one varies."""
+        like = np.where(self.swing[likeness] > 0, likeness, np.arange(len(likeness)))
+        borrowed = ("band", "swing", "lasting_band", "spell")
+        return replace(self, **{name: getattr(self, name)[like] for name in borrowed})
 
 
 class _Groups:
@@ -60,18 +72,23 @@ def normal(days: Calendar, measure: Measure, shares: NDArray[np.bool_]) -> Norma
     mean = _ratio(total, size)
     mean = np.where(shares, np.clip(mean, 0, 1), mean)
     if not days.periods:
-        return Normal(mean, size, np.zeros_like(mean), np.zeros_like(mean), 0.0)
+        none = np.zeros_like(mean)
+        return Normal(mean, size, none, none, none, none, 0.0)
 
     between, within, by_clock = (_Groups(len(mean)) for _ in range(3))
     clock_sums, clock_counts = np.zeros((2, 24, len(mean)))
+    noise = np.where(shares, mean * (1 - mean), 1.0)
+    extreme = np.zeros_like(mean)
     for period in days.periods:
         hours = days.elapsed[period] // HOUR
         ends = np.append(np.flatnonzero(np.diff(hours)) + 1, len(period))
         sums, counts = measure(period, ends)
         day_sum, day_count = sums.sum(axis=0), counts.sum(axis=0)
-        # The last day is cut short, so a daily cycle would pass for a difference between days.
-        if period is not days.periods[-1] or not days.in_days:
+        # If the last day is cut short, a daily cycle would pass for a difference between days.
+        if period is not days.periods[-1] or len(period) > _WHOLE_DAY * rows / len(days.periods):
             between.add(day_sum[None], day_count[None], mean)
+            error = np.sqrt(noise / np.maximum(day_count, 1e-9))
+            extreme = np.maximum(extreme, np.abs(_ratio(day_sum, day_count) - mean) - 3 * error)
         if days.in_days:
             within.add(sums, counts, _ratio(day_sum, day_count))
             within.freedom -= day_count > 0
@@ -80,7 +97,22 @@ def normal(days: Calendar, measure: Measure, shares: NDArray[np.bool_]) -> Norma
     # A sparse reference shows a daily cycle only when its days are laid over each other.
     by_clock.add(clock_sums, clock_counts, mean)
 
-    noise = np.where(shares, mean * (1 - mean), 1.0)
     width = min(-special.stdtrit(len(days.periods) - 1, _RAREST_NORMAL_DAY), _WIDEST_BAND)
     swing = np.maximum(within.excess(noise), by_clock.excess(noise))
-    return Normal(mean, size, width * between.excess(noise), swing, rows / len(days.periods))
+    daily = between.excess(noise)
+    # Days have heavy tails, so the band also reaches past the reference's own worst.
+    band = np.maximum(width * daily, _PAST_THE_WORST * extreme * (daily > 0))
+    lasting = daily * (0.5 + 3 / np.sqrt(len(days.periods)))
+    spell = 1.5 * _longest_spell(days, measure, mean, lasting) + 4 * daily + band
+    return Normal(mean, size, band, swing + daily, lasting, spell, rows / len(days.periods))
+
+
+def _longest_spell(days: Calendar, measure: Measure, mean: Floats, margin: Floats) -> Floats:
+    """The most that consecutive days added up to beyond the margin, as in a season."""
+    running, longest = np.zeros((2, len(mean))), np.zeros(len(mean))
+    for period in days.periods if margin.any() else ():
+        (sums,), (counts,) = measure(period, np.array([len(period)]))
+        deviation = _ratio(sums - counts * mean, counts)
+        running = np.maximum(running + np.stack([deviation, -deviation]) - margin, 0)
+        longest = np.maximum(longest, running.max(axis=0))
+    return longest

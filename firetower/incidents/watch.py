@@ -24,6 +24,8 @@ from firetower.incidents.variation import Normal
 _HYSTERESIS = 0.65
 # A change that was proved in fewer rows than this is large, so its end is plain sooner too.
 _SLOW_ONSET, _GREATEST_HASTE = 500, 3.0
+# Where ordinary days differ by several tolerances, as weather does, no single day is news.
+_RESTLESS, _MORE_THAN_A_DAY = 3.0, 1.25
 _TYPICAL_LEVEL = 15.0
 _RIGHT_ANGLE = np.pi / 2
 
@@ -44,7 +46,11 @@ class _Tests(NamedTuple):
     calm: Floats
     level: Floats
     allowance: Floats
-    """What ordinary hours can add to the evidence, for each row of a day."""
+    """What ordinary hours and days can add to the evidence, for each row of a day."""
+    least_days: Floats
+    """How long a change must last."""
+    calm_days: Floats
+    """An allowance takes long to drain; this many calm days clear a test as well."""
     group_ends: Integers
 
 
@@ -65,8 +71,7 @@ def _share_tests(
     share: Floats, band: Floats, null: Floats, even: Floats, floor: float
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """(usual, gain, break-even, divergence) of upward tests; no gain where none is possible."""
-    usual = _angle(share) + band / (2 * np.sqrt(np.maximum(share * (1 - share), 1e-12)))
-    usual = np.minimum(usual, _RIGHT_ANGLE)
+    usual = _angle(share + band)
     middle = np.maximum(usual + even / 2, _angle(np.sin(usual) ** 2 + floor))
     low = np.maximum(usual + null / 2, _angle(np.sin(usual) ** 2 + floor / 2))
     low = np.minimum(low, middle - (middle - usual) / 4)
@@ -99,15 +104,20 @@ class Watch:
 
         `tolerance` is in standard deviations, and a share must also move by `floor`.
         """
-        gauge = np.flatnonzero((groups >= 0) & (normal.size > 0))
-        sign = np.tile([1.0, -1.0] if falls else [1.0], len(gauge))
-        gauge = np.repeat(gauge, 1 + falls)
-        share, mean, band = shares[gauge], normal.mean[gauge], normal.band[gauge]
+        tolerances = np.broadcast_to(np.asarray(tolerance, dtype=np.float64), shares.shape)
+        unit = np.where(shares, np.sqrt(np.abs(normal.mean * (1 - normal.mean))), 1)
+        restless = normal.band > _RESTLESS * np.maximum(tolerances * unit, floor * shares)
+        # A restless gauge gets a second test, for a change that is within the band but lasts.
+        watched = np.flatnonzero((groups >= 0) & (normal.size > 0))
+        gauge = np.repeat(np.append(watched, watched[restless[watched]]), 1 + falls)
+        lasting = np.arange(len(gauge)) >= len(watched) * (1 + falls)
+        sign = np.resize([1.0, -1.0] if falls else [1.0], len(gauge))
+        share, mean = shares[gauge], normal.mean[gauge]
+        band = np.where(lasting, normal.lasting_band[gauge], normal.band[gauge])
         # The few scores see broad changes soonest, so they get as much budget as the many shares.
         rivals = np.where(share, share.sum(), (~share).sum()) * max(len(np.unique(share)), 1)
         surprise = -special.ndtri(BUDGET * budget / rivals)
-        tolerances = np.broadcast_to(np.asarray(tolerance, dtype=np.float64), shares.shape)[gauge]
-        null, even = _margins(normal.size[gauge], tolerances, surprise)
+        null, even = _margins(normal.size[gauge], tolerances[gauge], surprise)
 
         # A fall of a share is a rise of its complement.
         offset = (sign < 0) * 1.0
@@ -119,8 +129,8 @@ class Watch:
         divergence = np.where(share, divergence, 2 * (even - null) ** 2)
 
         # Twice Scarf's bound (1958) on the mean excess of a variable over a margin.
-        margin = break_even - sign * mean
-        allowance = gain * (np.hypot(normal.swing[gauge], margin) - margin)
+        margin = break_even - usual
+        allowance = np.hypot(normal.swing[gauge], margin) - margin + lasting * normal.spell[gauge]
         kept = np.flatnonzero(gain > 0)
         kept = kept[np.argsort(groups[gauge[kept]], kind="stable")]
         tests = _Tests(
@@ -130,7 +140,9 @@ class Watch:
             break_even[kept],
             (usual + _HYSTERESIS * (break_even - usual))[kept],
             np.log(rivals[kept] / budget * np.minimum(divergence[kept], 1)),
-            allowance[kept],
+            (gain * allowance)[kept],
+            restless[gauge[kept]] * _MORE_THAN_A_DAY,
+            np.clip(allowance / np.maximum(3 * margin, 1e-9), 2, 14)[kept],
             np.bincount(groups[gauge[kept]]).cumsum(),
         )
         return cls(tests, normal.daily_rows)
@@ -174,6 +186,8 @@ def _run(
     calm: Floats,
     level: Floats,
     allowance: Floats,
+    least_days: Floats,
+    calm_days: Floats,
     group_ends: Integers,
     sums: Floats,
     counts: Floats,
@@ -211,15 +225,18 @@ def _run(
                     evidence[test] = min(evidence[test] + change, limit)
                     window_sum[test] += change
                     window_rows[test] += rows
-                    # An allowance takes days to drain; two calm days say as much.
-                    if limit > 2 * steady and window_rows[test] >= max(2 * daily_rows[step], 1000):
+                    window = max(calm_days[test] * daily_rows[step], 1000)
+                    if limit > 2 * steady and window_rows[test] >= window:
                         evidence[test] *= window_sum[test] >= 0
                         window_sum[test] = window_rows[test] = 0
                     if evidence[test] <= 0:
                         opened[test] = False
                         evidence[test] = window_sum[test] = window_rows[test] = 0
                 elif evidence[test] >= limit:
-                    opened[test], evidence[test] = True, limit
+                    evidence[test] = limit
+                    if positions[step] - since[test] < least_days[test] * daily_rows[step]:
+                        continue
+                    opened[test] = True
                     onset = max(onset, since[test])
                     speed = min(_SLOW_ONSET / (positions[step] - since[test]), _GREATEST_HASTE)
                     haste[first] = max(haste[first], speed, 1.0)

@@ -18,7 +18,7 @@ from firetower.incidents.disparities import Gap, Limits, Rates, widest
 from firetower.incidents.wording import moment
 
 _BUDGET = 0.01
-_WINDOWS = 500 * 3 ** np.arange(6)
+_WINDOWS = 500 * 3 ** np.arange(13)
 
 
 class Fairness(Detector):
@@ -103,7 +103,8 @@ class Fairness(Detector):
         # Two intervals must both be stretched to their ends for a gap to be wrong.
         z = np.maximum(-special.ndtri(risk) / np.sqrt(2), 1.96)[:, None, None]
         least, greatest = limits.attribute.gaps(sums, z)
-        past = least > limits.widest
+        daily_rows = np.maximum(stretch.daily_rows[steps], limits.daily_rows)
+        past = least > limits.over(_WINDOWS[windows] / daily_rows)
         if not past.any() and (opened < 0).all():
             return []
         point = limits.attribute.gaps(sums, 1e-6)[1]
@@ -111,7 +112,7 @@ class Fairness(Detector):
         for look, (step, window, since, first) in enumerate(looks):
             position, time = int(stretch.positions[step]), int(stretch.times[step])
             before = (opened >= 0).any(axis=(1, 2))
-            # A long window that reaches back past a verdict mixes the times before and after it.
+            # A window that reaches back past a verdict mixes the times before and after it.
             current = since >= changed
             calm = (window >= opened) & (point[look] < limits.widest - limits.rule / 8)
             opened[current & (calm | (greatest[look] < limits.widest))] = -1
