@@ -51,7 +51,7 @@ def distinct(values: pl.Series) -> list[Any]:
 def all_among(values: pl.Series, known: Sequence[str]) -> bool:
     """Whether the values are all text among `known`, or null.
 
-    For many values, comparing 64-bit hashes takes a third of the time of finding the distinct values.
+    For many values, comparing 64-bit hashes takes a third of the time of finding distinct ones.
     """
     if values.dtype != pl.String:
         return False

@@ -86,7 +86,7 @@ class Conventions:
             if _any_match(text, _DAY_AND_MONTH):
                 for order, group in (("day_first", 1), ("month_first", 2)):
                     number = text.alias("").str.extract(_DAY_AND_MONTH, group).cast(pl.Int8)
-                    if len(proof := text.filter(number > 12)):
+                    if len(proof := text.alias("").filter(number > 12)):
                         self._orders[text.name].setdefault(order, proof[0])
 
     def rewrite(self, table: pl.DataFrame, problems: Problems) -> pl.DataFrame:

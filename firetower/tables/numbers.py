@@ -54,7 +54,8 @@ def numbers(
     >>> numbers(pl.Series(["1.5", " 2 ", "NA", "two"])).to_list()
     [1.5, 2.0, None, nan]
     """
-    dtype = values.dtype
+    # Polars would take a name such as ^a$ for a pattern.
+    name, dtype, values = values.name, values.dtype, values.alias("")
     if dtype.is_float() or dtype.is_integer() or dtype in (pl.Boolean, pl.Null):
         typed = _without_nan(values.cast(pl.Float64))
     else:
@@ -62,8 +63,8 @@ def numbers(
     if missing is not NULL_WORDS["usual"]:
         codes = np.isin(typed.to_numpy(), [read_number(word) for word in missing])
         if codes.any():
-            return typed.clone().scatter(np.flatnonzero(codes), None)
-    return typed
+            typed = typed.clone().scatter(np.flatnonzero(codes), None)
+    return typed.alias(name)
 
 
 def _without_nan(values: pl.Series) -> pl.Series:
