@@ -40,10 +40,9 @@ class RuleWriter:
 
     def rules(self, row: NDArray[np.float64], leaves: NDArray[np.int32]) -> list[str]:
         ends = np.empty(len(leaves), np.int64)
-        used, room = -1, 256
+        used, room = -1, 256 + 64 * len(leaves)
         while used < 0:
-            words = np.empty(room + room // 4 * len(leaves), np.uint32)
-            numbers = np.empty(len(words))
+            words, numbers = np.empty(room, np.uint32), np.empty(room)
             path, bounds = np.empty((room, 2), np.int64), np.empty((2, room), np.int64)
             scratch = (self._traits.copy(), self._floors, path, bounds, words, numbers, ends)
             used, room = spell(row, leaves, *self._arrays, *scratch), room * 4

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MAX_TREES = 100_000
 MAX_NODES = 50_000_000
+MAX_DEPTH = 2**15
 MAX_FEATURES = 50_000
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 2_000_000
@@ -40,6 +41,7 @@ def validate(forest: "Forest") -> None:
     _check_limits(forest)
     _check_names(forest)
     _check_trees(forest)
+    _check_depth(forest)
     _check_splits(forest)
 
 
@@ -131,6 +133,18 @@ def _check_trees(forest: "Forest") -> None:
         and _within(forest.support, 0, np.inf),
         "a node's value, cover or support is out of range",
     )
+
+
+def _check_depth(forest: "Forest") -> None:
+    inner = np.flatnonzero(forest.left >= 0)
+    # The last entry is where the -1 above a root leads.
+    ancestor = np.full(len(forest.left) + 1, -1, np.int32)
+    ancestor[forest.left[inner]] = ancestor[forest.left[inner] + 1] = inner
+    levels = 1
+    while ancestor.max() >= 0:
+        if levels >= MAX_DEPTH:
+            raise TooLargeError(f"A tree is {MAX_DEPTH:,} or more levels deep. Set `max_depth`.")
+        ancestor, levels = ancestor[ancestor], 2 * levels
 
 
 def _check_splits(forest: "Forest") -> None:

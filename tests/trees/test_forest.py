@@ -21,7 +21,7 @@ from firetower.trees.archive import pack
 from firetower.trees.engine import ForestEngine
 from firetower.trees.export import ExportedModel, export_model
 from firetower.trees.forest import Feature, Forest
-from firetower.trees.validation import ARRAYS, MAX_FEATURES
+from firetower.trees.validation import ARRAYS, MAX_DEPTH, MAX_FEATURES
 from tests.support.forests import engine_of, flights_like, mixed_pipeline
 
 
@@ -126,6 +126,27 @@ def test_sizes_are_refused_before_anything_is_unpacked():
         Forest.from_bytes(pickle.dumps(forest))
     with pytest.raises(TooLargeError, match="features"):
         replace(forest, features=forest.features * (MAX_FEATURES + 1))
+
+
+def chain(depth):
+    nodes = np.arange(2 * depth + 1, dtype=np.int32)
+    inner = (nodes % 2 == 0) & (nodes < 2 * depth)
+    return replace(
+        stumps((), "identity", [0]),
+        tree_starts=np.array([0, len(nodes)], np.int32),
+        left=np.where(inner, nodes + 1, -1),
+        split=inner.astype(np.int32) - 1,
+        value=nodes[:, None].astype(float),
+        cover=np.ones(len(nodes)),
+        support=np.ones_like(nodes),
+    )
+
+
+def test_the_deepest_tree_allowed_is_explained():
+    found = ForestEngine(chain(MAX_DEPTH - 1)).explain(pl.DataFrame({"c": ["b"]}))
+    assert (found.prediction, found.paths[0].rule) == (2 * MAX_DEPTH - 2, "c in {b, d}")
+    with pytest.raises(TooLargeError, match="levels deep"):
+        chain(MAX_DEPTH)
 
 
 def assert_refused_or_sound(load, rows):

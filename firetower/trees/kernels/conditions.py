@@ -19,6 +19,7 @@ WORDS = (
 
 MOST_LISTED = 10
 MOST_RANGES = 4
+_LEVELS_FETCHED = 24
 MOST_WORDS = 2 * MOST_LISTED + 6 * MOST_RANGES + 16
 """In one condition."""
 
@@ -51,16 +52,15 @@ def spell(
     # A path is a chain of cache misses. Climbing all trees together first lets them overlap.
     for tree in range(len(leaves)):
         ends[tree] = leaves[tree]
-    climbing, touched = True, 0.0
-    while climbing and len(cuts):
-        climbing = False
+    touched = 0.0
+    for _ in range(_LEVELS_FETCHED if len(cuts) else 0):
         for tree in range(len(leaves)):
             above = parent[ends[tree]]
             if above >= 0:
-                climbing, ends[tree], at = True, above, split[above]
+                ends[tree], at = above, split[above]
                 cut = min(cut_starts[at], len(cuts) - 1)
                 touched += cuts[cut] + short_cuts[cut] + (split_feature[at] + missing_right[at])
-    numbers[0] = touched
+    numbers[0] = touched  # or the compiler would drop the reads
 
     used = 0
     for tree in range(len(leaves)):
