@@ -13,11 +13,10 @@ import xxhash
 
 from firetower.client.backlog import Backlog, log
 from firetower.client.connection import Connection
-from firetower.client.records import RecordFormat, new_id
+from firetower.client.records import RecordFormat, new_id, reseed_ids
 from firetower.client.sender import BATCH_BYTES, Sender
 from firetower.client.spool import Spool
-from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.contract.models import VersionInfo
+from firetower.contract.errors import InvalidInputError
 
 _START_SECONDS = 2.0
 _REQUEST_SECONDS = 15.0
@@ -72,7 +71,7 @@ class BackgroundLogger:
         self._next_warning = 0.0
         self._senders: dict[int, Sender] = {}
         self._closed = False
-        with suppress(FiretowerError):
+        with suppress(Exception):  # The thread asks again, and reports what goes wrong.
             self._learn_columns(_START_SECONDS)
         self._sender()
 
@@ -123,6 +122,7 @@ class BackgroundLogger:
         pid = os.getpid()
         if sender := self._senders.get(pid):
             return sender
+        reseed_ids()
         made = Sender(self._post, Backlog(self._max_memory_bytes), self._spool, self._interval)
         if (sender := self._senders.setdefault(pid, made)) is made:
             # Unlike atexit, this also runs when a child of multiprocessing ends.
@@ -139,7 +139,8 @@ class BackgroundLogger:
 
     def _learn_columns(self, timeout: float) -> None:
         reply = self._connection.request_once("GET", self._path, query=self._query, timeout=timeout)
-        self._format.use(VersionInfo.model_validate(reply).columns)
+        # Only these two are read, so that an upgrade of the service breaks no model server.
+        self._format.use(reply["columns"]["timestamp"], reply["columns"]["id"])
         self._columns_expire = time.monotonic() + _COLUMNS_LIFETIME
 
     def _post(self, records: list[bytes]) -> None:

@@ -1,7 +1,6 @@
 """How the background logger holds a row: a line of JSON with its id, its time and its values."""
 
 import math
-import os
 import random
 import time
 from collections.abc import Mapping, Sequence
@@ -11,13 +10,15 @@ from typing import Any
 
 import orjson
 
-from firetower.contract.schema import Schema
 from firetower.tables.folding import folded
 
 # os.urandom would hand the interpreter to another thread in the middle of each request.
 _random = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
+
+
+def reseed_ids() -> None:
+    """Each process calls this first. Servers such as uWSGI fork without Python's fork hooks."""
+    _random.seed()
 
 
 def new_id() -> str:
@@ -73,8 +74,8 @@ class RecordFormat:
     def __init__(self) -> None:
         self._columns: tuple[str, ...] = ("timestamp", "id")
 
-    def use(self, schema: Schema) -> None:
-        self._columns = (schema.timestamp, *schema.id)
+    def use(self, timestamp: str, id: Sequence[str]) -> None:
+        self._columns = (timestamp, *id)
 
     def encode(self, row: Mapping[str, Any]) -> tuple[str, bytes]:
         if not isinstance(row, Mapping):

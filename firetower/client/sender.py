@@ -10,7 +10,6 @@ from firetower.client.connection import backoff
 from firetower.client.spool import Spool, SpoolError
 from firetower.contract.errors import (
     ConflictError,
-    FiretowerError,
     InvalidInputError,
     TooLargeError,
 )
@@ -139,12 +138,12 @@ class Sender:
             return False
         try:
             refusals = self._refusals(batch)
-        except FiretowerError as error:
+        except Exception as error:
             if not self._failures:
                 log.warning("Keeping rows until Firetower takes them. %s", error)
             self._failures += 1
             self._backoff_ends = time.monotonic() + backoff(self._failures)
-            self._retry_after_ends = time.monotonic() + (error.retry_after or 0)
+            self._retry_after_ends = time.monotonic() + (getattr(error, "retry_after", None) or 0)
             return False
         if self._failures:
             log.warning("Firetower takes rows again.")

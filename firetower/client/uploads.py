@@ -12,7 +12,12 @@ import polars as pl
 
 from firetower.client.connection import Connection
 from firetower.client.file_ids import FileIds
-from firetower.contract.errors import FiretowerError, InvalidInputError, TooLargeError
+from firetower.contract.errors import (
+    FiretowerError,
+    InvalidInputError,
+    TooLargeError,
+    UnavailableError,
+)
 from firetower.contract.models import Receipt, VersionInfo
 from firetower.contract.options import Options
 from firetower.tables.categories import missing_words
@@ -88,7 +93,7 @@ class Upload(ABC):
                     progress(self._rows, batch.done)
         except FiretowerError as error:
             if self._rows:
-                error.args = (f"{error} {self._what_was_stored()}",)
+                error.args = (f"{error} {self._what_was_stored(error)}",)
             raise
         return Receipt(
             accepted=self._accepted,
@@ -130,12 +135,13 @@ class Upload(ABC):
             new |= {_kind(text): text for text in self._parse(batch) if _kind(text) in new}
         self._warnings |= new
 
-    def _what_was_stored(self) -> str:
-        advice = (
-            "Running again is safe: each row is stored once."
-            if self._repeatable
-            else "The table has no ids, so leave those rows out when you run again."
-        )
+    def _what_was_stored(self, error: FiretowerError) -> str:
+        if self._repeatable:
+            advice = "Running again is safe: each row is stored once."
+        elif isinstance(error, UnavailableError):
+            advice = "The next batch may be, too. Only with an id column is running again safe."
+        else:
+            advice = "The table has no ids, so leave those rows out when you run again."
         return f"The first {self._rows:,} rows are stored. {advice}"
 
 

@@ -23,10 +23,10 @@ class _Loader(yaml.SafeLoader):
         # The scanner's time grows with the square of the depth.
         if self.flow_level + len(self.indents) > _DEEPEST_NESTING:
             raise yaml.YAMLError(f"values are nested more than {_DEEPEST_NESTING} deep")
-        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
+        super().fetch_more_tokens()
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             # A few nested aliases expand to billions of values.
             raise yaml.YAMLError("write the value out instead of an alias, and quote a leading *")
         return super().compose_node(parent, index)
@@ -38,9 +38,7 @@ for _tag, _pattern in {
     "int": r"0|-?[1-9]\d{0,17}",
     "float": r"-?(0|[1-9]\d*)\.(0|\d*[1-9])",
 }.items():
-    _Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
-        f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None
-    )
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
 def parse_options_text(text: str | bytes) -> dict[str, Any]:

@@ -85,7 +85,9 @@ def test_one_bad_row_costs_only_that_row(model, caplog):
     assert_stored_once(model, ids)
 
 
-@pytest.mark.parametrize("failure", [DOWN, Reply(500), Reply(401), Reply(404), LOSE_REPLY])
+@pytest.mark.parametrize(
+    "failure", [DOWN, Reply(500), Reply(401), Reply(404), Reply(200), LOSE_REPLY]
+)
 def test_nothing_is_lost_or_doubled_by_a_failure(model, relay, failure):
     with model.logger(flush_interval=0.01) as logger:
         relay.script += [failure] * 3

@@ -73,16 +73,16 @@ def test_ranges_and_filters(model):
 
 def test_the_life_of_versions(client, model):
     default, live = client.model(model.name), shoppers(100, seed=1)
-    challenger = client.register(model.name, shoppers(300), version="b/2", shadow=True)
+    challenger = client.register(model.name, shoppers(300), version="b-2", shadow=True)
     default.log(live)
     challenger.log(live.with_columns(score=1 - pl.col("score")))
     model.wait(), challenger.wait()
-    comparison = model.compare(model.version, "b/2")
+    comparison = model.compare(model.version, "b-2")
     expected = 1 - 2 * roc_auc_score(live["label"], live["score"])
     assert comparison.performance["roc_auc"].difference.value == pytest.approx(expected, abs=0.003)
 
-    assert default.promote("b/2").default
-    assert default.info().version == "b/2"
+    assert default.promote("b-2").default
+    assert default.info().version == "b-2"
     assert model.shadow().state == "shadow"
     assert model.retire().state == "retired"
     default.log(shoppers(7, seed=2))
@@ -91,7 +91,7 @@ def test_the_life_of_versions(client, model):
 
     model.delete()
     (listed,) = [each for each in client.models() if each.name == model.name]
-    assert listed.versions == {"b/2": "active"}
+    assert listed.versions == {"b-2": "active"}
     default.delete()
     with pytest.raises(errors.NotFoundError):
         challenger.status()
