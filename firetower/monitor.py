@@ -127,6 +127,8 @@ class Monitor:
     def _labelled(self, table: Table, labels: Table | None, now: int) -> tuple[Rows, list[str]]:
         """Each prediction once, with its latest label, and the warnings of reading them."""
         rows, known, warnings = self._logged(table, labels, now)
+        if not known.height:
+            return rows, warnings
         if not (self.schema.classes and known["id"].equals(rows.facts["id"])):
             return attach_labels(rows, known, self.schema), warnings
         # One label for each row, in order, needs no join.

@@ -11,9 +11,8 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from firetower.checks.columns import LARGEST
 from firetower.checks.intervals import Mass
-from firetower.checks.kernels import GUIDE_SLOTS, fill_cells, frozen, guide_for
+from firetower.checks.kernels import GUIDE_SLOTS, LARGEST, fill_cells, frozen, guide_for
 from firetower.checks.summaries import Floats, Integers
 from firetower.checks.vocabulary import Vocabulary
 
@@ -65,7 +64,7 @@ class NumericBins(Bins):
 
         def quantiles(levels: Floats) -> Floats:
             places = cumulative[:-1].searchsorted(levels * cumulative[-1] * (1 - 1e-12))
-            return ordered.take(places)
+            return np.asarray(ordered[places])
 
         least, greatest = ordered[0], ordered[-1]
         centred = ordered - quantiles(np.array([0.5]))

@@ -1,19 +1,25 @@
 """The columns of completed rows as arrays, and the sums that most tallies keep."""
 
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.kernels import LARGEST, frozen, sum_by
 from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
 
-LARGEST = 1e60
-"""Values are clipped here, so that even sums of their fourth powers stay finite."""
+
+class Groups(NamedTuple):
+    codes: Integers
+    """Each row's group."""
+    size: int
+
+
+_ONE_GROUP = Groups(np.zeros(0, np.int64), 1)
 
 
 class Facts:
@@ -30,21 +36,23 @@ class Facts:
     def __len__(self) -> int:
         return self._facts.height if self._known is None else int(self._known.sum())
 
-    def select(self, values: Integers) -> Integers:
-        """Of one value per given row, those of the rows that are kept."""
-        return values if self._known is None else values[self._known]
+    def select(self, groups: Groups) -> Groups:
+        """From the groups of the given rows to those of the rows that are kept."""
+        return groups if self._known is None else Groups(groups.codes[self._known], groups.size)
 
     def numbers(self, name: str) -> Floats:
-        values = self._facts[name].to_numpy()
-        kept: Floats = values if self._known is None else values[self._known]
-        return kept.clip(-LARGEST, LARGEST)
+        return self._kept(name).clip(-LARGEST, LARGEST)
 
     def classes(self, name: str) -> Integers:
-        return self.numbers(name).astype(np.int64)
+        return self._kept(name).astype(np.int64)
+
+    def _kept(self, name: str) -> Floats:
+        values: Floats = self._facts[name].to_numpy()
+        return values if self._known is None else values[self._known]
 
     @cached_property
     def weights(self) -> Floats:
-        return self.numbers("weight")
+        return self._kept("weight")
 
     @cached_property
     def weighted(self) -> bool:
@@ -54,31 +62,26 @@ class Facts:
         """The columns whose sums make a `Mass`."""
         return [np.ones(len(self.weights)), self.weights, self.weights**2]
 
-    def moments(self, values: Floats) -> list[Floats]:
-        """The columns whose sums, with the mass, give a mean and its variance."""
-        weighted = self.weights * values
-        return [weighted, weighted * self.weights, weighted**2]
+    def mass_by(self, keys: Integers, size: int, within: Groups = _ONE_GROUP) -> Floats:
+        """(size, 3): the mass of each key. `within` groups, `size` such rows for each group."""
+        return self._sum(keys, size, within, self.weights[:0])
 
-    def mass_by(self, keys: Integers, size: int) -> Floats:
-        """(size, 3): the mass of each key."""
-        rows = np.bincount(keys, minlength=size).astype(np.float64)
-        if not self.weighted:
-            return np.column_stack([rows, rows, rows])
-        weights = self.weights
-        return np.column_stack(
-            [rows, np.bincount(keys, weights, size), np.bincount(keys, weights**2, size)]
-        )
+    def means_by(
+        self, keys: Integers, size: int, *values: Floats, within: Groups = _ONE_GROUP
+    ) -> Floats:
+        """`mass_by`, then three columns for each of `values`, which with the mass make a `Mean`."""
+        moments = (self._sum(keys, size, within, one) for one in values)
+        return np.hstack([self.mass_by(keys, size, within), *moments])
 
-    def means_by(self, keys: Integers, size: int, *values: Floats) -> Floats:
-        """(size, 3 + 3 * len(values)): each key's mass, then its moments of each of `values`."""
-        columns: list[NDArray[Any]] = [self.mass_by(keys, size)]
-        for one in values:
-            if self.weighted:
-                columns += [np.bincount(keys, moment, size) for moment in self.moments(one)]
-            else:
-                total = np.bincount(keys, one, size)
-                columns += [total, total, np.bincount(keys, one * one, size)]
-        return np.column_stack(columns)
+    def _sum(self, keys: Integers, size: int, within: Groups, values: Floats) -> Floats:
+        rows = len(self.weights)
+        if len(keys) != rows or not {len(values), len(within.codes)} <= {0, rows}:
+            raise ValueError("the columns differ in length")
+        table = np.zeros((size * within.size, 3))
+        whole = (frozen(one.astype(np.int64, copy=False)) for one in (within.codes, keys))
+        numbers = frozen(values.astype(np.float64, copy=False))
+        sum_by(next(whole), next(whole), size, frozen(self.weights), numbers, table)
+        return table
 
 
 def float_bins(values: Floats, bits: int) -> Integers:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import Facts, decision_meaning, label_meaning
+from firetower.checks.columns import Facts, Groups, decision_meaning, label_meaning
 from firetower.checks.declarations import Tally
 from firetower.checks.intervals import ALPHA, Mass, mapped, proportion
 from firetower.checks.summaries import Cells, Floats, Integers, Summary, factorise
@@ -32,15 +32,24 @@ MATRIX = Tally(
 )
 
 
-def margins_by(facts: Facts, groups: Integers, size: int, classes: int) -> Floats:
-    """(size, 9 * classes): each group's table for `Confusion`. A matrix would be larger."""
+def margin_keys(facts: Facts) -> tuple[Integers, Integers]:
+    """Twice the label, and twice the decision, each plus 1 where they differ."""
     labels, decided = facts.classes("label"), facts.classes("prediction")
     wrong = labels != decided
+    for side in (labels, decided):
+        side <<= 1
+        side += wrong
+    return labels, decided
+
+
+def margins_by(
+    facts: Facts, keys: tuple[Integers, Integers], classes: int, groups: Groups
+) -> Floats:
+    """(groups, 9 * classes): each group's table for `Confusion`. A matrix would be larger."""
     by_label, by_decision = (
-        facts.mass_by((groups * classes + side) * 2 + wrong, 2 * size * classes).reshape(-1, 2, 3)
-        for side in (labels, decided)
+        facts.mass_by(side, 2 * classes, groups).reshape(-1, 2, 3) for side in keys
     )
-    return np.concatenate([by_label, by_decision[:, 1:]], axis=1).reshape(size, -1)
+    return np.concatenate([by_label, by_decision[:, 1:]], axis=1).reshape(groups.size, -1)
 
 
 def margins_of(matrix: Floats) -> Floats:

@@ -42,11 +42,10 @@ def why_empty(totals: Totals, output: str) -> str:
 
 def decision_keys(schema: Schema, rows: Rows) -> Integers:
     """Twice the class decided on, plus 1 if observable. No decision counts as a last class."""
-    decided = np.full(len(rows), float(len(schema.classes)))
+    keys: Integers = rows.facts["observable"].to_numpy().astype(np.int64)
     if schema.classes:
-        given = rows.facts["prediction"].to_numpy()
-        decided = np.where(np.isnan(given), decided, given)
-    keys: Integers = 2 * decided.astype(np.int64) + rows.facts["observable"].to_numpy()
+        decided = np.fmin(rows.facts["prediction"].to_numpy(), len(schema.classes))
+        keys += 2 * decided.astype(np.int16)
     return keys
 
 
@@ -104,7 +103,7 @@ _SHARES = Family("decision", {"share": "Share of decisions for the class"}, ("cl
 def _series(result: dict[str, Estimate]) -> Iterable[Bundle]:
     priority = Priority.HEADLINE if len(result) == 2 else Priority.DETAIL
     for rank, (name, estimate) in enumerate(result.items()):
-        yield Bundle(priority, _SHARES.samples({"share": estimate}, name), rank)
+        yield Bundle(priority, _SHARES.samples({"share": estimate}, name), rank + 1)
 
 
 def _blank(baseline: Baseline, reason: str) -> dict[str, Estimate]:

@@ -1,9 +1,12 @@
 """Drift and quality of each feature."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
+import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.binning import WIDTH, Bins, CategoryBins, NumericBins
@@ -20,6 +23,8 @@ from firetower.tables.rows import Rows
 _STRIDE = 2048
 """Keys per feature: more than any histogram has rows. The last counts rows that failed."""
 _FAILED = _STRIDE - 1
+_THREADED_ROWS = 50_000  # from here a column spends most of its time outside the GIL
+_MOST_THREADS = 4
 
 
 def feature_bins(baseline: Baseline) -> list[Bins | Failure]:
@@ -47,17 +52,22 @@ def _meaning(baseline: Baseline) -> object:
 def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     weights = Facts(rows).weights
     layouts, columns = baseline.prepared(feature_bins), rows.features.get_columns()
-    keys, sums = [], []
-    for index, (bins, values) in enumerate(zip(layouts, columns, strict=True)):
-        if isinstance(bins, Failure):
-            continue
-        try:
-            cells = Cells.from_dense(bins.histogram(values, weights))
-        except Exception:
-            cells = Cells(np.array([_FAILED]), np.full((1, WIDTH), float(len(rows))))
-        keys.append(cells.keys + index * _STRIDE)
-        sums.append(cells.sums)
-    return {"cells": Cells(np.concatenate(keys), np.concatenate(sums))} if keys else {}
+
+    def count(index: int) -> Cells:
+        bins = layouts[index]
+        with suppress(Exception):
+            if isinstance(bins, Bins):
+                cells = Cells.from_dense(bins.histogram(columns[index], weights))
+                return Cells(cells.keys + index * _STRIDE, cells.sums)
+        return Cells(np.array([index * _STRIDE + _FAILED]), np.full((1, WIDTH), float(len(rows))))
+
+    if len(rows) < _THREADED_ROWS:
+        parts = list(map(count, range(len(layouts))))
+    else:
+        with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
+            parts = list(pool.map(count, range(len(layouts))))
+    keys, sums = zip(*((part.keys, part.sums) for part in parts), strict=True)
+    return {"cells": Cells(np.concatenate(keys), np.concatenate(sums))}
 
 
 HISTOGRAMS = Tally("features", _summarise, _meaning, needs_features=True)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts, decision_meaning, has_probabilities, origin
-from firetower.checks.confusion import Confusion, margins_by, outcome_meaning
+from firetower.checks.confusion import Confusion, margin_keys, margins_by, outcome_meaning
 from firetower.checks.counts import Decisions, decision_cells, decision_keys
 from firetower.checks.declarations import Tally, Totals
 from firetower.checks.grouping import OTHER, Grouping, assign, by_name, grouping_meaning
@@ -32,11 +32,11 @@ def _decided(baseline: Baseline, rows: Rows) -> Summary:
     decisions, size = decision_keys(schema, rows), decision_cells(schema)
     summary = {}
     for grouping, keys, groups in assign(baseline, rows):
-        table = facts.mass_by(groups * size + decisions, len(keys) * size)
+        table = facts.mass_by(decisions, size, groups)
         summary[f"decisions:{grouping.name}"] = _cells(keys, table, 3)
         if schema.task == "regression":
             values = predicted.numbers("prediction") - origin(baseline)
-            table = predicted.means_by(predicted.select(groups), len(keys), values)
+            table = predicted.means_by(predicted.select(groups).codes, len(keys), values)
             summary[f"predictions:{grouping.name}"] = Cells(keys, table)
     return summary
 
@@ -44,17 +44,18 @@ def _decided(baseline: Baseline, rows: Rows) -> Summary:
 def _classified(baseline: Baseline, rows: Rows) -> Summary:
     schema = baseline.schema
     decided, scored = Facts(rows, "prediction"), Facts(rows, "output")
+    margins = margin_keys(decided)
     calibrates = has_probabilities(schema) and len(scored)
     if calibrates:
         _, scores, outcomes = next(binary_views(schema, scored))
         bins = reliability_cells(scores, outcomes)
     summary = {}
     for grouping, keys, groups in assign(baseline, rows):
-        table = margins_by(decided, decided.select(groups), len(keys), len(schema.classes))
-        counts = np.bincount(groups, minlength=len(keys))
+        table = margins_by(decided, margins, len(schema.classes), decided.select(groups))
+        counts = np.bincount(groups.codes, minlength=len(keys))
         summary[f"confusion:{grouping.name}"] = Cells(keys, np.column_stack([counts, table]))
         if calibrates:
-            table = scored.means_by(scored.select(groups) * CELLS + bins, len(keys) * CELLS, scores)
+            table = scored.means_by(bins, CELLS, scores, within=scored.select(groups))
             summary[f"reliability:{grouping.name}"] = _cells(keys, table, 6)
     return summary
 
@@ -65,7 +66,7 @@ def _regressed(baseline: Baseline, rows: Rows) -> Summary:
     present, tier = np.unique(tiers(np.abs(errors)), return_inverse=True)
     summary = {}
     for grouping, keys, groups in assign(baseline, rows):
-        cells = tier * len(keys) + facts.select(groups)
+        cells = tier * len(keys) + facts.select(groups).codes
         table = error_sums(facts, errors, cells, len(present) * len(keys))
         tables = table.reshape(len(present), len(keys), ERROR_WIDTH)
         for level, sums in zip(present.tolist(), tables, strict=True):

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.columns import Groups
 from firetower.checks.summaries import OVERFLOW, Cells, Floats, Integers, factorise
 from firetower.checks.vocabulary import Vocabulary
 from firetower.contract.schema import Group, Schema
@@ -50,7 +51,7 @@ def grouping_meaning(schema: Schema) -> list[object]:
     return [(group.name, group.bands) for group in schema.groups]
 
 
-def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[Any], Integers]]:
+def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[Any], Groups]]:
     """For each grouping, the keys of its groups, and each row's position among them.
 
     A key is the name after a digit that sorts the reference's groups first, so that a flood of new
@@ -60,7 +61,8 @@ def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[A
     for grouping, (names, codes) in _coded(baseline, rows):
         known = familiar[grouping.name]
         keys, places = factorise(np.array(["01"[name not in known] + name for name in names]))
-        yield grouping, keys, places.take(codes)
+        in_order = (places == np.arange(len(places))).all()
+        yield grouping, keys, Groups(codes if in_order else places.take(codes), len(keys))
 
 
 def by_name(*parts: Cells) -> dict[str, Floats]:
@@ -107,7 +109,7 @@ def _cross(attributes: Sequence[Coded]) -> Coded:
 
 def _reference_values(baseline: Baseline) -> dict[str, Vocabulary]:
     return {
-        group.name: Vocabulary(group_labels(baseline.reference, group).unique().to_list())
+        group.name: Vocabulary(group_labels(baseline.reference, group).unique().sort().to_list())
         for group in baseline.schema.groups
     }
 

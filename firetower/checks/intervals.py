@@ -43,6 +43,9 @@ class Mass(NamedTuple):
         return Mass(self[0] - other[0], max(self[1] - other[1], 0), max(self[2] - other[2], 0))
 
 
+_NOTHING = Mass()
+
+
 def around(value: float, low: float, high: float) -> Estimate:
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
@@ -50,23 +53,25 @@ def around(value: float, low: float, high: float) -> Estimate:
 def wilson(rate: float, size: float, alpha: float = ALPHA) -> Estimate:
     """Wilson's interval with continuity correction, which holds also for a handful of events."""
     z = normal_quantile(alpha)
+    low, high = _wilson_low(rate, size, z), 1 - _wilson_low(1 - rate, size, z)
+    return around(rate, low, high)
 
-    def end(sign: int) -> float:
-        moved = rate + sign * 0.5 / size
-        if not 0 < moved < 1:
-            return float(sign > 0)
-        spread = z * sqrt(moved * (1 - moved) / size + (z / (2 * size)) ** 2)
-        return (moved + z * z / (2 * size) + sign * spread) / (1 + z * z / size)
 
-    return around(rate, end(-1), end(1))
+def _wilson_low(rate: float, size: float, z: float) -> float:
+    events = rate * size - 0.5
+    if events <= 0:
+        return 0.0
+    return (events + z * z / 2 - z * sqrt(events * (1 - events / size) + z * z / 4)) / (
+        size + z * z
+    )
 
 
 def proportion(hits: Mass, misses: Mass, empty: str, alpha: float = ALPHA) -> Estimate:
     """The weighted share of hits; undefined, for the reason `empty`, without rows."""
     if hits.rows <= 0:
-        hits = Mass()
+        hits = _NOTHING
     if misses.rows <= 0:
-        misses = Mass()
+        misses = _NOTHING
     total = hits.plus(misses)
     if total.weight <= 0:
         return Estimate.undefined(empty)
@@ -84,7 +89,7 @@ def share(part: Mass, whole: Mass, empty: str, alpha: float = ALPHA) -> Estimate
 
 
 class Mean(NamedTuple):
-    """The sums of `Facts.mass` and `Facts.moments`."""
+    """A mass, and the sums of weight × value, weight² × value and (weight × value)²."""
 
     rows: float
     weight: float
@@ -113,9 +118,7 @@ class Mean(NamedTuple):
             return Estimate.undefined(empty)
         if self.rows < 2:
             return Estimate(value=self.value, reason="one row gives no interval")
-        # The more unequal the weights, the more the variance rests on a few heavy rows.
-        unequal = 1 + (self.rows / self.size - 1) / sqrt(self.size + self.rows)
-        half = student_quantile(self.size, alpha) * sqrt(self.variance) * min(unequal, 2.0)
+        half = student_quantile(self.size, alpha) * sqrt(self.variance)
         return around(self.value, self.value - half, self.value + half)
 
     def loss(self, empty: str, alpha: float = ALPHA, *, worst: float | None = None) -> Estimate:

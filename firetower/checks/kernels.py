@@ -1,4 +1,4 @@
-"""The loops behind drift: values into cells, and distances between two sets of cells."""
+"""The compiled loops: rows into cells, and distances between two sets of cells."""
 
 from collections.abc import Callable
 from math import log, log2, sqrt
@@ -8,11 +8,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from firetower.checks.columns import LARGEST
 from firetower.checks.summaries import Floats, Integers
 
 F = TypeVar("F", bound=Callable[..., object])
 T = TypeVar("T", bound=np.generic)
+
+LARGEST = 1e60
+"""Values are clipped here, so that even sums of their fourth powers stay finite."""
 
 PSI_FLOOR = 1e-4
 """The least share that PSI sees, which keeps it finite where a bin is empty."""
@@ -38,6 +40,26 @@ def frozen(values: NDArray[T]) -> NDArray[T]:
     view = np.ascontiguousarray(values).view()
     view.flags.writeable = False
     return view
+
+
+@_compiled
+def sum_by(
+    groups: Integers, keys: Integers, size: int, weights: Floats, values: Floats, table: Floats
+) -> None:
+    """Into row `group * size + key` of `table`: the mass, or the moments of `values` if given.
+
+    Without `groups` there is one group.
+    """
+    grouped, valued = len(groups) > 0, len(values) > 0
+    for row in range(len(keys)):
+        cell = np.uint64(keys[row] + (groups[row] * size if grouped else 0))
+        if cell >= len(table):
+            raise IndexError("a key is outside its table")
+        weight = weights[row]
+        term = weight * values[row] if valued else weight
+        table[cell, 0] += term if valued else 1.0
+        table[cell, 1] += term * weight if valued else weight
+        table[cell, 2] += term * term
 
 
 @_inlined
@@ -78,7 +100,9 @@ def fill_cells(
     weighted = len(weights) > 0
     for row in range(len(values)):
         value, weight = values[row], weights[row] if weighted else 1.0
-        if abs(value) < np.inf:
+        if LARGEST < abs(value) < np.inf:
+            value = np.copysign(LARGEST, value)
+        if abs(value) <= LARGEST:
             slot = _guide_slot(value, start, scale)
             cell, stop = np.uint64(guide[slot]), np.uint64(guide[slot + one])
             while stop - cell > _FEW_CUTS:
@@ -87,7 +111,7 @@ def fill_cells(
             # Without branches. `cuts` is padded, and those of later slots are above the value.
             cell += np.uint64(cuts[cell] < value) + np.uint64(cuts[cell + one] < value)
             edge = edges[(max(cell, one) - one) >> one]
-            offset = min(max(value, -LARGEST), LARGEST) - edge
+            offset = value - edge
         else:
             cell, offset = np.uint64(len(table) - 1), 0.0
         at = cell << np.uint64(2)

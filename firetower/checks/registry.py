@@ -37,12 +37,12 @@ _REGISTERED: tuple[Check[Any], ...] = (
     output_drift.DECISION_DRIFT,
     output_drift.LABEL_DRIFT,
     counts.DECISION_SHARES,
+    calibration.CALIBRATION,
     performance.PERFORMANCE,
+    fairness.FAIRNESS,
     estimated_performance.ESTIMATED_PERFORMANCE,
     concept_drift.CONCEPT_DRIFT,
     threshold_costs.COSTS,
-    calibration.CALIBRATION,
-    fairness.FAIRNESS,
 )
 
 CHECKS: Mapping[str, Check[Any]] = {check.name: check for check in _REGISTERED}

@@ -1,5 +1,6 @@
 """Probabilities against outcomes: the reliability curve, ECE, Brier score and log loss."""
 
+from functools import cached_property
 from math import hypot, pi, sqrt
 
 import numpy as np
@@ -125,6 +126,7 @@ class Reliability:
             for place, (no, yes) in self._bins.items()
         ]
 
+    @cached_property
     def _gaps(self) -> tuple[list[float], list[float]]:
         """Each bin's part of observed minus predicted, and its standard error."""
         gaps, errors = [], []
@@ -137,13 +139,13 @@ class Reliability:
         return gaps, errors
 
     def gap(self) -> Estimate:
-        gaps, errors = self._gaps()
+        gaps, errors = self._gaps
         value, half = sum(gaps), self._half_width(errors)
         return around(value, max(value - half, -1.0), min(value + half, 1.0))
 
     def ece(self) -> Estimate:
         """Noise can only raise a sum of absolute gaps, so the lower end takes off all of it."""
-        gaps, errors = self._gaps()
+        gaps, errors = self._gaps
         value = sum(map(abs, gaps))
         noise = sqrt(2 / pi) * sum(errors) + 2 * sqrt(1 - 2 / pi) * hypot(*errors)
         return around(value, max(value - noise, 0.0), min(value + self._half_width(errors), 1.0))

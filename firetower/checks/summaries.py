@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 import orjson
-import pyarrow as pa
 from numpy.typing import NDArray
+
+from firetower.tables.packing import pack, unpack
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -128,7 +129,7 @@ def negate(summaries: Mapping[str, Summary | Failure]) -> Summaries:
 
 
 def encode(summaries: Mapping[str, Summary | Failure]) -> bytes:
-    """The plain size, then Zstandard of: a JSON layout, a newline, and the arrays."""
+    """A JSON layout, a newline and the arrays, compressed."""
     layout: dict[str, Any] = {}
     arrays: list[bytes] = []
     for name, summary in summaries.items():
@@ -142,13 +143,11 @@ def encode(summaries: Mapping[str, Summary | Failure]) -> bytes:
             if names is None:
                 arrays.append(_planes(np.diff(cells.keys, prepend=0)[:, None], "<i8"))
             arrays.append(_planes(cells.sums, "<f8"))
-    plain = b"".join([orjson.dumps(layout), b"\n", *arrays])
-    packed: bytes = pa.compress(plain, "zstd", asbytes=True)
-    return len(plain).to_bytes(8, "little") + packed
+    return pack(b"".join([orjson.dumps(layout), b"\n", *arrays]))
 
 
 def decode(data: bytes) -> Summaries:
-    plain = pa.decompress(data[8:], int.from_bytes(data[:8], "little"), "zstd", asbytes=True)
+    plain = unpack(data)
     offset = plain.index(b"\n") + 1
     layout = orjson.loads(plain[:offset])
 

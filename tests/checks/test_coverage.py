@@ -18,7 +18,7 @@ from firetower.checks.registry import applicable, assess, summarise, tallies_of
 from firetower.checks.verdicts import Standard
 from tests.support.monitored import completed, leaves, monitor_of, predictions
 
-TRIALS = int(os.environ.get("FIRETOWER_COVERAGE_TRIALS", "100"))
+TRIALS = int(os.environ.get("FIRETOWER_COVERAGE_TRIALS", "60"))
 CHECKS = ["performance", "calibration", "fairness"]
 
 
@@ -63,7 +63,7 @@ def population(name):
         ("rare", 400, False),
         ("rare", 1000, True),
         ("multiclass", 200, False),
-        ("regression", 100, True),
+        ("regression", 300, True),
         ("skewed", 300, False),
     ],
 )

@@ -66,7 +66,7 @@ def test_ks_is_exact_for_a_small_reference(reference, current):
 
 def test_psi_and_jensen_shannon_use_the_deciles_of_the_reference():
     rng = np.random.default_rng(2)
-    reference, current = rng.normal(size=5000), rng.normal(0.4, 1.3, 3000)
+    reference, current = rng.normal(size=5000), rng.normal(0.4, 1.3, 60_000)
     deciles = np.quantile(reference, np.arange(1, 10) / 10, method="inverted_cdf")
     p, q = (np.bincount(deciles.searchsorted(x)) / len(x) for x in (reference, current))
     found = drift(reference, current)

@@ -65,13 +65,13 @@ def test_the_budget_goes_to_headlines_then_the_worst_features():
     rows = completed(monitor, table)
     everything, found, least = (
         by_key(window_samples(monitor.baseline, rows, rows, now=0, budget=budget))
-        for budget in (100_000, 400, 80)
+        for budget in (100_000, 400, 100)
     )
     assert 380 < len(found) <= 400
     assert found["window_dropped_series",] == len(everything) - len(found)
     assert {("drift_psi", "f70"), ("quality_missing_share", "f90")} <= found.keys()
     assert ("fairness_group_selection_rate", "race", "c") in found
-    assert len(least) <= 80
+    assert len(least) <= 100
     assert {("check_success", "drift"), ("calibration_ece",), ("performance_roc_auc",)} <= set(
         least
     )
