@@ -22,6 +22,7 @@ from firetower_workers.worker import embedded_worker
 T = TypeVar("T")
 
 _TABLES_AT_ONCE = 4
+_REPORTS_AT_ONCE = 8
 
 
 class Runtime:
@@ -33,10 +34,16 @@ class Runtime:
         self.group_commit = GroupCommit(self._commit_records)
         self.gate = Gate(store.tokens.verify, settings.admin_token, settings.metrics_token)
         self._table_threads = anyio.CapacityLimiter(_TABLES_AT_ONCE)
+        self._report_threads = anyio.CapacityLimiter(_REPORTS_AT_ONCE)
 
     async def with_table(self, work: Callable[[], T]) -> T:
         """Run in one of a few threads, which bounds the memory that unpacked tables take."""
         return await anyio.to_thread.run_sync(work, limiter=self._table_threads)
+
+    async def with_report(self, model: str, work: Callable[[], T]) -> T:
+        """Reports may wait for workers, so they keep off the threads of probes and scrapes."""
+        self.waker.hurry(model)
+        return await anyio.to_thread.run_sync(work, limiter=self._report_threads)
 
     def close(self) -> None:
         self.group_commit.close()

@@ -1,10 +1,12 @@
 """Status, reports, comparisons and explanations."""
 
 import re
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
 from fastapi import Query
+from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from firetower.contract.comparison import Comparison
@@ -46,7 +48,7 @@ def status(model: str, runtime: Running, version: Version = None) -> Status:
 
 @router.get(MODEL + "/report")
 @allow("read")
-def report(
+async def report(
     model: str,
     runtime: Running,
     version: Annotated[str | None, Query(min_length=1, description="* for all that served")] = None,
@@ -59,8 +61,8 @@ def report(
     wait: Wait = _PATIENCE,
 ) -> Report:
     """Drift, performance, calibration and fairness of the rows in a range of event time."""
-    runtime.waker.hurry(model)
-    return runtime.store.queries.report(
+    assess = partial(
+        runtime.store.queries.report,
         model,
         version,
         start=_instant(start),
@@ -70,11 +72,12 @@ def report(
         now=now(),
         patience=wait,
     )
+    return await runtime.with_report(model, assess)
 
 
 @router.get(MODEL + "/compare")
 @allow("read")
-def compare(
+async def compare(
     model: str,
     a: Annotated[str, Query(min_length=1)],
     b: Annotated[str, Query(min_length=1)],
@@ -84,18 +87,26 @@ def compare(
     wait: Wait = _PATIENCE,
 ) -> Comparison:
     """Paired differences between two versions, on the ids that both scored."""
-    runtime.waker.hurry(model)
-    return runtime.store.queries.compare(
-        model, a, b, start=_instant(start), end=_instant(end), now=now(), patience=wait
+    assess = partial(
+        runtime.store.queries.compare,
+        model,
+        a,
+        b,
+        start=_instant(start),
+        end=_instant(end),
+        now=now(),
+        patience=wait,
     )
+    return await runtime.with_report(model, assess)
 
 
 @router.get(MODEL + "/explanations/{id:text}")
 @router.get(MODEL + "/explanations", name="explain_by_query")
 @allow("read")
-def explain(model: str, id: str, runtime: Running, version: Version = None) -> Explanation:
+async def explain(model: str, id: str, runtime: Running, version: Version = None) -> Explanation:
     """One prediction, explained. Ids that a path cannot carry, such as `..`, go in `?id=`."""
-    return runtime.store.queries.explain(model, version, id)
+    # For a plain function FastAPI would change threads a second time, to write the reply.
+    return await run_in_threadpool(runtime.store.queries.explain, model, version, id)
 
 
 def _instant(text: str | None) -> int | None:

@@ -1,0 +1,84 @@
+"""The process of one heavy job. `jobs.start_job` writes its order to standard input."""
+
+import logging
+import os
+import pkgutil
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import orjson
+
+from firetower.contract.errors import FiretowerError, UnavailableError
+from firetower.contract.jobs import Job
+from firetower_workers.clock import now
+from firetower_workers.logs import configure_logging
+from firetower_workers.settings import Settings
+
+if TYPE_CHECKING:
+    from firetower.store.jobs import Jobs
+
+log = logging.getLogger(__name__)
+
+LONGEST_JOB_SECONDS = 3600
+_REPORT_SECONDS = 1
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.latest: tuple[float, str | None] = (0.0, "starting")
+
+    def __call__(self, share: float, stage: str) -> None:
+        self.latest = (share, stage)
+
+
+def main() -> None:
+    if sys.platform != "win32":
+        os.nice(19)
+    order = orjson.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_exit_with_worker, daemon=True).start()
+    configure_logging(Settings.load())
+
+    from firetower.store import Store
+
+    store, job, attempt = Store(order["database_url"]), Job(**order["job"]), order["attempt"]
+    progress = _Progress()
+    reporting = (store.jobs, job, attempt, progress)
+    threading.Thread(target=_report, args=reporting, daemon=True).start()
+    try:
+        if order["function"] is None:
+            raise FiretowerError(f"This release cannot run a job of the kind {job.kind!r}.")
+        result = pkgutil.resolve_name(order["function"])(store, job, progress)
+    except UnavailableError:
+        log.warning("job put off", extra={"job": job.id})
+    except FiretowerError as error:
+        store.jobs.fail(job.id, attempt, str(error), now=now())
+    except Exception as error:
+        log.exception("job failed", extra={"job": job.id, "kind": job.kind, "model": job.model})
+        # Other libraries' messages may quote the rows.
+        reason = f"It failed with {type(error).__name__}; the worker's log has the place."
+        store.jobs.fail(job.id, attempt, reason, now=now())
+    else:
+        store.jobs.finish(job.id, attempt, result, now=now())
+
+
+def _exit_with_worker() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def _report(jobs: "Jobs", job: Job, attempt: int, progress: _Progress) -> None:
+    deadline = time.monotonic() + LONGEST_JOB_SECONDS
+    while True:
+        with suppress(UnavailableError):
+            if time.monotonic() > deadline:
+                jobs.fail(job.id, attempt, "It took over an hour, and was stopped.", now=now())
+            if not jobs.renew(job.id, attempt, *progress.latest, now=now()):
+                os._exit(0)
+        time.sleep(_REPORT_SECONDS)
+
+
+if __name__ == "__main__":
+    main()
