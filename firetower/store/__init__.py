@@ -6,6 +6,7 @@ from firetower.store.catalog import Catalog
 from firetower.store.database import Database
 from firetower.store.incidents import Incidents
 from firetower.store.ingest import Ingest
+from firetower.store.jobs import Jobs
 from firetower.store.migrations import migrate
 from firetower.store.outbox import Outbox
 from firetower.store.queries import Queries
@@ -25,6 +26,7 @@ class Store:
         self.queries = Queries(self.database, catalog)
         self.work = Work(self.database, catalog)
         self.incidents = Incidents(self.database)
+        self.jobs = Jobs(self.database)
         self.outbox = Outbox(self.database)
         self.tokens = Tokens(self.database)
 

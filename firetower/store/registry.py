@@ -13,19 +13,23 @@ from firetower.checks.registration import build_baseline
 from firetower.contract.errors import ConflictError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
-from firetower.store.adoption import reference_from_history
+from firetower.store.buckets import span_of
 from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, find_versions
 from firetower.store.database import Database
 from firetower.store.history import History
 from firetower.store.log.frames import encode_frame
 from firetower.store.log.state import Log, create_log
 from firetower.store.names import check_name
+from firetower.store.sampling import sample_rows
 from firetower.store.tables import baselines, definitions, logs, models, versions
 from firetower.tables.infer import edit_schema
 from firetower.tables.instants import from_micros
 from firetower.tables.reader import to_arrow_bytes
 from firetower.tables.rows import Rows
 from firetower.trees.export import ExportedModel
+
+_FEWEST_ADOPTED_ROWS = 100
+_MOST_ADOPTED_VALUES = 50_000_000
 
 
 class Registry:
@@ -157,10 +161,13 @@ class Registry:
         """Make a logged period the reference. Reports can still ask for an earlier baseline."""
         with self._database.read() as connection:
             found = find_version(connection, model, version)
-            if found.joined < found.rows and not found.joined:
-                raise ConflictError("Workers have not reached any row yet. Wait, and try again.")
-            reference = reference_from_history(
-                History(connection, self._catalog, found), start, end
+            history = History(connection, self._catalog, found)
+            most = _MOST_ADOPTED_VALUES // max(len(history.schema.features), 50)
+            reference = sample_rows(history, span_of(start, end), most)
+        if reference is None or len(reference) < _FEWEST_ADOPTED_ROWS:
+            raise InvalidInputError(
+                f"Workers have {len(reference or ())} predictions of that period, and a baseline "
+                f"needs {_FEWEST_ADOPTED_ROWS}. Choose a longer one, or wait for the backlog."
             )
         record = _baseline_record(reference, 0, now)
         with self._changing(model, found.name) as (connection, current):

@@ -11,6 +11,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Float,
     ForeignKey,
     Index,
     Integer,
@@ -225,6 +226,31 @@ notifications = Table(
     _counter("attempts"),
     _counter("next_attempt_at"),
     sqlite_autoincrement=True,  # receivers recognise a repeat by its id
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner("version_id", "versions", key=False),
+    _required("kind", Text),
+    _required("parameters", Text),
+    _required("automatic", Boolean),
+    _required("requested_at", BigInteger),
+    Column("finished_at", BigInteger),
+    _counter("attempts"),
+    Column("host", Text),
+    _counter("leased_until"),
+    Column("progress", Float, nullable=False, default=0.0),
+    Column("stage", Text),
+    Column("error", Text),
+    Index("jobs_by_version", "version_id", "kind"),
+    Index("jobs_by_end", "finished_at"),
+    sqlite_autoincrement=True,
+)
+
+job_results = Table(
+    "job_results", metadata, _owner("job_id", "jobs"), _required("data", LargeBinary)
 )
 
 heartbeats = Table(

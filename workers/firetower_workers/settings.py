@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
+    automatic_jobs: bool = True
     max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
     max_table_bytes: int = Field(default=1024 * MEBIBYTE, ge=1024)
     startup_seconds: float = Field(default=120, ge=0)

@@ -5,6 +5,7 @@ import time
 
 from firetower_workers.app import TaskBody, Workers
 from firetower_workers.clock import now
+from firetower_workers.jobs import start_job
 from firetower_workers.webhook import deliver
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,8 @@ def sweep(workers: Workers, worker: str) -> None:
     workers.store.work.heartbeat(worker, now())
     for model in workers.store.work.behind(now()):
         wake(workers, model)
+    start_job(workers)
     deliver(workers)
 
 
-TASKS: tuple[TaskBody, ...] = (advance, sweep)
+TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job)

@@ -1,11 +1,21 @@
 """The routes, one module a topic. A new module's router goes into `ROUTERS`."""
 
-from firetower_service.routes import health, incidents, ingest, metrics, models, results, tokens
+from firetower_service.routes import (
+    health,
+    incidents,
+    ingest,
+    jobs,
+    metrics,
+    models,
+    results,
+    tokens,
+)
 
 ROUTERS = (
     ingest.router,
     results.router,
     incidents.router,
+    jobs.router,
     models.router,
     tokens.router,
     metrics.router,

@@ -16,6 +16,7 @@ _COMPRESSED = {
     "buckets": ("label_summaries", "row_summaries"),
     "publications": ("samples",),
     "watches": ("samples", "state"),
+    "job_results": ("data",),
 }
 
 
@@ -186,6 +187,27 @@ def upgrade() -> None:
         "incidents_by_time", "incidents", ["version_id", "opened_at", "id"], unique=False
     )
     op.create_table(
+        "jobs",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("parameters", sa.Text(), nullable=False),
+        sa.Column("automatic", sa.Boolean(), nullable=False),
+        sa.Column("requested_at", sa.BigInteger(), nullable=False),
+        sa.Column("finished_at", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=True),
+        sa.Column("leased_until", sa.BigInteger(), nullable=False),
+        sa.Column("progress", sa.Float(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("jobs_by_end", "jobs", ["finished_at"], unique=False)
+    op.create_index("jobs_by_version", "jobs", ["version_id", "kind"], unique=False)
+    op.create_table(
         "notifications",
         sa.Column("id", _ID, nullable=False),
         sa.Column("version_id", _ID, autoincrement=False, nullable=False),
@@ -227,6 +249,13 @@ def upgrade() -> None:
         sa.Column("state", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("version_id"),
+    )
+    op.create_table(
+        "job_results",
+        sa.Column("job_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id"),
     )
     if op.get_context().dialect.name == "postgresql":
         # Otherwise PostgreSQL spends time on compressing these a second time.

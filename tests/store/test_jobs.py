@@ -1,0 +1,55 @@
+import pytest
+
+from firetower.contract.errors import NotFoundError, OverloadedError
+from firetower.store.catalog import find_version
+from firetower.store.jobs import AUTOMATIC_DELAY, LEASE, MOST_ATTEMPTS, MOST_WAITING, enqueue
+from tests.support.stores import NOW, Handle, traffic
+
+
+@pytest.fixture
+def jobs(store):
+    Handle(store, traffic(200, seed=0))
+    return store.jobs
+
+
+def claim(jobs, host="a", now=NOW):
+    return jobs.claim(host, now=now, automatic=True)
+
+
+def test_a_job_runs_once_and_only_its_latest_attempt_counts(jobs):
+    job = jobs.request("m", None, "xray", {"start": 1}, now=NOW)
+    assert jobs.request("m", None, "xray", {"start": 1}, now=NOW).id == job.id
+    _, first = claim(jobs)
+    assert claim(jobs, "b") is None
+    _, second = claim(jobs, "b", NOW + LEASE)
+    assert not jobs.renew(job.id, first, 0.9, "late", now=NOW)
+    jobs.finish(job.id, first, b"stale", now=NOW)
+    with pytest.raises(NotFoundError, match="running"):
+        jobs.result("m", job.id)
+    jobs.finish(job.id, second, b"fresh", now=NOW)
+    assert (jobs.get("m", job.id).state, jobs.result("m", job.id)) == ("done", b"fresh")
+
+
+def test_a_job_that_keeps_killing_its_process_is_set_aside(jobs):
+    job = jobs.request("m", None, "xray", {}, now=NOW)
+    claims = [claim(jobs, now=NOW + turn * LEASE) for turn in range(MOST_ATTEMPTS + 2)]
+    assert sum(claimed is not None for claimed in claims) == MOST_ATTEMPTS
+    assert "died" in jobs.get("m", job.id).error
+
+
+def test_a_host_runs_one_of_each_kind_and_the_queue_is_bounded(jobs):
+    for number in range(MOST_WAITING):
+        jobs.request("m", None, "xray", {"number": number}, now=NOW)
+    with pytest.raises(OverloadedError):
+        jobs.request("m", None, "xray", {}, now=NOW)
+    jobs.request("m", None, "evidently", {}, now=NOW)
+    assert [claim(jobs)[0].kind, claim(jobs)[0].kind, claim(jobs)] == ["xray", "evidently", None]
+
+
+def test_an_automatic_job_waits_and_can_be_turned_off(store, jobs):
+    with store.database.write() as connection:
+        version = find_version(connection, "m", None)
+        enqueue(connection, version.id, "xray", {}, now=NOW, automatic=True)
+    assert claim(jobs) is None
+    assert jobs.claim("a", now=NOW + AUTOMATIC_DELAY, automatic=False) is None
+    assert claim(jobs, now=NOW + AUTOMATIC_DELAY) is not None
