@@ -114,7 +114,7 @@ def broken_features(count: int) -> Iterator[Row]:
         )
 
 
-def days_trial(seed: int) -> tuple[Trial, pl.DataFrame]:
+def days_trial(seed: int, training_rows: int | None = None) -> tuple[Trial, pl.DataFrame]:
     """The flights in thirds by whole days; the last third's days follow in random order."""
     data, rng = streams.dataset("flights"), np.random.default_rng(seed)
     local = pl.col("timestamp").dt.convert_time_zone("America/New_York")
@@ -123,6 +123,7 @@ def days_trial(seed: int) -> tuple[Trial, pl.DataFrame]:
     features = [name for name in data.features if name != "weekday"]
     columns = ["timestamp", *features, data.label]
     train, reference, live = (table.filter(pl.col("day").is_in(d.tolist())) for d in days)
+    train = train.sample(training_rows, seed=seed) if training_rows else train
     turn = pl.col("day").replace_strict(days[2].tolist(), range(len(days[2])))
     moved = pl.col("timestamp").cast(pl.Int64) + _START + (turn - pl.col("day")) * _DAY
     live = live.with_columns(timestamp=moved.cast(pl.Datetime("us", "UTC"))).sort("timestamp")
@@ -146,26 +147,29 @@ def real_bursts(seed: int = 0) -> Iterator[Row]:
         target="at most 2 critical and 6 warning",
         met=counts["critical"] <= 2 and counts["warning"] <= 6,
     )
-    times, planted = live["timestamp"].cast(pl.Int64).to_numpy(), len(live) // 4
-    after = pl.int_range(pl.len()) >= planted
-    for feature, unit, changed in (
-        ("distance", "kilometres", pl.col("distance") * 1.609),
-        ("sched_dep_time", "hours", pl.col("sched_dep_time") / 100),
+    for feature, unit, factor in (
+        ("distance", "kilometres", 1.609),
+        ("sched_dep_time", "hours", 0.01),
     ):
-        table = live.head(planted + 10_000).with_columns(
-            pl.when(after).then(changed).otherwise(feature).alias(feature),
-            pl.when(~after).then("score").alias("score"),
-        )
-        rows = [
-            incident.evidence["row"]
-            for incident in streams.replay(trial, table)
-            if incident.subject == feature and incident.evidence["row"] > planted
-        ]
-        hours = 24 * (times[rows[0] - 1] - times[planted]) / _DAY if rows else np.inf
+        hours = hours_to_name(trial, live, feature, factor)
         yield Row(
             "A5",
             f"The same, and {feature} changes to {unit}",
-            f"named after {hours:.1f} hours" if rows else "not named",
+            f"named after {hours:.1f} hours" if np.isfinite(hours) else "not named",
             target="within a day",
-            met=bool(hours <= 24),
+            met=hours <= 24,
         )
+
+
+def hours_to_name(trial: Trial, live: pl.DataFrame, feature: str, factor: float) -> float:
+    """From a change of unit, a quarter of the way in, to the first finding about the feature."""
+    times, planted = live["timestamp"].cast(pl.Int64).to_numpy(), len(live) // 4
+    after = pl.int_range(pl.len()) >= planted
+    table = live.head(planted + 10_000).with_columns(
+        pl.when(after).then(pl.col(feature) * factor).otherwise(feature),
+        pl.when(~after).then("score"),
+    )
+    findings = naming(streams.replay(trial, table), feature, planted)
+    if not findings:
+        return np.inf
+    return float(24 * (times[planted + findings[0][0] - 1] - times[planted]) / _DAY)

@@ -38,12 +38,13 @@ class Standard(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def _widest(now: Floats, then: Floats, floor: float) -> float:
+def _widest(now: Floats, then: Floats, floor: float, half_row: float) -> float:
     """Cohen's h, which is in standard deviations wherever the shares lie."""
     widest = 0.0
     for index in range(len(now)):
         a, b = min(now[index], 1.0), min(then[index], 1.0)
-        if abs(a - b) > floor:
+        if abs(a - b) > max(floor, half_row):
+            a -= np.sign(a - b) * half_row  # A few rows are often all on one side.
             widest = max(widest, 2 * abs(np.arcsin(np.sqrt(a)) - np.arcsin(np.sqrt(b))))
     return widest
 
@@ -59,8 +60,9 @@ def gap(bins: Bins, table: Floats, standard: Standard) -> tuple[float, float]:
     everything = weight + table[MISSING:, 1].sum()
     if everything <= 0:
         return 0.0, 0.0
-    faults = _widest(np.maximum(table[MISSING:, 1] / everything, 0), bins.faults, floor)
-    noise = (squares + table[MISSING:, 2].sum()) / everything**2 + 1 / max(bins.reference_size, 1)
+    half_row = (squares + table[MISSING:, 2].sum()) / everything**2 / 2
+    faults = _widest(np.maximum(table[MISSING:, 1] / everything, 0), bins.faults, floor, half_row)
+    noise = 2 * half_row + 1 / max(bins.reference_size, 1)
     found = [(faults, faults - z * noise**0.5)]
     if weight > 0 and bins.mass.weight > 0:
         now, then = np.maximum(table[:MISSING, 1] / weight, 0), bins.shares[:, 0]
@@ -68,7 +70,7 @@ def gap(bins: Bins, table: Floats, standard: Standard) -> tuple[float, float]:
             now, then = now.cumsum(), then.cumsum()
         else:
             now, then = np.bincount(bins.pools, now), np.bincount(bins.pools, then)
-        values = _widest(now, then, floor)
+        values = _widest(now, then, floor, squares / weight**2 / 2)
         noise = squares / weight**2 + 1 / bins.mass.effective
         found.append((values, values - z * noise**0.5))
     return max(found, key=lambda pair: pair[1])

@@ -12,6 +12,7 @@ from firetower.incidents.cells import FIRST_VALUE, Codes
 from firetower.incidents.wording import number, percent, text
 
 _STUCK, _FAR_OUT = 0.9, 0.1
+_UNIT = 8
 _CLEAR_SHIFT = 0.2
 
 
@@ -103,7 +104,11 @@ def change_of_numbers(before: Sampled, after: Sampled, scores: Floats) -> Change
         if outside >= _FAR_OUT:
             phrase += f", and {percent(outside)} of its values are outside the reference's range"
         figures = {"median": median, "reference_median": old_median, "out_of_range_share": outside}
-        return Change(phrase, dict(figures), _size(before, after), outside >= 0.5)
+        # A season takes values just past the range; a change of unit takes them far.
+        far = after.shares[0] + after.shares[-1] >= 0.5 or (
+            outside >= 0.5 and not 1 / _UNIT < abs(median / (old_median or 1)) < _UNIT
+        )
+        return Change(phrase, dict(figures), _size(before, after), bool(far))
 
     cell = int(gaps.argmax())
     inside = np.concatenate([part.values[part.cells == cell] for part in (before, after)])

@@ -47,7 +47,7 @@ class Memory(BaseModel):
     state: VersionState = "active"
 
     def to_bytes(self) -> bytes:
-        """Compressed: the fields as a line of JSON, a line that lists the arrays, and the arrays."""
+        """The fields as a line of JSON, a line that lists the arrays, and the arrays."""
         arrays = [
             ((lane.book.name, detector, name), array)
             for lane in (self.features, self.labels)

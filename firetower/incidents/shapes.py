@@ -15,7 +15,7 @@ from firetower.incidents.cells import (
     encode_column,
 )
 from firetower.incidents.changes import Change, Sampled, change_of_categories, change_of_numbers
-from firetower.incidents.variation import normal
+from firetower.incidents.variation import Normal, normal
 from firetower.incidents.watch import Watch
 
 # The gauges of a column lie where its cells do, with these three in place of cells without values.
@@ -34,12 +34,31 @@ def _normal_scores(mass: Floats) -> Floats:
     return np.asarray(np.where(width > 1e-9, -np.diff(density) / (width + 1e-300), bounds[1:]))
 
 
-def _nearest_occupied(mass: Floats) -> Integers:
-    """For each cell but the two far ones. A value that varies by day will set new records."""
-    cells, occupied = np.arange(len(mass)), np.flatnonzero(mass >= _OCCUPIED * mass.sum())
-    nearest: Integers = occupied[np.abs(cells[:, None] - occupied).argmin(axis=1)]
-    nearest[[0, -1]] = cells[[0, -1]]
-    return nearest
+def _widen(usual: Normal, first: int, mass: Floats, scores: Floats) -> None:
+    """Let a numeric column's gauges vary as much as the movement of its centre implies.
+
+    A thin cell shows too little of that by itself, and an empty one nothing: a value that varies
+    by day will set new records. Only the two far cells stay strict.
+    """
+    centre, inner = (
+        first + _CENTRE,
+        slice(first + FIRST_VALUE + 1, first + FIRST_VALUE + len(mass) - 1),
+    )
+    mass = mass / mass.sum()
+    bounds = special.ndtri(np.clip(np.append(0, mass.cumsum()), 0, 1))
+    occupied = np.flatnonzero(mass >= _OCCUPIED)
+    nearest = occupied[np.abs(np.arange(len(mass))[:, None] - occupied).argmin(axis=1)]
+
+    def widen(field: Floats, shift: float, times: float = 1.0) -> None:
+        moved = times * (np.diff(special.ndtr(bounds + np.array([[shift], [-shift]]))) - mass)
+        cells = np.maximum(field[inner.start - 1 : inner.stop + 1], np.abs(moved).max(axis=0))
+        field[inner] = np.maximum(cells, cells[nearest])[1:-1]
+        spread = np.abs(moved @ np.abs(scores)).max() / _SPREAD_UNIT
+        field[first + _SPREAD] = max(field[first + _SPREAD], spread)
+
+    for field in (usual.band, usual.swing, usual.lasting_band):
+        widen(field, field[centre])
+    widen(usual.spell, usual.band[centre], usual.spell[centre] / max(usual.band[centre], 1e-9))
 
 
 @njit(cache=True, nogil=True)
@@ -74,7 +93,7 @@ class Shapes:
         self._scores = np.zeros((width, 3))
         """By cell: its score, its score among the rest, and whether it is of the rest."""
         groups, tolerances = np.full(width, -1), np.full(width, tolerance)
-        shares, likeness = np.ones(width, dtype=np.bool_), np.arange(width)
+        shares, numeric = np.ones(width, dtype=np.bool_), []
         for index in np.flatnonzero(watched):
             first, last = grid.offsets[index : index + 2]
             cells = slice(first + FIRST_VALUE, last)
@@ -89,10 +108,12 @@ class Shapes:
                 self._scores[cells, 1:] = np.c_[_normal_scores(mass * rest) * rest, rest]
                 groups[first + _REST] = index
                 tolerances[first + _REST] /= np.sqrt(max(mass @ rest / mass.sum(), 0.02))
-            likeness[cells] = cells.start + _nearest_occupied(mass)
+            numeric.append((first, mass, self._scores[cells, 0]))
         usual = normal(grid.days, lambda *steps: self.gauges(grid.tally_reference(*steps)), shares)
+        for column in numeric if grid.days.periods else ():
+            _widen(usual, *column)
         self.watch = Watch.of(
-            usual.borrowing(likeness),
+            usual,
             shares,
             groups,
             budget=budget,

@@ -23,6 +23,7 @@ _SHOWS_RHYTHM = HOUR
 _PAGES_AFTER = DAY
 # A stream that rests at night may rest at weekends too, which only a whole week can tell.
 _NIGHT, _LONG_WEEKEND, _WEEK = 4 * HOUR, 4 * DAY, 7 * DAY
+_FIRST_NIGHT = 12 * HOUR
 _MEMORY = 35 * DAY
 
 
@@ -45,6 +46,8 @@ class Rhythm(BaseModel):
         longest = self._longest()
         # The longest of a few random pauses says little about the next.
         allowed = max(longest * tolerance * (1 + 10 / self.arrivals), _SHORTEST_SILENCE)
+        if span < _PAGES_AFTER:
+            allowed = max(allowed, min(span, _FIRST_NIGHT))
         if longest > _NIGHT and span < _WEEK:
             allowed = max(allowed, _LONG_WEEKEND)
         return self.last + int(min(allowed, 2.0**61))

@@ -1,7 +1,7 @@
 """How much a timestamped reference varies by itself, from day to day and within a day."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,12 +36,6 @@ class Normal:
     spell: Floats
     """How much an ordinary run of days may add up to beyond `lasting_band`."""
     daily_rows: float
-
-    def borrowing(self, likeness: Integers) -> "Normal":
-        """Each gauge varies like the one that `likeness` names, if that one varies."""
-        like = np.where(self.swing[likeness] > 0, likeness, np.arange(len(likeness)))
-        borrowed = ("band", "swing", "lasting_band", "spell")
-        return replace(self, **{name: getattr(self, name)[like] for name in borrowed})
 
 
 class _Groups:

@@ -146,8 +146,8 @@ class Fairness(Detector):
             subject=attribute.group.name,
             severity="critical",
             summary=f"The {limits.statement(sums, gap)}{before} ({position - since:,} rows since "
-            f"{moment(first)}). The gap {rule} by more than chance explains. Compare the two groups "
-            "in a report of that period.",
+            f"{moment(first)}). The gap {rule} by more than chance explains. Compare the two "
+            "groups in a report of that period.",
             evidence={
                 "measure": rate.name,
                 "groups": [attribute.names[gap.higher], attribute.names[gap.lower]],

@@ -1,0 +1,123 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from firetower import Monitor
+from tests.support.traffic import (
+    FEATURES,
+    ROW,
+    Worker,
+    changed,
+    forest,
+    of_kind,
+    scores,
+    traffic,
+    usual_monitor,
+)
+
+SCORE = pl.col("score")
+
+
+def logged(rows, seed):
+    table = traffic(rows, seed)
+    return table.with_columns(score=scores(table))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        SCORE.round(4),
+        SCORE.round(2),
+        SCORE.cast(pl.Float32),
+        SCORE.round(4).cast(pl.Float32),
+        (SCORE * 1_000).floor() / 1_000,
+        SCORE.round_sig_figs(3),
+    ],
+)
+def test_rounded_scores_open_nothing(written):
+    incidents = usual_monitor().replay(logged(3_000, 1).with_columns(score=written))
+    assert (incidents, incidents.detectors["parity"].state) == ([], "watching")
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [(SCORE + 0.001).round(4), pl.when(ROW % 5 == 0).then(SCORE * 0.98).otherwise(SCORE)],
+)
+def test_a_small_difference_or_one_wrong_replica_is_one_incident(wrong):
+    (incident,) = usual_monitor().replay(changed(logged(6_000, 2), 1_000, 3_000, score=wrong))
+    assert (incident.kind, incident.severity) == ("parity", "critical")
+    assert 1_000 < incident.evidence["row"] < 1_600
+    assert incident.resolved_at
+
+
+def test_parity_names_the_version_that_is_really_deployed():
+    table, reference = traffic(500, 3), traffic(1_000, 4)
+    siblings = {str(seed): Monitor(reference, forest(seed)).baseline for seed in (1, 2)}
+    table = table.with_columns(score=scores(table, 2).round(4))
+    (incident,) = of_kind(
+        Worker(usual_monitor(), table, siblings=lambda: siblings).finish(), "parity"
+    )
+    assert incident.evidence["matches_version"] == "2"
+
+
+def test_parity_is_not_healthy_without_logged_scores():
+    assert usual_monitor().replay(traffic(500, 5)).detectors["parity"].state == "waiting"
+
+
+def decisions(rows, seed, rates=(0.4, 0.4), share=0.5):
+    rng = np.random.default_rng(seed)
+    group = (rng.random(rows) < share).astype(int)
+    return traffic(rows, seed + 1).select(
+        *FEATURES[:1],
+        sex=pl.Series(np.array(["m", "f"])[group]),
+        prediction=pl.Series(rng.random(rows) < np.array(rates)[group]).cast(pl.Int64),
+    )
+
+
+def test_a_rare_decision_that_triples():
+    monitor = Monitor(decisions(20_000, 1, (0.003, 0.003)))
+    assert monitor.replay(decisions(30_000, 2, (0.003, 0.003))) == []
+    tripled = decisions(20_000, 3, (0.009, 0.009))
+    (incident,) = monitor.replay(tripled)
+    assert (incident.kind, incident.severity) == ("prediction_drift", "warning")
+    assert monitor.report(tripled).decision_drift.drifted
+
+
+def unfair(reference, live, **options):
+    return of_kind(Monitor(reference, groups=["sex"], **options).replay(live), "fairness")
+
+
+def test_a_gap_that_opens_and_closes_is_one_incident():
+    live = pl.concat([decisions(3_000, 2), decisions(4_000, 3, (0.6, 0.2)), decisions(9_000, 4)])
+    (incident,) = unfair(decisions(8_000, 1), live)
+    assert (incident.subject, incident.evidence["groups"]) == ("sex", ["m", "f"])
+    assert 0.1 <= incident.evidence["limit"] < incident.evidence["gap_low"] < 0.4
+    assert incident.resolved_at
+
+
+def test_a_point_past_the_limit_is_not_enough():
+    live = changed(decisions(3_000, 2), 100, 103, sex=pl.lit("x"), prediction=1)
+    assert unfair(decisions(8_000, 1), changed(live, 200, 203, sex=None)) == []
+    assert unfair(decisions(8_000, 1), decisions(60_000, 3, (0.44, 0.36))) == []
+
+
+def test_a_disparity_in_the_reference_is_a_note_until_it_widens():
+    reference = decisions(8_000, 1, (0.5, 0.25))
+    (note,) = Monitor(reference, groups=["sex"]).warnings
+    assert "already has a disparity" in note
+    assert not Monitor(decisions(8_000, 1), groups=["sex"]).warnings
+    assert unfair(reference, decisions(40_000, 2, (0.5, 0.25))) == []
+    assert unfair(reference, decisions(8_000, 3, (0.55, 0.1)))
+
+
+def test_the_favourable_decision_sets_the_direction_of_the_four_fifths_rule():
+    reference, live = decisions(20_000, 1, (0.1, 0.1)), decisions(20_000, 2, (0.14, 0.05))
+    assert "four-fifths" in unfair(reference, live, favourable=1)[0].summary
+    assert unfair(reference, live, favourable=0) == []
+
+
+def test_a_gap_in_errors_alone():
+    table = traffic(9_000, 6)
+    missed = pl.when(pl.col("sex") == "f").then(1 - pl.col("label")).otherwise("label")
+    (incident,) = of_kind(usual_monitor().replay(changed(table, 2_000, label=missed)), "fairness")
+    assert incident.evidence["measure"].endswith("positive rate")
