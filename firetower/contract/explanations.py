@@ -1,14 +1,21 @@
 """Why a model said what it said about one row."""
 
+from datetime import datetime
 from typing import Literal
 
 from firetower.contract.results import Result, optional
 
+Method = Literal["paths", "shap"]
+Detail = Literal["reasons", "doubts", "similar"]
+"""The parts of an explanation that are computed only when asked for."""
+Scale = Literal["log-odds", "logit", "log", "uncalibrated probability"]
+Value = float | str | None
+"""A feature's value as it was sent. Infinities, which JSON cannot hold, are text."""
+
 
 class Contribution(Result):
     feature: str
-    value: float | str | None
-    """As it was sent. Infinities, which JSON cannot hold, are text."""
+    value: Value
     contribution: float
 
 
@@ -18,20 +25,102 @@ class TreePath(Result):
     tree: int
     rule: str
     value: float
-    support: int
-    """Distinct training rows in the leaf."""
+    support: int | None
+    """Distinct training rows in the leaf. XGBoost does not record them."""
+
+
+class Disagreement(Result):
+    summary: str
+    against: float
+    """The share of trees that move the row the other way from the model as a whole."""
+    low: float | None = optional()
+    high: float | None = optional()
+    """The middle 80% of a forest's trees lie between these. A booster's trees are no votes."""
+
+
+class Doubt(Result):
+    kind: Literal["thin_leaves", "out_of_range", "unseen_category", "missing", "isolated"]
+    summary: str
+    feature: str | None = optional()
+    trees: list[int] | None = optional()
+    """For `thin_leaves`, the trees whose leaf has little support."""
+
+
+class SimilarCase(Result):
+    """A row of the reference."""
+
+    id: str
+    """Its row number from 0, if the reference has no ids."""
+    similarity: float
+    """The share of trees in which it reaches the same leaf."""
+    output: float
+    """On the scale of `Explanation.output`."""
+    label: Value
+    values: dict[str, Value]
+    """Of the features that contributed most to the explained row."""
+
+
+class Change(Result):
+    feature: str
+    before: Value
+    after: Value
 
 
 class Explanation(Result):
     """`base` plus the contributions equals `prediction`. The largest contribution comes first."""
 
     id: str | None = None
-    method: Literal["paths"] = "paths"
+    method: Method | Literal["terms"] = "paths"
+    """A linear model has its exact terms, whichever method was asked for."""
     explained_class: str | None = optional()
-    """The class whose probability `prediction` is. Regression has none."""
+    """The class that `prediction` is about. Regression has none."""
     prediction: float
+    scale: Scale | None = optional()
+    """What `prediction` is, where it is a margin and not the model's output."""
+    probability: float | None = optional()
+    """The output of a classifier that has a `scale`."""
+    predicted_value: float | None = optional()
+    """The output of a regression model that has a `scale`."""
     logged: float | None = None
     """What the deployed model reported for the same output."""
     base: float
     contributions: list[Contribution]
     paths: list[TreePath]
+
+    reasons: list[str] | None = optional()
+    disagreement: Disagreement | None = optional()
+    """Comes with `reasons`, for a model of several trees."""
+    doubts: list[Doubt] | None = optional()
+    similar: list[SimilarCase] | None = optional()
+
+    # These come with any detail, and with a what-if.
+    decision: str | None = optional()
+    """The class that follows from the output."""
+    timestamp: datetime | None = optional()
+    label: Value = optional()
+
+    changes: list[Change] | None = optional()
+    """In a what-if, how the row differs from the one that was logged."""
+    output_before: float | None = optional()
+    """In a what-if, the output without the changes."""
+
+    @property
+    def output(self) -> float:
+        """The probability or the regression value, whatever the scale."""
+        beside = self.probability if self.predicted_value is None else self.predicted_value
+        return self.prediction if beside is None else beside
+
+
+class Flip(Result):
+    """A small change that gives another decision. It describes the model, not the world."""
+
+    id: str | None = None
+    found: bool
+    summary: str
+    changes: list[Change]
+    """Empty if none was found."""
+    decision_before: str
+    decision_after: str | None
+    output_before: float
+    output_after: float | None
+    """For multiclass, both outputs are the probability of `decision_before`."""
