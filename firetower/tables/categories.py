@@ -87,6 +87,11 @@ def exact_text(values: pl.Series) -> pl.Series:
         return values.alias("").cast(pl.String).str.replace(r"\.?0*$", "").alias(values.name)
     if dtype == pl.Duration:
         return values.alias("").dt.to_string().alias(values.name)
+    if dtype == pl.Int64 and len(values) > FEW_ROWS and not values.null_count():
+        array = values.to_numpy()
+        if array.min() >= 0 and (greatest := int(array.max())) < FEW_ROWS:
+            # Labels and codes: spelling each once is several times faster.
+            return pl.Series(values.name, list(map(str, range(greatest + 1)))).gather(array)
     if not dtype.is_float():
         return values.cast(pl.String)
     name, values = values.name, values.alias("").fill_nan(None)

@@ -106,7 +106,8 @@ def complete(rows: Rows, schema: Schema) -> Rows:
 
 def group_labels(rows: Rows, group: Group) -> pl.Series:
     values = rows.facts.get_column(context_column(group.name))
-    text = banded(values, group.bands) if group.bands else values.fill_null(MISSING_GROUP)
+    text = banded(values, group.bands) if group.bands else values
+    text = text.fill_null(MISSING_GROUP) if text.null_count() else text
     return text.alias(group.name)
 
 
