@@ -28,6 +28,7 @@ _FILLERS = 160
 
 _ALL_CATEGORIES = 256
 _COMMON_ROWS = 30
+_RARE_CELLS = 16
 
 
 class Bins(ABC):
@@ -107,7 +108,7 @@ class NumericBins(Bins):
 
 
 class CategoryBins(Bins):
-    """A cell per category, then one for the reference's rare categories, then one for unseen."""
+    """A cell per category, then a few that rare categories share, then one for the unseen."""
 
     def __init__(self, values: pl.Series, weights: Floats, classes: Sequence[str] = ()) -> None:
         seen = values.drop_nulls().rename("category").value_counts().sort("category")
@@ -117,16 +118,21 @@ class CategoryBins(Bins):
             # A cell for each of thousands would make every distance mostly noise.
             rows = seen["count"].to_numpy().astype(np.int64)
             own = rows > max(_COMMON_ROWS - 1, np.sort(rows)[-_ALL_CATEGORIES - 1])
-        rare = int(own.sum())
-        self.unseen = rare + 1
-        self.size = rare + 4
+        shared = 0 if own.all() else _RARE_CELLS
+        self.unseen = int(own.sum()) + shared
+        self.size = self.unseen + 3
         self._names = Vocabulary(names)
+        rare = own.sum() + (~own).cumsum() % _RARE_CELLS
         self._cells = np.append(np.where(own, own.cumsum() - 1, rare), self.unseen)
-        self.pools = np.arange(rare + 2)
-        if not own.all():
-            self.pools[self.unseen] = rare  # among rare categories, new ones are normal
+        self.pools = np.arange(self.unseen + 1)
         self.fingerprint = xxhash.xxh3_64_hexdigest(repr(names).encode() + own.tobytes())
         self._describe(values, weights)
+        if shared and self.mass.weight:
+            # Good and Turing: new categories are as common as those that were seen only once.
+            once = weights * values.alias("").is_unique().to_numpy()
+            lone = self.histogram(values, once)[:MISSING, 1] / self.mass.weight
+            self.shares[:, 0] = np.maximum(self.shares[:, 0] - lone, 0)
+            self.shares[self.unseen, 0] = lone.sum()
 
     def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
         cells = self._cells.take(self._names.codes(values))

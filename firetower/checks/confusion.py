@@ -46,9 +46,11 @@ def margins_by(
     facts: Facts, keys: tuple[Integers, Integers], classes: int, groups: Groups
 ) -> Floats:
     """(groups, 9 * classes): each group's table for `Confusion`. A matrix would be larger."""
-    by_label, by_decision = (
-        facts.mass_by(side, 2 * classes, groups).reshape(-1, 2, 3) for side in keys
-    )
+    by_label = facts.mass_by(keys[0], 2 * classes, groups).reshape(-1, 2, 3)
+    if classes == 2:  # one class's false alarms are the other's misses
+        by_decision = by_label.reshape(-1, 2, 2, 3)[:, ::-1].reshape(-1, 2, 3)
+    else:
+        by_decision = facts.mass_by(keys[1], 2 * classes, groups).reshape(-1, 2, 3)
     return np.concatenate([by_label, by_decision[:, 1:]], axis=1).reshape(groups.size, -1)
 
 

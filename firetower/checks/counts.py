@@ -42,11 +42,14 @@ def why_empty(totals: Totals, output: str) -> str:
 
 def decision_keys(schema: Schema, rows: Rows) -> Integers:
     """Twice the class decided on, plus 1 if observable. No decision counts as a last class."""
-    keys: Integers = rows.facts["observable"].to_numpy().astype(np.int64)
+    keys = np.zeros(len(rows), np.int16)
     if schema.classes:
-        decided = np.fmin(rows.facts["prediction"].to_numpy(), len(schema.classes))
-        keys += 2 * decided.astype(np.int16)
-    return keys
+        decided = rows.facts["prediction"].to_numpy()
+        if rows.facts["prediction"].null_count():
+            decided = np.fmin(decided, len(schema.classes))
+        keys = 2 * decided.astype(np.int16)
+    keys += rows.facts["observable"].to_numpy()
+    return keys.astype(np.int64)
 
 
 def decision_cells(schema: Schema) -> int:

@@ -23,7 +23,7 @@ from firetower.tables.rows import Rows
 def _cells(keys: NDArray[Any], table: Floats, width: int) -> Cells:
     """A row per group: its row count, then its part of `table`, of `width` columns."""
     wide = table.reshape(len(keys), -1)
-    return Cells(keys, np.column_stack([wide[:, ::width].sum(axis=1), wide]))
+    return Cells(keys, np.column_stack([wide[:, ::width].sum(axis=1), wide])).occupied()
 
 
 def _decided(baseline: Baseline, rows: Rows) -> Summary:
@@ -37,7 +37,7 @@ def _decided(baseline: Baseline, rows: Rows) -> Summary:
         if schema.task == "regression":
             values = predicted.numbers("prediction") - origin(baseline)
             table = predicted.means_by(predicted.select(groups).codes, len(keys), values)
-            summary[f"predictions:{grouping.name}"] = Cells(keys, table)
+            summary[f"predictions:{grouping.name}"] = Cells(keys, table).occupied()
     return summary
 
 
@@ -52,8 +52,12 @@ def _classified(baseline: Baseline, rows: Rows) -> Summary:
     summary = {}
     for grouping, keys, groups in assign(baseline, rows):
         table = margins_by(decided, margins, len(schema.classes), decided.select(groups))
-        counts = np.bincount(groups.codes, minlength=len(keys))
-        summary[f"confusion:{grouping.name}"] = Cells(keys, np.column_stack([counts, table]))
+        if len(decided) < len(rows):
+            counts = np.bincount(groups.codes, minlength=len(keys))
+        else:
+            counts = table[:, 0::9].sum(axis=1) + table[:, 3::9].sum(axis=1)  # hits and misses
+        confusion = Cells(keys, np.column_stack([counts, table]))
+        summary[f"confusion:{grouping.name}"] = confusion.occupied()
         if calibrates:
             table = scored.means_by(bins, CELLS, scores, within=scored.select(groups))
             summary[f"reliability:{grouping.name}"] = _cells(keys, table, 6)

@@ -23,6 +23,7 @@ OTHER = "(other)"
 _AND = " & "
 _LONGEST_NAME = 200
 _MOST_CROSSED = 3
+_FEW_GROUPS = 32
 
 Coded = tuple[list[str], Integers]
 
@@ -87,22 +88,31 @@ def _coded(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, Coded]]:
 
 def _encode(values: pl.Series, known: Vocabulary) -> Coded:
     codes = known.codes(values)
-    new = codes < 0
     names = known.names
-    if new.any():
+    if (new := codes < 0).any():
         strangers = values.filter(new)
         distinct = Vocabulary(strangers.unique().to_list())
         codes[new] = len(names) + distinct.codes(strangers)
         names = names + distinct.names
+    present, codes = _occupied(codes, len(names))
+    return [names[index][:_LONGEST_NAME] for index in present], codes
+
+
+def _occupied(codes: Integers, count: int) -> tuple[Sequence[int], Integers]:
+    """Renumbers the groups that have rows. Among a few, carrying empty ones costs less."""
+    if count <= _FEW_GROUPS:
+        return range(count), codes
     present, codes = factorise(codes)
-    return [names[index][:_LONGEST_NAME] for index in present.tolist()], codes
+    return present.tolist(), codes
 
 
 def _cross(attributes: Sequence[Coded]) -> Coded:
     names, codes = attributes[0]
     for more, more_codes in attributes[1:]:
-        pairs, codes = factorise(codes * len(more) + more_codes)
-        split = (divmod(pair, len(more)) for pair in pairs.tolist())
+        codes = codes * len(more)
+        codes += more_codes
+        pairs, codes = _occupied(codes, len(names) * len(more))
+        split = (divmod(pair, len(more)) for pair in pairs)
         names = [names[first] + _AND + more[second] for first, second in split]
     return names, codes
 
@@ -115,5 +125,7 @@ def _reference_values(baseline: Baseline) -> dict[str, Vocabulary]:
 
 
 def _reference_groups(baseline: Baseline) -> dict[str, frozenset[str]]:
-    coded = _coded(baseline, baseline.reference)
-    return {grouping.name: frozenset(names) for grouping, (names, _) in coded}
+    return {
+        grouping.name: frozenset(names[index] for index in np.flatnonzero(np.bincount(codes)))
+        for grouping, (names, codes) in _coded(baseline, baseline.reference)
+    }

@@ -61,8 +61,9 @@ def bin_log_odds(bins: Integers) -> Floats:
 
 def bin_ranks(baseline: Baseline, bins: Integers) -> Floats:
     """The middle of each bin of rank scores."""
-    size = ((2 * np.abs(bins) + 1) << (51 - _RANK_BITS)).view(np.float64)
-    return np.where(bins < 0, -size, size) + origin(baseline)
+    size: Floats = ((2 * np.abs(bins) + 1) << (51 - _RANK_BITS)).view(np.float64)
+    size[bins < 0] *= -1
+    return size + origin(baseline)
 
 
 def _summarise(baseline: Baseline, rows: Rows) -> Summary:

@@ -29,8 +29,8 @@ def reliability_cells(scores: Floats, outcomes: Integers) -> Integers:
     """A bin includes its upper edge, as in scikit-learn."""
     bins = np.zeros(len(scores), np.uint8)
     for edge in _EDGES[1:-1]:
-        bins += scores > edge
-    cells: Integers = 2 * bins + outcomes
+        bins += (scores > edge).view(np.uint8)
+    cells: Integers = outcomes + (bins + bins)
     return cells
 
 

@@ -18,7 +18,7 @@ class Vocabulary:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
         self._enum = pl.Enum(self.names)
-        self._slots = np.zeros((4 << len(self.names).bit_length(), 3), np.uint64)
+        self._slots = np.zeros((max(4 << len(self.names).bit_length(), 512), 3), np.uint64)
         fill_slots(_views(pl.Series(self.names, dtype=pl.String)), self._slots)
 
     def codes(self, values: pl.Series) -> Integers:

@@ -175,6 +175,14 @@ def test_thousands_of_categories_are_not_drift_by_themselves():
     assert monitor.report(pl.DataFrame({"x": ["new"] * 500})).drift["x"].psi.low > 0.25
 
 
+def test_a_column_of_only_rare_categories_can_still_drift():
+    rng = np.random.default_rng(5)
+    reference, same = ([f"c{n}" for n in rng.integers(0, 10_000, 8000)] for _ in range(2))
+    assert drift(reference, same, features=["x"]).psi.low == 0
+    for broken in ([name.upper() for name in same], reference[:1] * 500):
+        assert drift(reference, broken, features=["x"]).psi.low > 0.25
+
+
 def test_a_bad_column_stops_no_other(monkeypatch):
     monitor, table = monitor_of("binary"), predictions("binary", 100)
     monitor.report(table)
