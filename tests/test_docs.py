@@ -1,8 +1,10 @@
-"""Every Python block of the README and the docs runs: page by page, against a fresh service."""
+"""Every example runs: the Python blocks of the README and the docs, and those in docstrings."""
 
+import doctest
 import re
 import sys
 import textwrap
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -24,9 +26,23 @@ def python_blocks(page):
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if python_blocks(page)
 ]
+MODULES = [
+    ".".join(file.relative_to(folder).with_suffix("").parts)
+    for folder in (ROOT, ROOT / "workers", ROOT / "service")
+    for file in sorted(folder.glob("firetower*/**/*.py"))
+    if ">>> " in file.read_text()
+]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_examples_in_docstrings_hold(name):
+    failed, attempted = doctest.testmod(import_module(name))
+    assert attempted
+    assert not failed
 
 
 def test_examples_are_found():
+    assert "firetower.monitor" in MODULES
     assert ROOT / "docs" / "client.md" in PAGES
 
 

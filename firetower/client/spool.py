@@ -11,7 +11,9 @@ from pathlib import Path
 
 _PAGE_BYTES = 4096
 # After this long, the rows that a killed process had taken are another's to send.
-_LEASE_SECONDS = 30.0
+_LEASE_MILLISECONDS = 30_000
+# A moment long past that takes as many bytes as the present, so that leasing needs no more room.
+_FREE = 2**40
 _MOST_PARTS = 500
 
 # SQLite's record of its locks must not be copied into a child in the middle of a transaction.
@@ -43,9 +45,11 @@ class Spool:
         if not self._max_bytes:
             raise SpoolError("the spool is turned off")
         with self._transaction() as database:
+            # Only adding is limited: a full spool must still be able to drain.
+            database.execute(f"PRAGMA max_page_count = {max(self._max_bytes // _PAGE_BYTES, 1)}")
             database.execute(
-                "INSERT INTO parts (rows, taken_until, records) VALUES (?, 0, ?)",
-                (len(records), b"\n".join(records)),
+                "INSERT INTO parts (rows, taken_until, records) VALUES (?, ?, ?)",
+                (len(records), _FREE, b"\n".join(records)),
             )
 
     def rows(self) -> int:
@@ -58,7 +62,7 @@ class Spool:
         """About `size` bytes of the oldest records that no other process is sending."""
         if not self._exists():
             return None
-        now = time.time()
+        now = int(time.time() * 1000)
         taken = Taken([], [])
         with self._transaction() as database:
             free = (
@@ -70,12 +74,12 @@ class Spool:
                     taken.records.extend(records.split(b"\n"))
                     if (size := size - len(records)) <= 0:
                         break
-            self._lease(database, taken, now + _LEASE_SECONDS)
+            self._lease(database, taken, now + _LEASE_MILLISECONDS)
         return taken if taken.parts else None
 
     def put_back(self, taken: Taken) -> None:
         with self._transaction() as database:
-            self._lease(database, taken, 0)
+            self._lease(database, taken, _FREE)
 
     def remove(self, taken: Taken) -> None:
         with self._transaction() as database:
@@ -85,7 +89,7 @@ class Spool:
         return os.access(self.path, os.F_OK)
 
     @staticmethod
-    def _lease(database: sqlite3.Connection, taken: Taken, until: float) -> None:
+    def _lease(database: sqlite3.Connection, taken: Taken, until: int) -> None:
         database.executemany(
             "UPDATE parts SET taken_until = ? WHERE number = ?",
             [(until, *part) for part in taken.parts],
@@ -101,13 +105,12 @@ class Spool:
                 with closing(sqlite3.connect(self.path, isolation_level=None)) as database:
                     database.executescript(f"""
                         PRAGMA page_size = {_PAGE_BYTES};
-                        PRAGMA max_page_count = {self._max_bytes // _PAGE_BYTES};
                         PRAGMA auto_vacuum = FULL;
                         BEGIN IMMEDIATE;
                         CREATE TABLE IF NOT EXISTS parts (
                             number INTEGER PRIMARY KEY AUTOINCREMENT,
                             rows INTEGER,
-                            taken_until REAL,
+                            taken_until INTEGER,
                             records BLOB
                         );
                     """)

@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -203,6 +205,22 @@ def test_rows_that_a_killed_process_had_taken_come_free(tmp_path, monkeypatch):
     later = spool.time.time() + 31
     monkeypatch.setattr(spool, "time", type("Clock", (), {"time": lambda: later}))
     assert second.take(100).records == [b"a", b"b"]
+
+
+@given(st.lists(st.integers(1, 9_000), min_size=1, max_size=4))
+def test_a_full_spool_keeps_its_bound_and_drains_in_order(tmp_path_factory, sizes):
+    full = spool.Spool(tmp_path_factory.mktemp("spool") / "spool.sqlite", 40_000)
+    added = []
+    with suppress(spool.SpoolError):
+        for number, size in enumerate(cycle(sizes)):
+            full.add([record := b"%d" % number + b"x" * (size + 2_000)])
+            added.append(record)
+    full.put_back(full.take(10**6))
+    taken = full.take(10**6)
+    assert full.path.stat().st_size <= 40_000
+    assert taken.records == added
+    full.remove(taken)
+    assert full.rows() == 0
 
 
 def test_parents_and_children_flush_at_exit(model, client, shared_service):

@@ -86,8 +86,9 @@ def test_the_life_of_versions(client, model):
     assert model.shadow().state == "shadow"
     assert model.retire().state == "retired"
     default.log(shoppers(7, seed=2))
-    default.wait()
-    assert default.report(version="*", start="2025-03-01").rows > default.report().rows
+    model.log(shoppers(5, seed=3))
+    model.wait(), default.wait()
+    assert (default.report().rows, default.report(version="*").rows) == (107, 112)
 
     model.delete()
     (listed,) = [each for each in client.models() if each.name == model.name]
