@@ -52,6 +52,8 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 Scalar = Annotated[bool | int | Finite | str, BeforeValidator(_plain)]
 Scalars = Annotated[list[Scalar], BeforeValidator(_listed), Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
+# A multiclass model's direction names the class whose probability moves.
+Direction = Annotated[str, Field(pattern=r"^(increasing|decreasing)(:.+)?$")]
 Duration = Annotated[
     timedelta, BeforeValidator(_seconds), Field(ge=timedelta(0), le=timedelta(days=36500))
 ]
@@ -132,6 +134,9 @@ class Options(Strict):
         None, description="{false_positive, false_negative}: what each mistake costs"
     )
     muted: Names = Field([], description="Features that open no incident")
+    directions: dict[str, Direction] = Field(
+        {}, max_length=100, description="{feature: increasing or decreasing}, for the X-ray's audit"
+    )
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read dates such as 01-09-2018"
     )
@@ -162,6 +167,7 @@ EDITABLE_OPTIONS = frozenset(
         "tolerances",
         "costs",
         "muted",
+        "directions",
         "date_order",
         "decimal_mark",
         "window_rows",
