@@ -81,12 +81,12 @@ def test_the_life_of_versions(client, model):
     expected = 1 - 2 * roc_auc_score(live["label"], live["score"])
     assert comparison.performance["roc_auc"].difference.value == pytest.approx(expected, abs=0.003)
 
+    default.log(shoppers(5, seed=3))
     assert default.promote("b-2").default
     assert default.info().version == "b-2"
     assert model.shadow().state == "shadow"
     assert model.retire().state == "retired"
     default.log(shoppers(7, seed=2))
-    model.log(shoppers(5, seed=3))
     model.wait(), default.wait()
     assert (default.report().rows, default.report(version="*").rows) == (107, 112)
 
