@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, exc, insert, select, update
 from xxhash import xxh3_128
 
 from firetower.checks.registration import build_baseline
-from firetower.contract.errors import ConflictError
+from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
 from firetower.store.buckets import span_of
