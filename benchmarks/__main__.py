@@ -14,7 +14,7 @@ from rich.table import Table
 from benchmarks.datasets import MissingDataError
 from benchmarks.harness import NO_TELEMETRY, Row
 
-# Each module has `run() -> Iterable[Row]`.
+# Each names a module with `run() -> Iterable[Row]`, or `module:function`.
 TARGETS = {
     "S1": "explanations",
     "S2": "explanations",
@@ -25,6 +25,7 @@ TARGETS = {
     "S8": "lookup",
     "S9": "history",
     "L1": "logger",
+    **{f"A{number}": f"alerts.targets:A{number}" for number in range(1, 10)},
 }
 VERDICTS = {True: "yes", False: "NO", None: ""}
 
@@ -64,7 +65,8 @@ def main() -> None:
             its_ids = " ".join(id for id in TARGETS if TARGETS[id] == module)
             print(f"Running {its_ids} ({module})", file=sys.stderr)
             try:
-                rows.extend(import_module(f"benchmarks.{module}").run())
+                name, _, function = module.partition(":")
+                rows.extend(getattr(import_module(f"benchmarks.{name}"), function or "run")())
             except MissingDataError as error:
                 rows.append(Row(its_ids, str(error), "not run"))
     finally:
