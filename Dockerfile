@@ -1,0 +1,33 @@
+ARG PYTHON_IMAGE=python:3.11.14-slim-bookworm
+
+FROM ${PYTHON_IMAGE} AS base
+RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home firetower
+
+
+# A tracking server, for the mlflow profile of docker-compose.yml.
+FROM base AS mlflow
+RUN pip install --no-cache-dir mlflow==3.19.0 \
+    && install --directory --owner firetower --group firetower /var/lib/mlflow
+USER 10001:10001
+
+
+FROM base AS build
+RUN python -m venv /opt/firetower
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY firetower firetower
+COPY service service
+COPY workers workers
+RUN /opt/firetower/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+
+FROM base AS firetower
+RUN install --directory --owner firetower --group firetower /var/lib/firetower /var/cache/firetower
+COPY --from=build /opt/firetower /opt/firetower
+ENV PATH=/opt/firetower/bin:$PATH
+ENV FIRETOWER_HOME=/var/lib/firetower
+# Numba would keep compiled kernels beside the sources, which are read-only here.
+ENV NUMBA_CACHE_DIR=/var/cache/firetower
+USER 10001:10001
+EXPOSE 8370
+CMD ["firetower", "serve", "--host", "0.0.0.0", "--port", "8370"]

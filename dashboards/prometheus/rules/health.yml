@@ -1,0 +1,92 @@
+# Firetower's own health. Only what blinds it to every model is critical.
+groups:
+  - name: firetower-health
+    rules:
+      - alert: FiretowerDown
+        expr: max by (namespace) (up{job="firetower"}) == 0 or max(absent(up{job="firetower"}))
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of Firetower can be scraped, so no model is watched.
+          runbook: docs/runbook.md#firetowerdown
+
+      - alert: FiretowerWorkersSilent
+        expr: time() - max by (namespace) (firetower_worker_heartbeat_timestamp_seconds) > 300
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No worker takes tasks. Predictions are stored, but nothing judges them.
+          runbook: docs/runbook.md#firetowerworkerssilent
+
+      # A backfill is large too, but shrinks.
+      - alert: FiretowerBacklogGrowing
+        expr: |
+          max by (namespace, model, version) (firetower_backlog_rows) > 100000
+          and
+          max by (namespace, model, version) (deriv(firetower_backlog_rows[10m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Rows of {{ $labels.model }}, version {{ $labels.version }}, arrive faster than workers judge them."
+          runbook: docs/runbook.md#firetowerbackloggrowing
+
+      # Old results are fine while nothing new has arrived.
+      - alert: FiretowerResultsStale
+        expr: |
+          max by (namespace, model, version) (firetower_backlog_rows) > 0
+          unless
+          time() - max by (namespace, model, version) (firetower_published_timestamp_seconds) < 300
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The figures of {{ $labels.model }}, version {{ $labels.version }}, leave out rows that have arrived."
+          runbook: docs/runbook.md#firetowerresultsstale
+
+      - alert: FiretowerWorkFailing
+        expr: max by (namespace, model, version) (firetower_work_failing) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Workers keep failing on {{ $labels.model }}, version {{ $labels.version }}."
+          runbook: docs/runbook.md#firetowerworkfailing
+
+      - alert: FiretowerCheckFailed
+        expr: |
+          max by (namespace, model, version, check) (
+            firetower_check_success == bool 0
+            or
+            label_replace(firetower_detector_state{state="failed"}, "check", "$1", "detector", "(.*)")
+          ) == 1
+          unless on (namespace, model, version) firetower_version_info{state="retired"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The check {{ $labels.check }} fails on {{ $labels.model }}, version {{ $labels.version }}."
+          runbook: docs/runbook.md#firetowercheckfailed
+
+      # With late labels a detector always waits for the newest rows. It is at work as long as
+      # labels arrive and its pending rows fall now and then. `silence` only learns a rhythm.
+      - alert: FiretowerCheckCannotJudge
+        expr: |
+          max by (namespace, model, version, detector) (
+            firetower_detector_state{state="waiting", detector!="silence"}
+          )
+          and on (namespace, model, version) firetower_version_info{state="active"}
+          unless
+          (
+            max by (namespace, model, version, detector) (resets(firetower_detector_pending_rows[1d])) > 0
+            and on (namespace, model, version)
+            changes(firetower_labels_total[1d]) > 0
+          )
+        for: 1d
+        labels:
+          severity: warning
+        annotations:
+          summary: "The detector {{ $labels.detector }} has been unable to judge {{ $labels.model }}, version {{ $labels.version }}, for over a day."
+          runbook: docs/runbook.md#firetowercheckcannotjudge

@@ -1,0 +1,29 @@
+# Every replica exports the same series, so each rule takes `max` and drops `instance`.
+# `namespace`, where Prometheus sets it, keeps installations apart.
+groups:
+  - name: firetower-incidents
+    rules:
+      # No `for`: the workers open an incident only when the evidence suffices.
+      # The second half keeps an alert firing while no replica can be scraped, when the series
+      # vanish although nothing has recovered.
+      - alert: FiretowerIncident
+        expr: |
+          (
+            max by (namespace, model, version, kind, severity, subject) (
+              firetower_incident_open{severity=~"warning|critical"} == 1
+            )
+            and on (namespace, model, version) firetower_version_info{state="active"}
+          )
+          or
+          (
+            max by (namespace, model, version, kind, severity, subject) (
+              ALERTS{alertname="FiretowerIncident"}
+            )
+            unless on (namespace) up{job="firetower"} == 1
+          )
+        annotations:
+          summary: "{{ $labels.model }}, version {{ $labels.version }}: {{ $labels.kind }} in {{ $labels.subject }}"
+          incidents: >-
+            {{ with printf "firetower_version_info{namespace=%q, model=%q}" $labels.namespace $labels.model | query }}{{ . | first | label "url" }}{{ end -}}
+            /models/{{ $labels.model }}/incidents?kind={{ $labels.kind }}&open=1
+          runbook: docs/runbook.md#firetowerincident

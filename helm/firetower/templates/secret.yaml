@@ -1,0 +1,21 @@
+{{- if not .Values.existingSecret }}
+{{- if not (and .Values.postgresql.builtIn .Values.redis.builtIn) }}
+{{- fail "An external PostgreSQL or Redis needs existingSecret, with the key database-url or redis-url." }}
+{{- end }}
+{{- $name := include "firetower.secret" . }}
+{{- $present := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "firetower.labels" (list . "credentials") | nindent 4 }}
+  annotations:
+    # The database's volume outlives the release, and is no use without its password.
+    helm.sh/resource-policy: keep
+data:
+  {{- range list "admin-token" "metrics-token" "postgres-password" "redis-password" }}
+  {{ . }}: {{ get $present . | default (randAlphaNum 48 | b64enc) | quote }}
+  {{- end }}
+{{- end }}

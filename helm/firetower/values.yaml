@@ -1,0 +1,105 @@
+# The defaults are for a trial. values-production.yaml shows what to change.
+
+image:
+  # Build the Dockerfile and push it where the cluster can pull it.
+  repository: firetower
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret of your own, with the keys
+#   admin-token, metrics-token
+#   database-url and redis-url, or postgres-password and redis-password for the built-in servers
+#   webhook-url, webhook-secret (optional)
+# Without it the chart generates one, which needs `helm install`: under `helm template`, as in
+# Argo CD, each rendering would bring new passwords.
+existingSecret: ""
+
+# Where people reach Firetower, for links in dashboards and alerts. Defaults to the Ingress.
+publicUrl: ""
+mlflowTrackingUri: ""
+# Further settings of the service and the workers, as Kubernetes EnvVars.
+extraEnv: []
+
+service:
+  replicas: 2
+  type: ClusterIP
+  port: 8370
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 4Gi}
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 70}
+  maxUnavailable: 1
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+worker:
+  replicas: 1
+  # Child processes in each pod. Left alone, a worker would start one for each core of the node.
+  concurrency: 2
+  resources:
+    requests: {cpu: "1", memory: 1Gi}
+    limits: {memory: 4Gi}
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 80}
+  maxUnavailable: 1
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# Of the service and the workers. On OpenShift, set the three ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+
+serviceAccount:
+  annotations: {}
+
+# One pod each, without backups. Turn them off to use the URLs in existingSecret.
+postgresql:
+  builtIn: true
+  image: postgres:17.6-alpine
+  storage: 10Gi
+  storageClass: ""
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
+redis:
+  builtIn: true
+  image: redis:7.4.6-alpine
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecret: ""
+  # Raise the controller's limit on request bodies here; Firetower's own is 256 MiB.
+  annotations: {}
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicyPeers that may reach the service. Empty lets anyone try a token.
+  from: []
+  # NetworkPolicyEgressRules, beside DNS and the built-in servers. Empty leaves egress open.
+  egress: []
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  prometheusRule: false
+  interval: 30s
+  # kube-prometheus-stack ignores both unless `release` is the name of its own release.
+  labels:
+    release: kube-prometheus-stack
+  # ConfigMaps for Grafana's dashboard sidecar.
+  dashboards: true
+  dashboardLabels:
+    grafana_dashboard: "1"
