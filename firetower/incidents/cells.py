@@ -13,6 +13,7 @@ from firetower.checks.summaries import Floats, Integers
 from firetower.incidents.detector import Stretch
 
 Codes = NDArray[np.uint8]
+Hashes = NDArray[np.uint64]
 
 MISSING, INVALID, UNSEEN, FIRST_VALUE = range(4)
 _QUANTILES = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99, 1])
@@ -71,34 +72,59 @@ class NumericCells:
         _numeric_codes(values.to_numpy(writable=True), self.edges, codes)
 
 
+@njit(cache=True, nogil=True)
+def _slot(keys: Hashes, key: np.uint64) -> np.uint64:
+    """Where a key is, or would go, in an open-addressed table whose empty slots are 0."""
+    mask = np.uint64(len(keys) - 1)
+    slot = key & mask
+    while keys[slot] != key and keys[slot] != 0:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@njit(cache=True, nogil=True)
+def _fill(keys: Hashes, cells: Codes, known: Hashes, codes: Codes) -> None:
+    for index in range(len(known)):
+        slot = _slot(keys, known[index])
+        keys[slot], cells[slot] = known[index], codes[index]
+
+
+@njit(cache=True, nogil=True)
+def _look_up(keys: Hashes, cells: Codes, hashes: Hashes, codes: Codes) -> None:
+    for row in range(len(hashes)):
+        codes[row] = cells[_slot(keys, hashes[row])]
+
+
+def _hashes(values: pl.Series) -> Hashes:
+    """Matching text by 64-bit hash takes a third of the time of a cast to an Enum."""
+    hashes: Hashes = values.hash().to_numpy() | np.uint64(1 << 63)
+    return hashes
+
+
 class CategoryCells:
     """The commonest categories, and one cell for the reference's others."""
 
     def __init__(self, values: pl.Series, days: Calendar) -> None:
+        known, first, index = np.unique(_hashes(values), return_index=True, return_inverse=True)
         period = np.arange(len(values))
         for number, rows in enumerate(days.periods):
             period[rows] = -1 - number
-        table = (
-            pl.DataFrame({"name": values, "weight": days.weights, "period": period})
-            .drop_nulls("name")
-            .group_by("name")
-            .agg(pl.col("weight").sum().round(6), pl.col("period").n_unique())
-            .sort("weight", "name", descending=[True, False])
-        )
-        self.known = pl.Enum(table["name"])
-        self.lonely = table["name"].filter(table["period"] == 1)
-        """Seen in one row, or on one day: had that been left out, they would be unseen."""
-        self.names = table["name"].filter(table["period"] > 1).head(_NAMED_CATEGORIES).to_list()
-        self.size = FIRST_VALUE + len(self.names) + 1
-        cell = {name: FIRST_VALUE + index for index, name in enumerate(self.names)}
-        cells = [cell.get(name, self.size - 1) for name in table["name"]]
-        self._cells = np.array([*cells, UNSEEN], dtype=np.uint8)
+        present = values.is_not_null().to_numpy()
+        recurs = np.bincount(index, period != period[first][index]) > 0
+        self.lonely = np.flatnonzero(present & ~recurs[index])
+        """Rows whose category no other row, or day, has: left out, they would be unseen."""
+        order = np.lexsort([first, -np.bincount(index, days.weights).round(6)])
+        named = order[(recurs & present[first])[order]][:_NAMED_CATEGORIES]
+        self.names: list[str] = [values[row] for row in first[named].tolist()]
+        self.size = FIRST_VALUE + len(named) + 1
+        codes = np.full(len(known), self.size - 1, dtype=np.uint8)
+        codes[named] = FIRST_VALUE + np.arange(len(named))
+        self._keys = np.zeros(4 << len(known).bit_length(), dtype=np.uint64)
+        self._cells = np.full(len(self._keys), UNSEEN, dtype=np.uint8)
+        _fill(self._keys, self._cells, known, codes)
 
     def encode(self, values: pl.Series, codes: Codes) -> None:
-        index = values.cast(self.known, strict=False).to_physical()
-        if index.null_count():
-            index = index.cast(pl.UInt32).fill_null(len(self._cells) - 1)
-        self._cells.take(index.to_numpy(), out=codes, mode="clip")
+        _look_up(self._keys, self._cells, _hashes(values), codes)
 
 
 @njit(cache=True, nogil=True)
@@ -133,11 +159,9 @@ class Grid:
         ]
         offsets = np.cumsum([0, *(column.size for column in columns)])
         codes = _encode(columns, table, len(days.weights))
-        for column, values, own in zip(columns, table.get_columns(), codes, strict=True):
-            if isinstance(column, CategoryCells) and len(column.lonely):
-                own[values.cast(pl.Enum(column.lonely), strict=False).is_not_null().to_numpy()] = (
-                    UNSEEN
-                )
+        for column, own in zip(columns, codes, strict=True):
+            if isinstance(column, CategoryCells):
+                own[column.lonely] = UNSEEN
         return cls(columns, offsets, days, codes)
 
     def codes(self, table: pl.DataFrame) -> Codes:

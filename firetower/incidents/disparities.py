@@ -1,10 +1,12 @@
 """Gaps between groups, with simultaneous intervals, against limits that the reference sets."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numba import njit
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
@@ -12,13 +14,15 @@ from firetower.checks.periods import calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Group
 from firetower.incidents.wording import number, percent, text
+from firetower.tables.bands import MISSING_GROUP, band_names
 from firetower.tables.decisions import group_labels
-from firetower.tables.rows import Rows
+from firetower.tables.rows import Rows, context_column
 
 FOUR_FIFTHS = 0.8
 _MOST_GROUPS, _MOST_CLASSES = 30, 10
 _ERROR_RANGE = 4.0
 """Regression errors are cut off at this many of the reference's root mean squared errors."""
+_OTHERS = "(other groups)"
 _REFERENCE_Z = 3.0
 _FEWEST_DAYS = 3
 
@@ -48,6 +52,21 @@ def wilson(hits: Floats, rows: Floats, z: Floats | float) -> tuple[Floats, Float
     spread = z * np.sqrt(np.maximum(hits * (rows - hits), 0) / np.maximum(rows, 1e-12) + z * z / 4)
     centre, scale = hits + z * z / 2, rows + z * z
     return np.maximum((centre - spread) / scale, 0), np.minimum((centre + spread) / scale, 1)
+
+
+@njit(cache=True, nogil=True)
+def _tally(groups: Integers, width: int, parts: Floats, weights: Floats, ends: Integers) -> Floats:
+    sums = np.zeros((len(ends), 4, len(parts), width))
+    for rate in range(len(parts)):
+        for index in range(4):
+            own, first = parts[rate, index], 0
+            if not own.any():
+                continue
+            for step in range(len(ends)):
+                for row in range(first, ends[step]):
+                    sums[step, index, rate, groups[row]] += weights[row] * own[row]
+                first = ends[step]
+    return sums
 
 
 class Rates:
@@ -85,7 +104,7 @@ class Rates:
             self._classes = np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist()
             self.rates = [Rate(f"rate of {text(schema.classes[c])}") for c in self._classes]
 
-    def parts(self, rows: Rows, unknown: NDArray[np.bool_]) -> list[tuple[Floats, ...]]:
+    def parts(self, rows: Rows, unknown: NDArray[np.bool_]) -> Floats:
         """For each rate, by row: its value, whether it counts, and if it might add a 0 or a 1."""
         decided, label = rows.facts["prediction"].to_numpy(), rows.facts["label"].to_numpy()
         present = ~np.isnan(decided)
@@ -102,7 +121,9 @@ class Rates:
                 error = np.nan_to_num(decided - label) / self._unit
                 values = [np.clip(np.abs(error), 0, 1), np.clip(error + 0.5, 0, 1)]
             parts = [(value, present & ~np.isnan(label), unknown, unknown) for value in values]
-        return [(v * counts, counts, low, high) for v, counts, low, high in parts]  # type: ignore[misc, operator]
+        stacked = np.array(parts, dtype=np.float64)
+        stacked[:, 0] *= stacked[:, 1]
+        return stacked
 
 
 @dataclass(frozen=True)
@@ -113,21 +134,23 @@ class Attribute:
     names: list[str]
     ratios: NDArray[np.bool_]
 
-    def tally(
-        self, rows: Rows, parts: list[tuple[Floats, ...]], weights: Floats, ends: Integers
-    ) -> Floats:
+    def tally(self, rows: Rows, parts: Floats, weights: Floats, ends: Integers) -> Floats:
         """(steps, 4, rates, groups): the sums of `Rates.parts`."""
-        width = len(self.names)
-        known = group_labels(rows, self.group).cast(pl.Enum(self.names[:-1]), strict=False)
-        cells = np.repeat(np.arange(len(ends)) * width, np.diff(ends, prepend=0))
-        cells += known.to_physical().cast(pl.Int64).fill_null(width - 1).to_numpy()
-        sums = np.zeros((len(ends), 4, len(parts), width))
-        for rate, columns in enumerate(parts):
-            for index, column in enumerate(columns):
-                if column.any():
-                    found = np.bincount(cells, weights * column, len(ends) * width)
-                    sums[:, index, rate] = found.reshape(-1, width)
-        return sums
+        values = rows.facts.get_column(context_column(self.group.name))
+        if self.group.bands:
+            numbers = values.to_numpy()
+            bands = np.searchsorted(self.group.bands, numbers, side="right")
+            groups = self._band_groups[np.where(np.isfinite(numbers), bands, -1)]
+        else:
+            known = values.fill_null(MISSING_GROUP).cast(pl.Enum(self.names[:-1]), strict=False)
+            groups = known.to_physical().cast(pl.Int64).fill_null(len(self.names) - 1).to_numpy()
+        return _tally(groups.copy(), len(self.names), parts, weights, ends)
+
+    @cached_property
+    def _band_groups(self) -> Integers:
+        """Each band's group, and last that of missing values."""
+        names = [*band_names(self.group.bands or ()), MISSING_GROUP]
+        return np.array([self.names.index(n if n in self.names else _OTHERS) for n in names])
 
     def gaps(self, sums: Floats, z: Floats | float) -> tuple[Floats, Floats]:
         """The least and the greatest that each gap can be, by rate, higher group and lower group.
@@ -154,7 +177,7 @@ class Limits:
         sizes = group_labels(reference, group).alias("name").value_counts(name="rows")
         names = sizes.sort("rows", "name", descending=[True, False])["name"].head(_MOST_GROUPS)
         ratios = np.array([rate.ratio for rate in rates.rates])
-        self.attribute = attribute = Attribute(group, [*names, "(other groups)"], ratios)
+        self.attribute = attribute = Attribute(group, [*names, _OTHERS], ratios)
         self.rates = rates.rates
 
         def tally(order: Integers, ends: Integers) -> Floats:

@@ -70,7 +70,7 @@ class Influence:
             )
             weights = weights[known] / weights[known].sum()
             told = np.einsum("r,rfo,ro->f", weights, centred[known], outcome - weights @ outcome)
-            idle = np.abs(told) / variance < np.maximum(self.importance / 4, least)
+            idle = np.abs(told) < abs(told.sum()) * np.maximum(self.importance / 4, least)
             self._used &= ~idle | (self.importance >= _SURELY_USED)
 
     def shifts(self, rows: Rows) -> Floats | None:
@@ -94,7 +94,8 @@ class Influence:
         evidence: dict[str, object] = {"prediction_shift": shift, "importance": importance}
         if size < _HARMFUL and not self.used(feature):
             return Harm("info", size, " The model barely uses it.", evidence)
-        what = "mean prediction"
+        scale = self._baseline.forest.scale if self._baseline.forest else None
+        what = f"mean prediction ({scale})" if scale else "mean prediction"
         if len(self._spread) > 1:
             what += f" for {text(self._baseline.schema.classes[output])}"
         sentence = (

@@ -1,11 +1,13 @@
 """Features that must leave the reference behind: dates, counters and identifiers."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.periods import Calendar, calendar
-from firetower.checks.summaries import Floats
+from firetower.checks.periods import calendar
+from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Column
 
 # For each part of a date: the names that it goes by, and the values in a whole cycle.
@@ -17,6 +19,7 @@ _CALENDAR = {
     "ordinal_day": (("dayofyear", "day_of_year", "doy"), 365),
     "day": (("day", "dayofmonth", "day_of_month", "dom"), 31),
 }
+_DATE = re.compile(r"^\d{4}-\d\d(-\d\d|$)")
 _FEWEST_ROWS = 100
 _MOSTLY = 0.8
 
@@ -24,72 +27,79 @@ _MOSTLY = 0.8
 def moving_features(baseline: Baseline) -> dict[int, str]:
     """What each such feature is, by its index."""
     days = baseline.prepared(calendar)
-    dates = baseline.reference.facts["time"].cast(pl.Datetime("us")).dt
-    parts = {part: getattr(dates, part)().to_numpy() for part in _CALENDAR} if days.periods else {}
+    parts: dict[str, Floats] = {}
+    thirds: list[Integers] = []
+    if days.periods:
+        dates = baseline.reference.facts["time"].cast(pl.Datetime("us")).dt
+        parts = {part: getattr(dates, part)().to_numpy() for part in _CALENDAR}
+        thirds = np.array_split(np.concatenate(days.periods), 3)
     columns = zip(baseline.schema.features, baseline.reference.features.get_columns(), strict=True)
-    reasons = (_reason(column, values, days, parts) for column, values in columns)
+    reasons = (_reason(column, values, thirds, parts) for column, values in columns)
     return {index: reason for index, reason in enumerate(reasons) if reason}
 
 
 def _reason(
-    column: Column, values: pl.Series, days: Calendar, parts: dict[str, Floats]
+    column: Column, values: pl.Series, thirds: list[Integers], parts: dict[str, Floats]
 ) -> str | None:
     if column.temporal:
         return "a date"
-    present = values.drop_nulls()
-    distinct = present.n_unique()
-    array = values.to_numpy() if column.kind == "numeric" else None
+    numeric = column.kind == "numeric"
+    array = values.to_numpy() if numeric else values.hash().to_numpy()
+    present = np.isfinite(array) if numeric else values.is_not_null().to_numpy()
+    distinct, counts = np.unique(array[present], return_counts=True)
     for part, (names, cycle) in _CALENDAR.items():
         # Zones put a few rows on another day, and a constant equals the month by chance.
         follows = (
-            array is not None
+            numeric
             and part in parts
-            and (distinct > 1 or part == "year")
+            and (part == "year") + len(distinct) > 1
+            and len(distinct) <= 366
             and np.mean(array == parts[part]) > _MOSTLY
         )
         if follows or column.name.strip().lower() in names:
-            return (
-                "part of a date, whose cycle the reference does not cover"
-                if distinct < cycle
-                else None
-            )
-    if len(present) < _FEWEST_ROWS:
+            return "part of a date, whose cycle is not over" if len(distinct) < cycle else None
+    rows = int(present.sum())
+    if rows < _FEWEST_ROWS:
         return None
-    if array is None:
-        if present.str.contains(r"^\d{4}-\d\d(-\d\d|$)").all():
-            return "a date"
-        if present.is_unique().sum() > _MOSTLY * len(present):
-            return "an identifier"
-    elif reason := _count_or_clock(array[np.isfinite(array)], distinct):
-        return reason
-    return "a value that moves on with time" if days.periods and _moves_on(values, days) else None
+    if numeric:
+        if reason := _count_or_clock(distinct, rows):
+            return reason
+    elif _DATE.match(values[int(present.argmax())]) and values.str.contains(_DATE.pattern).all():
+        return "a date"
+    elif (counts == 1).sum() > _MOSTLY * rows:
+        return "an identifier"
+    spans = [array[third[present[third]]] for third in thirds]
+    if spans and all(map(len, spans)) and (_climbs if numeric else _is_renewed)(*spans):
+        return "a value that moves on with time"
+    return None
 
 
-def _count_or_clock(values: Floats, distinct: int) -> str | None:
-    if distinct < 2 or not len(values):
+def _count_or_clock(distinct: Floats, rows: int) -> str | None:
+    if len(distinct) < 2:
         return None
-    low, high = values.min(), values.max()
+    low, high = distinct[0], distinct[-1]
     if any(1e9 * unit <= low and high <= min(1.3 * low, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)):
         return "a time"
-    if np.any(values != np.round(values)):
+    if np.any(distinct != np.round(distinct)):
         return None
-    if 19_000_101 <= low <= high <= 21_991_231 and np.all(values // 100 % 100 <= 12):
+    if 19_000_101 <= low <= high <= 21_991_231 and np.all(distinct // 100 % 100 <= 12):
         return "a date"
     # Whole numbers drawn at random from so narrow a range would repeat.
-    return "a counter" if distinct == len(values) and high - low <= len(values) ** 2 / 20 else None
+    return "a counter" if len(distinct) == rows and high - low <= rows**2 / 20 else None
 
 
-def _moves_on(values: pl.Series, days: Calendar) -> bool:
-    """Whether each third of the reference lies mostly beyond the thirds before it."""
-    order = np.concatenate(days.periods)
-    thirds = [values.gather(rows).drop_nulls() for rows in np.array_split(order, 3)]
-    if not all(map(len, thirds)):
-        return False
-    if values.dtype == pl.String:
-        early, middle, late = (third.alias("") for third in thirds)
-        return all(
-            new.is_in(old.unique().implode()).sum() < (1 - _MOSTLY) * len(new)
-            for old, new in ((early, middle), (pl.concat([early, middle]), late))
-        )
-    a, b, c = (np.quantile(t.to_numpy(), [1 - _MOSTLY, _MOSTLY], method="lower") for t in thirds)
+def _climbs(*thirds: Floats) -> bool:
+    """Whether each third of the reference lies mostly beyond the one before it, up or down."""
+    a, b, c = (
+        np.sort(third)[[int((1 - _MOSTLY) * len(third)), int(_MOSTLY * len(third))]]
+        for third in thirds
+    )
     return bool((a[1] < b[0] and b[1] < c[0]) or (a[0] > b[1] and b[0] > c[1]))
+
+
+def _is_renewed(*thirds: Floats) -> bool:
+    """Whether each third mostly has categories that those before it had not."""
+    return all(
+        np.isin(thirds[later], np.concatenate(thirds[:later])).mean() < 1 - _MOSTLY
+        for later in (1, 2)
+    )

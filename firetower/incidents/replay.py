@@ -56,11 +56,11 @@ def positioned(labels: pl.DataFrame, rows: Rows, schema: Schema) -> pl.DataFrame
     )
     if labels["id"].equals(ids):
         labels = labels.with_row_index("position")
+        if labels["labelled_at"].is_sorted() and not labels["label"].null_count():
+            return labels
     else:
         labels = labels.join(ids.to_frame().with_row_index("position"), on="id", how="left")
-    labels = labels.drop("id").drop_nulls("label")
-    in_order = (np.diff(labels["labelled_at"].to_numpy()) > 0).all()
-    return labels if in_order else labels.sort("labelled_at", "label")
+    return labels.drop("id").drop_nulls("label").sort("labelled_at", "label")
 
 
 def in_time_order(rows: Rows) -> Rows:

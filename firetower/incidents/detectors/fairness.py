@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from numba import njit
 from scipy import special
 
 from firetower.checks.baseline import Baseline
@@ -54,7 +55,7 @@ class Fairness(Detector):
     def start(self, previous: State | None) -> State:
         state: State = {"starts": np.full((2, len(_WINDOWS)), -1)}
         for index, limits in enumerate(self.limits):
-            state[f"sums{index}"] = np.zeros((len(_WINDOWS), *limits.sums.shape))
+            state[f"sums{index}"] = np.zeros((len(_WINDOWS), limits.sums.size))
             # For each gap in alarm, the window that showed it.
             state[f"open{index}"] = np.full(limits.widest.shape, -1, dtype=np.int8)
             state[f"changed{index}"] = np.zeros(limits.widest.shape, dtype=np.int64)
@@ -67,7 +68,9 @@ class Fairness(Detector):
         found: list[Event] = []
         for index, limits in enumerate(self.limits):
             steps = limits.attribute.tally(stretch.rows, parts, stretch.weights, stretch.ends)
-            sums = _windows(state[f"sums{index}"], steps, looks)
+            ending = np.array(looks, dtype=np.int64).reshape(-1, 4)
+            sums = _windows(state[f"sums{index}"], steps.reshape(len(steps), -1), ending)
+            sums = sums.reshape(-1, *limits.sums.shape)
             if looks:
                 verdicts = state[f"open{index}"], state[f"changed{index}"]
                 found += self._judge(limits, *verdicts, stretch, looks, sums)
@@ -171,18 +174,16 @@ class ErrorFairness(Fairness):
     settings = (*Fairness.settings, "label_if", "default_label")
 
 
-def _windows(running: Floats, steps: Floats, looks: list[tuple[int, int, int, int]]) -> Floats:
+@njit(cache=True, nogil=True)
+def _windows(running: Floats, steps: Floats, looks: Integers) -> Floats:
     """The sums of each look, leaving those of the unfinished windows in `running`."""
-    sums = np.empty((len(looks), *running.shape[1:]))
-    firsts = [0] * len(running)
-    for look, (step, window, *_) in enumerate(looks):
-        sums[look] = _added(running[window], steps[firsts[window] : step + 1])
-        running[window], firsts[window] = 0, step + 1
-    for window, first in enumerate(firsts):
-        running[window] = _added(running[window], steps[first:])
+    sums, look = np.empty((len(looks), running.shape[1])), 0
+    for step in range(len(steps)):
+        for window in range(len(running)):
+            for cell in range(running.shape[1]):
+                running[window, cell] += steps[step, cell]
+        while look < len(looks) and looks[look, 0] == step:
+            sums[look] = running[looks[look, 1]]
+            running[looks[look, 1]] = 0
+            look += 1
     return sums
-
-
-def _added(total: Floats, steps: Floats) -> Floats:
-    """Step by step, so that rounding does not depend on where stretches end."""
-    return np.asarray(np.concatenate([total[None], steps]).sum(axis=0))

@@ -1,0 +1,16 @@
+"""Each trial at its full number of streams."""
+
+from functools import partial
+
+from benchmarks.alerts import concept, estimation, inputs, quiet
+from benchmarks.alerts.streams import STREAMS
+
+A1 = partial(quiet.unchanged, STREAMS)
+A2 = partial(inputs.shifted_inputs, STREAMS)
+A3 = partial(concept.changed_labels, STREAMS)
+A4 = partial(inputs.broken_features, STREAMS)
+A5 = inputs.real_bursts
+A6 = partial(quiet.biased_labels, STREAMS)
+A7 = partial(estimation.estimated_performance, STREAMS)
+A8 = partial(quiet.sorted_batches, STREAMS)
+A9 = partial(quiet.rare_positives, STREAMS)
