@@ -21,8 +21,8 @@ from firetower.checks.outcomes.doubt import (
 from firetower.checks.outcomes.evidence import concept_tests, concept_tolerance
 from firetower.checks.outcomes.expected import expected_outcome
 from firetower.checks.outcomes.quantities import headline_name, quantities
+from firetower.checks.outcomes.rules import rule_text
 from firetower.checks.outcomes.sample import labelled_reference, lack_of_labels
-from firetower.checks.outcomes.segments import rule_text
 from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.contract.outcomes import ConceptDrift, DriftedSegment
 from firetower.contract.results import Estimate
@@ -32,6 +32,9 @@ _WORST_SEGMENTS = 5
 _ROWS, _WEIGHT, _OBSERVED, _EXPECTED, _RATIOS = range(5)
 # Log ratios are rounded to this grain, so that their sums are exact and compress well.
 _GRAIN = 2.0**-14
+# A label counts as at most this many expected errors away, so that a typo, once corrected, leaves no
+# rounding residue in the sums.
+_WILD = 1000
 
 
 def _summarise(baseline: Baseline, rows: Rows) -> Summary:
@@ -44,7 +47,9 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     expectation = model.expect(rows, cells)
     ratios = tests.log_ratios(expectation.shares, model.classes(rows, expectation))
     headline = next(quantities(baseline.schema, rows, expectation))
-    values = [np.ones(len(rows)), headline.observed, headline.expected]
+    reach = 1 if expectation.scale is None else _WILD * expectation.scale
+    gaps = (headline.observed - headline.expected).clip(-reach, reach)
+    values = [np.ones(len(rows)), headline.expected + gaps, headline.expected]
     weights = rows.facts["weight"].to_numpy()
     weighted = np.column_stack([*values, np.round(ratios / _GRAIN) * _GRAIN]) * weights[:, None]
     # The variance that the reference foretells, and the one that the rows show.
@@ -52,7 +57,7 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
         foretold = headline.expected * (1 - headline.expected)
     else:
         foretold = expectation.scale**2
-    shown = np.square(weights * (headline.observed - headline.expected)).sum()
+    shown = np.square(weights * gaps).sum()
     variances = np.array([[len(rows), (weights**2 * foretold).sum(), shown]])
     return summarise_spread(baseline, rows, cells) | {
         "segments": Cells.from_dense(tests.segments.sums(cells, values[0], weighted)),

@@ -12,7 +12,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.counts import DECISIONS, NO_DECISIONS, NO_PREDICTIONS, NO_SCORES, decisions_of
 from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
 from firetower.checks.distances import NO_ROWS
-from firetower.checks.intervals import Z, around, macro_average, mapped
+from firetower.checks.intervals import Z, around, macro_average, mapped, student_quantile
 from firetower.checks.outcomes.cells import Codes, cells_of
 from firetower.checks.outcomes.doubt import (
     NOT_EXPECTED,
@@ -149,7 +149,8 @@ def _errors(baseline: Baseline, totals: Totals, doubt: Doubt) -> EstimatedPerfor
     estimates = []
     for (value, square), scatter in zip(means, baseline.prepared(_scatter), strict=True):
         # A mean of errors is skewed, so its interval is a ratio either way.
-        ratio = np.exp(min(Z * np.sqrt(scatter * square * doubt.factor) / value, 10))
+        error = np.sqrt(scatter * square * doubt.factor) / value
+        ratio = np.exp(min(student_quantile(doubt.mass.effective) * error, 10))
         estimates.append(around(float(value), float(value / ratio), float(value * ratio)))
     return EstimatedPerformance(mae=estimates[0], rmse=mapped(estimates[1], lambda x: x**0.5))
 

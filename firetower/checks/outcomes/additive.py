@@ -21,7 +21,7 @@ from firetower.checks.summaries import Floats
 
 Link = Literal["identity", "log", "logit"]
 
-_SWEEPS = 4
+_SWEEPS = 6
 _NEWTON_STEPS = 8
 _LARGEST_STEP = 2.0
 _LARGEST_EXPONENT = 30.0
@@ -71,7 +71,9 @@ def fit_additive(
             break
         for term, effect in zip(terms, effects, strict=True):
             first, second = cells[term.first], cells[term.second]
-            pull, mass = gather_term(first, second, term.level, len(effect), gradient, curvature)
+            sums = np.zeros((len(effect), 2))
+            gather_term(first, second, term.level, gradient, curvature, sums)
+            pull, mass = sums.T
             step = _shrunk(pull + mass * effect, mass, term.prior, dispersion) - effect
             if link != "identity":
                 step = step.clip(-_LARGEST_STEP, _LARGEST_STEP)
@@ -136,7 +138,7 @@ def _shrunk(pull: Floats, mass: Floats, prior: Floats, dispersion: float) -> Flo
     projected = basis.T @ standard
     signal = _PRIOR_VARIANCES[:, None] * spectrum.clip(0)
     support = (projected**2 * signal / (1 + signal) - np.log1p(signal)).sum(axis=1) / 2
-    if support.max() < 1:
+    if support.max() <= 0:
         return np.zeros_like(pull)
     belief = np.exp(support - support.max())
     gain = belief @ (_PRIOR_VARIANCES[:, None] / (1 + signal)) / belief.sum()

@@ -15,6 +15,7 @@ Codes = NDArray[np.uint8]
 """(columns, rows). Cell 0 holds missing and invalid values."""
 
 MOST_CELLS = 64
+_FEW_VALUES = 32
 _QUANTILES = np.array([0.005, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.995])
 # A value this share of the way from an edge to the next value still counts as on the edge, so that
 # a change in float rounding moves no row to another cell.
@@ -78,7 +79,10 @@ def cut_feature(column: pl.Series, splits: Sequence[float] = ()) -> FeatureCells
 
 
 def cut_numbers(name: str, values: Floats, splits: Sequence[float] = ()) -> NumericCells:
-    """Cut at round numbers near the quantiles, and between the same rows as each of `splits`."""
+    """Cut at round numbers near the quantiles, and between the same rows as each of `splits`.
+
+    A feature with few values is cut between all of them.
+    """
     ordered = np.sort(values[np.isfinite(values)])
     if not len(ordered):
         return NumericCells(name, np.empty(0), np.empty(0), np.empty(0))
@@ -93,12 +97,12 @@ def cut_numbers(name: str, values: Floats, splits: Sequence[float] = ()) -> Nume
     # One edge for each distinct way of dividing the reference's rows.
     edges = {int(np.searchsorted(ordered, mark, "right")): mark for mark in marks}
     quantile_edges = sorted(edge for below, edge in edges.items() if below <= last)
-    for below in np.searchsorted(ordered, splits, "right"):
+    distinct = np.flatnonzero(np.diff(ordered)) + 1
+    finer = distinct if len(distinct) < _FEW_VALUES else np.searchsorted(ordered, splits, "right")
+    for below in finer:
         if 0 < below <= last:
-            gap = ordered[below] - ordered[below - 1]
-            edges.setdefault(
-                int(below), _roundest(ordered[below - 1], ordered[below] - 2 * _SLACK * gap)
-            )
+            low, high = ordered[below - 1 : below + 1]
+            edges.setdefault(int(below), _roundest(low, (low + high) / 2))
     margin = _SLACK * (ordered[-1] - ordered[0] or abs(ordered[0]) or 1.0)
     inner = sorted(below for below in edges if below <= last)[: MOST_CELLS - 4]
     cuts = np.array([edges[below] for below in inner])

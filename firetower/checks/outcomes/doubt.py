@@ -25,6 +25,10 @@ NOT_EXPECTED = "needs a report of one version, on observable rows that have the 
 
 # Before any of its rows is seen, the score says about as much of a cell as this many labels would.
 _PRIOR_ROWS = 100
+# What an additive model cannot express is taken to be as large as its sampling error.
+_MODEL_ALLOWANCE = 2
+# One feature's cells show only part of a shift: it may split cells, or involve other features.
+_SHIFT_ALLOWANCE = 2
 _MASS_COLUMNS = 6
 
 
@@ -66,7 +70,7 @@ class Doubt:
         mass, (timed, first, second) = Mass(*sums[:3]), sums[3:]
         if mass.weight <= 0:
             return None
-        reference, tests = baseline.prepared(labelled_reference), baseline.prepared(concept_tests)
+        tests = baseline.prepared(concept_tests)
         if timed:
             days = np.sqrt(1 + 12 * max(second / timed - (first / timed) ** 2, 0))
         else:
@@ -75,8 +79,9 @@ class Doubt:
         known, size = baseline.prepared(_reference_cells)
         shares = totals.cells(tally, "cells", 2).dense(known.size)[:, 1] / mass.weight
         by_cell = shares.reshape(known.shape) ** 2 / np.maximum(known, min(_PRIOR_ROWS, size))
-        sampling = max(by_cell.sum(axis=1).max(initial=0), 1 / size)
-        luck = tests.crowding[0].max() * (1 / days + tests.usual_volume / len(reference.rows))
+        shifted = max(by_cell.sum(axis=1).max(initial=0) - 1 / size, 0)
+        sampling = _MODEL_ALLOWANCE * (1 / size + _SHIFT_ALLOWANCE * shifted)
+        luck = tests.variation.correlation[0].max() * (1 / days + tests.variation.same_day[0, 0])
         return cls(mass, mass.effective / days, 1 / mass.effective + sampling + luck)
 
 

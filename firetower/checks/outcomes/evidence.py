@@ -1,6 +1,10 @@
 """Evidence that outcomes differ from what was expected, allowing for the reference's own doubt."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import norm
 
 from firetower.checks.baseline import Baseline
@@ -12,11 +16,11 @@ from firetower.checks.outcomes.alternatives import (
     class_alternatives,
 )
 from firetower.checks.outcomes.cells import Codes
-from firetower.checks.outcomes.expected import Classes, expected_outcome
+from firetower.checks.outcomes.expected import Classes, expected_outcome, held_out_forecast
 from firetower.checks.outcomes.matching import matching_factors
 from firetower.checks.outcomes.sample import LabelledReference, labelled_reference
 from firetower.checks.outcomes.segments import Segments, watched_segments
-from firetower.checks.outcomes.variation import daily_correlation, days_of
+from firetower.checks.outcomes.variation import Variation, daily_variation, days_of
 from firetower.checks.summaries import Floats
 
 CONCEPT_BUDGET = 0.45
@@ -44,30 +48,29 @@ class ChangeTests:
         shares: Floats,
         classes: Classes,
         budget: float,
+        held_out: Callable[[NDArray[np.int64]], tuple[Floats, Classes]] | None = None,
     ) -> None:
+        """`held_out` gives `shares` and `classes` again, from fits that did not see a row's day."""
         self.segments, self.alternatives, self._budget = segments, alternatives, budget
         self._rarest = min(_RULE_OF_THREE / len(classes), 0.1 / shares.shape[1])
         self._stride = stride = 1 + shares.size * len(alternatives) // _MOST_RATIOS
-        shares, classes = self._doubted(shares[::stride]), classes[::stride]
         self._cells = cells = np.ascontiguousarray(reference.cells[:, ::stride])
         self._weights = weights = reference.weights[::stride]
-        every = alternatives.every_log_ratio(shares)
-        ratios = every[classes, np.arange(len(classes))]
-        distance = -np.einsum("rc,cra->ra", shares, every)
+        ratios, distance = self._ratios_and_distance(shares, classes)
         self._residuals = (ratios + distance).astype(np.float32)
         self._squares = np.square(ratios).astype(np.float32)
         sums = segments.sums(cells, weights, weights[:, None] * distance) / weights.sum()
         share, divergence = sums[:, :1], sums[:, 1:].clip(1e-12)
 
-        self.usual_volume, self._luck = 1.0, np.zeros_like(divergence)
-        self.crowding = np.zeros_like(divergence)
-        """Evidence is divided by 1 + this * the rows that share a day."""
+        self._distance = divergence / share.clip(1e-12)
+        self.usual_volume = 1.0
+        self.variation = Variation(np.zeros_like(divergence), share, np.zeros_like(share))
         if (days := days_of(reference.rows)) is not None:
-            residuals = ratios + distance
-            correlation = daily_correlation(segments, cells, residuals, weights, days[::stride])
             self.usual_volume = len(days) / len(np.unique(days))
-            self.crowding = correlation * share
-            self._luck = correlation * self.usual_volume / len(days)
+            if held_out is not None:
+                ratios, distance = self._ratios_and_distance(*held_out(days))
+            residuals = ratios + distance
+            self.variation = daily_variation(segments, cells, residuals, weights, days[::stride])
         self.handicaps = self._handicaps(weights)
         """Taken from each row's log ratio: what the reference itself showed, and its doubt."""
 
@@ -77,6 +80,17 @@ class ChangeTests:
         self.offsets = np.log(tests * _attempts(divergence))
         """Each test's alarm level, less `levels`."""
 
+    def _ratios_and_distance(self, shares: Floats, classes: Classes) -> tuple[Floats, Floats]:
+        """Each reference row's log ratios, and how far below zero they are expected to be."""
+        shares, classes = self._doubted(shares[:: self._stride]), classes[:: self._stride]
+        every = self.alternatives.every_log_ratio(shares)
+        return every[classes, np.arange(len(classes))], -np.einsum("rc,cra->ra", shares, every)
+
+    def crowding(self, mass: Floats, volume: float) -> Floats:
+        """What divides the evidence of segments of this `mass`, at `volume` rows a day in all."""
+        shares = np.maximum(self.variation.shares, mass / max(mass[0, 0], 1e-12))
+        return np.asarray(1 + self.variation.correlation * shares * volume)
+
     def _handicaps(self, weights: Floats) -> Floats:
         w = weights[:, None]
         sums = self.segments.sums(
@@ -85,8 +99,9 @@ class ChangeTests:
         mass = sums[:, :1].clip(1e-9)
         excess, spread, weighted_spread = np.split(sums[:, 1:], 3, axis=1)
         witnesses = self._stride * mass * spread.clip(1e-30) / weighted_spread.clip(1e-30)
+        luck = self.variation.correlation * self.variation.same_day
         caution = np.r_[_CAUTION_ALL_ROWS, np.full(len(mass) - 1, _CAUTION_SEGMENT)][:, None]
-        return np.asarray((excess / mass).clip(0) + caution * (1 / witnesses + self._luck))
+        return np.asarray((excess / mass).clip(0) + caution * (1 / witnesses + luck))
 
     def owed_to_inputs(self, cells: Codes, weights: Floats, volume: float) -> Floats:
         """The evidence in these rows that a shift of their inputs accounts for.
@@ -98,7 +113,21 @@ class ChangeTests:
         if factors is None:
             return np.zeros_like(self.handicaps)
         extra = (self._handicaps(self._weights * factors) - self.handicaps).clip(0)
-        return np.asarray(self.segments.sums(cells, weights) * extra / (1 + self.crowding * volume))
+        mass = self.segments.sums(cells, weights)
+        return np.asarray(mass * extra / self.crowding(mass, volume))
+
+    def owed_to_trifles(self, earlier: Floats, mass: Floats, volume: float) -> Floats:
+        """The evidence in rows of this `mass` that an old change within the tolerance accounts for.
+
+        Such a change makes evidence fall more slowly, so that over millions of rows luck would
+        carry it to any level. `earlier` has the `sums` of the rows before these.
+        """
+        rows = earlier[:, :1].clip(1)
+        excess = earlier[:, 1:] / rows + self._distance - np.sqrt(2 * self._distance / rows)
+        # By Cauchy-Schwarz, for a change half the size of the mildest alternative.
+        most = np.sqrt(self._distance * self._distance.min(axis=1, keepdims=True))
+        extra = (np.minimum(excess, most) - self.handicaps).clip(0)
+        return np.asarray(mass * extra / self.crowding(mass, volume))
 
     def levels(self, positions: Floats | Classes | float) -> Floats:
         return alarm_level(self._budget, len(self.alternatives), positions)
@@ -113,10 +142,16 @@ class ChangeTests:
 
     def evidence(self, mass: Floats, ratios: Floats, volume: float) -> Floats:
         """From each segment's sums of weights and of weighted log ratios, as if for one change."""
-        return np.asarray((ratios - mass[:, None] * self.handicaps) / (1 + self.crowding * volume))
+        return np.asarray(
+            (ratios - mass[:, None] * self.handicaps) / self.crowding(mass[:, None], volume)
+        )
+
+    def sums(self, cells: Codes, ratios: Floats, weights: Floats) -> Floats:
+        """Each segment's weight, then its weighted log ratios."""
+        return self.segments.sums(cells, weights, ratios * weights[:, None])
 
     def evidence_in(self, cells: Codes, ratios: Floats, weights: Floats, volume: float) -> Floats:
-        sums = self.segments.sums(cells, weights, ratios * weights[:, None])
+        sums = self.sums(cells, ratios, weights)
         return self.evidence(sums[:, 0], sums[:, 1:], volume)
 
     def _doubted(self, shares: Floats) -> Floats:
@@ -159,4 +194,5 @@ def concept_tests(baseline: Baseline) -> ChangeTests:
         expectation.shares,
         model.classes(reference.rows, expectation),
         CONCEPT_BUDGET,
+        partial(held_out_forecast, baseline),
     )

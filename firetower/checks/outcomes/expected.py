@@ -55,7 +55,7 @@ class _Curve:
         self._fit: Additive = fit_additive(link, target, known.weights, base, cells, built)
 
     def _with_base(self, base: Floats, cells: Codes) -> Codes:
-        return np.vstack([cells, self._base_cells.of(base)])
+        return np.ascontiguousarray(np.vstack([cells, self._base_cells.of(base)]))
 
     def mean(self, base: Floats, cells: Codes) -> Floats:
         return self._fit.mean(base, self._with_base(base, cells))
@@ -198,6 +198,23 @@ def expected_outcome(baseline: Baseline) -> OutcomeModel:
     reference = baseline.prepared(labelled_reference)
     known = _Known(reference.features, reference.cells, reference.weights)
     return _fit(baseline.schema, reference.rows, reference.source, known)
+
+
+def held_out_forecast(baseline: Baseline, days: NDArray[np.int64]) -> tuple[Floats, Classes]:
+    """The reference's shares and classes, each pair of days forecast from the pairs around it.
+
+    Features that a day's rows share, such as the weather, let a fit mistake luck for their effect.
+    """
+    reference, classes = baseline.prepared(labelled_reference), np.empty(len(days), np.intp)
+    shares = np.empty((len(days), len(baseline.schema.classes) or len(BAND_QUANTILES) + 1))
+    fold = np.unique(days, return_inverse=True)[1] // 2 % 2 == 0
+    for held in (fold, ~fold):
+        known = _Known(reference.features, reference.cells[:, ~held], reference.weights[~held])
+        model = _fit(baseline.schema, reference.rows.filter(~held), reference.source, known)
+        rows = reference.rows.filter(held)
+        expectation = model.expect(rows, reference.cells[:, held])
+        shares[held], classes[held] = expectation.shares, model.classes(rows, expectation)
+    return shares, classes
 
 
 def recalibration(schema: Schema, rows: Rows, weights: Floats) -> OutcomeModel:

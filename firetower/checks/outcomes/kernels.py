@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
+
+from firetower.trees.kernels.compiling import kernel
 
 Array = NDArray[Any]
 
@@ -13,7 +14,7 @@ LANES = 8
 """Columns of values are summed this many at a time, so their number is padded to a multiple."""
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def add_tables(linear: Array, cells: Array, columns: Array, tables: Array) -> None:
     for term in range(len(tables)):
         first, second, table = cells[columns[term, 0]], cells[columns[term, 1]], tables[term]
@@ -21,19 +22,17 @@ def add_tables(linear: Array, cells: Array, columns: Array, tables: Array) -> No
             linear[row] += table[first[row], second[row]]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def gather_term(
-    first: Array, second: Array, level: Array, levels: int, gradient: Array, curvature: Array
-) -> tuple[Array, Array]:
-    pull, mass = np.zeros(levels), np.zeros(levels)
+    first: Array, second: Array, level: Array, gradient: Array, curvature: Array, sums: Array
+) -> None:
     for row in range(len(gradient)):
         index = level[first[row], second[row]]
-        pull[index] += gradient[row]
-        mass[index] += curvature[row]
-    return pull, mass
+        sums[index, 0] += gradient[row]
+        sums[index, 1] += curvature[row]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def shift_term(
     first: Array, second: Array, steps: Array, linear: Array, gradient: Array, curvature: Array
 ) -> None:
@@ -43,95 +42,98 @@ def shift_term(
         gradient[row] -= curvature[row] * step
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def add_by_segment(
     sums: Array, cells: Array, masks: Array, values: Array, start: int, stop: int
 ) -> None:
-    """Add each row's `values` to the `sums` of every segment that holds the row.
+    """Add each row's `values` to the flat `sums` of every segment that holds the row.
 
     `masks[feature, cell]` has a bit for each segment that allows that cell.
     """
-    words = masks.shape[2]
-    members = np.empty(words, np.uint64)
-    listed = np.empty(len(sums), np.uint64)
-    flat, width = sums.reshape(-1), np.uint64(sums.shape[1])
+    width = np.uint64(values.shape[1])
     for row in range(start, stop):
-        members[:] = masks[-1, 0]
-        for feature in range(len(masks) - 1):
-            allowed = masks[feature, cells[feature, row]]
-            for word in range(words):
-                members[word] &= allowed[word]
-        count = 0
-        for word in range(words):
-            bits = members[word]
-            while bits:
-                listed[count] = (np.uint64(64 * word) + trailing_zeros(bits)) * width
-                bits &= bits - np.uint64(1)
-                count += 1
         for lane in range(0, values.shape[1], LANES):
             # Spelt out so that the row's values stay in registers.
             v = values[row, lane : lane + LANES]
             v0, v1, v2, v3, v4, v5, v6, v7 = v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]
-            for member in range(count):
-                at = listed[member] + np.uint64(lane)
-                flat[at] += v0
-                flat[at + np.uint64(1)] += v1
-                flat[at + np.uint64(2)] += v2
-                flat[at + np.uint64(3)] += v3
-                flat[at + np.uint64(4)] += v4
-                flat[at + np.uint64(5)] += v5
-                flat[at + np.uint64(6)] += v6
-                flat[at + np.uint64(7)] += v7
+            for word in range(masks.shape[2]):
+                bits = masks[-1, 0, word]
+                for feature in range(len(masks) - 1):
+                    bits &= masks[feature, cells[feature, row], word]
+                while bits:
+                    at = (np.uint64(64 * word) + trailing_zeros(bits)) * width + np.uint64(lane)
+                    bits &= bits - np.uint64(1)
+                    sums[at] += v0
+                    sums[at + np.uint64(1)] += v1
+                    sums[at + np.uint64(2)] += v2
+                    sums[at + np.uint64(3)] += v3
+                    sums[at + np.uint64(4)] += v4
+                    sums[at + np.uint64(5)] += v5
+                    sums[at + np.uint64(6)] += v6
+                    sums[at + np.uint64(7)] += v7
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def run_cusums(
     evidence: Array,
     since: Array,
+    shares: Array,
     lead: Array,
     cells: Array,
     masks: Array,
     values: Array,
     handicaps: Array,
-    crowding: Array,
+    correlations: Array,
     offsets: Array,
+    usual_shares: Array,
     first: int,
     ends: Array,
     positions: Array,
     levels: Array,
     volumes: Array,
+    scratch: Array,
 ) -> int:
     """Advance one CUSUM for each segment and alternative, from step `first` to a change of verdict.
 
     `evidence` and `since` (where each run began) are flat, as are the `handicaps` charged for each
-    row, the `crowding` by which a day's volume discounts evidence, and the `offsets` of each test's
-    alarm level. The last column of `values` is the row's weight. `ends` and `positions` begin with
-    the start of the first step. `lead` holds the index of the leading test (-1 if all is well), its
-    highest evidence over its offset, the height at which that is next worth telling, and the
-    position at which it was highest.
+    row, the `correlations` within a day, and the `offsets` of each test's alarm level. `shares` is
+    each segment's part of about the last day's rows. The last column of `values` is the row's
+    weight. `ends` and `positions` begin with the start of the first step. `lead` holds the index of
+    the leading test (-1 if all is well), its highest evidence over its offset, the height at which
+    that is next worth telling, and the position at which it was highest.
 
     Returns the step at which the lead is worth telling or is lost, else the number of steps.
     """
     width = values.shape[1]
-    sums = np.empty((len(evidence) // width, width), values.dtype)
-    gains = sums.reshape(-1)
+    gains, crowds = scratch[0], scratch[1]
     for step in range(first, len(levels)):
         gains[:] = 0
-        add_by_segment(sums, cells, masks, values, ends[step], ends[step + 1])
-        for segment in range(len(sums)):
-            weight = sums[segment, width - 1]
-            for lane in range(width):
-                sums[segment, lane] -= weight * handicaps[segment * width + lane]
-        volume, position = np.float32(volumes[step]), positions[step + 1]
+        add_by_segment(gains, cells, masks, values, ends[step], ends[step + 1])
+        volume, position, total_weight = volumes[step], positions[step + 1], gains[width - 1]
+        pace = 1 - np.exp(-total_weight / volume) if total_weight > 0 else 0.0
+        per_weight = 1 / max(total_weight, 1e-12)
+        for segment in range(len(shares)):
+            own = np.uint64(segment * width)
+            weight = gains[own + np.uint64(width - 1)]
+            shares[segment] += pace * (weight * per_weight - shares[segment])
+            crowd = np.float32(volume * max(shares[segment], usual_shares[segment]))
+            for test in range(own, own + np.uint64(width)):
+                gains[test] -= weight * handicaps[test]
+                crowds[test] = crowd
         record = np.float32(max(levels[step], lead[1]))
         records = 0
         for test in range(len(evidence)):
-            total = evidence[test] + gains[test] / (np.float32(1) + crowding[test] * volume)
+            total = evidence[test] + gains[test] / (
+                np.float32(1) + correlations[test] * crowds[test]
+            )
             evidence[test] = max(total, np.float32(0))
             since[test] = since[test] if total > 0 else position
             records += total - offsets[test] > record
         if records:
-            leader = int(np.argmax(evidence - offsets))
+            leader = 0
+            for test in range(len(evidence)):
+                if evidence[test] - offsets[test] > evidence[leader] - offsets[leader]:
+                    leader = test
             lead[0], lead[1], lead[3] = leader, evidence[leader] - offsets[leader], position
             if lead[1] >= lead[2]:
                 return step

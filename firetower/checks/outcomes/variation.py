@@ -5,6 +5,7 @@ correlation `r` between two rows of a day, `n` of them are worth `n / (1 + r * n
 does not depend on volume, so it holds for traffic far heavier than the reference's.
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -24,16 +25,25 @@ _CERTAINTY = 3.0
 _LONGEST_MEMORY = 0.5
 
 
+@dataclass(frozen=True)
+class Variation:
+    correlation: Floats
+    """(segments, columns of residuals). Spells of like days count as more correlation."""
+    shares: Floats
+    """(segments, 1): the share of a day's rows in the segment, on the days of its rows."""
+    same_day: Floats
+    """(segments, 1): the chance that two of the segment's reference rows share a day."""
+
+
 def days_of(rows: Rows) -> NDArray[np.int64] | None:
     """Each row's day, if the rows have times of their own that cover enough days."""
     days = rows.facts["time"].to_numpy() // DAY
     return days if rows.facts["timed"].all() and len(np.unique(days)) >= _FEWEST_DAYS else None
 
 
-def daily_correlation(
+def daily_variation(
     segments: Segments, cells: Codes, residuals: Floats, weights: Floats, days: NDArray[np.int64]
-) -> Floats:
-    """(segments, columns of `residuals`). Spells of like days count as more correlation."""
+) -> Variation:
     order = np.argsort(days, kind="stable")
     bounds = np.r_[0, 1 + np.flatnonzero(np.diff(days[order])), len(days)][: _MOST_DAYS + 1]
     order = order[: bounds[-1]]
@@ -66,7 +76,10 @@ def daily_correlation(
     memory = (daily[1:] * daily[:-1]).sum(axis=0) / (daily**2).sum(axis=0).clip(1e-300)
     memory = memory.clip(0, _LONGEST_MEMORY)
     # Among hundreds of segments some pass by chance, so none counts unless all rows vary too.
-    varies = correlation[0].any()
-    return np.asarray(
-        varies * np.maximum(correlation, correlation[0]) * (1 + memory) / (1 - memory)
+    correlation = correlation[0].any() * np.maximum(correlation, correlation[0])
+    mass, company = totals[:, :1].clip(1e-12), pairs[:, :1].clip(1e-12)
+    return Variation(
+        correlation * (1 + memory) / (1 - memory),
+        shares=np.minimum(company / mass / (company[0] / mass[0]), 1),
+        same_day=company / mass**2,
     )

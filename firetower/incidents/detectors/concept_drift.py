@@ -7,7 +7,7 @@ from firetower.checks.outcomes.cells import Codes, cells_of
 from firetower.checks.outcomes.evidence import ChangeTests, concept_tests
 from firetower.checks.outcomes.expected import Classes, expected_outcome
 from firetower.checks.outcomes.quantities import Quantity, quantities
-from firetower.checks.outcomes.segments import Rule, rule_holds, rule_text
+from firetower.checks.outcomes.rules import Rule, rule_holds, rule_text, sharpened
 from firetower.checks.summaries import Floats
 from firetower.contract.incidents import Severity
 from firetower.incidents.detector import Finding
@@ -80,15 +80,20 @@ class ConceptDrift(OutcomeCusum):
     def _locate(self, episode: Episode, found: ConceptEvidence, leader: int) -> Rule:
         """The watched segment that best explains the rows, or a pair that clearly betters it."""
         segments = self.tests.segments
-        present = segments.sums(found.cells, episode.weights) > 0
+        mass = segments.sums(found.cells, episode.weights)
+        present = mass > 0
         margins = np.where(present, found.evidence - found.levels, -np.inf).max(axis=1)
         margins -= _SIMPLICITY * np.array([len(rule) > 1 for rule in segments.rules])
         # Where the evidence is older than these rows, they are no reason to name another segment.
         best = int(margins.argmax()) if margins.max() > 0 or not present[leader, 0] else leader
         rule, needed = segments.rules[best], margins[best] + np.log(len(segments))
+        handicaps, crowding = self.tests.handicaps, self.tests.crowding(mass, episode.volume)[best]
         for condition in segments.rules[best]:
             weights = episode.weights * condition.holds(found.cells)
-            evidence = self.tests.evidence_in(found.cells, found.ratios, weights, episode.volume)
+            sums = self.tests.sums(found.cells, found.ratios, weights)
+            # A part of the segment is discounted as the whole is, or it would win by being small.
+            evidence = sums[:, 1:] - sums[:, :1] * np.maximum(handicaps, handicaps[best])
+            evidence /= crowding
             joint = (evidence - found.levels[best]).max(axis=1)
             for index in np.flatnonzero((joint > needed) & (evidence.max(axis=1) > 0)):
                 other = segments.rules[index]
@@ -98,7 +103,10 @@ class ConceptDrift(OutcomeCusum):
                     and joint[index] > needed
                 ):
                     rule, needed = (condition, other[0]), joint[index]
-        return rule
+        lane = (found.evidence - found.levels)[best].argmax()
+        gains = episode.weights * (found.ratios[:, lane] - handicaps[best, lane])
+        gains /= crowding[lane]
+        return sharpened(self.reference, rule, found.cells, gains)
 
 
 def _surprise(quantity: Quantity, weights: Floats) -> float:

@@ -16,11 +16,11 @@ from firetower.checks.outcomes.cells import Codes
 from firetower.checks.outcomes.evidence import ChangeTests
 from firetower.checks.outcomes.expected import Classes
 from firetower.checks.outcomes.kernels import LANES, run_cusums
+from firetower.checks.outcomes.rules import rule_likeness
 from firetower.checks.outcomes.sample import LabelledReference, labelled_reference, lack_of_labels
-from firetower.checks.outcomes.segments import rule_likeness
 from firetower.checks.summaries import Floats
 from firetower.incidents.detector import Cleared, Detector, Event, Finding, State, Stretch
-from firetower.incidents.outcomes.episode import Episode
+from firetower.incidents.outcomes.episode import Episode, evidence_weights
 from firetower.incidents.steps import read_limit
 from firetower.tables.rows import Rows
 
@@ -76,6 +76,7 @@ class OutcomeCusum(Detector):
         state: State = {
             "evidence": np.zeros(shape, np.float32),
             "since": np.zeros(shape, np.int64),
+            "shares": np.zeros(len(rules)),
             "lead": np.array(_ALL_WELL),
             "level": self.tests.levels(0).reshape(1),
             "segments": np.array([rule_likeness(rule) for rule in rules], np.uint64),
@@ -109,6 +110,7 @@ class OutcomeCusum(Detector):
         values[:, -1] = weights
         volumes = self._volumes(stretch, judged)
 
+        scratch = np.empty((2, self._offsets.size), np.float32)
         events: list[Event] = []
         step = 0
         while step < len(levels):
@@ -116,9 +118,9 @@ class OutcomeCusum(Detector):
                 worst = tests.extreme_log_ratios(shares[unknown], greatest=lead[_LEADER] >= 0)
                 values[unknown, :lanes] = worst * weights[unknown, None]
             step = run_cusums(
-                *(state["evidence"].reshape(-1), state["since"].reshape(-1), lead),
+                *(state["evidence"].reshape(-1), state["since"].reshape(-1), state["shares"], lead),
                 *(cells, tests.segments.masks, values, *self._flat_tests),
-                *(step, ends, positions, levels, volumes),
+                *(step, ends, positions, levels, volumes, scratch),
             )
             if step < len(levels):
                 decide = self._tell if lead[_LEADER] >= 0 else self._clear
@@ -136,7 +138,7 @@ class OutcomeCusum(Detector):
         episode = self._episode(stretch, step, int(state["since"].flat[leader]), volume)
         first = not lead[_NEXT_TELLING]
         if first and len(episode.rows):
-            owed = self.tests.owed_to_inputs(self.cells(episode.rows), episode.weights, volume)
+            owed = self._owed(stretch, episode)
             evidence[:] = (evidence - _padded(owed, 0)).clip(0)
             leader = int((evidence - self._offsets).argmax())
             lead[_LEADER], lead[_PEAK] = leader, (evidence - self._offsets).max()
@@ -153,12 +155,26 @@ class OutcomeCusum(Detector):
             return []
         return [self.describe(episode, leader // evidence.shape[1])]
 
+    def _owed(self, stretch: Stretch, episode: Episode) -> Floats:
+        """The evidence that has a harmless cause. It is costly, so only an alarm seeks it."""
+        tests, cells, weights = self.tests, self.cells(episode.rows), episode.weights
+        owed = tests.owed_to_inputs(cells, weights, episode.volume)
+        if episode.since:
+            rows, _ = self._read(stretch, max(episode.since - self._most_read, 0), episode.since)
+            mass = tests.segments.sums(cells, weights)
+            owed += tests.owed_to_trifles(self._sums(rows), mass, episode.volume)
+        return owed
+
+    def _sums(self, rows: Rows) -> Floats:
+        cells = self.cells(rows)
+        ratios = self.tests.log_ratios(*self.forecast(rows, cells))
+        return self.tests.sums(cells, ratios, evidence_weights(rows))
+
     def _clear(self, state: State, stretch: Stretch, step: int, volume: float) -> list[Event]:
         lead, tests = state["lead"], self.tests
         episode = self._episode(stretch, step, int(lead[_PEAK_POSITION]), volume)
-        cells = self.cells(episode.rows)
-        ratios = tests.log_ratios(*self.forecast(episode.rows, cells))
-        recent = tests.evidence_in(cells, ratios, episode.weights, volume).clip(0)
+        sums = self._sums(episode.rows)
+        recent = tests.evidence(sums[:, 0], sums[:, 1:], volume).clip(0)
         state["evidence"][:, : recent.shape[1]] = recent
         state["since"][:] = episode.since
         shares = state["evidence"] / (tests.levels(episode.position) + self._offsets)
@@ -175,13 +191,20 @@ class OutcomeCusum(Detector):
         """Of a long run only the latest rows are read, and a step is never split."""
         position = int(stretch.positions[step])
         step_start = int(stretch.positions[step - 1]) if step else stretch.start
-        limit = read_limit(len(self.baseline.schema.features))
-        first = max(since, min(position - limit, step_start))
-        read = stretch.history(first, position)
+        first = max(since, min(position - self._most_read, step_start))
+        rows, places = self._read(stretch, first, position)
+        return Episode(self.kind, rows, places, since, position, int(stretch.times[step]), volume)
+
+    def _read(self, stretch: Stretch, start: int, stop: int) -> tuple[Rows, NDArray[np.int64]]:
+        """The rows that can be judged, and their positions."""
+        read = stretch.history(start, stop)
         judged = self.usable(read) & read.facts["label"].is_not_null().to_numpy()
-        places = first + np.flatnonzero(judged) * (position - first) // max(len(read), 1)
-        time = int(stretch.times[step])
-        return Episode(self.kind, read.filter(judged), places, since, position, time, volume)
+        places = start + np.flatnonzero(judged) * (stop - start) // max(len(read), 1)
+        return read.filter(judged), places
+
+    @property
+    def _most_read(self) -> int:
+        return read_limit(len(self.baseline.schema.features))
 
     def _volumes(self, stretch: Stretch, judged: NDArray[np.bool_]) -> Floats:
         """For each step, the judged rows that share a day with it."""
@@ -196,8 +219,10 @@ class OutcomeCusum(Detector):
     @cached_property
     def _flat_tests(self) -> list[NDArray[np.float32]]:
         # A handicap of 1 cancels the column of weights, so that no evidence gathers there.
-        handicaps, crowding = _padded(self.tests.handicaps, 1), _padded(self.tests.crowding, 0)
-        return [table.reshape(-1) for table in (handicaps, crowding, self._offsets)]
+        variation = self.tests.variation
+        tables = (_padded(self.tests.handicaps, 1), _padded(variation.correlation, 0))
+        shares = variation.shares.astype(np.float32)
+        return [table.reshape(-1) for table in (*tables, self._offsets, shares)]
 
 
 def _padded(table: Floats, filler: float) -> NDArray[np.float32]:

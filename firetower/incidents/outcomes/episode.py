@@ -10,8 +10,8 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.outcomes.cells import Codes, cells_of
 from firetower.checks.outcomes.evidence import concept_tests
 from firetower.checks.outcomes.expected import Expectation, expected_outcome
+from firetower.checks.outcomes.rules import ALL_ROWS
 from firetower.checks.outcomes.sample import labelled_reference
-from firetower.checks.outcomes.segments import ALL_ROWS
 from firetower.checks.periods import evidence_scale
 from firetower.checks.summaries import Floats
 from firetower.contract.incidents import IncidentKind, Severity
@@ -36,9 +36,7 @@ class Episode:
 
     @property
     def weights(self) -> Floats:
-        """Scaled so that 1 is one row's worth of evidence."""
-        weights = self.rows.facts["weight"].to_numpy()
-        return np.asarray(weights * evidence_scale(weights))
+        return evidence_weights(self.rows)
 
     def within(self, inside: NDArray[np.bool_]) -> Self:
         return replace(self, rows=self.rows.filter(inside), places=self.places[inside])
@@ -101,6 +99,12 @@ class ConceptEvidence:
     def changed(self) -> bool:
         """Whether concept drift is the cause, so that another finding would only repeat it."""
         return bool((self.evidence / self.levels).max() >= _SIGN_OF_CONCEPT_DRIFT)
+
+
+def evidence_weights(rows: Rows) -> Floats:
+    """Scaled so that 1 is one row's worth of evidence."""
+    weights: Floats = rows.facts["weight"].to_numpy()
+    return weights * evidence_scale(weights)
 
 
 def figure(value: float, *, share: bool) -> str:
