@@ -37,6 +37,8 @@ VERSIONS = (
         models.c.label_clock,
         models.c.error,
         prediction_logs.c.rows,
+        prediction_logs.c.indexed,
+        prediction_logs.c.runs,
         prediction_logs.c.appended_at.label("last_prediction_at"),
         label_logs.c.rows.label("label_rows"),
         label_logs.c.ids.label("labelled_ids"),
@@ -91,7 +93,10 @@ class Catalog:
             schema = self._schemas.get(key)
         if schema is None:
             stored = select(definitions.c.schema).where(definitions.c.version_id == version.id)
-            schema = Schema.model_validate_json(connection.execute(stored).scalar_one())
+            text = connection.scalar(stored)
+            if text is None:
+                raise NotFoundError(f"Version {version.name} has just been deleted.")
+            schema = Schema.model_validate_json(text)
             with self._lock:
                 self._schemas[key] = schema
         return schema
@@ -116,16 +121,18 @@ class Catalog:
             raise NotFoundError(
                 f"Version {version.name} has no baseline {number}; its last is {version.baseline}."
             )
+        schema = self.schema(connection, version)
         stored = connection.execute(
             select(baselines, definitions.c.forest)
             .join_from(baselines, definitions, baselines.c.version_id == definitions.c.version_id)
             .where(baselines.c.version_id == version.id, baselines.c.number == number)
-        ).one()
+        ).first()
+        if stored is None:
+            raise NotFoundError(f"Version {version.name} has just been deleted.")
         reference = Rows(decode_frame(stored.facts), decode_frame(stored.features))
         forest = Forest.from_bytes(stored.forest) if stored.forest else None
         size = reference.facts.estimated_size() + reference.features.estimated_size()
         size = _PREPARED_FACTOR * (size + 2 * len(stored.forest or b"")) + _PREPARED_BYTES
-        schema = self.schema(connection, version)
         # A period adopted before its labels were complete must not pass for one without positives.
         horizon = label_horizon(schema, stored.adopted_at) if number > 1 else None
         return Baseline(schema, reference, forest, labelled_before=horizon), int(size)

@@ -18,9 +18,12 @@ _SQLITE_PRAGMAS = (
     "journal_size_limit = 67108864",
     "wal_autocheckpoint = 4096",
 )
+_POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30}
 
 
 class Database:
+    """The drivers start no transaction by themselves; `read` and `write` do."""
+
     def __init__(self, url: str) -> None:
         parsed = make_url(url)
         backend = parsed.get_backend_name()
@@ -33,35 +36,42 @@ class Database:
         elif backend in ("postgresql", "postgres"):
             self.engine = create_engine(
                 parsed.set(drivername="postgresql+psycopg"),
-                pool_pre_ping=True,
                 pool_size=5,
                 max_overflow=15,
                 hide_parameters=True,
-                connect_args={"connect_timeout": 10, "keepalives_idle": 30, **parsed.query},
+                connect_args={**_POSTGRESQL_DEFAULTS, **parsed.query, "autocommit": True},
             )
         else:
             raise InvalidInputError(
                 "The database URL must be postgresql://user:password@host/name or sqlite:///file."
             )
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
+    def read(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one snapshot throughout, and blocks no writer."""
-        with _reachable(), self.engine.connect() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
-            else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
-            yield connection
-            # Unlike a rollback, a commit lets psycopg keep its prepared statements.
-            connection.commit()
+        isolated = "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        return self._transaction(isolated, nullcontext())
+
+    def write(self) -> AbstractContextManager[Connection]:
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        return self._transaction(begin, self._writers)
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        with _reachable(), self._writers, self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+    def _transaction(self, begin: str, turn: AbstractContextManager[Any]) -> Iterator[Connection]:
+        try:
+            with turn, self.engine.connect() as connection:
+                try:
+                    connection.exec_driver_sql(begin)
+                except exc.DBAPIError as error:
+                    # BEGIN doubles as the ping of a pooled connection, which saves a round trip.
+                    if not error.connection_invalidated:
+                        raise
+                    connection.rollback()
+                    connection.exec_driver_sql(begin)
+                yield connection
+                connection.commit()
+        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise UnavailableError(f"The database is unavailable: {cause}") from error
 
 
 def upsert(connection: Connection, table: Table, records: Sequence[Mapping[str, Any]]) -> None:
@@ -95,12 +105,3 @@ def _sqlite_engine(file: Path) -> Engine:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
-
-
-@contextmanager
-def _reachable() -> Iterator[None]:
-    try:
-        yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise UnavailableError(f"The database is unavailable: {cause}") from error

@@ -57,8 +57,7 @@ class History:
 
     def with_ids(self, ids: pl.Series, *, before: int) -> Rows | None:
         """Those of the first `before` rows that have one of these distinct ids, as logged."""
-        log = Log.read(self.connection, self.version.id)
-        seqs = self.catalog.index.find(self.connection, log, id_keys(ids))
+        seqs = self.catalog.index.find(self.connection, Log.of(self.version), id_keys(ids))
         if not len(seqs := seqs[seqs < before]):
             return None
         rows = self.stored(seqs)

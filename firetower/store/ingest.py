@@ -1,13 +1,20 @@
 """Appending predictions and labels. When a call returns, what it accepted is on disk."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache
 from sqlalchemy import Connection
 
-from firetower.contract.errors import ConflictError, FiretowerError, InvalidInputError
+from firetower.contract.errors import (
+    ConflictError,
+    FiretowerError,
+    InvalidInputError,
+    NotFoundError,
+)
 from firetower.contract.models import Receipt
 from firetower.contract.schema import Schema
 from firetower.store.catalog import Catalog, Version, find_version, find_versions
@@ -22,9 +29,15 @@ from firetower.tables.reader import expected_columns, read_bytes
 from firetower.tables.rows import Rows
 
 
+class _OutdatedError(Exception):
+    """The version has changed since it was looked up."""
+
+
 class Ingest:
     def __init__(self, database: Database, catalog: Catalog) -> None:
         self._database, self._catalog = database, catalog
+        self._targets: LRUCache[tuple[str, str | None], tuple[Version, Schema]] = LRUCache(4096)
+        self._lock = threading.Lock()
 
     def predictions(
         self, model: str, version: str | None, body: bytes, *, now: int, max_bytes: int
@@ -43,10 +56,17 @@ class Ingest:
         self, model: str, version: str | None, requests: Sequence[list[dict[str, Any]]], *, now: int
     ) -> list[Receipt | FiretowerError]:
         """Many small requests in one commit. Each gets the answer that it would get alone."""
-        found, schema = self._find(model, version)
+        # Looking the version up would be a third of the work, so the last answer is tried first.
+        with self._lock:
+            remembered = self._targets.pop((model, version), None)
+        found, schema = remembered or self._find(model, version)
         parsed, outcomes = parse_records(requests, schema, now=now)
         try:
-            fresh = self._store(found, schema, parsed, now).tolist()
+            if remembered and not len(parsed.rows):
+                raise _OutdatedError  # perhaps, and nothing else would tell
+            fresh = self._store(found, schema, parsed, now, verify=bool(remembered)).tolist()
+        except (_OutdatedError, NotFoundError):
+            return self.records(model, version, requests, now=now)
         except ConflictError as conflict:
             if len(requests) == 1:
                 return [conflict]
@@ -54,6 +74,8 @@ class Ingest:
             return [
                 reply for half in halves for reply in self.records(model, version, half, now=now)
             ]
+        with self._lock:
+            self._targets[model, version] = found, schema
         replies: list[Receipt | FiretowerError] = []
         start, state_warnings = 0, _state_warnings(found)
         for outcome in outcomes:
@@ -115,7 +137,7 @@ class Ingest:
         return list(distinct.values())[::-1]
 
     def _store(
-        self, version: Version, schema: Schema, parsed: Parsed, now: int
+        self, version: Version, schema: Schema, parsed: Parsed, now: int, *, verify: bool = False
     ) -> np.ndarray[Any, np.dtype[np.bool_]]:
         """Returns which rows were new."""
         rows = parsed.rows
@@ -128,6 +150,8 @@ class Ingest:
         keys, index = id_keys(rows.facts["id"]), self._catalog.index
         with self._database.write() as connection:
             log = Log.read(connection, version.id, lock=True)
+            if verify and log.settings != version.settings:
+                raise _OutdatedError
             known = index.find(connection, log, keys)
             stored = (
                 History(connection, self._catalog, version).stored(known) if len(known) else None
@@ -138,6 +162,7 @@ class Ingest:
                     connection, log, rows.filter(fresh), keys[fresh], new_ids=count, now=now
                 )
             self._append_labels(connection, version, parsed.labels, now)
+        index.committed(log, keys[fresh])
         return fresh
 
     def _append_labels(

@@ -245,8 +245,6 @@ def _baseline_record(reference: Rows, number: int, now: int) -> dict[str, Any]:
 
 
 def _set_state(connection: Connection, version: Version, state: VersionState) -> None:
-    if version.state == state:
-        return
     spans = [list(span) for span in version.shadow_spans]
     in_shadow = bool(spans) and spans[-1][1] is None
     position = Log.read(connection, version.id, lock=True).rows

@@ -30,6 +30,7 @@ _SECOND = 1_000_000
 LEASE = 20 * _SECOND
 RETRY_AFTER = 10 * _SECOND
 REVISIT_AFTER = 600 * _SECOND
+_PUBLISH_WHILE_BEHIND = 10 * _SECOND
 _FORGET_WORKER_AFTER = 86_400 * _SECOND
 
 Clock = Callable[[], int]
@@ -117,7 +118,8 @@ class _Turn:
         while (more := self._round()) and time.monotonic() < self._deadline:
             pass
         for version in self._versions():
-            self._version_step(version.id, self._publish)
+            if not more or self._now() - version.published_at >= _PUBLISH_WHILE_BEHIND:
+                self._version_step(version.id, self._publish)
         for failure in self._failures.values():
             raise failure
         return more

@@ -66,6 +66,12 @@ class Rows:
             None if self.contributions is None else self.contributions[positions],
         )
 
+    def at(self, ascending: NDArray[np.integer[Any]]) -> Self:
+        """Like `take`, but it copies nothing where the positions follow one another."""
+        if len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending):
+            return self.slice(int(ascending[0]), int(ascending[-1]) + 1)
+        return self.take(ascending)
+
     def filter(self, keep: NDArray[np.bool_] | pl.Series) -> Self:
         positions = np.flatnonzero(np.asarray(keep))
         return self if len(positions) == len(self) else self.take(positions)

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from sqlalchemy import func, select
 
-from firetower.contract.errors import ConflictError, InvalidInputError
+from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
 from firetower.store.tables import segments
 from tests.support.stores import NOW, Handle, open_store, traffic
 
@@ -86,3 +86,42 @@ def test_workers_merge_small_segments(store, model):
     with store.database.read() as connection:
         assert connection.scalar(select(func.count()).select_from(segments)) <= 5
     assert model.log(rows.drop("label")).duplicates == 1100
+
+
+def test_small_requests_follow_a_promotion_and_a_deletion_at_once(store, model):
+    def send(**row):
+        (reply,) = store.ingest.records("m", None, [[{"score": 0.4} | row]], now=NOW)
+        return reply
+
+    send(age=30)
+    other = Handle(store, traffic(200, seed=0).select("score", "label", years="age"), version="2")
+    store.registry.promote("m", "2")
+    assert send(years=30).accepted == 1
+    store.registry.promote("m", "1")
+    assert send(age=30, years=30).accepted == 1
+    assert (model.status().predictions, other.status().predictions) == (2, 1)
+    store.registry.delete("m", None)
+    with pytest.raises(NotFoundError):
+        send(age=30)
+
+
+def test_connections_that_the_server_closed_are_replaced_unnoticed(postgres_url):
+    with open_store(postgres_url) as store, open_store(postgres_url) as administrator:
+        model = Handle(store, traffic(200, seed=0))
+        with administrator.database.write() as connection:
+            connection.exec_driver_sql(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+        assert model.log(ROWS).accepted == 300
+
+
+def test_a_transaction_that_raises_leaves_nothing(store, model, monkeypatch):
+    def fail(*_):
+        raise RuntimeError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("firetower.store.ingest.new_labels", fail)
+        with pytest.raises(RuntimeError):
+            model.log(traffic(300, seed=1))
+    assert model.log(ROWS).accepted == 300

@@ -79,7 +79,7 @@ def add_rows(history: History, rows: Rows, writes: Writes) -> None:
         records.append(bucket.record(history.version.id))
 
     records: list[dict[str, object]] = []
-    top.apply(lambda own: summarise(baseline, _taken(rows, own), current), store)
+    top.apply(lambda own: summarise(baseline, rows.at(own), current), store)
     writes.put(buckets, records)
 
 
@@ -100,9 +100,9 @@ def change_labels(history: History, before: Rows, after: Rows, writes: Writes) -
         return found
 
     def change_of(own: Positions) -> Summaries:
-        change = summarise(baseline, _taken(after, own), names)
+        change = summarise(baseline, after.at(own), names)
         if had_label[own].any():
-            change = add(change, negate(summarise(baseline, _taken(before, own), names)))
+            change = add(change, negate(summarise(baseline, before.at(own), names)))
         return change
 
     def store(bucket: Bucket, change: Summaries) -> None:
@@ -158,9 +158,3 @@ def _add_earlier_rows(history: History, opened: list[Bucket]) -> None:
 
 def _read(history: History, period: Period) -> Bucket:
     return Bucket.read(history.connection, history.version.id, period)
-
-
-def _taken(rows: Rows, sorted_positions: Positions) -> Rows:
-    first, last = int(sorted_positions[0]), int(sorted_positions[-1])
-    contiguous = last - first + 1 == len(sorted_positions)
-    return rows.slice(first, last + 1) if contiguous else rows.take(sorted_positions)

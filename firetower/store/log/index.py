@@ -84,6 +84,13 @@ class IdIndex:
         growth = {"log": log.id, "new_rows": len(rows), "new_ids": new_ids, "now": now}
         connection.execute(_GROW, growth)
 
+    def committed(self, log: Log, keys: Keys) -> None:
+        """Spare the next `find` from reading back the keys that were just appended to `log`."""
+        with self._lock:
+            tail = self._tails.get(log.id)
+            if tail and tail.start + len(tail.keys) == log.rows:
+                self._tails[log.id] = tail._replace(keys=np.concatenate([tail.keys, keys]))
+
     def _tail(self, connection: Connection, log: Log) -> Keys:
         with self._lock:
             tail = self._tails.get(log.id, _Tail(log.indexed, np.empty(0, "<u8"), log.runs))

@@ -93,7 +93,7 @@ def read_seqs(connection: Connection, log_id: int, seqs: Seqs, *, blocks_at_once
         rows = read_blocks(connection, log_id, blocks)
         start, stop = np.searchsorted(seqs, [blocks[0] * BLOCK_ROWS, (blocks[-1] + 1) * BLOCK_ROWS])
         positions = np.searchsorted(rows.facts["seq"].to_numpy(), seqs[start:stop])
-        parts.append(rows if len(positions) == len(rows) else rows.take(positions))
+        parts.append(rows.at(positions))
     return Rows.concat(parts)
 
 

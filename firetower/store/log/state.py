@@ -1,15 +1,17 @@
 """A log's counter row."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy import Connection, Row, bindparam, insert, select
 
 from firetower.contract.errors import NotFoundError
 from firetower.store.log.runs import Run
-from firetower.store.tables import logs
+from firetower.store.tables import logs, versions
 
-_READ = select(logs.c.rows, logs.c.indexed, logs.c.runs).where(logs.c.id == bindparam("log"))
+_SETTINGS = select(versions.c.settings).where(versions.c.id == logs.c.id).scalar_subquery()
+_READ = select(logs.c.id, logs.c.rows, logs.c.indexed, logs.c.runs, _SETTINGS.label("settings"))
+_READ = _READ.where(logs.c.id == bindparam("log"))
 # FOR NO KEY UPDATE: the plain lock would also stop workers' inserts that merely refer to the log.
 _LOCK = _READ.with_for_update(key_share=True)
 
@@ -20,6 +22,13 @@ class Log:
     rows: int
     indexed: int
     runs: tuple[Run, ...]
+    settings: int | None
+    """That of its version, by which an appender learns that what it remembers is out of date."""
+
+    @classmethod
+    def of(cls, row: Row[Any]) -> Self:
+        runs = tuple(Run(*run) for run in row.runs)
+        return cls(row.id, row.rows, row.indexed, runs, row.settings)
 
     @classmethod
     def read(cls, connection: Connection, log_id: int, *, lock: bool = False) -> Self:
@@ -27,7 +36,7 @@ class Log:
         found = connection.execute(_LOCK if lock else _READ, {"log": log_id}).first()
         if found is None:
             raise NotFoundError("The model or version has just been deleted.")
-        return cls(log_id, found.rows, found.indexed, tuple(Run(*run) for run in found.runs))
+        return cls.of(found)
 
 
 def create_log(connection: Connection) -> int:
