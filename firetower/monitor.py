@@ -1,6 +1,6 @@
 """Every check on tables in memory, with no service."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -13,12 +13,15 @@ from firetower.checks.registration import build_baseline, in_schema_order
 from firetower.checks.summaries import Floats
 from firetower.checks.vocabulary import Vocabulary
 from firetower.contract.errors import ConflictError, InvalidInputError
-from firetower.contract.explanations import Explanation
+from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.incidents import Replay
-from firetower.contract.options import Options
+from firetower.contract.options import Options, Scalar
 from firetower.contract.report import Report
+from firetower.contract.search import Condition
 from firetower.incidents.notes import registration_notes
 from firetower.incidents.replay import replay
+from firetower.inspection.explaining import explain_row, what_if
+from firetower.inspection.flips import flip
 from firetower.tables.decisions import complete, where_mask
 from firetower.tables.instants import to_micros
 from firetower.tables.labels import attach_labels
@@ -103,20 +106,48 @@ class Monitor:
         rows, known, _ = self._logged(table, labels, _moment(None))
         return replay(self.baseline, self._scored(rows), known)
 
-    def explain(self, row: Table) -> Explanation:
-        """Why the estimator gives its output for a table of one row."""
+    def explain(
+        self, row: Table, *, method: Method = "paths", include: Collection[Detail] = ()
+    ) -> Explanation:
+        """Why the estimator gives its output for a table of one row.
+
+        `include` adds "reasons", "doubts" or "similar".
+        """
+        return explain_row(self.baseline, self._one(row), method=method, include=include)
+
+    def what_if(
+        self,
+        row: Table,
+        values: Mapping[str, Any],
+        *,
+        method: Method = "paths",
+        include: Collection[Detail] = (),
+    ) -> Explanation:
+        """The explanation of `row` with these values instead of its own."""
+        return what_if(self.baseline, self._one(row), values, method=method, include=include)
+
+    def flip(
+        self,
+        row: Table,
+        *,
+        changeable: Sequence[str],
+        limits: Sequence[str | Mapping[str, Any]] = (),
+        to: Scalar | None = None,
+    ) -> Flip:
+        """A small change to `changeable` features, within `limits`, that alters the decision."""
+        features, within = self._one(row).features, [Condition.parse(limit) for limit in limits]
+        return flip(self.baseline, features, changeable=changeable, limits=within, to=to)
+
+    def _one(self, row: Table) -> Rows:
         if self.baseline.engine is None:
             problem = self._exported.problem if self._exported else "Pass estimator= to Monitor."
             raise InvalidInputError(f"There are no trees to explain with. {problem}")
-        rows = self._parsed(row, _moment(None)).rows
+        rows, _ = self._labelled(row, None, _moment(None))
         if len(rows) != 1:
             raise InvalidInputError(
                 f"explain takes one row, not {len(rows):,}. Explainer.contributions takes many."
             )
-        facts = rows.facts.row(0, named=True)
-        return self.baseline.engine.explain(
-            rows.features, id=facts["id"], logged=facts["output"], unparsed=facts["unparsed"]
-        )
+        return rows
 
     def _read(self, table: Table) -> pl.DataFrame:
         return read_table(table, expected=expected_columns(self.schema))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -81,12 +82,14 @@ class Connection:
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        into: Path | None = None,
         **body: Any,
     ) -> Any:
+        """With `into`, the reply is streamed to that file, which appears only once it is whole."""
         url, token = self.address.resolve()
         timeout = timeout or self.timeout
         try:
-            response = self._pool().request(
+            with self._pool().stream(
                 method,
                 f"{url}/api/v1{path}",
                 params={key: value for key, value in (query or {}).items() if value is not None},
@@ -96,7 +99,10 @@ class Connection:
                 },
                 timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
                 **body,
-            )
+            ) as response:
+                if into and response.is_success:
+                    return _save(response, into)
+                response.read()
         except httpx.InvalidURL as error:
             raise errors.InvalidInputError(f"That does not fit in a URL: {error}.") from None
         except (httpx.ReadTimeout, httpx.WriteTimeout) as error:
@@ -124,6 +130,18 @@ class Connection:
                 direct[local] = None
             self._pools.setdefault(pid, httpx.Client(mounts=direct))
         return self._pools[pid]
+
+
+def _save(response: httpx.Response, path: Path) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(response.iter_bytes())
+        partial.replace(path)
+    except OSError as error:
+        raise errors.InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _answer(response: httpx.Response, url: str, token: str | None) -> Any:

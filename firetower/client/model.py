@@ -5,18 +5,15 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
-from datetime import date
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
-
-import orjson
 
 from firetower.client.connection import Connection, path_segment
 from firetower.client.logger import BackgroundLogger
-from firetower.client.records import id_text
+from firetower.client.parameters import Instant, as_json, period
+from firetower.client.predictions import PredictionMethods
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError, WaitTimeoutError
-from firetower.contract.explanations import Explanation
 from firetower.contract.incidents import Incident
 from firetower.contract.models import Receipt, Status, VersionInfo
 from firetower.contract.options import Options
@@ -25,7 +22,6 @@ from firetower.contract.report import Report
 if TYPE_CHECKING:
     from firetower.tables.reader import Table
 
-Instant = str | date | float
 Progress = Callable[[int, float], object]
 """Called after each batch with the rows stored so far, and their share of the table."""
 
@@ -40,7 +36,7 @@ def model_path(name: str) -> str:
     return f"/models/{path_segment(name)}"
 
 
-class Model:
+class Model(PredictionMethods):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 
     def __init__(self, connection: Connection, name: str, version: str | None) -> None:
@@ -122,17 +118,12 @@ class Model:
         versions that served. `baseline` names an earlier baseline to compare with.
         """
         query = {
-            **_period(start, end),
-            "where": _conditions(where) if where else None,
+            **period(start, end),
+            "where": as_json(where) if where else None,
             "version": self.version if version is None else version,
             "baseline": baseline,
         }
         return Report.model_validate(self._request("GET", "/report", query))
-
-    def explain(self, id: Any) -> Explanation:
-        """One logged prediction, explained. For an id of several columns, pass a tuple."""
-        query = {"id": id_text(id if isinstance(id, tuple | list) else [id])}
-        return Explanation.model_validate(self._request("GET", "/explanations", query))
 
     def incidents(self, *, open_only: bool = False) -> list[Incident]:
         """This version's incidents; on a handle without a version, those of all."""
@@ -170,7 +161,7 @@ class Model:
         end: Instant | None = None,
     ) -> Comparison:
         """Paired differences between two versions, on the ids that both scored."""
-        query = {**_period(start, end), "a": a, "b": b, "version": None}
+        query = {**period(start, end), "a": a, "b": b, "version": None}
         return Comparison.model_validate(self._request("GET", "/compare", query))
 
     def promote(self, version: str | int | None = None) -> VersionInfo:
@@ -196,7 +187,7 @@ class Model:
         self, start: Instant | None = None, end: Instant | None = None
     ) -> VersionInfo:
         """Make a logged period the new normal. History and the earlier baselines stay."""
-        reply = self._request("POST", "/baselines", repeatable=False, json=_period(start, end))
+        reply = self._request("POST", "/baselines", repeatable=False, json=period(start, end))
         return VersionInfo.model_validate(reply)
 
     def delete(self) -> None:
@@ -205,12 +196,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, version={self.version!r})"
-
-    def _request(
-        self, method: str, route: str, query: Mapping[str, Any] | None = None, **parts: Any
-    ) -> Any:
-        query = {"version": self.version, **(query or {})}
-        return self._connection.request(method, self._path + route, query=query, **parts)
 
     def _change_state(self, action: str, version: str | int | None) -> VersionInfo:
         if version is None:
@@ -229,22 +214,3 @@ class Model:
             f"After {timeout:g} s, {last.backlog:,} predictions and labels of {self.name} are "
             f"stored and not yet processed. {cause}"
         )
-
-
-def _period(start: Instant | None, end: Instant | None) -> dict[str, str | None]:
-    def text(instant: Instant | None) -> str | None:
-        if instant is None:
-            return None
-        return instant.isoformat() if isinstance(instant, date) else str(instant)
-
-    return {"start": text(start), "end": text(end)}
-
-
-def _conditions(where: Mapping[str, Any]) -> str:
-    return orjson.dumps(dict(where), default=_listed_or_text).decode()
-
-
-def _listed_or_text(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return list(value) if isinstance(value, Iterable) else str(value)

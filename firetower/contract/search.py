@@ -1,4 +1,4 @@
-"""Finding logged predictions."""
+"""Asking about logged predictions: searches, what-ifs and flips."""
 
 import re
 from datetime import datetime
@@ -8,7 +8,7 @@ import orjson
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Value
+from firetower.contract.explanations import Detail, Method, Value
 from firetower.contract.options import Finite, Scalar
 from firetower.contract.results import Result, optional
 
@@ -22,6 +22,11 @@ _TERMS = {"<=": "at_most", ">=": "at_least", "<": "below", ">": "above", "=": "i
 
 class _Request(Result):
     model_config = ConfigDict(extra="forbid", validate_by_name=True, serialize_by_alias=True)
+
+    @classmethod
+    def outline(cls) -> dict[str, Any]:
+        """A JSON schema that names the fields."""
+        return {"type": "object", "properties": {name: {} for name in cls.model_fields}}
 
     @classmethod
     def parse(cls, given: Any) -> Self:
@@ -85,6 +90,23 @@ class Search(_Request):
     """The least probability of the class decided on. With `wrong`: confident and wrong."""
     top_feature: str | None = None
     """The feature with the largest absolute contribution."""
+
+
+class _RowRequest(_Request):
+    id: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """The logged prediction to start from. Without it, `values` is the whole row."""
+    values: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
+
+
+class WhatIfRequest(_RowRequest):
+    method: Method = "paths"
+    include: list[Detail] = Field(default_factory=list)
+
+
+class FlipRequest(_RowRequest):
+    changeable: list[str]
+    limits: list[Condition] = Field(default_factory=list, max_length=MAX_CONDITIONS)
+    to: Scalar | None = None
 
 
 class LoggedPrediction(Result):

@@ -9,6 +9,7 @@ from firetower.store.ingest import Ingest
 from firetower.store.jobs import Jobs
 from firetower.store.migrations import migrate
 from firetower.store.outbox import Outbox
+from firetower.store.predictions import Predictions
 from firetower.store.queries import Queries
 from firetower.store.registry import Registry
 from firetower.store.tokens import Tokens
@@ -24,6 +25,7 @@ class Store:
         self.registry = Registry(self.database, catalog)
         self.ingest = Ingest(self.database, catalog)
         self.queries = Queries(self.database, catalog)
+        self.predictions = Predictions(self.queries)
         self.work = Work(self.database, catalog)
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)

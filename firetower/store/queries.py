@@ -9,12 +9,12 @@ from typing import Any
 import polars as pl
 from sqlalchemy import select
 
+from firetower.checks.baseline import Baseline
 from firetower.checks.compare import compare
 from firetower.checks.registry import assess
 from firetower.checks.series import Sample
 from firetower.contract.comparison import Comparison
-from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.explanations import Explanation
+from firetower.contract.errors import NotFoundError
 from firetower.contract.models import EVERY_VERSION, Status, VersionState
 from firetower.contract.report import Report
 from firetower.store.buckets import span_of
@@ -25,6 +25,7 @@ from firetower.store.history import History
 from firetower.store.reports import pairs, served_summaries, version_summaries
 from firetower.store.tables import publications, versions, watches
 from firetower.tables.decisions import where_mask
+from firetower.tables.rows import Rows
 
 _POLL_SECONDS = 0.05
 
@@ -116,7 +117,9 @@ class Queries:
             aligned = pairs(first, second, span_of(start, end))
             return compare(first.baseline, second.baseline, aligned, names=(a, b), now=now)
 
-    def explain(self, model: str, version: str | None, id: str) -> Explanation:
+    def prediction(
+        self, model: str, version: str | None, id: str, *, labelled: bool = False
+    ) -> tuple[Baseline, Rows]:
         """With no version named, the default's prediction, or else the newest version's."""
         with self.history(model, version) as history:
             ids = pl.Series([id])
@@ -128,15 +131,7 @@ class Queries:
                         break
             if rows is None:
                 raise NotFoundError(f"Model {model!r} has logged no prediction {id[:200]!r}.")
-            engine = history.baseline.engine if history.version.explains else None
-        if engine is None:
-            raise InvalidInputError(
-                f"Version {history.version.name} has no trees to explain with. Register a version "
-                "with its estimator; the reply's warnings say if it cannot be converted."
-            )
-        facts = rows.facts.row(0, named=True)
-        logged = facts["output"] if facts["logged"] else None
-        return engine.explain(rows.features, id=id, logged=logged, unparsed=facts["unparsed"])
+            return history.baseline, history.labelled(rows) if labelled else rows
 
     def published(self) -> list[Published]:
         query = (

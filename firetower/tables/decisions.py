@@ -19,7 +19,7 @@ from firetower.tables.rows import Rows, context_column
 from firetower.tables.times import read_seconds
 
 
-def _from_output(output: pl.Series, schema: Schema) -> NDArray[np.float64]:
+def decided_from(output: pl.Series, schema: Schema) -> NDArray[np.float64]:
     if output.null_count() == len(output):
         return np.full(len(output), np.nan)
     values = output.to_numpy()
@@ -38,7 +38,7 @@ def _from_output(output: pl.Series, schema: Schema) -> NDArray[np.float64]:
 
 def _predictions(facts: pl.DataFrame, schema: Schema) -> NDArray[np.float64]:
     """NaN where there is none. A decision that was sent outranks the score."""
-    predictions = _from_output(facts["output"], schema)
+    predictions = decided_from(facts["output"], schema)
     decision = facts["decision"]
     if decision.null_count() == len(decision):
         return predictions

@@ -4,20 +4,23 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Explanation
+from firetower.contract.explanations import Explanation, Method
 from firetower.tables.categories import category_text, scalar_text
+from firetower.trees.calibration import linked
 from firetower.trees.encoding import CategoryCodes, as_numbers, number
 from firetower.trees.forest import Forest
 from firetower.trees.kernels.walk import Block, keys_of, node_records, walk
+from firetower.trees.lines import Lines
 from firetower.trees.rules import RuleWriter
-from firetower.trees.training_data import matches_training
+from firetower.trees.shapley import Shapley
+from firetower.trees.training_data import matches_training, may_be_training
 
 Floats = NDArray[np.float64]
 
@@ -46,31 +49,33 @@ class ForestEngine:
         outputs = forest.tree_output[:, None] + np.arange(forest.value.shape[1])
         np.add.at(totals, outputs, forest.value[self._roots])
         self.base: Floats = forest.intercept + totals / self._divisor
+        self._lines = Lines([feature.line for feature in forest.features])
+        self._counted = bool(forest.support[0])
 
     def predict(self, features: pl.DataFrame) -> Floats:
         """(rows, outputs): probabilities, or the regression value."""
-        sums = np.zeros((features.height, self.forest.outputs))
+        found = np.empty((features.height, self.forest.outputs))
         for rows, block in self._blocks(features):
-            self._walk(block, sums=sums[rows])
-        margins = self.forest.intercept + sums / self._divisor
-        if self.forest.link == "identity":
-            return margins
-        if self.forest.link == "softmax":
-            margins -= np.logaddexp.reduce(margins, axis=1, keepdims=True)
-        elif self.forest.link == "logit":
-            margins = -np.logaddexp(0, -margins)
-        return np.exp(margins)
+            found[rows] = self._outputs(block)
+        return found
 
-    def contributions(self, features: pl.DataFrame) -> tuple[Floats, Floats]:
-        """The base, as (outputs,), and (rows, features, outputs), before any link function.
+    def contributions(
+        self, features: pl.DataFrame, method: Method = "paths"
+    ) -> tuple[Floats, Floats]:
+        """The base, as (outputs,), and (rows, features, outputs). They add up to the margin.
 
-        Each step down a tree credits its change in value to the feature that it split.
+        With `paths`, each step down a tree credits its change in value to the feature that it split.
         """
+        by_shapley = self._by_shapley(method)
         found = np.zeros((features.height, len(self._names), self.forest.outputs))
         for rows, block in self._blocks(features):
-            self._walk(block, contributions=found[rows])
+            if by_shapley:
+                for output in range(self.forest.outputs):
+                    found[rows, :, output] = self._shapley.values(block.filled, output)
+            else:
+                self._credit(block, found[rows])
         found /= self._divisor
-        return self.base.copy(), found
+        return (self._shapley.base if by_shapley else self.base).copy(), found
 
     def leaves(self, features: pl.DataFrame) -> NDArray[np.int32]:
         """(rows, trees), as indices into the forest's nodes."""
@@ -82,7 +87,7 @@ class ForestEngine:
     def is_training_data(self, features: pl.DataFrame) -> bool:
         """Whether these are the rows that the forest was fitted on, in any order."""
         forest = self.forest
-        if features.height != forest.training_rows:
+        if not may_be_training(forest, features.height):
             return False
         reached = np.zeros(len(forest.left), np.int64)
         for _, block in self._blocks(features):
@@ -99,6 +104,7 @@ class ForestEngine:
         logged: Any = None,
         unparsed: str | Mapping[str, str] | None = None,
         explained_class: str | None = None,
+        method: Method = "paths",
     ) -> Explanation:
         """One row. A multiclass model explains the likeliest class unless another is named.
 
@@ -107,48 +113,93 @@ class ForestEngine:
         """
         forest = self.forest
         sent, row = self._row(features)
-        sums, leaves = np.zeros((1, forest.outputs)), np.empty((1, forest.trees), np.int32)
-        found, block = np.zeros((1, len(row), forest.outputs)), Block(len(row), 1)
+        by_shapley = self._by_shapley(method)
+        leaves, found = (
+            np.empty((1, forest.trees), np.int32),
+            np.zeros((1, len(row), forest.outputs)),
+        )
+        sums, block = np.zeros((1, forest.outputs)), Block(len(row), 1)
         block.values[:, 0] = row
-        self._walk(block, sums, leaves, found)
-        margins = forest.intercept + sums[0] / self._divisor
-        output = self._output(margins, explained_class)
+        self._credit(block, found, sums, leaves)
+        margins = forest.intercept + sums / self._divisor
+        block.values[:, 0] = row
+        outputs = (self._outputs(block) if forest.calibration else linked(margins, forest.link))[0]
+        output = self._output(outputs, explained_class)
 
         sent |= json.loads(unparsed) if isinstance(unparsed, str) else unparsed or {}
-        shares = found[0, :, output] / self._divisor
+        shares = (
+            self._shapley.values(row[:, None], output)[0] if by_shapley else found[0, :, output]
+        )
+        shares = shares / self._divisor
         order = np.argsort(-np.abs(shares), kind="stable")
-        whole = forest.value.shape[1] > 1
-        trees = np.flatnonzero(whole | (forest.tree_output == output))
-        own = leaves[0, trees]
+        names = self._names
+        fields = {
+            "id": id,
+            "method": "terms" if forest.linear else method,
+            "explained_class": forest.classes[output - forest.outputs] if forest.classes else None,
+            "prediction": margins[0, output],
+            "logged": logged if np.ndim(logged) == 0 else logged[output],
+            "base": (self._shapley.base if by_shapley else self.base)[output],
+            "contributions": [
+                {"feature": names[i], "value": sent.get(names[i]), "contribution": share}
+                for i, share in zip(order.tolist(), shares[order].tolist(), strict=True)
+            ],
+            "paths": [] if forest.linear else self._paths(row, leaves[0], output),
+        }
+        if scale := forest.scale:
+            beside = "probability" if forest.classes else "predicted_value"
+            fields |= {"scale": scale, beside: outputs[output]}
+        return Explanation.model_validate(fields)
+
+    def _paths(self, row: Floats, leaves: NDArray[np.int32], output: int) -> list[dict[str, Any]]:
+        forest = self.forest
+        trees, column = forest.trees_of(output)
+        own = leaves[trees]
         paths = zip(
             trees.tolist(),
             self._writer.rules(row, own),
-            forest.value[own, output if whole else 0].tolist(),
-            forest.support[own].tolist(),
+            forest.value[own, column].tolist(),
+            forest.support[own].tolist() if self._counted else [None] * len(own),
             strict=True,
         )
-        names = self._names
-        return Explanation.model_validate(
-            {
-                "id": id,
-                "explained_class": forest.classes[-forest.outputs :][output]
-                if forest.classes
-                else None,
-                "prediction": margins[output],
-                "logged": logged if np.ndim(logged) == 0 else logged[output],
-                "base": self.base[output],
-                "contributions": [
-                    {"feature": names[i], "value": sent.get(names[i]), "contribution": share}
-                    for i, share in zip(order.tolist(), shares[order].tolist(), strict=True)
-                ],
-                "paths": [{"tree": t, "rule": r, "value": v, "support": s} for t, r, v, s in paths],
-            }
-        )
+        return [{"tree": t, "rule": r, "value": v, "support": s} for t, r, v, s in paths]
 
-    def _output(self, margins: Floats, explained_class: str | None) -> int:
+    def _by_shapley(self, method: Method) -> bool:
+        """A linear model's terms are its Shapley values already."""
+        if method not in get_args(Method):
+            raise InvalidInputError(f"`method` is one of {list(get_args(Method))}, not {method!r}.")
+        return method == "shap" and not self.forest.linear
+
+    def _credit(
+        self,
+        block: Block,
+        found: Floats,
+        sums: Floats = _NO_SUMS,
+        leaves: NDArray[np.int32] = _NO_LEAVES,
+    ) -> None:
+        # Walking spends the block's values.
+        terms = self._lines.terms(block.filled) if self._lines.features else None
+        self._walk(block, sums, leaves, found)
+        if terms is not None:
+            found[:, self._lines.features] += terms
+            if len(sums):
+                sums += terms.sum(axis=1)
+
+    def _outputs(self, block: Block) -> Floats:
+        forest = self.forest
+        intercepts, divisors, tree_output = self._members
+        margins = intercepts + (self._lines.margins(block.filled) if self._lines.features else 0)
+        sums = np.zeros((block.rows, intercepts.size))
+        self._walk(block, sums, tree_output=tree_output)
+        margins = margins + sums.reshape(-1, *intercepts.shape) / divisors
+        if forest.calibration:
+            return forest.calibration.outputs(margins, forest.link)
+        return linked(margins[:, 0], forest.link)
+
+    def _output(self, outputs: Floats, explained_class: str | None) -> int:
         choices = self.forest.classes[-self.forest.outputs :]
         if explained_class is None:
-            return int(margins.argmax())
+            return int(outputs.argmax())
         if explained_class not in choices:
             raise InvalidInputError(f"The classes that can be explained are {list(choices)}.")
         return choices.index(explained_class)
@@ -203,14 +254,35 @@ class ForestEngine:
         sums: Floats = _NO_SUMS,
         leaves: NDArray[np.int32] = _NO_LEAVES,
         contributions: Floats = _NO_CONTRIBUTIONS,
+        tree_output: NDArray[np.int32] | None = None,
     ) -> None:
-        walk(*self._tables, *block.arrays, block.rows, sums, leaves, contributions)
+        nodes, *cuts = self._tables
+        outputs = self.forest.tree_output if tree_output is None else tree_output
+        trees = (nodes, self._roots, outputs, self.forest.value, *cuts)
+        walk(*trees, *block.arrays, block.rows, sums, leaves, contributions)
+
+    @cached_property
+    def _members(self) -> tuple[Floats, Floats, NDArray[np.int32]]:
+        """Their intercepts and divisors, and each tree's place among all of their outputs."""
+        forest = self.forest
+        if forest.calibration is None:
+            return forest.intercept[None], np.array(float(self._divisor)), forest.tree_output
+        members = forest.calibration.members
+        sizes = np.array([member.trees for member in members])
+        places = forest.tree_output + forest.outputs * np.repeat(np.arange(len(sizes)), sizes)
+        places = places.astype(np.int32)
+        places.flags.writeable = False
+        divisors = sizes[:, None] * 1.0 if forest.averaged else np.array(1 / len(sizes))
+        return np.array([member.intercept for member in members]), divisors, places
+
+    @cached_property
+    def _shapley(self) -> Shapley:
+        return Shapley(self.forest, self._tables)
 
     @cached_property
     def _tables(self) -> tuple[NDArray[Any], ...]:
         forest = self.forest
-        arrays = (self._roots, forest.tree_output, forest.value, forest.cut_starts)
-        return (node_records(forest), *arrays, keys_of(forest.cuts), forest.missing_right)
+        return node_records(forest), forest.cut_starts, keys_of(forest.cuts), forest.missing_right
 
     @cached_property
     def _writer(self) -> RuleWriter:

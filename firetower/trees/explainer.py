@@ -10,17 +10,18 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Explanation
+from firetower.contract.explanations import Explanation, Method
 from firetower.contract.options import Options, Scalar
 from firetower.tables.categories import scalar_text
 from firetower.tables.reader import Table, read_table
 from firetower.trees.engine import ForestEngine
+from firetower.trees.reasons import with_reasons
 
 __all__ = ["Explainer", "ForestEngine"]
 
 
 class Explainer:
-    """Path contributions and rules for a tree model, bare or in a pipeline.
+    """Contributions and rules for a tree model or a linear one, bare or in a pipeline.
 
     `reference` is optional: it lets rules round thresholds to the decimals that the data has, and
     say where missing values go. `features` names the inputs of an estimator that was fitted on an
@@ -55,22 +56,36 @@ class Explainer:
         self._engines: LRUCache[Any, ForestEngine] = LRUCache(4)
         self._lock = threading.Lock()
 
-    def contributions(self, table: Table | NDArray[Any]) -> tuple[Any, NDArray[np.float64]]:
-        """The base and (rows, features). For multiclass, a base per class and a third axis."""
+    def contributions(
+        self, table: Table | NDArray[Any], *, method: Method = "paths"
+    ) -> tuple[Any, NDArray[np.float64]]:
+        """The base and (rows, features). For multiclass, a base per class and a third axis.
+
+        `method="shap"` gives exact Shapley values. A booster's add up to its margin.
+        """
         engine, rows = self._prepared(table)
-        base, found = engine.contributions(rows)
+        base, found = engine.contributions(rows, method)
         return (base, found) if len(base) > 1 else (float(base[0]), found[:, :, 0])
 
-    def explain(self, row: Any, *, explained_class: Scalar | None = None) -> Explanation:
+    def explain(
+        self,
+        row: Any,
+        *,
+        explained_class: Scalar | None = None,
+        method: Method = "paths",
+        reasons: bool = False,
+    ) -> Explanation:
         """`row` is a mapping, a pandas Series or a table of one row.
 
         A multiclass model explains its likeliest class, unless `explained_class` names another.
+        `reasons` adds them in words, with how much the trees disagree.
         """
         if hasattr(row, "ndim") and row.ndim == 1:
             row = row.to_dict() if hasattr(row, "to_dict") else row[None]
         engine, rows = self._prepared(row)
         wanted = None if explained_class is None else scalar_text(explained_class)
-        return engine.explain(rows, explained_class=wanted)
+        explanation = engine.explain(rows, explained_class=wanted, method=method)
+        return with_reasons(explanation, engine.forest) if reasons else explanation
 
     def _ordered_classes(self) -> tuple[str, ...]:
         classes = self._model.classes

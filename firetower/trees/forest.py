@@ -6,21 +6,24 @@ the order of `Feature.categories`, with one further number for all others, so a 
 the cuts around its runs. Each split also names the side for missing values.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.explanations import Scale
 from firetower.contract.options import Finite
 from firetower.contract.results import Result
 from firetower.contract.schema import Schema
 from firetower.trees.archive import damaged, pack, unpack
+from firetower.trees.calibration import Calibration, Link
+from firetower.trees.lines import Line
 from firetower.trees.validation import ARRAYS, validate
 
-Link = Literal["identity", "logit", "softmax", "log"]
+_SCALES: dict[Link, Scale] = {"logit": "log-odds", "softmax": "logit", "log": "log"}
 
 
 class Feature(Result):
@@ -37,6 +40,7 @@ class Feature(Result):
     """Training rows were encoded differently from how they would be now, as by a target encoder."""
     floor: Finite | None = None
     """The preprocessing is undefined up to here, as a logarithm is below zero."""
+    line: Line | None = None
 
 
 class ForestHeader(Result):
@@ -45,11 +49,16 @@ class ForestHeader(Result):
     link: Link
     averaged: bool
     training_rows: int | None
+    linear: bool
+    single_precision: bool
+    calibration: Calibration | None
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Output = inverse link of (intercept + the sum, or mean, of the leaves reached).
+    """Margin = intercept + the sum, or mean, of the leaves reached + the features' lines.
+
+    The output is the margin's inverse link or, with a calibration, what that makes of it.
 
     Constructing one validates it.
     """
@@ -76,7 +85,7 @@ class Forest:
     cover: NDArray[np.float64]
     """The training weight that reached each node."""
     support: NDArray[np.int32]
-    """The distinct training rows that reached each node."""
+    """The distinct training rows that reached each node. All 0 if the model does not say."""
 
     split_feature: NDArray[np.int32]
     missing_right: NDArray[np.uint8]
@@ -85,6 +94,12 @@ class Forest:
     cuts: NDArray[np.float64]
     short_cuts: NDArray[np.float64]
     """Each cut as rules print it."""
+
+    linear: bool = False
+    """Each tree is the stepped part of one feature's term, and no rule that the model learned."""
+    single_precision: bool = False
+    """The estimator adds up its trees in float32."""
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         validate(self)
@@ -103,6 +118,23 @@ class Forest:
     @property
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    @property
+    def scale(self) -> Scale | None:
+        """What a margin is, unless it is the output."""
+        return _SCALES.get(self.link, "uncalibrated probability" if self.calibration else None)
+
+    @property
+    def tolerance(self) -> float:
+        """How far rounding can take the estimator's outputs from ours, relative to their size."""
+        rounding = 5e-7 * (4 + self.trees**0.5) if self.single_precision else 1e-9
+        growth = self.calibration.steepness if self.calibration else 1
+        return float(min(rounding * max(growth, 1), 1e-3))
+
+    def trees_of(self, output: int) -> tuple[NDArray[np.intp], int]:
+        """The trees that add to an output, and the column of `value` that they add."""
+        whole = self.value.shape[1] > 1
+        return np.flatnonzero(whole | (self.tree_output == output)), output if whole else 0
 
     def header(self) -> ForestHeader:
         return ForestHeader(**{name: getattr(self, name) for name in ForestHeader.model_fields})
@@ -151,18 +183,37 @@ class Forest:
                 f"The estimator's classes are {list(self.classes)}, not {list(classes)}. "
                 "Check `task`, `positive` and the label column."
             )
+        calibration = self.calibration
         if len(classes) == 2:
             certain = float(self.link == "identity")
             in_leaves = certain if self.averaged else 0.0
-            intercept = certain - in_leaves - self.intercept
-            return replace(self, classes=classes, value=in_leaves - self.value, intercept=intercept)
+            return replace(
+                self,
+                classes=classes,
+                features=self._with_slopes(np.negative),
+                value=in_leaves - self.value,
+                intercept=certain - in_leaves - self.intercept,
+                calibration=calibration and calibration.mirrored(self.link, self.averaged),
+            )
         order = [self.classes.index(name) for name in classes]
         value, tree_output = self.value, self.tree_output
         if value.shape[1] == 1:
             tree_output = np.argsort(order).astype(np.int32)[tree_output]
         else:
             value = value.take(order, axis=1)
-        intercept = self.intercept[order]
         return replace(
-            self, classes=classes, value=value, tree_output=tree_output, intercept=intercept
+            self,
+            classes=classes,
+            features=self._with_slopes(lambda slopes: slopes[:, order]),
+            value=value,
+            tree_output=tree_output,
+            intercept=self.intercept[order],
+            calibration=calibration and calibration.reordered(order),
         )
+
+    def _with_slopes(self, change: Callable[[NDArray[Any]], Any]) -> tuple[Feature, ...]:
+        def changed(feature: Feature, line: Line) -> Feature:
+            slopes = tuple(map(tuple, change(np.array(line.slopes)).tolist()))
+            return feature.model_copy(update={"line": line.model_copy(update={"slopes": slopes})})
+
+        return tuple(changed(f, f.line) if f.line else f for f in self.features)

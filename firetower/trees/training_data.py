@@ -8,6 +8,14 @@ from firetower.trees.forest import Forest
 
 # If fresh rows would leave this many leaves short, leaving none short is no accident.
 _DECISIVE_SHORTFALLS = 20
+_FEWEST_LEAVES = 4
+
+
+def may_be_training(forest: Forest, rows: int) -> bool:
+    """A booster that leaves rows out of each tree tells the size of its data only roughly."""
+    if forest.training_rows is None:
+        return not forest.linear
+    return abs(rows - forest.training_rows) <= (0 if forest.averaged else 2 + 3 * rows**0.5)
 
 
 def matches_training(forest: Forest, reached: NDArray[np.int64]) -> bool:
@@ -19,6 +27,8 @@ def matches_training(forest: Forest, reached: NDArray[np.int64]) -> bool:
     closely as a table follows a sample drawn from it.
     """
     nodes = _comparable(forest, reached)
+    if forest.training_rows is None:
+        return _follows_cover(forest, nodes[nodes < forest.tree_starts[1]], reached)
     counts, support = reached[nodes], forest.support[nodes]
     if len(nodes) == forest.trees or np.any(counts < support):
         return False
@@ -33,6 +43,14 @@ def matches_training(forest: Forest, reached: NDArray[np.int64]) -> bool:
     # In units of the sampling variance, fresh rows add 2 × drawn / (1 - drawn). Allow a quarter.
     dispersion = np.mean((support - drawn * counts) ** 2 / (counts * drawn * (1 - drawn)))
     return bool(dispersion < 1 + 0.5 * drawn / (1 - drawn))
+
+
+def _follows_cover(forest: Forest, nodes: NDArray[np.int32], reached: NDArray[np.int64]) -> bool:
+    """Cover is a sum of Hessians, but in a booster's first tree every row has the same one."""
+    if len(nodes) < _FEWEST_LEAVES or not forest.cover[0]:
+        return False
+    expected = forest.cover[nodes] / forest.cover[0] * reached[0]
+    return bool(np.allclose(reached[nodes], expected, rtol=1e-5, atol=0))
 
 
 def _comparable(forest: Forest, reached: NDArray[np.int64]) -> NDArray[np.int32]:

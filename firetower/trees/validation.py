@@ -6,6 +6,7 @@ import numpy as np
 
 from firetower.contract.errors import TooLargeError
 from firetower.trees.archive import MAX_BYTES, damaged
+from firetower.trees.lines import LARGEST
 
 if TYPE_CHECKING:
     from firetower.trees.forest import Forest
@@ -16,6 +17,7 @@ MAX_DEPTH = 2**15
 MAX_FEATURES = 50_000
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 2_000_000
+MAX_MEMBERS = 100
 # Sums over every node of a forest stay finite below this.
 _LARGEST_VALUE = 1e290
 
@@ -43,6 +45,7 @@ def validate(forest: "Forest") -> None:
     _check_trees(forest)
     _check_depth(forest)
     _check_splits(forest)
+    _check_members(forest)
 
 
 def _require(holds: bool | np.bool_, fault: str) -> None:
@@ -85,6 +88,7 @@ def _check_limits(forest: "Forest") -> None:
         ("features", len(forest.features), MAX_FEATURES),
         ("classes", len(forest.classes), MAX_CLASSES),
         ("categories", sum(len(f.categories or ()) for f in forest.features), MAX_CATEGORIES),
+        ("members", len(forest.calibration.members) if forest.calibration else 1, MAX_MEMBERS),
         ("bytes", sum(array.nbytes for array in forest.arrays().values()), MAX_BYTES),
     ):
         if count > limit:
@@ -170,3 +174,38 @@ def _check_splits(forest: "Forest") -> None:
         np.all((codes >= 0) & (codes < known) & (codes == np.floor(codes))),
         "a split names a category that does not exist",
     )
+
+
+def _check_members(forest: "Forest") -> None:
+    members = forest.calibration.members if forest.calibration else ()
+    split_on = set(forest.split_feature.tolist()) if forest.linear else set()
+    for index, line in enumerate(feature.line for feature in forest.features):
+        _require(
+            line is None
+            or (
+                index in split_on
+                and not forest.averaged
+                and [len(own) for own in line.slopes] == [forest.outputs] * (len(members) or 1)
+                and _within(np.array(line.slopes), -LARGEST, LARGEST)
+            ),
+            "a feature's slopes do not suit the model",
+        )
+    if forest.calibration is None:
+        return
+    sizes = [member.trees for member in members]
+    _require(
+        bool(forest.classes) and sum(sizes) == forest.trees and min(sizes) > 0,
+        "the calibrated members do not divide the trees between them",
+    )
+    for member in members:
+        _require(
+            len(member.intercept) == forest.outputs
+            and len(member.curves) == (forest.outputs if member.sharpness is None else 0)
+            and all(
+                len(curve.inputs) == len(curve.outputs)
+                and _within(np.diff(curve.inputs), 0, np.inf)
+                and _within(np.array(curve.outputs), -1e-6, 1 + 1e-6)
+                for curve in member.curves
+            ),
+            "a calibration does not give probabilities",
+        )

@@ -107,6 +107,19 @@ def block_times(connection: Connection, log_id: int, start: int, end: int) -> ND
     return np.array([tuple(segment) for segment in found], np.int64).reshape(-1, 3)
 
 
+def last_blocks(
+    connection: Connection, log_id: int, start: int, end: int, *, before: int, most: int
+) -> list[int]:
+    """From the last back, blocks that begin before a row and may hold times in [start, end)."""
+    found = select(segments.c.block).where(
+        segments.c.log_id == log_id,
+        segments.c.block <= (before - 1) // BLOCK_ROWS,
+        segments.c.max_time >= start,
+        segments.c.min_time < end,
+    )
+    return list(connection.scalars(found.distinct().order_by(segments.c.block.desc()).limit(most)))
+
+
 def fragmented_blocks(connection: Connection, log_id: int, start: int, stop: int) -> list[int]:
     """Blocks that touch rows [start, stop) and are worth rewriting as one segment."""
     full = func.sum(segments.c.rows) == BLOCK_ROWS

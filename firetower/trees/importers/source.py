@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.trees.forest import Link
+from firetower.trees.calibration import Link
 
 
 class UnconvertibleError(InvalidInputError):

@@ -14,26 +14,26 @@ from firetower.trees.kernels.compiling import kernel, subroutine
 # their index.
 NODE = np.dtype([("low", "u8"), ("span", "u8"), ("step", "f8"), ("left", "u4"), ("feature", "u4")])
 _SIGN = np.uint64(1 << 63)
-_SEARCH = np.uint64(2**64 - 1)
+SEARCH = np.uint64(2**64 - 1)
 _INFINITY = np.uint64(0x7FF << 52)
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 
 
 def keys_of(values: NDArray[np.float64]) -> NDArray[np.uint64]:
     bits = (values + 0.0).view(np.uint64)
-    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+    return np.where(np.isnan(values), _ZERO, np.where(bits >= _SIGN, ~bits, bits | _SIGN))
 
 
 def node_records(forest: Forest) -> NDArray[Any]:
     counts, missing_right = np.diff(forest.cut_starts), forest.missing_right.astype(np.bool_)
-    keys = np.append(keys_of(forest.cuts), [_SEARCH, _SEARCH])
-    first = np.where(counts > 0, keys[forest.cut_starts[:-1]], _SEARCH)
-    last = np.where(counts > 1, keys[forest.cut_starts[:-1] + 1], _SEARCH)
+    keys = np.append(keys_of(forest.cuts), [SEARCH, SEARCH])
+    first = np.where(counts > 0, keys[forest.cut_starts[:-1]], SEARCH)
+    last = np.where(counts > 1, keys[forest.cut_starts[:-1] + 1], SEARCH)
     low = first + _ONE
     span = last - low + missing_right
     span[counts == 0] = 0
     searched = (counts > 2) | ((counts == 2) & missing_right) | ((counts == 0) & ~missing_right)
-    low[searched], span[searched] = np.flatnonzero(searched), _SEARCH
+    low[searched], span[searched] = np.flatnonzero(searched), SEARCH
 
     nodes = np.zeros(len(forest.left), NODE)
     inner = np.flatnonzero(forest.left >= 0)
@@ -55,6 +55,10 @@ class Block:
         stack = np.empty((rows + 1, 3), np.uint64)
         order = np.empty(2 * rows, np.uint32)
         self.arrays = (self.values.view(np.uint64), added, order, stack, np.empty(2))
+
+    @property
+    def filled(self) -> NDArray[np.float64]:
+        return np.asarray(self.values[:, : self.rows])
 
 
 @kernel
@@ -125,10 +129,10 @@ def walk(
             steps[0], steps[1] = nodes[left].step, nodes[left + _ONE].step
             go_left = at_leaves | (nodes[left].left != 0)
             go_right = at_leaves | (nodes[left + _ONE].left != 0)
-            if span == _SEARCH:
+            if span == SEARCH:
                 for index in range(start, stop):
                     row = order[index]
-                    right = _search(column[row], low, cut_starts, cut_keys, missing_right)
+                    right = search(column[row], low, cut_starts, cut_keys, missing_right)
                     credit[row] += steps[right]
                     front, back = _place(order, row, right, front, back)
             elif not by_column:
@@ -166,7 +170,7 @@ def walk(
 
 
 @subroutine
-def _search(key: Any, split: Any, cut_starts: Any, cut_keys: Any, missing_right: Any) -> Any:
+def search(key: Any, split: Any, cut_starts: Any, cut_keys: Any, missing_right: Any) -> Any:
     low = first = np.uint64(cut_starts[split])
     high = np.uint64(cut_starts[split + _ONE])
     while low < high:

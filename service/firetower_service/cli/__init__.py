@@ -6,13 +6,14 @@ from collections.abc import Callable
 import typer
 
 from firetower.contract.errors import FiretowerError
-from firetower_service.cli import incidents, logs, processes, results, tokens, versions
+from firetower_service.cli import incidents, logs, predictions, processes, results, tokens, versions
 from firetower_service.cli.output import note
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [processes.demo, processes.serve, processes.worker],
     "Send": [versions.register, logs.log, logs.labels],
-    "Read": [results.report, results.explain, results.compare, results.status, versions.models],
+    "Read": [results.report, results.compare, results.status, versions.models],
+    "Predictions": [predictions.explain, predictions.what_if, predictions.flip, predictions.search],
     "Incidents": [
         incidents.incidents,
         incidents.acknowledge,

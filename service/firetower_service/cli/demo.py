@@ -20,8 +20,8 @@ from firetower_service.cli.incident_view import show_incidents
 from firetower_service.cli.logs import wait_for_workers
 from firetower_service.cli.output import figure, heading, progress_bar, say, show_table
 from firetower_service.cli.parameters import connect
+from firetower_service.cli.prediction_views import show_explanation
 from firetower_service.cli.report_view import show_report
-from firetower_service.cli.views import show_explanation
 from firetower_service.demo.flights import LATE_MINUTES
 from firetower_service.demo.forest import DEPLOYED, LABEL_DELAY, Deployment, deploy
 from firetower_service.server import running
@@ -65,7 +65,7 @@ def run_demo(client: Client, pace: float) -> str:
     _show_months(model)
     _show_incidents(model)
     riskiest: str = deployment.predictions.sort("score", "id")["id"][-1]
-    show_explanation(model.explain(riskiest), trees=2)
+    show_explanation(model.explain(riskiest, include=["reasons"]), trees=2)
     return riskiest
 
 

@@ -26,6 +26,11 @@ from firetower_service.cli.parameters import (
     connect,
 )
 
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Only this segment or group; repeatable."),
+]
+
 
 @option_flags()
 def report(
@@ -37,10 +42,7 @@ def report(
     ] = None,
     start: Start = None,
     end: End = None,
-    where: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN=VALUE", help="Only this segment or group; repeatable."),
-    ] = None,
+    where: Where = None,
     baseline: Annotated[int | None, typer.Option(help="The number of an earlier baseline.")] = None,
     reference: Annotated[
         Path | None, typer.Option(help="Without a server: what is normal.")
@@ -56,7 +58,7 @@ def report(
     """Report drift, performance, calibration and fairness, of a model or of two files."""
     from firetower_service.cli.report_view import show_report
 
-    given, conditions = options_from(flags), _conditions(where or [])
+    given, conditions = options_from(flags), where_filters(where or [])
     if model and not any((reference, current, labels, estimator, options, given)):
         handle = connect(url).model(model, version)
         result = handle.report(start, end, where=conditions, baseline=baseline)
@@ -74,7 +76,7 @@ def report(
         show_report(result)
 
 
-def _conditions(clauses: list[str]) -> dict[str, list[str]]:
+def where_filters(clauses: list[str]) -> dict[str, list[str]]:
     conditions = defaultdict(list)
     for clause in clauses:
         column, equals, value = clause.partition("=")
@@ -82,26 +84,6 @@ def _conditions(clauses: list[str]) -> dict[str, list[str]]:
             raise InvalidInputError(f"--where {clause!r} must have the form COLUMN=VALUE.")
         conditions[column].append(value)
     return dict(conditions)
-
-
-def explain(
-    model: Name,
-    id: Annotated[
-        list[str], typer.Argument(metavar="ID...", help="The id, or one value for each id column.")
-    ],
-    version: Version = None,
-    trees: Annotated[int, typer.Option(min=0, help="How many trees' rules to show.")] = 3,
-    as_json: AsJson = False,
-    url: Url = None,
-) -> None:
-    """Explain one logged prediction."""
-    from firetower_service.cli.views import show_explanation
-
-    explanation = connect(url).model(model, version).explain(id)
-    if as_json:
-        show_json(explanation.to_dict())
-    else:
-        show_explanation(explanation, trees)
 
 
 def compare(

@@ -7,6 +7,7 @@ from firetower_service.routes import (
     jobs,
     metrics,
     models,
+    predictions,
     results,
     tokens,
 )
@@ -14,6 +15,7 @@ from firetower_service.routes import (
 ROUTERS = (
     ingest.router,
     results.router,
+    predictions.router,
     incidents.router,
     jobs.router,
     models.router,

@@ -1,4 +1,4 @@
-"""Status, reports, comparisons and explanations."""
+"""Status, reports and comparisons."""
 
 import re
 from functools import partial
@@ -6,12 +6,9 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import Query
-from starlette.concurrency import run_in_threadpool
-from starlette.convertors import PathConvertor, register_url_convertor
 
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Explanation
 from firetower.contract.models import Status
 from firetower.contract.report import Report
 from firetower.tables.times import parse_instant
@@ -23,19 +20,15 @@ router = guarded_router("results")
 
 Start = Annotated[str | None, Query(description="Included; without a zone it is UTC")]
 End = Annotated[str | None, Query(description="Not included")]
+Where = Annotated[
+    list[str] | None, Query(description="column=value, or a JSON object of columns and values")
+]
 Wait = Annotated[float, Query(ge=0, le=60, description="Most seconds to wait for the workers")]
 
 _PATIENCE = 10
 
 # The plus of an offset such as +02:00 reaches us as a space unless the caller escaped it.
 _LOST_PLUS = re.compile(r"(\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
-
-
-class _AnyText(PathConvertor):
-    regex = "(?s:.+)"
-
-
-register_url_convertor("text", _AnyText())
 
 
 @router.get(MODEL + "/status")
@@ -54,9 +47,7 @@ async def report(
     version: Annotated[str | None, Query(min_length=1, description="* for all that served")] = None,
     start: Start = None,
     end: End = None,
-    where: Annotated[
-        list[str] | None, Query(description="column=value, or a JSON object of columns and values")
-    ] = None,
+    where: Where = None,
     baseline: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
     wait: Wait = _PATIENCE,
 ) -> Report:
@@ -65,9 +56,9 @@ async def report(
         runtime.store.queries.report,
         model,
         version,
-        start=_instant(start),
-        end=_instant(end),
-        where=_filters(where or []),
+        start=instant(start),
+        end=instant(end),
+        where=filters(where or []),
         baseline=baseline,
         now=now(),
         patience=wait,
@@ -92,28 +83,19 @@ async def compare(
         model,
         a,
         b,
-        start=_instant(start),
-        end=_instant(end),
+        start=instant(start),
+        end=instant(end),
         now=now(),
         patience=wait,
     )
     return await runtime.with_report(model, assess)
 
 
-@router.get(MODEL + "/explanations/{id:text}")
-@router.get(MODEL + "/explanations", name="explain_by_query")
-@allow("read")
-async def explain(model: str, id: str, runtime: Running, version: Version = None) -> Explanation:
-    """One prediction, explained. Ids that a path cannot carry, such as `..`, go in `?id=`."""
-    # For a plain function FastAPI would change threads a second time, to write the reply.
-    return await run_in_threadpool(runtime.store.queries.explain, model, version, id)
-
-
-def _instant(text: str | None) -> int | None:
+def instant(text: str | None) -> int | None:
     return parse_instant(_LOST_PLUS.sub(r"\1+\2", text)) if text else None
 
 
-def _filters(clauses: list[str]) -> dict[str, list[Any]]:
+def filters(clauses: list[str]) -> dict[str, list[Any]]:
     """Values of one column are alternatives; different columns must all match."""
     filters: dict[str, list[Any]] = {}
     for clause in clauses:

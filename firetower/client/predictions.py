@@ -1,0 +1,133 @@
+"""The methods of `Model` that look into single predictions."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import orjson
+
+from firetower.client.connection import Connection
+from firetower.client.parameters import Instant, as_json, period
+from firetower.client.records import id_text
+from firetower.contract.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.options import Scalar
+from firetower.contract.search import MAX_PAGE, Condition, LoggedPrediction, PredictionPage, Search
+
+Conditions = Sequence[str | Mapping[str, Any] | Condition]
+
+
+class Filters(TypedDict, total=False):
+    """The fields of `Search`."""
+
+    start: Instant | None
+    end: Instant | None
+    where: Mapping[str, Any]
+    conditions: Conditions
+    min_score: float | None
+    max_score: float | None
+    wrong: bool
+    confidence: float | None
+    top_feature: str | None
+
+
+class PredictionMethods:
+    """Ids of several columns are tuples."""
+
+    version: str | None
+    _connection: Connection
+    _path: str
+
+    def explain(
+        self, id: Any, *, method: Method = "paths", include: Collection[Detail] = ()
+    ) -> Explanation:
+        """One logged prediction, explained. `include` adds "reasons", "doubts" or "similar"."""
+        query = {"id": _id(id), "method": method, "include": _listed(include) or None}
+        return Explanation.model_validate(self._request("GET", "/explanations", query))
+
+    def what_if(
+        self,
+        values: Mapping[str, Any],
+        *,
+        id: Any = None,
+        method: Method = "paths",
+        include: Collection[Detail] = (),
+    ) -> Explanation:
+        """The logged prediction `id` with these values instead or, with no id, a whole new row."""
+        body = {
+            "id": _id(id),
+            "values": dict(values),
+            "method": method,
+            "include": _listed(include),
+        }
+        return Explanation.model_validate(self._request("POST", "/what-if", content=as_json(body)))
+
+    def flip(
+        self,
+        id: Any = None,
+        *,
+        changeable: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        limits: Conditions = (),
+        to: Scalar | None = None,
+    ) -> Flip:
+        """A small change to `changeable` features, within `limits`, that alters the decision.
+
+        `id` and `values` give the row, as in `what_if`. `to` is the class to reach or, for
+        regression, the value to cross.
+        """
+        body = {
+            "id": _id(id),
+            "values": {} if values is None else dict(values),
+            "changeable": _listed(changeable),
+            "limits": [Condition.parse(limit).to_dict() for limit in _listed(limits)],
+            "to": to,
+        }
+        return Flip.model_validate(self._request("POST", "/flip", content=as_json(body)))
+
+    def search(self, *, limit: int = 50, **filters: Unpack[Filters]) -> list[LoggedPrediction]:
+        """At most `limit` logged predictions that meet every filter, the last logged first."""
+        found: list[LoggedPrediction] = []
+        query = _query(filters)
+        while len(found) < limit:
+            query["limit"] = min(limit - len(found), MAX_PAGE)
+            page = PredictionPage.model_validate(self._request("GET", "/predictions", query))
+            found += page.predictions
+            if page.next is None:
+                break
+            query["cursor"] = page.next
+        return found
+
+    def export_explanations(
+        self, path: str | os.PathLike[str], *, method: Method = "paths", **filters: Unpack[Filters]
+    ) -> Path:
+        """Write a Parquet file with the explanation of every prediction that meets the filters."""
+        query = {**_query(filters), "method": method}
+        self._request("GET", "/explanations.parquet", query, into=Path(path))
+        return Path(path)
+
+    def _request(
+        self, method: str, route: str, query: Mapping[str, Any] | None = None, **parts: Any
+    ) -> Any:
+        query = {"version": self.version, **(query or {})}
+        return self._connection.request(method, self._path + route, query=query, **parts)
+
+
+def _id(id: Any) -> str | None:
+    return None if id is None else id_text(id if isinstance(id, tuple | list) else [id])
+
+
+def _listed(items: Any) -> list[Any]:
+    return [items] if isinstance(items, str | Mapping | Condition) else list(items)
+
+
+def _query(filters: Filters) -> dict[str, Any]:
+    given: dict[str, Any] = {**filters, "conditions": _listed(filters.get("conditions", ()))}
+    times = period(given.pop("start", None), given.pop("end", None))
+    search = Search.parse(given)
+    return {
+        **search.model_dump(exclude={"where", "conditions"}),
+        **times,
+        "where": as_json(search.where) if search.where else None,
+        "condition": [orjson.dumps(c.to_dict()).decode() for c in search.conditions] or None,
+    }

@@ -1,0 +1,1 @@
+"""Looking into single predictions: doubts, similar cases, what-ifs, search and export."""

@@ -1,0 +1,130 @@
+"""One row's explanation with the details that were asked for, as logged or with values changed."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, get_args
+
+import numpy as np
+import orjson
+import polars as pl
+
+from firetower.checks.baseline import Baseline
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.explanations import Change, Detail, Explanation, Method
+from firetower.inspection.doubts import Doubts
+from firetower.inspection.neighbours import Neighbours
+from firetower.inspection.wording import class_name, engine_of, features_named, label_value, shown
+from firetower.tables.decisions import decided_from
+from firetower.tables.instants import from_micros
+from firetower.tables.names import find_columns
+from firetower.tables.parse import parse_predictions
+from firetower.tables.problems import listing, quoted
+from firetower.tables.reader import read_table
+from firetower.tables.rows import Rows
+from firetower.trees.reasons import with_reasons
+
+
+def explain_row(
+    baseline: Baseline, row: Rows, *, method: Method = "paths", include: Collection[Detail] = ()
+) -> Explanation:
+    """`row` is as logged, with its label if it has one."""
+    facts = row.facts.row(0, named=True)
+    explanation = engine_of(baseline).explain(
+        row.features,
+        id=facts["id"],
+        logged=facts["output"] if facts["logged"] else None,
+        unparsed=facts["unparsed"],
+        method=method,
+    )
+    if not include:
+        return explanation
+    facts = baseline.completed(row).facts.row(0, named=True)
+    known = {
+        "decision": class_name(facts["prediction"], baseline.schema),
+        "timestamp": from_micros(facts["time"]),
+        "label": label_value(facts["label"], baseline.schema),
+    }
+    return _detailed(baseline, row.features, explanation.model_copy(update=known), include)
+
+
+def what_if(
+    baseline: Baseline,
+    row: Rows | None,
+    values: Mapping[str, Any],
+    *,
+    method: Method = "paths",
+    include: Collection[Detail] = (),
+) -> Explanation:
+    """`row` with some values changed or, without it, the row that `values` make."""
+    engine, schema = engine_of(baseline), baseline.schema
+    features = changed_features(baseline, row, values)
+    outputs = engine.predict(features)
+    decided = decided_from(pl.Series(outputs if outputs.shape[1] > 1 else outputs[:, 0]), schema)[0]
+    explanation = engine.explain(features, method=method)
+    known: dict[str, Any] = {"decision": None if np.isnan(decided) else class_name(decided, schema)}
+    if row is not None:
+        known |= {
+            "id": row.facts["id"][0],
+            "changes": changes_between(row.features, features),
+            "output_before": float(engine.predict(row.features)[0, outputs.argmax()]),
+        }
+    return _detailed(baseline, features, explanation.model_copy(update=known), include)
+
+
+def changed_features(
+    baseline: Baseline, row: Rows | None, values: Mapping[str, Any]
+) -> pl.DataFrame:
+    schema = baseline.schema
+    if row is None:
+        # A whole row may hold an id or a label too. A misspelt name shows as an absent feature.
+        found = find_columns([column.name for column in schema.features], values)
+        forest = engine_of(baseline).forest
+        used = (forest.features[index].name for index in np.unique(forest.split_feature))
+        if absent := [name for name in used if name not in found]:
+            raise InvalidInputError(
+                f"The row lacks {listing(absent)}. Give each feature, as null if it is missing, "
+                "or the id of a logged prediction to start from."
+            )
+        given = {name: values[theirs] for name, theirs in found.items()}
+    else:
+        names = [column.name for column in features_named(values, schema)]
+        given = dict(zip(names, values.values(), strict=True))
+    if not given:
+        return baseline.reference.features.clear(1) if row is None else row.features
+    parsed = parse_predictions(read_table([given]), schema, now=0, numbered=True).rows
+    for name, text in orjson.loads(parsed.facts["unparsed"][0] or "{}").items():
+        raise InvalidInputError(f"{quoted(name)} takes a number, not {quoted(text)}.")
+    if row is None:
+        return parsed.features
+    pairs = zip(row.features, parsed.features, strict=True)
+    return pl.DataFrame([new if new.name in given else old for old, new in pairs])
+
+
+def changes_between(before: pl.DataFrame, after: pl.DataFrame) -> list[Change]:
+    pairs = zip(before.columns, map(shown, before.row(0)), map(shown, after.row(0)), strict=True)
+    return [Change(feature=name, before=old, after=new) for name, old, new in pairs if old != new]
+
+
+def _detailed(
+    baseline: Baseline,
+    features: pl.DataFrame,
+    explanation: Explanation,
+    include: Collection[Detail],
+) -> Explanation:
+    wanted = {include} if isinstance(include, str) else set(include)
+    if unknown := wanted - set(get_args(Detail)):
+        raise InvalidInputError(
+            f"`include` takes {listing(get_args(Detail))}, not {listing(sorted(unknown))}."
+        )
+    if "reasons" in wanted:
+        explanation = with_reasons(explanation, engine_of(baseline).forest)
+    if not wanted - {"reasons"}:
+        return explanation
+    neighbours = baseline.prepared(Neighbours)
+    place = neighbours.place(features)[0]
+    similarity = neighbours.similarity(place)
+    details: dict[str, Any] = {}
+    if "doubts" in wanted:
+        details["doubts"] = baseline.prepared(Doubts).of(explanation, place, similarity)
+    if "similar" in wanted:
+        details["similar"] = neighbours.cases(similarity, explanation)
+    return explanation.model_copy(update=details)

@@ -1,0 +1,45 @@
+"""Stored values, classes and names as users see and type them."""
+
+import math
+from collections.abc import Iterable
+
+from firetower.checks.baseline import Baseline
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.explanations import Value
+from firetower.contract.schema import Column, Schema
+from firetower.tables.names import find_columns, suggestion
+from firetower.tables.problems import quoted
+from firetower.trees.engine import ForestEngine
+
+
+def shown(value: Value) -> Value:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def class_name(index: float | None, schema: Schema) -> str | None:
+    return schema.classes[int(index)] if schema.classes and index is not None else None
+
+
+def label_value(label: float | None, schema: Schema) -> Value:
+    return class_name(label, schema) if schema.classes else label
+
+
+def features_named(names: Iterable[str], schema: Schema) -> list[Column]:
+    columns = {column.name: column for column in schema.features}
+    wanted = list(names)
+    found = find_columns(wanted, columns)
+    for name in wanted:
+        if name not in found:
+            raise InvalidInputError(f"{quoted(name)} is not a feature. {suggestion(name, columns)}")
+    return [columns[found[name]] for name in wanted]
+
+
+def engine_of(baseline: Baseline) -> ForestEngine:
+    if baseline.engine is None:
+        raise InvalidInputError(
+            "This version has no trees to explain with. Register a version with its estimator; "
+            "the reply's warnings say if it cannot be converted."
+        )
+    return baseline.engine

@@ -1,0 +1,188 @@
+"""Logged predictions one by one: explaining them, changing them, finding and exporting them."""
+
+import io
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from firetower.checks.baseline import Baseline
+from firetower.contract.errors import InvalidInputError, NotFoundError
+from firetower.contract.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.options import Scalar
+from firetower.contract.search import MAX_PAGE, Condition, PredictionPage, Search
+from firetower.inspection.explaining import changed_features, explain_row, what_if
+from firetower.inspection.finding import Finder, explanation_table, listed
+from firetower.inspection.flips import flip
+from firetower.store.buckets import span_of
+from firetower.store.history import History, seqs_of
+from firetower.store.log.segments import BLOCK_ROWS, last_blocks, read_blocks
+from firetower.store.queries import Queries
+from firetower.tables.rows import Rows
+
+_BLOCKS_A_SEARCH = 64
+_SLOW_BLOCKS_A_SEARCH = 8
+"""Where each row must be explained to know whether it is wanted."""
+_ROW_GROUP_BLOCKS = 16
+
+
+class Predictions:
+    """None of this waits for workers, though labels show only once workers have joined them."""
+
+    def __init__(self, queries: Queries) -> None:
+        self._queries = queries
+
+    def explain(
+        self,
+        model: str,
+        version: str | None,
+        id: str,
+        *,
+        method: Method = "paths",
+        include: Collection[Detail] = (),
+    ) -> Explanation:
+        baseline, row = self._queries.prediction(model, version, id, labelled=bool(include))
+        return explain_row(baseline, row, method=method, include=include)
+
+    def what_if(
+        self,
+        model: str,
+        version: str | None,
+        id: str | None,
+        values: Mapping[str, Any],
+        *,
+        method: Method = "paths",
+        include: Collection[Detail] = (),
+    ) -> Explanation:
+        return what_if(*self._start(model, version, id), values, method=method, include=include)
+
+    def flip(
+        self,
+        model: str,
+        version: str | None,
+        id: str | None,
+        values: Mapping[str, Any],
+        *,
+        changeable: Sequence[str],
+        limits: Sequence[Condition] = (),
+        to: Scalar | None = None,
+    ) -> Flip:
+        baseline, row = self._start(model, version, id)
+        features = changed_features(baseline, row, values)
+        return flip(baseline, features, id=id, changeable=changeable, limits=limits, to=to)
+
+    def search(
+        self,
+        model: str,
+        version: str | None,
+        search: Search,
+        *,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> PredictionPage:
+        """The cursor is a place in the log, so rows that arrive between pages repeat nothing."""
+        if not 1 <= limit <= MAX_PAGE:
+            raise InvalidInputError(f"`limit` is from 1 to {MAX_PAGE:,}.")
+        if cursor is not None and not (
+            cursor.isascii() and cursor.isdecimal() and len(cursor) < 19
+        ):
+            raise InvalidInputError("`cursor` must be the `next` of an earlier page.")
+        found: list[Rows] = []
+        searched, size = 0, 1
+        with self._queries.history(model, version) as history:
+            baseline, finder = history.baseline, Finder(history.baseline, search)
+            before = min(int(cursor or history.version.rows), history.version.rows)
+            most = _SLOW_BLOCKS_A_SEARCH if search.top_feature else _BLOCKS_A_SEARCH
+            most = min(most, 2 * history.blocks_at_once)
+            blocks = _blocks(history, search, before, most + 1)
+            beyond, blocks = blocks[most:], blocks[:most]
+            # Most searches fill a page from the first block, so the reads start small.
+            while blocks and sum(map(len, found)) <= limit:
+                chunk, blocks = blocks[:size], blocks[size:]
+                rows, count = _matches(history, finder, chunk, before)
+                found += [] if rows is None else [rows]
+                searched, before = searched + count, chunk[-1] * BLOCK_ROWS
+                size = min(2 * size, history.blocks_at_once)
+        more = bool(blocks or beyond)
+        if not found:
+            return PredictionPage(
+                predictions=[], next=str(before) if more else None, searched=searched
+            )
+        page = Rows.concat(found)
+        if len(page) > limit:
+            page = page.slice(0, limit)
+            more, before = True, int(seqs_of(page)[-1])
+        return PredictionPage(
+            predictions=listed(baseline, page),
+            next=str(before) if more else None,
+            searched=searched,
+        )
+
+    def export(
+        self, model: str, version: str | None, search: Search, *, method: Method = "paths"
+    ) -> Iterator[bytes]:
+        """A Parquet file in pieces, some empty. A bad request is refused before the first.
+
+        Each piece has its own transaction, so a slow reader holds no connection.
+        """
+        with self._queries.history(model, version) as history:
+            baseline, finder, pinned = (
+                history.baseline,
+                Finder(history.baseline, search),
+                history.version,
+            )
+            schema = explanation_table(baseline, history.no_rows(), method).to_arrow().schema
+            size = 1 if method == "shap" else min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
+
+        def pieces() -> Iterator[bytes]:
+            sink, before = _Drain(), pinned.rows
+            with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+                while True:
+                    with self._queries.history(model, pinned.name) as history:
+                        if history.version.id != pinned.id:
+                            raise NotFoundError("The version was deleted during its export.")
+                        if not (blocks := _blocks(history, search, before, size)):
+                            break
+                        rows, _ = _matches(history, finder, blocks, before)
+                    before = blocks[-1] * BLOCK_ROWS
+                    if rows is not None:
+                        writer.write_table(explanation_table(baseline, rows, method).to_arrow())
+                    yield sink.taken()
+            yield sink.taken()
+
+        return pieces()
+
+    def _start(
+        self, model: str, version: str | None, id: str | None
+    ) -> tuple[Baseline, Rows | None]:
+        if id is not None:
+            return self._queries.prediction(model, version, id)
+        with self._queries.history(model, version) as history:
+            return history.baseline, None
+
+
+def _blocks(history: History, search: Search, before: int, most: int) -> list[int]:
+    span = span_of(search.start, search.end)
+    return last_blocks(history.connection, history.version.id, *span, before=before, most=most)
+
+
+def _matches(
+    history: History, finder: Finder, blocks: list[int], before: int
+) -> tuple[Rows | None, int]:
+    """Those before a sequence number, the last first, and how many rows were looked at."""
+    rows = read_blocks(history.connection, history.version.id, blocks)
+    rows = rows.slice(0, count := int(np.searchsorted(seqs_of(rows), before)))
+    if len(rows := finder.narrowed(rows)) and len(rows := finder.chosen(history.labelled(rows))):
+        return rows.take(np.arange(len(rows))[::-1].copy()), count
+    return None, count
+
+
+class _Drain(io.BytesIO):
+    """The Parquet writer counts its own position, so what it has written can be taken away."""
+
+    def taken(self) -> bytes:
+        written = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return written

@@ -1,0 +1,142 @@
+"""From margins to a model's outputs: its link function, and any calibration on top of it."""
+
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firetower.contract.options import Finite
+from firetower.contract.results import Result
+
+Floats = NDArray[np.float64]
+Link = Literal["identity", "logit", "softmax", "log"]
+
+# What scikit-learn adds to a probability before temperature scaling takes its logarithm.
+_NOT_QUITE_ZERO = 1e-12
+_LARGEST_EXPONENT = 660
+
+
+def linked(margins: Floats, link: Link) -> Floats:
+    """The inverse of the link, for (rows, outputs)."""
+    if link == "identity":
+        return margins
+    if link == "softmax":
+        margins = margins - np.logaddexp.reduce(margins, axis=1, keepdims=True)
+    elif link == "logit":
+        margins = -np.logaddexp(0, -margins)
+    return np.exp(np.minimum(margins, _LARGEST_EXPONENT))
+
+
+class Curve(Result):
+    """The logistic function of `slope × input + offset` or, with points, the lines between them."""
+
+    slope: Finite = 1.0
+    offset: Finite = 0.0
+    inputs: tuple[Finite, ...] = ()
+    outputs: tuple[Finite, ...] = ()
+
+    def at(self, values: Floats) -> Floats:
+        if self.inputs:
+            return np.asarray(np.interp(values, self.inputs, self.outputs))
+        return linked(self.slope * values + self.offset, "logit")
+
+    def mirrored(self, total: float) -> Self:
+        """For the other class of two, whose input is `total` less this one's."""
+        return type(self)(
+            slope=self.slope,
+            offset=-self.slope * total - self.offset,
+            inputs=tuple(total - value for value in reversed(self.inputs)),
+            outputs=tuple(1 - value for value in reversed(self.outputs)),
+        )
+
+    @property
+    def steepness(self) -> float:
+        if not self.inputs:
+            return abs(self.slope)
+        rises, runs = np.abs(np.diff(self.outputs)), np.diff(self.inputs)
+        return float((rises / np.maximum(runs, 1e-300)).max(initial=0))
+
+
+class Member(Result):
+    """One of the models whose calibrated outputs are averaged. Its trees follow the last one's."""
+
+    trees: int
+    intercept: tuple[Finite, ...]
+    curves: tuple[Curve, ...] = ()
+    """One for each output."""
+    sharpness: Finite | None = None
+    """Instead of curves, the inverse of a temperature."""
+
+
+class Calibration(Result):
+    """The forest is the mean of the members: its leaves are theirs, divided by their number."""
+
+    on_margin: bool
+    """Members are calibrated on their margins, not on their probabilities."""
+    members: tuple[Member, ...]
+
+    def outputs(self, margins: Floats, link: Link) -> Floats:
+        """`margins` is (rows, members, outputs)."""
+        total = np.zeros_like(margins[:, 0])
+        for index, member in enumerate(self.members):
+            own = margins[:, index] if self.on_margin else linked(margins[:, index], link)
+            if member.sharpness is None:
+                total += _along_curves(own, member.curves)
+            else:
+                logits = own if self.on_margin else _logits(own)
+                total += linked(
+                    member.sharpness * logits, "softmax" if own.shape[1] > 1 else "logit"
+                )
+        return total / len(self.members)
+
+    def mirrored(self, link: Link, averaged: bool) -> Self:
+        """For the other class of two."""
+        in_intercept = float(link == "identity" and not averaged)
+        total = float(link == "identity" or not self.on_margin)
+        members = (
+            member.model_copy(
+                update={
+                    "intercept": (in_intercept - member.intercept[0],),
+                    "curves": tuple(curve.mirrored(total) for curve in member.curves),
+                }
+            )
+            for member in self.members
+        )
+        return self.model_copy(update={"members": tuple(members)})
+
+    def reordered(self, order: list[int]) -> Self:
+        members = (
+            member.model_copy(
+                update={
+                    "intercept": tuple(member.intercept[index] for index in order),
+                    "curves": member.curves and tuple(member.curves[index] for index in order),
+                }
+            )
+            for member in self.members
+        )
+        return self.model_copy(update={"members": tuple(members)})
+
+    @property
+    def steepness(self) -> float:
+        """The most by which an error in a member's input can grow."""
+        return max(
+            max((curve.steepness for curve in member.curves), default=abs(member.sharpness or 0))
+            for member in self.members
+        )
+
+
+def _along_curves(values: Floats, curves: tuple[Curve, ...]) -> Floats:
+    found = np.column_stack([curve.at(own) for curve, own in zip(curves, values.T, strict=True)])
+    if len(curves) == 1:
+        return found
+    totals = found.sum(axis=1, keepdims=True)
+    return np.asarray(
+        np.divide(found, totals, out=np.full_like(found, 1 / len(curves)), where=totals != 0)
+    )
+
+
+def _logits(probabilities: Floats) -> Floats:
+    logs = np.log(np.maximum(probabilities, 0) + _NOT_QUITE_ZERO)
+    if probabilities.shape[1] > 1:
+        return np.asarray(logs)
+    return np.asarray(logs - np.log(np.maximum(1 - probabilities, 0) + _NOT_QUITE_ZERO))

@@ -1,0 +1,75 @@
+"""An explanation in words: its top reasons, and how much the trees disagree."""
+
+import numpy as np
+
+from firetower.contract.explanations import Contribution, Disagreement, Explanation, Value
+from firetower.trees.forest import Forest
+
+_MOST_REASONS = 3
+# A reason is at least this part of the strongest one.
+_WORTH_TELLING = 0.05
+_LONGEST_VALUE = 60
+_SPLIT = 0.35
+
+
+def figure(value: float) -> str:
+    """
+    >>> figure(0.12345), figure(-12.345), figure(12345.6)
+    ('0.123', '-12.3', '12,346')
+    """
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0:.3g}"
+
+
+def value_text(value: Value) -> str:
+    if value is None:
+        return "missing"
+    if isinstance(value, str):
+        return value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 1] + "…"
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def with_reasons(explanation: Explanation, forest: Forest) -> Explanation:
+    top = explanation.contributions[:_MOST_REASONS]
+    least = _WORTH_TELLING * abs(top[0].contribution)
+    reasons = [_sentence(part, explanation) for part in top if abs(part.contribution) > least]
+    return explanation.model_copy(
+        update={"reasons": reasons, "disagreement": _disagreement(explanation, forest)}
+    )
+
+
+def _sentence(part: Contribution, explanation: Explanation) -> str:
+    if explanation.explained_class is not None:
+        what = f"{explanation.scale or 'probability'} of class {explanation.explained_class}"
+    else:
+        what = "logarithm of the prediction" if explanation.scale else "prediction"
+    verb = "raises" if part.contribution > 0 else "lowers"
+    return (
+        f"{part.feature} is {value_text(part.value)}, which {verb} the {what} "
+        f"by {figure(abs(part.contribution))}."
+    )
+
+
+def _disagreement(explanation: Explanation, forest: Forest) -> Disagreement | None:
+    if len(paths := explanation.paths) < 2:
+        return None
+    output = 0
+    if forest.outputs > 1:
+        output = forest.classes.index(str(explanation.explained_class))
+    trees, column = forest.trees_of(output)
+    values = np.array([path.value for path in paths])
+    moves = values - forest.value[forest.tree_starts[trees], column]
+    up = moves.sum() >= 0
+    against = int(np.sum(moves < 0 if up else moves > 0))
+    verdict = (
+        "agree" if not against else "mostly agree" if against < _SPLIT * len(paths) else "are split"
+    )
+    ways = ("up", "down") if up else ("down", "up")
+    summary = (
+        f"The trees {verdict}: together they move this row {ways[0]}, and "
+        f"{against or 'none'} of {len(paths):,} {'moves' if against < 2 else 'move'} it {ways[1]}."
+    )
+    if not forest.averaged:
+        return Disagreement(summary=summary, against=against / len(paths))
+    low, high = np.quantile(values, [0.1, 0.9]).tolist()
+    summary += f" The middle 80% give from {figure(low)} to {figure(high)}."
+    return Disagreement(summary=summary, against=against / len(paths), low=low, high=high)

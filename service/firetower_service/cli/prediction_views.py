@@ -1,0 +1,104 @@
+"""Explanations and lists of predictions, for reading."""
+
+from collections.abc import Sequence
+
+from firetower.contract.explanations import Explanation, SimilarCase, Value
+from firetower.contract.search import LoggedPrediction
+from firetower_service.cli.output import heading, number, say, show_table
+from firetower_service.cli.views import MOST_ROWS
+
+_SIMILAR_COLUMNS = 4
+
+
+def show_explanation(explanation: Explanation, trees: int) -> None:
+    of = f" for class {explanation.explained_class}" if explanation.explained_class else ""
+    logged = explanation.id is not None and explanation.changes is None
+    subject = f"{explanation.id} got" if logged else "this row would get"
+    heading(f"Why {subject} {number(explanation.output)}{of}")
+    for change in explanation.changes or ():
+        say(f"Changed {change.feature} from {_value(change.before)} to {_value(change.after)}.")
+    if explanation.output_before is not None:
+        say(f"As logged, it gets {number(explanation.output_before)}.")
+    for reason in explanation.reasons or ():
+        say(reason)
+    if explanation.disagreement:
+        say(explanation.disagreement.summary)
+    for doubt in explanation.doubts or ():
+        say(f"Doubt: {doubt.summary}")
+    say()
+    _show_contributions(explanation)
+    if explanation.logged is not None:
+        say(f"The deployed model logged {number(explanation.logged)}.")
+    if explanation.decision is not None:
+        say(f"Decision: {explanation.decision}")
+    if explanation.label is not None:
+        say(f"Label: {_value(explanation.label)}")
+    if paths := explanation.paths[:trees]:
+        heading(f"The rule that it met in {len(paths)} of {len(explanation.paths)} trees")
+        show_table(
+            ["Tree", "Leaf", "Training rows", "Rule"],
+            (
+                [
+                    path.tree,
+                    number(path.value),
+                    "-" if path.support is None else f"{path.support:,}",
+                    path.rule,
+                ]
+                for path in paths
+            ),
+        )
+    if explanation.similar:
+        _show_similar(explanation.similar)
+
+
+def _show_contributions(explanation: Explanation) -> None:
+    shown, rest = explanation.contributions[:MOST_ROWS], explanation.contributions[MOST_ROWS:]
+    rows = [["(base)", "", number(explanation.base)]]
+    rows += [[part.feature, _value(part.value), _signed(part.contribution)] for part in shown]
+    if rest:
+        rows.append([f"({len(rest):,} more)", "", _signed(sum(part.contribution for part in rest))])
+    rows.append([f"({explanation.scale or 'prediction'})", "", number(explanation.prediction)])
+    show_table(["Feature", "Value", "Contribution"], rows)
+
+
+def _show_similar(cases: Sequence[SimilarCase]) -> None:
+    heading("The most similar reference rows")
+    names = list(cases[0].values)[:_SIMILAR_COLUMNS]
+    show_table(
+        ["Id", "Similarity", "Output", "Label", *names],
+        (
+            [case.id, f"{case.similarity:.0%}", number(case.output), _value(case.label, "-")]
+            + [_value(case.values[name]) for name in names]
+            for case in cases
+        ),
+    )
+
+
+def show_predictions(predictions: Sequence[LoggedPrediction]) -> None:
+    if not predictions:
+        say("No logged prediction matches.")
+        return
+    show_table(
+        ["Id", "Time (UTC)", "Output", "Decision", "Label", "Largest contribution"],
+        (
+            [
+                found.id,
+                f"{found.timestamp:%Y-%m-%d %H:%M:%S}",
+                "-" if found.output is None else number(found.output),
+                _value(found.decision, "-"),
+                _value(found.label, "-"),
+                "-"
+                if found.top_contribution is None
+                else f"{found.top_feature} = {_value(found.top_value)}: {_signed(found.top_contribution)}",
+            ]
+            for found in predictions
+        ),
+    )
+
+
+def _value(value: Value, missing: str = "(missing)") -> str:
+    return missing if value is None else value if isinstance(value, str) else f"{value:.10g}"
+
+
+def _signed(value: float) -> str:
+    return "+" * (value > 0) + number(value)
