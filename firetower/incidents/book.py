@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import xxhash
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from firetower.contract.incidents import SEVERITIES, Incident, IncidentKind
 from firetower.incidents.detector import Cleared, Event, Finding
@@ -22,6 +22,8 @@ def _rank(finding: Finding) -> int:
 
 
 class Member(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     detector: str
     finding: Finding
     position: int

@@ -23,7 +23,7 @@ class Cursor(BaseModel):
     position: int = 0
     """Rows before it are judged."""
     scanned: int = 0
-    """The step that starts at `position` is known to reach at least this far."""
+    """How far ends of steps were looked for. Past one read, it is within a single long step."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def next_steps(
     stands_alone = not timed[-1] and facts["batch"][-1] is None
     if start + len(rows) == stop and STEP_ROWS <= rest <= limit and (closed or stands_alone):
         ends = np.append(ends, len(rows))
-    cursor.scanned = start + len(rows)
+    cursor.scanned = start + min(len(rows), limit + (not len(ends)))
     if len(ends):
         return Steps(rows.slice(0, int(ends[-1])), start, ends, start + ends)
     return _long_step(ledger, cursor, stop, limit, closed=closed) if len(rows) > limit else None

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from firetower.incidents import steps
 from firetower.incidents.gate import LabelClock
 from firetower.tables.instants import DAY, MINUTE
 from tests.support.traffic import (
@@ -67,6 +68,17 @@ def test_late_labels_give_the_same_incidents_streamed_in_bulk_and_replayed(monit
     assert of_kind(replayed, "concept_drift")
     assert streamed(monitor(), table, labels).finish() == replayed
     assert Worker(monitor(), table, labels).finish() == replayed
+
+
+@pytest.mark.parametrize("rows_a_timestamp", [1, 1_500])
+def test_a_wait_longer_than_one_read_changes_no_incident(monkeypatch, rows_a_timestamp):
+    monkeypatch.setattr(steps, "_VALUES_PER_READ", 1)
+    table = flipped(6_000, 3_000).with_columns(
+        timestamp=START + 60 * rows_a_timestamp * (ROW // rows_a_timestamp)
+    )
+    prompt = of_kind(usual_monitor().replay(table), "concept_drift")
+    worker = streamed(usual_monitor(), *apart(table, 7 * SECONDS * POSITIVE))
+    assert of_kind(worker.finish(), "concept_drift") == prompt != []
 
 
 def test_a_verdict_that_no_missing_label_could_change_does_not_wait():
