@@ -76,10 +76,16 @@ FIGURES = {
 }
 INFO = "firetower_version_info"
 HEARTBEAT = "firetower_worker_heartbeat_timestamp_seconds"
-_HELP = {
-    INFO: "Always 1; the labels give the version's state and whether it is the default.",
-    HEARTBEAT: "When any worker last ran a task that came through the queue; 0 if none has.",
-} | {name: figure.help for name, figure in FIGURES.items()}
+OWN_METRICS = {
+    INFO: series.Metric(
+        INFO,
+        "Always 1; the labels give the version's state and whether it is the default.",
+        ("state", "default", "url"),
+    ),
+    HEARTBEAT: series.Metric(
+        HEARTBEAT, "When any worker last ran a task that came through the queue; 0 if none has."
+    ),
+} | {name: series.Metric(name, figure.help) for name, figure in FIGURES.items()}
 
 _Series = tuple[str, Mapping[str, str], float]
 
@@ -122,9 +128,9 @@ class StoredResults(Collector):
 
 def _family(name: str) -> Metric | None:
     """None for a name that only a newer worker knows, as happens during an upgrade."""
-    if name in _HELP:
+    if name in OWN_METRICS:
         kind = FIGURES[name].kind if name in FIGURES else "gauge"
-        return Metric(name.removesuffix("_total"), _HELP[name], kind)
+        return Metric(name.removesuffix("_total"), OWN_METRICS[name].help, kind)
     return Metric(name, METRICS[name].help, "gauge") if name in METRICS else None
 
 

@@ -1,0 +1,1 @@
+"""What Grafana, Prometheus and Alertmanager load, and the code that generates part of it."""

@@ -1,0 +1,22 @@
+"""The committed files that come from code."""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from dashboards.metrics_reference import metrics_reference
+from dashboards.source import calibration, concept, drift, explanations, fairness, fleet, health
+
+FOLDER = Path(__file__).parent
+BOARDS = (fleet, drift, concept, calibration, fairness, explanations, health)
+
+
+def generated_files() -> dict[Path, str]:
+    files = {FOLDER.parent / "docs" / "metrics.md": metrics_reference()}
+    for module in BOARDS:
+        board = module.build()
+        name = str(board.uid).removeprefix("firetower-")
+        text = json.dumps(board, cls=JSONEncoder, indent=1, sort_keys=True)
+        files[FOLDER / "grafana" / f"{name}.json"] = f"{text}\n"
+    return files

@@ -1,0 +1,57 @@
+"""docs/metrics.md, from the declarations that /metrics is served from."""
+
+from collections import defaultdict
+
+from firetower.checks.declarations import Metric
+from firetower.contract.options import Options
+from firetower_service.collector import METRICS, OWN_METRICS
+
+_BOUNDS = ("_low", "_high")
+_INTRODUCTION = """\
+# Metrics
+
+<!-- Generated from the metrics' declarations by `make dashboards`. -->
+
+`GET /metrics` needs a token with the scope `metrics` or `read`. It serves what the workers last
+stored, so a scrape computes nothing.
+
+- Every series has the labels `model` and `version`, beside those listed below.
+- **Every replica exports the same series.** Aggregate with `max`; `sum` counts a row once for each
+  replica. A total over versions is `sum(max by (model, version) (...))`.
+- Figures are of a window that ends at the newest row, whatever the clock says. It holds at most
+  `window_rows` rows ({rows:,} by default) and `window_span` ({days} days). Figures that need labels
+  have their own window, which ends at the newest labelled row.
+- A figure that is undefined has no series. It is never 0 or NaN.
+- A version exports at most `max_series` series ({series:,} by default). Headline figures come
+  first, then curves, groups and features; `firetower_window_dropped_series` counts the rest.
+- Names that end in `_total` are counters, and all others are gauges.
+- ± marks a figure whose 95% interval, where it has one, is in `<name>_low` and `<name>_high`.
+"""
+
+
+def _row(metric: Metric) -> str:
+    interval = " ±" if f"{metric.name}_low" in METRICS else ""
+    labels = ", ".join(f"`{label}`" for label in metric.labels)
+    return f"| `{metric.name}`{interval} | {labels} | {metric.help.removesuffix('.')} |"
+
+
+def _is_bound(name: str) -> bool:
+    return name.endswith(_BOUNDS) and name.rpartition("_")[0] in METRICS
+
+
+def metrics_reference() -> str:
+    sections: defaultdict[str, list[Metric]] = defaultdict(list)
+    sections["Versions and workers"] += OWN_METRICS.values()
+    for name, metric in sorted(METRICS.items()):
+        if not _is_bound(name):
+            sections[f"`firetower_{name.split('_')[1]}_*`"].append(metric)
+    defaults = Options()
+    parts = [
+        _INTRODUCTION.format(
+            rows=defaults.window_rows, days=defaults.window_span.days, series=defaults.max_series
+        )
+    ]
+    for title, metrics in sections.items():
+        rows = "\n".join(map(_row, metrics))
+        parts.append(f"## {title}\n\n| Name | Labels | Meaning |\n|---|---|---|\n{rows}\n")
+    return "\n".join(parts)

@@ -1,0 +1,1 @@
+"""The dashboards, one module each, built with the Grafana Foundation SDK."""

@@ -1,0 +1,133 @@
+"""Firetower's own health."""
+
+from grafana_foundation_sdk.builders import stat, table
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from dashboards.source import frame
+from dashboards.source.panels import NO_FIRETOWER, About, coloured, grid, lines, number, styled
+from dashboards.source.queries import many
+
+_VERSION = "{{model}} {{version}}"
+_STATES = {"watching": "green", "waiting": "blue", "off": "text", "failed": "red"}
+
+
+def _about(title: str, description: str, unit: str = "short") -> About:
+    return About(title, description, unit, NO_FIRETOWER)
+
+
+def _top() -> list[stat.Panel]:
+    failures = " + ".join(
+        f"sum({count})"
+        for count in (
+            many.count(many.max(f"{many.selector('check_success')} == 0", "check")),
+            many.count(many("detector_state", "detector", where='state="failed"')),
+            many("work_failing"),
+        )
+    )
+    return [
+        number(
+            _about("Replicas up", "Replicas of the service that Prometheus can scrape."),
+            'sum(up{job="firetower"})',
+            (0, "red"),
+            (1, "green"),
+            width=6,
+        ),
+        number(
+            _about("Workers last seen", "Time since any worker took a task from the queue.", "s"),
+            f"min({many.age('worker_heartbeat')})",
+            (0, "green"),
+            (120, "orange"),
+            (300, "red"),
+            width=6,
+        ),
+        number(
+            _about("Largest backlog", "Predictions and labels that the figures do not reflect."),
+            f"max({many('backlog_rows')})",
+            (0, "green"),
+            (100_000, "orange"),
+            width=6,
+        ),
+        number(
+            _about("Failures", "Checks, detectors and versions on which the workers fail."),
+            failures,
+            (0, "green"),
+            (1, "red"),
+            width=6,
+        ),
+    ]
+
+
+def _checks() -> list[table.Panel]:
+    state = many("detector_state", "detector", "state")
+    pending = many("detector_pending_rows", "detector")
+    detectors = grid(
+        _about(
+            "Detectors",
+            "What raises incidents. `firetower status` says why one waits, is off or has failed.",
+        ),
+        ["model", "version", "detector", "state"],
+        {
+            "Pending rows": f"{state} * on (model, version, detector) group_left () {pending} "
+            f"or 0 * {state}"
+        },
+        sort="Pending rows",
+    )
+    checks = grid(
+        _about("Checks", "What computes the figures, and how it fared on the last window."),
+        ["model", "version", "check"],
+        {
+            "Ran": many("check_success", "check"),
+            "Has its inputs": many("check_available", "check"),
+            "Took": many("check_duration_seconds", "check"),
+        },
+        sort="Took",
+    )
+    styled(checks, coloured({0: ("failed", "red"), 1: ("yes", "green")}), "Ran")
+    styled(checks, coloured({0: ("no", "blue"), 1: ("yes", "green")}), "Has its inputs")
+    return [
+        styled(detectors, coloured({name: (name, c) for name, c in _STATES.items()}), "state"),
+        styled(checks, {"unit": "s"}, "Took"),
+    ]
+
+
+def build() -> Dashboard:
+    by_version = {
+        _about("Backlog", "Predictions and labels that the figures do not reflect yet."): many(
+            "backlog_rows"
+        ),
+        _about(
+            "Age of the figures", "Time since workers computed them. It grows without traffic.", "s"
+        ): many.age("published"),
+        _about("Dropped series", "Series left out to stay within max_series."): many(
+            "window_dropped_series"
+        ),
+    }
+    throughput = {
+        f"{_VERSION} {word}": many.per_second(f"{name}_total")
+        for word, name in (("stored", "predictions"), ("explained", "explained"))
+    }
+    # Each version repeats its model's count of labels.
+    unmatched = {"{{model}}": f"max by (model) ({many.selector('unmatched_labels')})"}
+    scrapes = {"{{instance}}": 'scrape_duration_seconds{job="firetower"}'}
+    rows: frame.Rows = {
+        "Is Firetower all right?": _top(),
+        "Checks": _checks(),
+        "Work": [
+            panel.min(0)
+            for panel in (
+                lines(
+                    _about("Throughput", "Predictions stored and explained.", "rowsps"),
+                    throughput,
+                    width=8,
+                ),
+                *(lines(about, {_VERSION: query}, width=8) for about, query in by_version.items()),
+                lines(
+                    _about("Unmatched labels", "Labelled ids that no version has logged."),
+                    unmatched,
+                    width=8,
+                ),
+                lines(_about("Scrape time", "Of /metrics, by replica.", "s"), scrapes, width=8),
+            )
+        ],
+    }
+    return frame.board("health", "Health", many, rows)
