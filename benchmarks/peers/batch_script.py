@@ -1,6 +1,7 @@
 """What a team would write instead: COPY to JSONB, shap, NannyML and Fairlearn on each batch."""
 
 import json
+import warnings
 from pathlib import Path
 
 import nannyml
@@ -12,6 +13,7 @@ from fairlearn.metrics import MetricFrame, selection_rate
 
 
 def prepare(folder, database_url, batch_rows):
+    warnings.filterwarnings("ignore", "The resulting number of chunks")  # one batch is one chunk
     folder, batch_rows = Path(folder), int(batch_rows)
     model = json.loads((folder / "model.json").read_text())
     features, categories = model["features"], model["categories"]

@@ -4,7 +4,6 @@ import gc
 import logging
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -44,12 +43,13 @@ def serve(
     settings = Settings.load()
     configure_logging(settings)
     # uvicorn repeats the signal once it has drained, which by default would skip our clean-up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _prepared(settings, host, port) as (_, run, address):
         if on_ready is not None:
             on_ready(address)
         gc.freeze()  # or every full collection walks the libraries' objects, while requests wait
         run()
+    log.info("service stopped")
 
 
 @contextmanager
@@ -90,12 +90,13 @@ def _prepared(
         log.info("serving", extra={"url": address.url, "embedded": settings.embedded})
         with _announced(settings, address.url):
             yield server, lambda: server.run([listener]), address
-    log.info("service stopped")
 
 
 def _bind(host: str, port: int) -> socket.socket:
     """Bound first, to refuse a busy port at once; it listens only when requests can be served."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # asyncio turns Nagle's delay off only where the protocol is named.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
