@@ -27,7 +27,7 @@ _INLINE_BYTES = 12
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _compiled(function: F) -> F:
+def compiled(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
@@ -42,7 +42,7 @@ def frozen(values: NDArray[T]) -> NDArray[T]:
     return view
 
 
-@_compiled
+@compiled
 def sum_by(
     groups: Integers, keys: Integers, size: int, weights: Floats, values: Floats, table: Floats
 ) -> None:
@@ -68,7 +68,7 @@ def _guide_slot(value: float, start: float, scale: float) -> np.uint64:
     return np.uint64(np.int64(min(max((value - start) * scale, 0.0), GUIDE_SLOTS - 1.0)))
 
 
-@_compiled
+@compiled
 def guide_for(cuts: Floats, start: float, scale: float) -> NDArray[np.uint16]:
     """How many cuts lie before each slot. Most slots hold none, and then nothing is searched."""
     guide = np.zeros(GUIDE_SLOTS + 1, np.uint16)
@@ -79,7 +79,7 @@ def guide_for(cuts: Floats, start: float, scale: float) -> NDArray[np.uint16]:
     return guide
 
 
-@_compiled
+@compiled
 def fill_cells(
     values: Floats,
     weights: Floats,
@@ -136,7 +136,7 @@ def _slot_of(head: np.uint64, tail: np.uint64, slots: NDArray[np.uint64]) -> np.
     return slot
 
 
-@_compiled
+@compiled
 def fill_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64]) -> None:
     for row in range(len(views) // 2):
         head, tail = views[2 * row], views[2 * row + 1]
@@ -145,7 +145,7 @@ def fill_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64]) -> None:
             slots[slot, 0], slots[slot, 1], slots[slot, 2] = head, tail, row + 1
 
 
-@_compiled
+@compiled
 def find_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64], codes: Integers) -> int:
     """Sets each view's position, `ABSENT` or `LONG`. Returns how many are long."""
     long = 0
@@ -159,7 +159,7 @@ def find_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64], codes: Inte
     return long
 
 
-@_compiled
+@compiled
 def ordered_distances(
     edges: Floats, reference: Floats, current: Floats, reference_size: float, size: float
 ) -> tuple[float, float, float]:
@@ -194,7 +194,7 @@ def ordered_distances(
     return min(ks, 1.0), area, noise
 
 
-@_compiled
+@compiled
 def binned_distances(
     bins: Integers, reference: Floats, current: Floats, reference_size: float, size: float
 ) -> tuple[float, float, float, float, int]:
