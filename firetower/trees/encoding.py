@@ -48,5 +48,5 @@ class CategoryCodes:
             names, codes = self._known
             index = column.cast(names, strict=False).to_physical()
             if index.null_count() == column.null_count():
-                return codes[index.cast(pl.UInt32).fill_null(len(codes) - 1).to_numpy()]
+                return np.asarray(codes[index.cast(pl.UInt32).fill_null(len(codes) - 1).to_numpy()])
         return map_distinct(category_text(column), self.code, pl.Float64).to_numpy()
