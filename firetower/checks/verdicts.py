@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numba import njit
 
 from firetower.checks.binning import MISSING, Bins, NumericBins
 from firetower.checks.intervals import normal_quantile
+from firetower.checks.kernels import compiled
 from firetower.checks.periods import Calendar
 from firetower.checks.summaries import Floats
 
@@ -37,7 +37,7 @@ class Standard(NamedTuple):
     """Gives `usual_gap`, which is costly and matters only where there seems to be drift."""
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _widest(now: Floats, then: Floats, floor: float, half_row: float) -> float:
     """Cohen's h, which is in standard deviations wherever the shares lie."""
     widest = 0.0
@@ -69,7 +69,7 @@ def gap(bins: Bins, table: Floats, standard: Standard) -> tuple[float, float]:
         if isinstance(bins, NumericBins):
             now, then = now.cumsum(), then.cumsum()
         else:
-            now, then = np.bincount(bins.pools, now), np.bincount(bins.pools, then)
+            now, then = (np.bincount(bins.pools, s).astype(np.float64) for s in (now, then))
         values = _widest(now, then, floor, squares / weight**2 / 2)
         noise = squares / weight**2 + 1 / bins.mass.effective
         found.append((values, values - z * noise**0.5))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.kernels import compiled
 from firetower.checks.periods import Calendar, calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.incidents.detector import Stretch
@@ -23,7 +23,7 @@ DOMINANT = 0.6
 _NAMED_CATEGORIES = 30
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _numeric_codes(values: Floats, edges: Floats, codes: Codes) -> None:
     for row in range(len(values)):
         value = values[row]
@@ -72,7 +72,7 @@ class NumericCells:
         _numeric_codes(values.to_numpy(writable=True), self.edges, codes)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _slot(keys: Hashes, key: np.uint64) -> np.uint64:
     """Where a key is, or would go, in an open-addressed table whose empty slots are 0."""
     mask = np.uint64(len(keys) - 1)
@@ -82,14 +82,14 @@ def _slot(keys: Hashes, key: np.uint64) -> np.uint64:
     return slot
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill(keys: Hashes, cells: Codes, known: Hashes, codes: Codes) -> None:
     for index in range(len(known)):
         slot = _slot(keys, known[index])
         keys[slot], cells[slot] = known[index], codes[index]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _look_up(keys: Hashes, cells: Codes, hashes: Hashes, codes: Codes) -> None:
     for row in range(len(hashes)):
         codes[row] = cells[_slot(keys, hashes[row])]
@@ -127,7 +127,7 @@ class CategoryCells:
         _look_up(self._keys, self._cells, _hashes(values), codes)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _tally(codes: Codes, offsets: Integers, weights: Floats, ends: Integers) -> Floats:
     tallies = np.zeros((len(ends), offsets[-1]))
     for column in range(len(codes)):

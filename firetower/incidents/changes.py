@@ -57,7 +57,8 @@ class Sampled:
 
 def _gaps(before: Sampled, after: Sampled) -> Floats:
     """For each cell, in standard deviations."""
-    return 2 * np.abs(np.arcsin(np.sqrt(after.shares)) - np.arcsin(np.sqrt(before.shares)))
+    now, then = np.arcsin(np.sqrt([after.shares, before.shares]))
+    return np.asarray(2 * np.abs(now - then))
 
 
 def _size(before: Sampled, after: Sampled) -> float:

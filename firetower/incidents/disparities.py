@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.kernels import compiled
 from firetower.checks.periods import calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Group
@@ -54,7 +54,7 @@ def wilson(hits: Floats, rows: Floats, z: Floats | float) -> tuple[Floats, Float
     return np.maximum((centre - spread) / scale, 0), np.minimum((centre + spread) / scale, 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _tally(groups: Integers, width: int, parts: Floats, weights: Floats, ends: Integers) -> Floats:
     sums = np.zeros((len(ends), 4, len(parts), width))
     for rate in range(len(parts)):

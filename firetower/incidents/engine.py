@@ -205,7 +205,6 @@ class Engine:
             if steps is not None:
                 detectors = [kind for kind in self._detectors if not kind.needs_labels]
                 setting = self._setting(ledger)
-                setting = Setting(setting.baseline, setting.history, setting.siblings, {}.get)
                 unknown = np.zeros(len(steps.rows), dtype=np.bool_)
                 self._publish(lane.book, lane.judge(steps, unknown, detectors, setting))
         pending = rows - lane.cursor.position >= STEP_ROWS

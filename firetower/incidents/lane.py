@@ -77,7 +77,8 @@ class Lane(BaseModel):
             if detector.unavailable():
                 return []
             if name not in self.states:
-                self.states[name] = detector.start(setting.inherited(name))
+                previous = setting.inherited(name) if kind.needs_labels else None
+                self.states[name] = detector.start(previous)
             # On a copy, so that a failure leaves what the open findings need in order to clear.
             state = {key: array.copy() for key, array in self.states[name].items()}
             events = list(detector.advance(state, stretch))

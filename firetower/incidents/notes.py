@@ -19,7 +19,8 @@ def registration_notes(baseline: Baseline) -> list[str]:
         for reason, names in by_reason.items()
     ]
     muted = set(baseline.schema.options.muted)
-    muted -= {column.name for column in (*baseline.schema.features, *baseline.schema.groups)}
+    muted -= {feature.name for feature in baseline.schema.features}
+    muted -= {group.name for group in baseline.schema.groups}
     if muted:
         notes.append(
             f"muted names no feature or group: {some(list(map(text, sorted(muted))), 10)}."

@@ -2,9 +2,9 @@
 
 import numpy as np
 import polars as pl
-from numba import njit
 from scipy import special
 
+from firetower.checks.kernels import compiled
 from firetower.checks.summaries import Floats, Integers
 from firetower.checks.verdicts import SHARE_FLOOR
 from firetower.incidents.cells import (
@@ -61,7 +61,7 @@ def _widen(usual: Normal, first: int, mass: Floats, scores: Floats) -> None:
     widen(usual.spell, usual.band[centre], usual.spell[centre] / max(usual.band[centre], 1e-9))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _gauges(tallies: Floats, offsets: Integers, scores: Floats) -> tuple[Floats, Floats]:
     sums, counts = tallies.copy(), np.empty_like(tallies)
     for step in range(len(tallies)):

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from firetower.checks.kernels import compiled
 from firetower.incidents.ledger import Ledger
 from firetower.tables.instants import MINUTE
 from firetower.tables.rows import Rows
@@ -73,7 +73,7 @@ def _joined(facts: pl.DataFrame) -> NDArray[np.bool_]:
     return joined
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _cut(
     joined: NDArray[np.bool_],
     times: NDArray[np.int64],

@@ -1,10 +1,10 @@
 """Running measures of a stream of rows: its pace, and what one sampling weight is worth."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from firetower.checks.kernels import compiled
 from firetower.incidents.steps import Steps
 from firetower.tables.instants import DAY, HOUR
 
@@ -12,7 +12,7 @@ _PACE_MEMORY = 3 * DAY
 _WEIGHT_DECAY = 0.99
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _decayed_ratio(
     above: NDArray[np.float64],
     below: NDArray[np.float64],

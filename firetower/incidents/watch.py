@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from firetower.checks.budget import BUDGET, alarm_level
+from firetower.checks.kernels import compiled
 from firetower.checks.summaries import Floats, Integers
 from firetower.incidents.detector import State, Stretch
 from firetower.incidents.variation import Normal
@@ -177,7 +177,7 @@ class Watch:
         return [Verdict(*verdict) for verdict in verdicts]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _run(
     gauge: Integers,
     sign: Floats,

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 from scipy import special
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.budget import alarm_level
+from firetower.checks.kernels import compiled
 from firetower.checks.summaries import Floats, Integers
 from firetower.incidents.detector import Cleared, Detector, Event, Finding, State, Stretch
 from firetower.incidents.disparities import Gap, Limits, Rates, widest
@@ -84,10 +84,9 @@ class Fairness(Detector):
             starts[0], starts[1] = stretch.start, first
         looks = []
         for window, length in enumerate(_WINDOWS):
-            while (step := int(stretch.positions.searchsorted(starts[0, window] + length))) < len(
-                stretch.ends
-            ):
-                looks.append((step, window, *starts[:, window].tolist()))
+            while starts[0, window] + length <= stretch.positions[-1]:
+                step = int(stretch.positions.searchsorted(starts[0, window] + length))
+                looks.append((step, window, int(starts[0, window]), int(starts[1, window])))
                 starts[:, window] = stretch.positions[step], stretch.times[step]
         return sorted(looks)
 
@@ -114,14 +113,14 @@ class Fairness(Detector):
         found: list[Event] = []
         for look, (step, window, since, first) in enumerate(looks):
             position, time = int(stretch.positions[step]), int(stretch.times[step])
-            before = (opened >= 0).any(axis=(1, 2))
+            before = opened.max(axis=(1, 2)) >= 0
             # A window that reaches back past a verdict mixes the times before and after it.
             current = since >= changed
             calm = (window >= opened) & (point[look] < limits.widest - limits.rule / 8)
             opened[current & (calm | (greatest[look] < limits.widest))] = -1
             fresh = current & past[look] & (opened < 0)
             opened[fresh], changed[fresh] = window, position
-            for rate in np.flatnonzero(before != (opened >= 0).any(axis=(1, 2))).tolist():
+            for rate in np.flatnonzero(before != (opened.max(axis=(1, 2)) >= 0)).tolist():
                 key = f"{limits.attribute.group.name}:{rate}"
                 if before[rate]:
                     changed[rate] = position
@@ -174,7 +173,7 @@ class ErrorFairness(Fairness):
     settings = (*Fairness.settings, "label_if", "default_label")
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _windows(running: Floats, steps: Floats, looks: Integers) -> Floats:
     """The sums of each look, leaving those of the unfinished windows in `running`."""
     sums, look = np.empty((len(looks), running.shape[1])), 0

@@ -8,10 +8,10 @@ apart, even if each alone looks as before.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.kernels import compiled
 from firetower.checks.summaries import Floats, Integers
 from firetower.checks.verdicts import DEFAULT_TOLERANCE, SHARE_FLOOR
 from firetower.incidents.cells import FIRST_VALUE, Codes, NumericCells, feature_codes, feature_grid
@@ -32,7 +32,7 @@ _STRONG_RELATION = 0.25
 """What independence would add to the gauge, in its standard deviations."""
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _gauges(
     codes: Codes, pairs: Integers, rare: NDArray[np.bool_], weights: Floats, ends: Integers
 ) -> tuple[Floats, Floats]:
@@ -96,7 +96,7 @@ class FeatureRelations(Detector):
         count = len(features)
         if count < 2:
             return np.zeros((0, 2), dtype=np.int64), np.zeros((0, _CELLS, _CELLS), dtype=np.bool_)
-        bands = np.array([self._bands(feature) for feature in features])
+        bands = np.array([self._bands(feature) for feature in features.tolist()])
         banded = np.take_along_axis(bands, self._grid.reference[np.ix_(features, rows)], axis=1)
         hot = (banded[:, None] == np.arange(_BANDS)[:, None]).reshape(count * _BANDS, len(rows))
         hot = hot.astype(np.float32)  # Counts stay exact, so every machine picks the same pairs.

@@ -76,7 +76,7 @@ class Parity(Detector):
         if logged.any():
             rows = stretch.rows.take(picked[logged])
             differs = self._differs(_outputs(rows), self.baseline.engine.predict(rows.features))
-            wrong = np.bincount(steps[logged], differs, len(sizes))
+            wrong += np.bincount(steps[logged], differs, len(sizes))
         state["counts"][-1] = checked[-1] > 0
         verdicts = self._verdicts(state["counts"], stretch, checked.tolist(), wrong.tolist())
         return events(stretch, verdicts, str, self._describe)

@@ -69,7 +69,8 @@ class PredictionDrift(Detector):
         known = ~np.isnan(decided)
         steps = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
         cells = steps * width + np.where(known, decided, 0).astype(np.int64)
-        table = np.bincount(cells, weights * known, len(ends) * width).reshape(-1, width)
+        table = np.bincount(cells, weights * known, len(ends) * width).astype(np.float64)
+        table = table.reshape(-1, width)
         rows = table.sum(axis=1, keepdims=True)
         return table.take(self._classes, axis=1), rows.repeat(len(self._classes), axis=1)
 
