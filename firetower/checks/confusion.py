@@ -88,8 +88,9 @@ class Confusion:
     def precision(self, index: int) -> Estimate:
         if index in self._hidden:
             return self._unseen(index)
-        hits, _, alarms = self._of_class[index]
-        return proportion(hits, alarms, f"no labelled row was decided {self._classes[index]}")
+        hits, _, alarms, rejections = self.masses(index)
+        absent = f"no labelled row was decided {self._classes[index]}"
+        return proportion(hits, alarms, absent, kin=alarms.plus(rejections))
 
     def recall(self, index: int, alpha: float = ALPHA) -> Estimate:
         if self._hidden:

@@ -66,8 +66,13 @@ def _wilson_low(rate: float, size: float, z: float) -> float:
     )
 
 
-def proportion(hits: Mass, misses: Mass, empty: str, alpha: float = ALPHA) -> Estimate:
-    """The weighted share of hits; undefined, for the reason `empty`, without rows."""
+def proportion(
+    hits: Mass, misses: Mass, empty: str, alpha: float = ALPHA, *, kin: Mass = _NOTHING
+) -> Estimate:
+    """The weighted share of hits; undefined, for the reason `empty`, without rows.
+
+    `kin` are rows that weigh as misses do. If they are heavy, seeing few misses proves less.
+    """
     if hits.rows <= 0:
         hits = _NOTHING
     if misses.rows <= 0:
@@ -81,6 +86,10 @@ def proportion(hits: Mass, misses: Mass, empty: str, alpha: float = ALPHA) -> Es
     size = total.effective
     if variance > 0 and 0 < rate < 1:
         size = min(size, rate * (1 - rate) / variance)
+    worth = total.weight * kin.weight / kin.squares if kin.squares > 0 else size
+    if 0 < worth < size:
+        z = normal_quantile(alpha)
+        return around(rate, _wilson_low(rate, worth, z), 1 - _wilson_low(1 - rate, size, z))
     return wilson(rate, size, alpha)
 
 

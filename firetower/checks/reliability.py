@@ -110,6 +110,7 @@ class Reliability:
             if no.rows or yes.rows
         }
         mass = Mass(*table[:, :3].sum(axis=0).tolist())
+        self._negatives = Mass(*table[::2, :3].sum(axis=0).tolist())
         self._weight, self._size = mass.weight, mass.effective
 
     def __bool__(self) -> bool:
@@ -120,7 +121,7 @@ class Reliability:
             CurvePoint(
                 bin=place,
                 predicted=(no.total + yes.total) / (no.weight + yes.weight),
-                observed=proportion(Mass(*yes[:3]), Mass(*no[:3]), ""),
+                observed=proportion(Mass(*yes[:3]), Mass(*no[:3]), "", kin=self._negatives),
                 rows=round(no.rows + yes.rows),
             )
             for place, (no, yes) in self._bins.items()
