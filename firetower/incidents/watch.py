@@ -26,6 +26,8 @@ _HYSTERESIS = 0.65
 _SLOW_ONSET, _GREATEST_HASTE = 500, 3.0
 # Where ordinary days differ by several tolerances, as weather does, no single day is news.
 _RESTLESS, _MORE_THAN_A_DAY = 3.0, 1.25
+# After a relapse this soon, a group stays in alarm until it has been calm for twice that pause.
+_RELAPSE_ROWS, _RELAPSE_DAYS = 5_000, 3
 _TYPICAL_LEVEL = 15.0
 _RIGHT_ANGLE = np.pi / 2
 
@@ -153,7 +155,7 @@ class Watch:
             f"{prefix}sums": np.zeros((4, tests)),
             f"{prefix}since": np.zeros(tests, dtype=np.int64),
             f"{prefix}open": np.zeros(tests, dtype=np.bool_),
-            f"{prefix}told": np.zeros(len(self.tests.group_ends), dtype=np.int64),
+            f"{prefix}groups": np.zeros((3, len(self.tests.group_ends)), dtype=np.int64),
         }
 
     def advance(
@@ -172,7 +174,7 @@ class Watch:
             stretch.positions,
             alarm_level(1.0, 1, stretch.positions),
             np.maximum(stretch.daily_rows, self.daily_rows),
-            *(state[prefix + name] for name in ("sums", "since", "open", "told")),
+            *(state[prefix + name] for name in ("sums", "since", "open", "groups")),
         )
         return [Verdict(*verdict) for verdict in verdicts]
 
@@ -198,9 +200,10 @@ def _run(
     running: Floats,
     since: Integers,
     opened: NDArray[np.bool_],
-    told: Integers,
+    groups: Integers,
 ) -> list[tuple[int, int, int]]:
     evidence, window_sum, window_rows, haste = running[0], running[1], running[2], running[3]
+    told, alarmed_until, hold = groups[0], groups[1], groups[2]
     verdicts = []
     for step in range(len(starts)):
         first = 0
@@ -241,10 +244,17 @@ def _run(
                     speed = min(_SLOW_ONSET / (positions[step] - since[test]), _GREATEST_HASTE)
                     haste[first] = max(haste[first], speed, 1.0)
                 alarms += opened[test]
+            pause = positions[step] - alarmed_until[group]
+            if onset >= 0 and told[group] == 0 and alarmed_until[group] > 0:
+                recent = max(_RELAPSE_ROWS, _RELAPSE_DAYS * daily_rows[step])
+                hold[group] = 2 * max(pause, hold[group]) if pause < recent + hold[group] else 0
+                hold[group] = min(hold[group], int(4 * recent))
+            if alarms > 0:
+                alarmed_until[group] = positions[step]
             if onset >= 0 and alarms >= 2 * told[group]:
                 told[group] = alarms
                 verdicts.append((step, group, onset))
-            elif alarms == 0 and told[group] > 0:
+            elif alarms == 0 and told[group] > 0 and pause >= hold[group]:
                 told[group] = haste[first] = 0
                 verdicts.append((step, group, -1))
             first = group_ends[group]

@@ -51,13 +51,17 @@ class Window:
         """`statement` lacks its full stop; `advice` is whole sentences, each after a space."""
         position = int(self.stretch.positions[self.step])
         first, rows = int(np.min(self.rows.facts["time"].to_numpy())), position - self.since
+        figures: dict[str, Any] = {"rows": rows, "since_row": self.since}
+        start = f"row {self.since:,}"
+        if self.rows.facts["timed"].all():
+            start, figures["since"] = moment(first), f"{from_micros(first):%Y-%m-%dT%H:%M:%SZ}"
         return Finding(
             key=key,
             kind=kind,
             subject=subject,
             severity=severity,
-            summary=f"{statement} ({rows:,} rows since {moment(first)}).{advice}",
-            evidence=evidence | {"rows": rows, "since": f"{from_micros(first):%Y-%m-%dT%H:%M:%SZ}"},
+            summary=f"{statement} ({rows:,} rows since {start}).{advice}",
+            evidence=evidence | figures,
             position=position,
             time=int(self.stretch.times[self.step]),
             since=self.since,

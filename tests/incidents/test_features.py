@@ -53,6 +53,15 @@ def test_a_level_that_changes_holds_and_changes_back_is_one_incident(feature, va
     assert 8_000 < (incident.resolved_at.timestamp() - START) / 60 < 10_500
 
 
+def test_a_fault_that_keeps_coming_back_stops_opening_incidents():
+    table = changed(
+        traffic(30_000, 12), 0, 18_000, amount=pl.when(ROW % 2_000 > 200).then("amount")
+    )
+    incidents = about_features(table.drop("timestamp"))
+    assert [bool(incident.resolved_at) for incident in incidents] == [True, True]
+    assert "since row 2,000" in incidents[1].summary
+
+
 def test_a_summary_is_true_of_its_rows():
     table = changed(traffic(2_000, 2), 1_000, amount=pl.col("amount") * 3)
     (incident,) = about_features(table)

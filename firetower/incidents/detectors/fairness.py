@@ -128,14 +128,21 @@ class Fairness(Detector):
                     continue
                 excess = np.where(fresh, least[look] - limits.widest, -np.inf)
                 gap = widest(excess[rate][None])._replace(rate=rate)
-                span = since, position, first, time
+                timed = stretch.rows.facts["timed"][int(stretch.ends[step]) - 1]
+                span = since, position, time, moment(first) if timed else f"row {since:,}"
                 found.append(self._finding(key, limits, sums[look], gap, least[look][gap], span))
         return found
 
     def _finding(
-        self, key: str, limits: Limits, sums: Floats, gap: Gap, least: float, span: tuple[int, ...]
+        self,
+        key: str,
+        limits: Limits,
+        sums: Floats,
+        gap: Gap,
+        least: float,
+        span: tuple[int, int, int, str],
     ) -> Finding:
-        since, position, first, time = span
+        since, position, time, start = span
         attribute, rate = limits.attribute, limits.rates[gap.rate]
         usual = limits.rates_of(limits.sums, gap)
         before = (
@@ -148,7 +155,7 @@ class Fairness(Detector):
             subject=attribute.group.name,
             severity="critical",
             summary=f"The {limits.statement(sums, gap)}{before} ({position - since:,} rows since "
-            f"{moment(first)}). The gap {rule} by more than chance explains. Compare the two "
+            f"{start}). The gap {rule} by more than chance explains. Compare the two "
             "groups in a report of that period.",
             evidence={
                 "measure": rate.name,
