@@ -151,7 +151,10 @@ class Ranking:
             (pull * rising).cumsum() / total,
             (rising - value + (pull * (1 - rising)).cumsum()) / total,
         )
-        size = self.masses()[1].effective
+        negative, positive = self.masses()
+        if negative.weight > 0:  # the sample may have missed a heavy negative near the top
+            variance += float(min(negative.squares / negative.weight / total, 0.25)) ** 2
+        size = positive.effective
         if variance > 0 and 0 < value < 1:
             size = min(size, value * (1 - value) / variance)
         return wilson(value, size)
