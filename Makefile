@@ -4,7 +4,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; d
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo test lint format bench wheel constraints
+.PHONY: help demo test lint format bench wheel constraints dashboards tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -13,7 +13,7 @@ demo: .venv/.installed ## Monitor a flight-delay model; ARGS=--exit stops afterw
 	$(BIN)/firetower demo $(ARGS)
 
 test: .venv/.installed-dev ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check
@@ -27,6 +27,18 @@ format: .venv/.installed-dev ## Fix what can be fixed of the style
 
 bench: .venv/.installed-dev ## Measure against the peers; ARGS="S1 S4" chooses targets
 	$(BIN)/python -m benchmarks $(ARGS)
+
+dashboards: .venv/.installed-dev ## Regenerate dashboards/grafana/ and docs/metrics.md
+	$(BIN)/python -m dashboards
+
+tools: .tools/bin/helm tests/deploy/grafana/node_modules/.package-lock.json ## Fetch what tests/deploy needs, with micromamba and npm
+
+.tools/bin/helm:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
+		kubernetes-helm=4 docker-compose=5 etcd=3 kubernetes-server=1.34
+
+tests/deploy/grafana/node_modules/.package-lock.json: tests/deploy/grafana/package-lock.json
+	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 
 wheel: $(BIN)/python ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .

@@ -36,12 +36,18 @@ def _versions() -> table.Panel:
             "Last arrival": f"1000 * {many('last_prediction_timestamp_seconds')}",
         }.items()
     }
-    about = About("Versions", f"The worst first. {frame.VERDICT}", "short", "No model is registered")
+    about = About(
+        "Versions", f"The worst first. {frame.VERDICT}", "short", "No model is registered"
+    )
     panel = grid(about, ["model", "version", "state"], columns, sort="Verdict", width=24)
     model, version = "${__data.fields.model}", "${__data.fields.version}"
     chosen = f"var-model={model}&var-version={version}&${{datasource:queryparam}}"
-    styled(panel, linked("Dashboards", f"/d/firetower-drift?{chosen}&${{__url_time_range}}"), "model")
-    styled(panel, linked("Open in Firetower", f"{frame.PAGES}/{model}?version={version}"), "version")
+    styled(
+        panel, linked("Dashboards", f"/d/firetower-drift?{chosen}&${{__url_time_range}}"), "model"
+    )
+    styled(
+        panel, linked("Open in Firetower", f"{frame.PAGES}/{model}?version={version}"), "version"
+    )
     styled(panel, coloured(dict(enumerate(VERDICTS))), "Verdict")
     styled(panel, {"unit": "percentunit"}, "Label coverage")
     return styled(panel, {"unit": "dateTimeFromNow"}, "Last arrival")

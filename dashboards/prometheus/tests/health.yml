@@ -1,0 +1,183 @@
+rule_files: [../rules/health.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: one replica down is fine, both are not
+    interval: 1m
+    input_series:
+      - series: up{job="firetower", instance="a"}
+        values: 0x30
+      - series: up{job="firetower", instance="b"}
+        values: 1x10 0x9 1x9
+    alert_rule_test:
+      - {eval_time: 15m, alertname: FiretowerDown}
+      - eval_time: 17m
+        alertname: FiretowerDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of Firetower can be scraped, so no model is watched.
+              runbook: docs/runbook.md#firetowerdown
+      - {eval_time: 22m, alertname: FiretowerDown}
+
+  - name: the targets vanish
+    interval: 1m
+    input_series:
+      - series: up{job="firetower"}
+        values: 1x10 stale _x9 1x9
+    alert_rule_test:
+      - {eval_time: 10m, alertname: FiretowerDown}
+      - eval_time: 17m
+        alertname: FiretowerDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of Firetower can be scraped, so no model is watched.
+              runbook: docs/runbook.md#firetowerdown
+      - {eval_time: 22m, alertname: FiretowerDown}
+
+  - name: the heartbeat stops
+    interval: 1m
+    input_series:
+      - series: firetower_worker_heartbeat_timestamp_seconds{model="m", version="1", instance="a"}
+        values: 0+60x10 600x14 1560+60x5
+      - series: firetower_worker_heartbeat_timestamp_seconds{model="m", version="1", instance="b"}
+        values: 0+60x10 600x14 1560+60x5
+    alert_rule_test:
+      - {eval_time: 19m, alertname: FiretowerWorkersSilent}
+      - eval_time: 22m
+        alertname: FiretowerWorkersSilent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No worker takes tasks. Predictions are stored, but nothing judges them.
+              runbook: docs/runbook.md#firetowerworkerssilent
+      - {eval_time: 27m, alertname: FiretowerWorkersSilent}
+
+  - name: a backlog that grows, beside a backfill that shrinks and a small one
+    interval: 1m
+    input_series:
+      - series: firetower_backlog_rows{model="m", version="1", instance="a"}
+        values: 0+20000x50 0x15
+      - series: firetower_backlog_rows{model="m", version="1", instance="b"}
+        values: 0+20000x50 0x15
+      - series: firetower_backlog_rows{model="backfill", version="1"}
+        values: 9000000-50000x65
+      - series: firetower_backlog_rows{model="small", version="1", instance="a"}
+        values: 60000+100x65
+      - series: firetower_backlog_rows{model="small", version="1", instance="b"}
+        values: 60000+100x65
+    alert_rule_test:
+      - {eval_time: 30m, alertname: FiretowerBacklogGrowing}
+      - eval_time: 40m
+        alertname: FiretowerBacklogGrowing
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', severity: warning}
+            exp_annotations:
+              summary: Rows of m, version 1, arrive faster than workers judge them.
+              runbook: docs/runbook.md#firetowerbackloggrowing
+      - {eval_time: 52m, alertname: FiretowerBacklogGrowing}
+
+  - name: rows wait, beside a model without traffic
+    interval: 1m
+    input_series:
+      - series: firetower_backlog_rows{model="m", version="1", instance="a"}
+        values: 0x10 5x29
+      - series: firetower_backlog_rows{model="m", version="1", instance="b"}
+        values: 0x10 5x29
+      - series: firetower_published_timestamp_seconds{model="m", version="1", instance="a"}
+        values: 0x30 1860+60x9
+      - series: firetower_published_timestamp_seconds{model="m", version="1", instance="b"}
+        values: 0x30 1860+60x9
+      - series: firetower_backlog_rows{model="idle", version="1"}
+        values: 0x40
+      - series: firetower_published_timestamp_seconds{model="idle", version="1"}
+        values: 0x40
+    alert_rule_test:
+      - {eval_time: 20m, alertname: FiretowerResultsStale}
+      - eval_time: 28m
+        alertname: FiretowerResultsStale
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', severity: warning}
+            exp_annotations:
+              summary: The figures of m, version 1, leave out rows that have arrived.
+              runbook: docs/runbook.md#firetowerresultsstale
+      - {eval_time: 32m, alertname: FiretowerResultsStale}
+
+  - name: one failure passes, a lasting one does not
+    interval: 1m
+    input_series:
+      - series: firetower_work_failing{model="m", version="1", instance="a"}
+        values: 1 0x9 1x14 0x5
+      - series: firetower_work_failing{model="m", version="1", instance="b"}
+        values: 1 0x9 1x14 0x5
+    alert_rule_test:
+      - {eval_time: 10m, alertname: FiretowerWorkFailing}
+      - eval_time: 23m
+        alertname: FiretowerWorkFailing
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', severity: warning}
+            exp_annotations:
+              summary: Workers keep failing on m, version 1.
+              runbook: docs/runbook.md#firetowerworkfailing
+      - {eval_time: 27m, alertname: FiretowerWorkFailing}
+
+  - name: a check and a detector fail
+    interval: 1m
+    input_series:
+      - series: firetower_check_success{model="m", version="1", check="drift", instance="a"}
+        values: 1x10 0x14 1x5
+      - series: firetower_check_success{model="m", version="1", check="drift", instance="b"}
+        values: 1x10 0x14 1x5
+      - series: firetower_detector_state{model="m", version="1", detector="parity", state="failed", instance="a"}
+        values: _x11 1x14 stale
+      - series: firetower_detector_state{model="m", version="1", detector="parity", state="failed", instance="b"}
+        values: _x11 1x14 stale
+      - series: firetower_check_success{model="m", version="1", check="fairness"}
+        values: 1x30
+    alert_rule_test:
+      - {eval_time: 10m, alertname: FiretowerCheckFailed}
+      - eval_time: 23m
+        alertname: FiretowerCheckFailed
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', check: drift, severity: warning}
+            exp_annotations:
+              summary: The check drift fails on m, version 1.
+              runbook: docs/runbook.md#firetowercheckfailed
+          - exp_labels: {model: m, version: '1', check: parity, severity: warning}
+            exp_annotations:
+              summary: The check parity fails on m, version 1.
+              runbook: docs/runbook.md#firetowercheckfailed
+      - {eval_time: 27m, alertname: FiretowerCheckFailed}
+
+  - name: labels stop, beside a model whose labels are only late
+    interval: 5m
+    input_series:
+      - series: firetower_version_info{model="m", version="1", state="active"}
+        values: 1x400
+      - series: firetower_detector_state{model="m", version="1", detector="concept_drift", state="waiting", instance="a"}
+        values: 1x300 stale
+      - series: firetower_detector_state{model="m", version="1", detector="concept_drift", state="waiting", instance="b"}
+        values: 1x300 stale
+      - series: firetower_detector_pending_rows{model="m", version="1", detector="concept_drift"}
+        values: 0+10x400
+      - series: firetower_labels_total{model="m", version="1"}
+        values: 7x400
+      - series: firetower_version_info{model="late", version="1", state="active"}
+        values: 1x400
+      - series: firetower_detector_state{model="late", version="1", detector="concept_drift", state="waiting"}
+        values: 1x400
+      - series: firetower_detector_pending_rows{model="late", version="1", detector="concept_drift"}
+        values: 0+10x199 1000+10x200
+      - series: firetower_labels_total{model="late", version="1"}
+        values: 0+10x400
+    alert_rule_test:
+      - {eval_time: 23h, alertname: FiretowerCheckCannotJudge}
+      - eval_time: 25h
+        alertname: FiretowerCheckCannotJudge
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', detector: concept_drift, severity: warning}
+            exp_annotations:
+              summary: The detector concept_drift has been unable to judge m, version 1, for over a day.
+              runbook: docs/runbook.md#firetowercheckcannotjudge
+      - {eval_time: 26h, alertname: FiretowerCheckCannotJudge}

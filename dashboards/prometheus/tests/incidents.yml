@@ -1,0 +1,59 @@
+rule_files: [../rules/incidents.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: an incident on two replicas is one alert, which ends with it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="firetower", instance="a"}', values: 1x20}
+      - series: firetower_version_info{model="m", version="1", state="active", url="https://ft.example", instance="a"}
+        values: 1x20
+      - series: firetower_version_info{model="m", version="1", state="active", url="https://ft.example", instance="b"}
+        values: 1x20
+      - series: firetower_incident_open{model="m", version="1", kind="data_quality", severity="critical", subject="age", instance="a"}
+        values: _x5 1x5 stale
+      - series: firetower_incident_open{model="m", version="1", kind="data_quality", severity="critical", subject="age", instance="b"}
+        values: _x5 1x5 stale
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FiretowerIncident}
+      - eval_time: 5m
+        alertname: FiretowerIncident
+        exp_alerts:
+          - exp_labels: &labels {model: m, version: "1", kind: data_quality, severity: critical, subject: age}
+            exp_annotations:
+              summary: "m, version 1: data_quality in age"
+              incidents: https://ft.example/models/m/incidents?kind=data_quality&open=1
+              runbook: docs/runbook.md#firetowerincident
+      - {eval_time: 11m, alertname: FiretowerIncident}
+
+  - name: info, shadow versions and retired versions raise nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="firetower"}', values: 1x10}
+      - {series: 'firetower_version_info{model="m", version="1", state="active"}', values: 1x10}
+      - {series: 'firetower_version_info{model="m", version="2", state="shadow"}', values: 1x10}
+      - {series: 'firetower_version_info{model="m", version="0", state="retired"}', values: 1x10}
+      - {series: 'firetower_incident_open{model="m", version="1", severity="info"}', values: 1x10}
+      - {series: 'firetower_incident_open{model="m", version="2", severity="critical"}', values: 1x10}
+      - {series: 'firetower_incident_open{model="m", version="0", severity="critical"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: FiretowerIncident}
+
+  - name: an outage of Firetower resolves nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="firetower"}', values: 1x4 0x19 1x5}
+      - series: firetower_version_info{model="m", version="1", state="active"}
+        values: 1x4 stale _x19 1x5
+      - series: firetower_incident_open{model="m", version="1", kind="data_quality", severity="critical", subject="age"}
+        values: 1x4 stale
+    alert_rule_test:
+      - eval_time: 24m
+        alertname: FiretowerIncident
+        exp_alerts:
+          - exp_labels: *labels
+            exp_annotations:
+              summary: "m, version 1: data_quality in age"
+              incidents: /models/m/incidents?kind=data_quality&open=1
+              runbook: docs/runbook.md#firetowerincident
+      - {eval_time: 25m, alertname: FiretowerIncident}

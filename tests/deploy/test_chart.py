@@ -1,0 +1,187 @@
+"""The Helm chart: rendered, installed, and its containers run as local processes."""
+
+import base64
+import json
+import re
+import tomllib
+from contextlib import ExitStack, closing
+from functools import partial
+
+import pytest
+import yaml
+
+from tests.deploy import kubernetes
+from tests.deploy.boards import BOARDS
+from tests.deploy.containers import Container, Network, image_environment, postgres_image
+from tests.deploy.programs import ROOT, attempt, run
+from tests.support.loans import OPTIONS, loans, reference
+from tests.support.server_fixtures import require
+from tests.support.servers import eventually
+from tests.support.service import Api, Prometheus, answers, bearer
+
+pytestmark = pytest.mark.xdist_group("chart")
+
+CHART = ROOT / "helm/firetower"
+VALUES = {"default": [], "production": ["--values", CHART / "values-production.yaml"]}
+
+
+def rendered(*options):
+    documents = filter(None, yaml.safe_load_all(run("helm", "template", "ft", CHART, *options)))
+    return {(d["kind"], d["metadata"]["name"].removeprefix("ft-firetower-")): d for d in documents}
+
+
+def warnings(done):
+    assert done.returncode == 0, done.stderr
+    return [line for line in done.stderr.splitlines() if "found symbolic link" not in line]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with kubernetes.cluster(tmp_path_factory.mktemp("kubernetes")) as running:
+        yield running
+
+
+@pytest.mark.parametrize("values", VALUES)
+def test_it_lints_and_installs_at_the_restricted_level_without_a_warning(cluster, values):
+    run("helm", "lint", "--strict", CHART, *VALUES[values])
+    namespace = cluster.restricted_namespace(f"{values}-values")
+    assert warnings(cluster.helm("install", "ft", CHART, "-n", namespace, *VALUES[values])) == []
+
+    workloads = [
+        workload
+        for kind in ("deployments", "statefulsets")
+        for workload in cluster.get(f"/apis/apps/v1/namespaces/{namespace}/{kind}")["items"]
+    ]
+    assert len(workloads) == {"default": 4, "production": 2}[values]
+    for workload in workloads:
+        pod = workload["spec"]["template"]["spec"]
+        for claim in workload["spec"].get("volumeClaimTemplates", ()):
+            name = claim["metadata"]["name"]
+            pod["volumes"].append({"name": name, "persistentVolumeClaim": {"claimName": name}})
+        body = {"metadata": {"name": workload["metadata"]["name"]}, "spec": pod}
+        reply = cluster.http.post(f"/api/v1/namespaces/{namespace}/pods", json=body)
+        assert (reply.status_code, reply.headers.get("warning")) == (201, None), reply.text
+        assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_a_pod_below_the_restricted_level_would_be_noticed(cluster):
+    lax = [
+        "-n",
+        cluster.restricted_namespace("lax"),
+        "--set",
+        "podSecurityContext.seccompProfile=null",
+    ]
+    assert "PodSecurity" in "".join(warnings(cluster.helm("install", "ft", CHART, *lax)))
+
+
+def test_generated_secrets_survive_an_upgrade_and_a_reinstallation(cluster):
+    place = ["-n", cluster.restricted_namespace("upgraded")]
+    seen = []
+    for step in (["install", CHART], ["upgrade", CHART], ["uninstall"], ["install", CHART]):
+        assert warnings(cluster.helm(step[0], "ft", *step[1:], *place)) == []
+        seen.append(cluster.get("/api/v1/namespaces/upgraded/secrets/ft-firetower")["data"])
+    assert seen == seen[:1] * 4
+    assert len(set(seen[0].values())) == 4
+    assert rendered()["Secret", "ft-firetower"]["data"] != seen[0]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("worker.replica=3", "replica"),
+        ("worker.concurrency=0", "concurrency"),
+        ("publicUrl=firetower.example.com", "publicUrl"),
+        ("postgresql.builtIn=false", "existingSecret"),
+        ("ingress.enabled=true", "ingress.host"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(setting, message):
+    done = attempt("helm", "template", "ft", CHART, "--set", setting)
+    assert done.returncode
+    assert message in done.stderr
+
+
+def test_a_packaged_chart_carries_the_rules_and_dashboards_that_compose_mounts(tmp_path):
+    run("helm", "package", CHART, "--destination", tmp_path)
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    package = tmp_path / f"firetower-{version}.tgz"
+    text = run("helm", "template", "ft", package, *VALUES["production"])
+    documents = list(filter(None, yaml.safe_load_all(text)))
+    files = sorted((ROOT / "dashboards/prometheus/rules").iterdir())
+    groups = [group for file in files for group in yaml.safe_load(file.read_text())["groups"]]
+    assert [d["spec"]["groups"] for d in documents if d["kind"] == "PrometheusRule"] == [groups]
+    maps = [d for d in documents if d["metadata"]["labels"].get("grafana_dashboard") == "1"]
+    boards = {name: json.loads(text) for d in maps for name, text in d["data"].items()}
+    assert boards == {f"firetower-{name}.json": board for name, board in BOARDS.items()}
+
+
+def variables_of(container, secret):
+    """As the kubelet resolves them: from the Secret, and $(NAME) from those before."""
+    variables = {}
+    for entry in container["env"]:
+        if source := entry.get("valueFrom", {}).get("secretKeyRef"):
+            if source["key"] in secret or not source["optional"]:
+                variables[entry["name"]] = secret[source["key"]]
+        else:
+            variables[entry["name"]] = expanded(entry["value"], variables)
+    return variables
+
+
+def expanded(text, variables):
+    return re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], text)
+
+
+def container_of(workload):
+    return workload["spec"]["template"]["spec"]["containers"][0]
+
+
+def local_process(container, secret, network, folder):
+    folder.mkdir()
+    mounts = {m["mountPath"]: folder / m["name"] for m in container.get("volumeMounts", ())}
+    for path in mounts.values():
+        path.mkdir()
+    image = image_environment() if container["image"].startswith("firetower:") else {}
+    variables = image | variables_of(container, secret)
+    if image:
+        assert variables["NUMBA_CACHE_DIR"] in mounts
+        mounts[variables["FIRETOWER_HOME"]] = "/dev/null/read-only"
+    probe = container.get("readinessProbe") or container["startupProbe"]
+    if "exec" in probe:
+        probe = probe["exec"]["command"]
+    else:
+        port = container["ports"][0]["containerPort"]
+        probe = partial(answers, network.url(port) + probe["httpGet"]["path"])
+    command = [expanded(part, variables) for part in container["command"]]
+    return Container(folder / "log", network, command, variables, mounts, probe)
+
+
+def test_its_containers_run_through_to_a_scraped_metric(tmp_path):
+    require("initdb", "redis-server", "redis-cli", "prometheus")
+    chart = rendered("--set", "monitoring.serviceMonitor=true,worker.concurrency=1")
+    data = chart["Secret", "ft-firetower"]["data"]
+    secret = {key: base64.b64decode(value).decode() for key, value in data.items()}
+    network = Network(d["metadata"]["name"] for d in chart.values() if d["kind"] == "Service")
+    monitor = chart["ServiceMonitor", "metrics"]["spec"]
+    labels = chart["Service", "service"]["metadata"]["labels"]
+    assert monitor["selector"]["matchLabels"].items() <= labels.items()
+    assert labels[monitor["jobLabel"]] == "firetower"
+    token = secret[monitor["endpoints"][0]["authorization"]["credentials"]["key"]]
+
+    with ExitStack() as stack:
+        database = variables_of(container_of(chart["StatefulSet", "postgresql"]), secret)
+        stack.enter_context(postgres_image(network, database, database["POSTGRES_PASSWORD"]))
+        processes = [
+            local_process(container_of(chart["Deployment", name]), secret, network, tmp_path / name)
+            for name in ("redis", "service", "worker")
+        ]
+        prometheus = Prometheus(tmp_path, [network.url(8370)], token)
+        for process in [*processes, prometheus]:
+            stack.enter_context(process.start(wait=False))
+        for process in [*processes, prometheus]:
+            process.wait_until_ready()
+        api = stack.enter_context(closing(Api(network.url(8370), secret["admin-token"])))
+        api.register("loans", reference().drop("label"), **OPTIONS)
+        api.log("loans", loans(300).drop("label"))
+        eventually(lambda: prometheus.query('firetower_window_rows{model="loans"} == 300'))
+        assert api.http.get("/api/v1/models", headers=bearer(token)).status_code == 403
+    assert list((tmp_path / "worker/kernels").rglob("*.nbi"))

@@ -1,0 +1,61 @@
+"""docker-compose.yml and the Dockerfile, as far as they can be checked by reading."""
+
+import re
+
+import pytest
+
+from tests.deploy.compose_stack import compose_config
+from tests.deploy.programs import ROOT, run
+
+
+@pytest.fixture(scope="module")
+def services():
+    return compose_config()["services"]
+
+
+def test_images_are_pinned_ports_are_on_loopback_and_servers_have_health_checks(services):
+    for name, service in services.items():
+        assert "build" in service or re.search(r":v?\d+\.\d+", service["image"]), name
+        assert {port["host_ip"] for port in service.get("ports", ())} <= {"127.0.0.1"}, name
+        assert "healthcheck" in service or name in ("secrets", "demo")
+        for volume in service["volumes"]:
+            assert volume["type"] == "volume" or (ROOT / volume["source"]).exists()
+
+
+def test_no_secret_is_in_the_file_and_each_reaches_only_those_who_need_it(services):
+    holders = {}
+    for name, service in services.items():
+        for variable, value in service.get("environment", {}).items():
+            assert not (re.search("(PASSWORD|TOKEN|SECRET)$", variable) and value), variable
+        for volume in service["volumes"]:
+            if volume["source"].endswith("-secret") and name != "secrets":
+                holders.setdefault(volume["source"], set()).add(name)
+    assert holders == {
+        "admin-secret": {"service", "demo"},
+        "metrics-secret": {"service", "prometheus"},
+        "postgres-secret": {"service", "worker", "postgres"},
+        "redis-secret": {"service", "worker", "redis"},
+        "grafana-secret": {"grafana"},
+    }
+
+
+def test_secrets_differ_between_stacks_and_stay_across_restarts(tmp_path):
+    def generate(folder):
+        for name in ("admin", "metrics", "postgres", "redis", "grafana"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        run("sh", "compose/generate-secrets.sh", folder)
+        return [file.read_text() for file in sorted(folder.glob("*/*"))]
+
+    first, other = generate(tmp_path / "first"), generate(tmp_path / "other")
+    assert len({*first, *other}) == 16
+    assert generate(tmp_path / "first") == first
+
+
+def test_the_image_copies_only_what_the_context_holds_and_never_runs_as_root():
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    lines = re.findall(r"^COPY (?!--from)(.*) \S+$", dockerfile, re.MULTILINE)
+    copied = {name for line in lines for name in line.split()}
+    assert copied == set(re.findall(r"^!(.*)$", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
+    assert all((ROOT / name).exists() for name in copied)
+    stages = {stage.split()[2]: stage for stage in dockerfile.split("\nFROM ")[1:]}
+    assert all("\nUSER 10001" in stages[name] for name in ("firetower", "mlflow"))

@@ -1,0 +1,183 @@
+"""The Compose stack at work: its demo on the dashboards, and an alert from end to end."""
+
+import re
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+
+from firetower_service.cli.demo import NAME as DEMO
+from tests.deploy.boards import BOARDS, choices, interpolated, panels, transformed
+from tests.deploy.compose_stack import ENTRY_POINTS, Stack
+from tests.support.loans import OPTIONS, loans, reference
+from tests.support.server_fixtures import require
+from tests.support.servers import eventually
+from tests.support.service import bearer
+
+pytestmark = pytest.mark.xdist_group("compose")
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    require("initdb", "redis-server", "redis-cli", *ENTRY_POINTS.values())
+    with Stack(tmp_path_factory.mktemp("compose")).running() as running:
+        eventually(lambda: len(running.query('up{job="firetower"} == 1')) == 2)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def demo(stack):
+    """The range of time in which Prometheus scraped the demo, and then its settled results."""
+    start = time.time()
+    stack.container("demo").run()
+    stack.api.wait(DEMO)
+    settled = f'timestamp(firetower_backlog_rows{{model="{DEMO}"}}) > {time.time() + 1}'
+    eventually(lambda: len(stack.query(settled)) == 2)
+    return start, time.time()
+
+
+def values(stack, expression, moment):
+    found = stack.query(expression, time=moment)
+    return {frozenset(each["metric"].items()): float(each["value"][1]) for each in found}
+
+
+def counts_twice(stack, expression, moment):
+    """Whether two replicas give other figures than one does. Rates differ a little by timing."""
+    both = values(stack, expression, moment)
+    selector = re.compile(r"(firetower_\w+)\{")
+    alone = [
+        values(stack, selector.sub(rf'\1{{instance="{replica}", ', expression), moment)
+        for replica in stack.replicas
+    ]
+    leeway = {"rel": 0.3} if "rate(" in expression else {}
+    return any(both.keys() != one.keys() for one in alone) or not all(
+        any(value == pytest.approx(one[labels], **leeway) for one in alone)
+        for labels, value in both.items()
+    )
+
+
+def test_prometheus_holds_only_a_token_that_can_scrape(stack):
+    headers = bearer(stack.secret("metrics", "FIRETOWER_METRICS_TOKEN"))
+    statuses = [
+        stack.api.http.get(path, headers=headers).status_code
+        for path in ("/metrics", "/api/v1/models", "/api/v1/tokens")
+    ]
+    assert statuses == [200, 403, 403]
+
+
+def test_a_broken_feature_reaches_alertmanager_and_resolves(stack):
+    api = stack.api
+    for version, shadow in (("1", False), ("2", True)):
+        api.register("loans", reference(2000), version=version, shadow=shadow, **OPTIONS)
+
+    def serve(table):
+        for version in "12":
+            api.log("loans", table.drop("timestamp"), version=version)
+            api.wait("loans", version=version)
+
+    serve(loans(1000, seed=1))
+    eventually(lambda: stack.query('firetower_window_rows{model="loans"} == 1000'))
+    assert stack.query('ALERTS{model="loans", alertstate="firing"}') == []
+
+    serve(loans(1000, seed=2, first=1000).with_columns(income=pl.lit(None, pl.Float64)))
+    (alert,) = eventually(
+        lambda: [a for a in stack.alerts("loans") if a["labels"]["kind"] == "data_quality"]
+    )
+    labels = alert["labels"]
+    assert (labels["alertname"], labels["subject"]) == ("FiretowerIncident", "income")
+    receiver = "page" if labels["severity"] == "critical" else "notify"
+    assert alert["receivers"] == [{"name": receiver}]
+    link = f"{api.url}/models/loans/incidents?kind=data_quality&open=1"
+    assert alert["annotations"]["incidents"] == link
+    assert stack.query('firetower_incident_open{model="loans", version="2", subject="income"}')
+    assert {each["labels"]["version"] for each in stack.alerts("loans")} == {"1"}
+
+    serve(loans(8000, seed=3, first=2000))
+    eventually(lambda: stack.alerts("loans") == [])
+    assert len(stack.query('firetower_version_info{model="loans"}')) == 4
+
+
+def test_the_check_for_double_counting_can_fail(stack, demo):
+    series = f'firetower_predictions_total{{model="{DEMO}"}}'
+    assert counts_twice(stack, f"sum({series})", demo[1])
+    assert counts_twice(stack, series, demo[1])
+    stored = stack.api.get(DEMO, "/status")["predictions"]
+    assert values(stack, f"max({series})", demo[1]) == {frozenset(): stored}
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_every_query_returns_data_and_counts_nothing_twice(stack, demo, name):
+    board, (start, end) = BOARDS[name], demo
+    targets = [target for panel in panels(board) for target in panel.get("targets", ())]
+    queries = {
+        (interpolated(target["expr"], chosen), target.get("instant", False))
+        for chosen in choices(stack, board, DEMO)
+        for target in [*targets, *board["annotations"]["list"]]
+    }
+    empty, doubled = [], []
+    for query, instant in sorted(queries):
+        if instant:
+            found = stack.query(query, time=end)
+        else:
+            found = stack.prometheus("query_range", query=query, start=start, end=end, step=1)
+            found = found["result"]
+        if not found:
+            empty.append(query)
+        if counts_twice(stack, query, end):
+            doubled.append(query)
+    assert (empty, doubled) == ([], [])
+
+
+@pytest.fixture(scope="module")
+def tables(stack, demo):
+    """Each panel that has transformations, with the frames that it would draw."""
+    jobs = []
+    for board in BOARDS.values():
+        chosen = choices(stack, board, DEMO)[0]
+        for panel in filter(lambda panel: panel.get("transformations"), panels(board)):
+            # Grafana's queries do not all carry the same time.
+            series = {
+                target["refId"]: stack.query(interpolated(target["expr"], chosen), time=moment)
+                for target, moment in zip(
+                    panel["targets"], demo[1] - np.arange(20) / 100, strict=False
+                )
+            }
+            jobs.append((panel, series))
+    return [(*job, frames) for job, frames in zip(jobs, transformed(jobs), strict=True)]
+
+
+def test_tables_have_one_row_for_each_series_and_the_columns_that_they_style(tables):
+    for panel, series, frames in tables:
+        (columns,) = frames
+        keys = {frozenset(each["metric"].items()) for found in series.values() for each in found}
+        assert {len(column) for column in columns.values()} == {len(keys)}, panel["title"]
+        assert not [name for name in columns if name.startswith(("Value", "Time"))]
+        matchers = [override["matcher"] for override in panel["fieldConfig"]["overrides"]]
+        assert {m["options"] for m in matchers if m["id"] == "byName"} <= columns.keys()
+
+
+def test_the_reliability_curve_has_the_points_of_the_scrape(stack, tables):
+    ((panel, _, (drawn,)),) = [each for each in tables if each[0]["type"] == "xychart"]
+    scraped = {
+        (
+            sample.name.removeprefix("firetower_calibration_curve_"),
+            sample.labels["bin"],
+        ): sample.value
+        for sample in stack.api.samples(DEMO)
+        if "bin" in sample.labels
+    }
+    bins = sorted({bin for _, bin in scraped}, key=lambda bin: scraped["predicted", bin])
+    assert len(bins) > 2
+    figures = {
+        "Predicted": "predicted",
+        "Observed": "observed",
+        "Low": "observed_low",
+        "High": "observed_high",
+        "Perfect calibration": "predicted",
+    }
+    assert drawn == {name: [scraped[f, bin] for bin in bins] for name, f in figures.items()}
+    axes = {
+        tuple(s[axis]["matcher"]["options"] for axis in "xy") for s in panel["options"]["series"]
+    }
+    assert axes == {("Predicted", name) for name in figures if name != "Predicted"}
