@@ -22,6 +22,7 @@ from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, fi
 from firetower.store.database import Database
 from firetower.store.derive.publishing import decode_samples
 from firetower.store.history import History
+from firetower.store.log.segments import newest_time
 from firetower.store.reports import pairs, served_summaries, version_summaries
 from firetower.store.tables import publications, versions, watches
 from firetower.tables.decisions import where_mask
@@ -82,7 +83,7 @@ class Queries:
     ) -> Report:
         """Waits up to `patience` seconds for workers to reach what was stored before the call."""
         span, where, every = span_of(start, end), where or {}, version == EVERY_VERSION
-        self._await_workers(model, patience)
+        self.await_workers(model, patience)
         with self.history(model, None if every else version) as history:
             connection = history.connection
             against = self._catalog.baseline(connection, history.version, baseline)
@@ -94,9 +95,10 @@ class Queries:
                 summaries = served_summaries(histories, against, span, where, now)
             else:
                 summaries = version_summaries(history, against, span, where, now)
+            newest = newest_time(connection, [other.id for other in found], span[1])
         backlog = sum(other.rows - other.joined for other in found)
         backlog += found[0].label_rows - found[0].joined_labels
-        report = assess(against, summaries, start=start, end=end, now=now)
+        report = assess(against, summaries, start=start, end=end, now=now, newest=newest)
         return report.model_copy(update={"backlog": backlog})
 
     def compare(
@@ -110,7 +112,7 @@ class Queries:
         now: int,
         patience: float = 0,
     ) -> Comparison:
-        self._await_workers(model, patience)
+        self.await_workers(model, patience)
         with self.history(model, a) as first:
             other = find_version(first.connection, model, b)
             second = History(first.connection, self._catalog, other)
@@ -164,7 +166,7 @@ class Queries:
             if version.samples is not None or version.state != "retired"
         ]
 
-    def _await_workers(self, model: str, patience: float) -> None:
+    def await_workers(self, model: str, patience: float) -> None:
         deadline = time.monotonic() + patience
         goals: dict[int, Version] = {}
         while time.monotonic() < deadline:

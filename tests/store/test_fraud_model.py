@@ -105,7 +105,7 @@ def test_a_declined_payment_is_never_a_false_positive(world):
 def test_a_retired_version_and_the_shadow_took_their_late_labels(world):
     model, truth, _ = world
     first = observable(truth.filter(pl.col("time") < START + 7 * DAY))
-    report = model.report(TODAY, version="w0", end=START + 7 * DAY)
+    report = model.report(TODAY, version="w0")
     assert not report.provisional
     assert_figures(report, first, first["score"])
     both = observable(truth.filter(pl.col("time") < START + 14 * DAY))

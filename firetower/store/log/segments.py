@@ -120,6 +120,14 @@ def last_blocks(
     return list(connection.scalars(found.distinct().order_by(segments.c.block.desc()).limit(most)))
 
 
+def newest_time(connection: Connection, log_ids: Sequence[int], end: int) -> int | None:
+    """The latest event time in the segments that begin before `end`."""
+    query = select(segments.c.max_time).where(_OF_LOG, segments.c.min_time < end)
+    query = query.order_by(segments.c.max_time.desc()).limit(1)
+    found = (connection.scalar(query, {"log": log_id}) for log_id in log_ids)
+    return max((time for time in found if time is not None), default=None)
+
+
 def fragmented_blocks(connection: Connection, log_id: int, start: int, stop: int) -> list[int]:
     """Blocks that touch rows [start, stop) and are worth rewriting as one segment."""
     full = func.sum(segments.c.rows) == BLOCK_ROWS
