@@ -14,7 +14,7 @@ _MOST_VALUES = 4_000_000
 # A feature is barely used below this share of the predictions' variance, or below this part of an
 # equal share where there are many.
 _BARELY_USED, _OF_EQUAL_SHARE = 0.015, 0.15
-_SURELY_USED = 0.08
+_SURELY_USED, _OF_AVERAGE_SIZE = 0.08, 0.5
 _FEWEST_LABELS = 1_000
 _HARMFUL, _GRAVE = 0.1, 0.25
 """Changes of the mean prediction, in standard deviations of the reference's predictions."""
@@ -72,6 +72,9 @@ class Influence:
             told = np.einsum("r,rfo,ro->f", weights, centred[known], outcome - weights @ outcome)
             idle = np.abs(told) < abs(told.sum()) * np.maximum(self.importance / 4, least)
             self._used &= ~idle | (self.importance >= _SURELY_USED)
+        # Among many correlated features, none has much of the variance to itself.
+        sizes = np.abs(centred).mean(axis=(0, 2))
+        self._used |= sizes > _OF_AVERAGE_SIZE * sizes.mean()
 
     def shifts(self, rows: Rows) -> Floats | None:
         """The change in the mean prediction since the reference, by feature and output."""
