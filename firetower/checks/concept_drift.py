@@ -22,7 +22,7 @@ from firetower.checks.outcomes.evidence import concept_tests, concept_tolerance
 from firetower.checks.outcomes.expected import expected_outcome
 from firetower.checks.outcomes.quantities import headline_name, quantities
 from firetower.checks.outcomes.rules import rule_text
-from firetower.checks.outcomes.sample import labelled_reference, lack_of_labels
+from firetower.checks.outcomes.sample import bounded, labelled_reference, lack_of_labels
 from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.contract.outcomes import ConceptDrift, DriftedSegment
 from firetower.contract.results import Estimate
@@ -32,15 +32,15 @@ _WORST_SEGMENTS = 5
 _ROWS, _WEIGHT, _OBSERVED, _EXPECTED, _RATIOS = range(5)
 # Log ratios are rounded to this grain, so that their sums are exact and compress well.
 _GRAIN = 2.0**-14
-# A label counts as at most this many expected errors away, so that a typo, once corrected, leaves no
-# rounding residue in the sums.
+# A label counts as at most this many expected errors away, so that a typo, once corrected, leaves
+# no rounding residue in the sums.
 _WILD = 1000
 
 
 def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     reference, model = baseline.prepared(labelled_reference), baseline.prepared(expected_outcome)
     tests = baseline.prepared(concept_tests)
-    rows = rows.filter(reference.usable(rows))
+    rows = bounded(rows.filter(reference.usable(rows)))
     if not len(rows):
         return {}
     cells = cells_of(reference.features, rows.features)

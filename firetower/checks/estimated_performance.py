@@ -21,7 +21,7 @@ from firetower.checks.outcomes.doubt import (
     summarise_spread,
 )
 from firetower.checks.outcomes.expected import ClassModel, ValueModel, expected_outcome
-from firetower.checks.outcomes.sample import labelled_reference, lack_of_labels
+from firetower.checks.outcomes.sample import bounded, labelled_reference, lack_of_labels
 from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.contract.outcomes import EstimatedPerformance
 from firetower.contract.results import Estimate
@@ -35,7 +35,7 @@ _CLASS_FIGURES = ("roc_auc", "accuracy", "precision", "recall", "f1")
 
 def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     reference, model = baseline.prepared(labelled_reference), baseline.prepared(expected_outcome)
-    rows = rows.filter(reference.usable(rows))
+    rows = bounded(rows.filter(reference.usable(rows)))
     if not len(rows):
         return {}
     cells = cells_of(reference.features, rows.features)

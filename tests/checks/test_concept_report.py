@@ -53,14 +53,15 @@ def test_a_nudge_of_a_float_moves_no_row():
 
 def test_odd_values_and_a_wild_label_break_nothing():
     reference = trips(4, 3_000, "regression").with_columns(
-        distance=pl.lit(None, pl.Float64), label=pl.col("label").shift(1, fill_value=1e12)
+        distance=pl.lit(None, pl.Float64),
+        label=pl.when(pl.int_range(pl.len()) == 5).then(1e300).otherwise("label"),
     )
     table = trips(5, 500, "regression").with_columns(carrier=pl.lit("new"), wind=float("inf"))
     report = trip_monitor(reference).report(
         table, checks=["concept_drift", "estimated_performance"]
     )
     assert {health.state for health in report.checks.values()} == {"ok"}
-    assert abs(report.concept_drift.observed_minus_expected.value) < 10
+    assert abs(report.concept_drift.observed_minus_expected.value) < 3
 
 
 def test_says_what_it_lacks():

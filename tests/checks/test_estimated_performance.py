@@ -35,10 +35,10 @@ def realised(table, task):
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_intervals_cover_what_the_labels_give_after_a_shift(task):
     covered = []
-    for seed in range(10):
+    for seed in range(6):
         monitor = trip_monitor(trips(seed, 4_000, task))
-        for tilt, rows in ((0, 300), (0.8, 4_000)):
-            table = trips(100 + seed, rows, task, tilt=tilt)
+        for window, (tilt, rows) in enumerate([(0, 300), (0.8, 4_000)] * 3):
+            table = trips([seed, window, 1], rows, task, tilt=tilt)
             result = estimated(monitor, table)
             for name, truth in realised(table, task).items():
                 estimate = getattr(result, name)

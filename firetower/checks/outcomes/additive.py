@@ -52,7 +52,7 @@ class Additive:
     def mean(self, base: Floats, cells: Codes) -> Floats:
         linear = self.intercept + self.slope * base
         add_tables(linear, cells, self.columns, self.tables)
-        return _mean_and_variance(self.link, linear)[0]
+        return mean_and_variance(self.link, linear)[0]
 
 
 def fit_additive(
@@ -90,7 +90,7 @@ def fit_additive(
     return Additive(link, float(line[0]), float(line[1]), columns, tables)
 
 
-def _mean_and_variance(link: Link, linear: Floats) -> tuple[Floats, Floats]:
+def mean_and_variance(link: Link, linear: Floats) -> tuple[Floats, Floats]:
     if link == "identity":
         return linear, np.ones_like(linear)
     bounded = linear.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
@@ -104,7 +104,7 @@ def _mean_and_variance(link: Link, linear: Floats) -> tuple[Floats, Floats]:
 def _derivatives(
     link: Link, target: Floats, weights: Floats, linear: Floats
 ) -> tuple[Floats, Floats]:
-    mean, variance = _mean_and_variance(link, linear)
+    mean, variance = mean_and_variance(link, linear)
     return weights * (target - mean), weights * variance
 
 

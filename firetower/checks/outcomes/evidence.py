@@ -98,7 +98,7 @@ class ChangeTests:
         )
         mass = sums[:, :1].clip(1e-9)
         excess, spread, weighted_spread = np.split(sums[:, 1:], 3, axis=1)
-        witnesses = self._stride * mass * spread.clip(1e-30) / weighted_spread.clip(1e-30)
+        witnesses = mass * spread.clip(1e-30) / weighted_spread.clip(1e-30)
         luck = self.variation.correlation * self.variation.same_day
         caution = np.r_[_CAUTION_ALL_ROWS, np.full(len(mass) - 1, _CAUTION_SEGMENT)][:, None]
         return np.asarray((excess / mass).clip(0) + caution * (1 / witnesses + luck))

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.outcomes.additive import Additive, Link, Term, fit_additive
+from firetower.checks.outcomes.additive import Additive, Link, Term, fit_additive, mean_and_variance
 from firetower.checks.outcomes.cells import Codes, FeatureCells, NumericCells, cut_numbers
-from firetower.checks.outcomes.sample import labelled_reference
+from firetower.checks.outcomes.sample import explained, labelled_reference
 from firetower.checks.summaries import Floats
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
@@ -25,6 +25,8 @@ Classes = NDArray[np.intp]
 BAND_QUANTILES = np.array([0.1, 0.3, 0.7, 0.9])
 _TERM_BUDGET = 110
 """Terms on features, over all classes: this bounds the cost of a model with many classes."""
+_SCREENING_ROWS = 25_000
+_ROWS_PER_WILD_LABEL = 5_000
 _PAIRED_FEATURES = 5
 _COARSE_LEVELS = 6
 _RANK_KNOTS = np.linspace(0.002, 0.998, 167)
@@ -49,9 +51,15 @@ class _Curve:
         cells = self._with_base(base, known.cells)
         layout = [*known.features, self._base_cells]
         own = len(known.features)
-        chosen = [(own, own), *((column, column) for column in range(own))]
+        columns = list(range(own))
+        if 0 < terms < own:
+            # With room for only a few features, those that explain what the base gets wrong.
+            stride = 1 + len(base) // _SCREENING_ROWS
+            errors = (target - mean_and_variance(link, base)[0])[::stride]
+            columns.sort(key=lambda column: -explained(cells[column, ::stride], errors))
+        chosen = [(own, own), *((column, column) for column in columns)]
         chosen += combinations([own, *range(min(own, _PAIRED_FEATURES))], 2)
-        built = [_term(layout, cells, *columns) for columns in chosen[: 1 + terms]]
+        built = [_term(layout, cells, *pair) for pair in chosen[: 1 + terms]]
         self._fit: Additive = fit_additive(link, target, known.weights, base, cells, built)
 
     def _with_base(self, base: Floats, cells: Codes) -> Codes:
@@ -137,7 +145,8 @@ class ValueModel:
         self._range = float(base.min()), float(base.max())
         errors = (labels - self._middle) / self._unit - base
         # A few wild labels must not move what is expected of all the others.
-        tame = errors.clip(*np.quantile(errors, [0.0005, 0.9995], method="nearest"))
+        wild = 1 + len(errors) // _ROWS_PER_WILD_LABEL
+        tame = errors.clip(*np.sort(errors)[[wild, -1 - wild]])
         terms = _TERM_BUDGET // 2
         self._value = _Curve("identity", base + tame, base, known, terms)
         self._size = float(np.abs(tame).mean()) or 1e-9

@@ -64,7 +64,7 @@ def sharpened(reference: LabelledReference, rule: Rule, cells: Codes, gains: Flo
     conditions = list(rule)
     for index, condition in enumerate(rule):
         others = rule_holds((*conditions[:index], *conditions[index + 1 :]), cells)
-        by_cell = np.bincount(cells[condition.column], gains * others, MOST_CELLS)
+        by_cell = np.bincount(cells[condition.column], gains * others, MOST_CELLS).astype(float)
         conditions[index] = Cutter(reference, condition.column).moved(condition, by_cell)
     return tuple(conditions)
 

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.kernels import LARGEST
 from firetower.checks.outcomes.cells import (
     MOST_CELLS,
     Codes,
@@ -40,6 +41,13 @@ class LabelledReference:
         return _usable(rows, self.source)
 
 
+def bounded(rows: Rows) -> Rows:
+    """With regression values clipped, so that their squares stay finite."""
+    numbers = (rows.facts[name] for name in ("label", "prediction", "output"))
+    wild = [c for c in numbers if c.dtype == pl.Float64 and (np.abs(c.to_numpy()) > LARGEST).any()]
+    return rows.with_facts(*(column.clip(-LARGEST, LARGEST) for column in wild)) if wild else rows
+
+
 def lack_of_labels(baseline: Baseline) -> str | None:
     """Why nothing can be expected of this model's labels, if so."""
     facts = baseline.completed_reference.facts
@@ -53,7 +61,7 @@ def lack_of_labels(baseline: Baseline) -> str | None:
 
 
 def labelled_reference(baseline: Baseline) -> LabelledReference:
-    rows = baseline.completed_reference
+    rows = bounded(baseline.completed_reference)
     labelled = rows.facts["label"].is_not_null().to_numpy()
     source = next(
         name
@@ -73,7 +81,7 @@ def labelled_reference(baseline: Baseline) -> LabelledReference:
     cells = cells_of(features, rows.features)
     order = np.arange(len(names))
     if splits is None:
-        order = np.argsort([-_explained(row, outcome) for row in cells], kind="stable")
+        order = np.argsort([-explained(row, outcome) for row in cells], kind="stable")
     ranked = tuple(features[index] for index in order)
     return LabelledReference(rows, weights, ranked, cells[order], splits, source)
 
@@ -105,7 +113,7 @@ def _screened(rows: Rows, splits: ForestSplits | None) -> list[str]:
         return names
     few = rows.take(np.arange(0, len(rows), 1 + len(rows) * len(names) // _SCREENING_VALUES))
     outcome = few.facts["label"].to_numpy()
-    strength = {column.name: _explained(_rough(column), outcome) for column in few.features}
+    strength = {column.name: explained(_rough(column), outcome) for column in few.features}
     return sorted(names, key=lambda name: -strength[name])[:MOST_FEATURES]
 
 
@@ -119,7 +127,7 @@ def _rough(column: pl.Series) -> NDArray[np.uint8]:
     return np.searchsorted(edges, values).astype(np.uint8)
 
 
-def _explained(cells: NDArray[np.uint8], outcome: Floats) -> float:
+def explained(cells: NDArray[np.uint8], outcome: Floats) -> float:
     """The sum of squares between cells, less what chance alone would give."""
     counts = np.bincount(cells)
     sums = np.bincount(cells, outcome - outcome.mean())[counts > 0]

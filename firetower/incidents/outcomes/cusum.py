@@ -17,7 +17,12 @@ from firetower.checks.outcomes.evidence import ChangeTests
 from firetower.checks.outcomes.expected import Classes
 from firetower.checks.outcomes.kernels import LANES, run_cusums
 from firetower.checks.outcomes.rules import rule_likeness
-from firetower.checks.outcomes.sample import LabelledReference, labelled_reference, lack_of_labels
+from firetower.checks.outcomes.sample import (
+    LabelledReference,
+    bounded,
+    labelled_reference,
+    lack_of_labels,
+)
 from firetower.checks.summaries import Floats
 from firetower.incidents.detector import Cleared, Detector, Event, Finding, State, Stretch
 from firetower.incidents.outcomes.episode import Episode, evidence_weights
@@ -151,7 +156,8 @@ class OutcomeCusum(Detector):
             lead[_PEAK] = evidence.flat[leader] - self._offsets.flat[leader]
         lead[_NEXT_TELLING] = 2 * lead[_PEAK]
         # Evidence that an open verdict has gained from unknown labels is no news.
-        if not len(episode.rows) or (not first and stretch.unknown.any()):
+        guessed = stretch.unknown[stretch.starts[step] : stretch.ends[step]].any()
+        if not len(episode.rows) or (guessed and not first):
             return []
         return [self.describe(episode, leader // evidence.shape[1])]
 
@@ -200,7 +206,7 @@ class OutcomeCusum(Detector):
         read = stretch.history(start, stop)
         judged = self.usable(read) & read.facts["label"].is_not_null().to_numpy()
         places = start + np.flatnonzero(judged) * (stop - start) // max(len(read), 1)
-        return read.filter(judged), places
+        return bounded(read.filter(judged)), places
 
     @property
     def _most_read(self) -> int:
