@@ -1,0 +1,67 @@
+"""A real Chromium that remembers what a page got wrong."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import pytest
+
+_LOOPBACK = {"127.0.0.1", "localhost", "::1"}
+# Chromium's own traffic (updates, suggestions) has no name to resolve either.
+_ARGUMENTS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+
+
+@dataclass
+class Tab:
+    """A Playwright page in a fresh profile.
+
+    `errors` holds console errors and uncaught exceptions; whatever a Content-Security-Policy
+    blocks is among them. `outside` holds each request for a host beyond loopback, which is
+    aborted before it is sent.
+    """
+
+    page: object
+    errors: list = field(default_factory=list)
+    outside: list = field(default_factory=list)
+
+
+def _leaves_loopback(url):
+    parts = urlsplit(url)
+    return parts.scheme in ("http", "https", "ws", "wss") and parts.hostname not in _LOOPBACK
+
+
+# Playwright keeps an event loop running in the thread, which would break the asyncio tests of
+# other modules if it lasted for the session.
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_ARGUMENTS)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def tab(chromium) -> Iterator[Tab]:
+    context = chromium.new_context()
+    context.set_default_timeout(90_000)
+    opened = Tab(context.new_page())
+
+    def refuse(route):
+        opened.outside.append(route.request.url)
+        route.abort()
+
+    def note(message):
+        if message.type == "error":
+            opened.errors.append(message.text)
+
+    context.route(_leaves_loopback, refuse)
+    context.on("console", note)
+    context.on("weberror", lambda error: opened.errors.append(str(error.error)))
+    yield opened
+    context.close()
