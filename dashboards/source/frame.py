@@ -179,4 +179,7 @@ def board(
     built = builder.build()
     for identifier, placed in enumerate(built.panels or (), start=1):
         placed.id_val = identifier
+    # The SDK's default would hide them in a menu.
+    for control in (*(built.links or ()), *(built.annotations.list_val or ())):
+        control.placement = None
     return built

@@ -84,7 +84,12 @@ class Stack:
     @contextmanager
     def running(self):
         self.second.ports["8370"] = str(free_port())
-        self.container("secrets").run()
+        generator = self.container("secrets")
+        # The script takes the folder above its mounts, and works in it.
+        for target, source in generator.mounts.items():
+            (generator.log.parent / Path(target).name).symlink_to(source)
+        generator.command[-1] = str(generator.log.parent)
+        generator.run()
         with ExitStack() as stack:
             variables = self.services["postgres"]["environment"]
             file = Path(self.container("postgres").local(variables["POSTGRES_PASSWORD_FILE"]))

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,6 +55,7 @@ class Container(Process):
     def ready(self):
         if callable(self.probe):
             return self.probe()
+        time.sleep(0.5)  # a probe is a process, which would starve the one that it waits for
         command = [self.local(part) for part in self.probe]
         return subprocess.run(command, capture_output=True, **self.popen).returncode == 0
 

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from firetower_service.cli.demo import NAME as DEMO
 from tests.deploy.boards import BOARDS, choices, interpolated, panels, transformed
 from tests.deploy.compose_stack import ENTRY_POINTS, Stack
 from tests.support.loans import OPTIONS, loans, reference
@@ -16,6 +15,8 @@ from tests.support.servers import eventually
 from tests.support.service import bearer
 
 pytestmark = pytest.mark.xdist_group("compose")
+
+DEMO = "flight-delays-demo"
 
 
 @pytest.fixture(scope="module")
