@@ -53,9 +53,6 @@ class DataQuality(Detector):
             floor=self.tolerance,
         )
 
-    def unavailable(self) -> str | None:
-        return None if self.baseline.schema.features else "The model has no features."
-
     def start(self, previous: State | None) -> State:
         return self._watch.start()
 
@@ -64,8 +61,7 @@ class DataQuality(Detector):
         return events(stretch, self._watch.advance(state, stretch, *gauges), str, self._describe)
 
     def _gauges(self, tallies: Floats) -> tuple[Floats, Floats]:
-        first = self._grid.offsets[1] if self._grid.columns else 0
-        rows = tallies[:, :first].sum(axis=1, keepdims=True)
+        rows = tallies[:, : self._grid.offsets[1]].sum(axis=1, keepdims=True)
         return tallies.take(self._cells, axis=1), rows.repeat(len(self._cells), axis=1)
 
     def _describe(self, group: int, window: Window) -> Finding:
