@@ -15,6 +15,7 @@ Change = Callable[[Trial, pl.DataFrame, np.random.Generator], tuple[pl.Series, s
 """Gives the changed labels, and the feature that the changed segment is cut on."""
 
 _SEGMENT_SHARES = (0.07, 0.14)
+_HORIZONS = (1_500, 5_000, SCENARIO_ROWS)
 
 
 def flipped(share: float) -> Change:
@@ -65,12 +66,12 @@ def changed_stream(
 
 
 def first_drift(trial: Trial, table: pl.DataFrame) -> Incident | None:
-    found = (
-        incident
-        for incident in streams.replay(trial, table)
-        if incident.kind == "concept_drift" and incident.evidence["row"] > ORDINARY_ROWS
-    )
-    return next(found, None)
+    """Later rows cannot change when an incident opened, so they are replayed only if needed."""
+    for rows in sorted({min(ORDINARY_ROWS + later, len(table)) for later in _HORIZONS}):
+        for incident in streams.replay(trial, table.head(rows)):
+            if incident.kind == "concept_drift" and incident.evidence["row"] > ORDINARY_ROWS:
+                return incident
+    return None
 
 
 def _delay(rows: list[int]) -> int:

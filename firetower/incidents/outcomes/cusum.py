@@ -31,6 +31,8 @@ from firetower.tables.rows import Rows
 
 _LEADER, _PEAK, _NEXT_TELLING, _PEAK_POSITION = range(4)
 _ALL_WELL = (-1.0, 0.0, 0.0, 0.0)
+_RETELLING = 4
+"""A finding is described anew when its evidence has grown by this factor."""
 _STILL_CHANGED = 0.4
 """The share of an alarm's evidence that keeps a verdict when its leader has faded."""
 _MOST_EVIDENCE = 4096.0
@@ -154,7 +156,7 @@ class OutcomeCusum(Detector):
         if lead[_PEAK] > _MOST_EVIDENCE:
             evidence *= _MOST_EVIDENCE / 2 / lead[_PEAK]
             lead[_PEAK] = evidence.flat[leader] - self._offsets.flat[leader]
-        lead[_NEXT_TELLING] = 2 * lead[_PEAK]
+        lead[_NEXT_TELLING] = _RETELLING * lead[_PEAK]
         # Evidence that an open verdict has gained from unknown labels is no news.
         guessed = stretch.unknown[stretch.starts[step] : stretch.ends[step]].any()
         if not len(episode.rows) or (guessed and not first):
