@@ -1,6 +1,6 @@
 """Every check on tables in memory, with no service."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -18,6 +18,7 @@ from firetower.contract.incidents import Replay
 from firetower.contract.options import Options, Scalar
 from firetower.contract.report import Report
 from firetower.contract.search import Condition
+from firetower.contract.xray import XRay
 from firetower.incidents.notes import registration_notes
 from firetower.incidents.replay import replay
 from firetower.inspection.explaining import explain_row, what_if
@@ -72,15 +73,10 @@ class Monitor:
         """
         chosen = [checks] if isinstance(checks, str) else checks
         tallies = registry.tallies_of(registry.CHECKS if chosen is None else chosen)
-        first, stop = (None if edge is None else parse_instant(edge) for edge in (start, end))
-        if first is not None and stop is not None and first > stop:
-            raise InvalidInputError("start is after end.")
+        first, stop = _period(start, end)
         moment = _moment(now)
         rows, warnings = self._labelled(table, labels, moment)
-        if first is not None:
-            rows = rows.filter(rows.facts["time"] >= first)
-        if stop is not None:
-            rows = rows.filter(rows.facts["time"] < stop)
+        rows = _within(rows, first, stop)
         if where:
             rows = rows.filter(where_mask(rows, self.schema, where))
         # Drift of features is the one check that can spare running the model.
@@ -105,6 +101,32 @@ class Monitor:
         """
         rows, known, _ = self._logged(table, labels, _moment(None))
         return replay(self.baseline, self._scored(rows), known)
+
+    def xray(
+        self,
+        table: Table | None = None,
+        labels: Table | None = None,
+        *,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        now: Instant | None = None,
+        progress: Callable[[float, str], object] | None = None,
+    ) -> XRay:
+        """What the model has learned, on the reference or on a table as `report` takes it.
+
+        `progress` is called with the share that is done, and the stage.
+        """
+        from firetower.xray.compute import xray_period, xray_reference
+
+        if table is not None:
+            period, moment = _period(start, end), _moment(now)
+            rows = self._scored(_within(self._labelled(table, labels, moment)[0], *period))
+            record = xray_period(self.baseline, rows, period, now=moment, progress=progress)
+        elif labels is None and start is None and end is None:
+            record = xray_reference(self.baseline, progress)
+        else:
+            raise InvalidInputError("labels, start and end go with a table of predictions.")
+        return record.xray.edited_by(record.try_edit)
 
     def explain(
         self, row: Table, *, method: Method = "paths", include: Collection[Detail] = ()
@@ -196,6 +218,19 @@ class Monitor:
 
 def _classes(baseline: Baseline) -> Vocabulary:
     return Vocabulary(baseline.schema.classes)
+
+
+def _period(start: Instant | None, end: Instant | None) -> tuple[int | None, int | None]:
+    first, stop = (None if edge is None else parse_instant(edge) for edge in (start, end))
+    if first is not None and stop is not None and first > stop:
+        raise InvalidInputError("start is after end.")
+    return first, stop
+
+
+def _within(rows: Rows, first: int | None, stop: int | None) -> Rows:
+    if first is not None:
+        rows = rows.filter(rows.facts["time"] >= first)
+    return rows if stop is None else rows.filter(rows.facts["time"] < stop)
 
 
 def _moment(now: Instant | None) -> int:

@@ -14,6 +14,7 @@ from firetower.store.queries import Queries
 from firetower.store.registry import Registry
 from firetower.store.tokens import Tokens
 from firetower.store.work import Work
+from firetower.store.xrays import XRays
 
 
 class Store:
@@ -29,6 +30,7 @@ class Store:
         self.work = Work(self.database, catalog)
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)
+        self.xrays = XRays(self.database, self.jobs)
         self.outbox = Outbox(self.database)
         self.tokens = Tokens(self.database)
 

@@ -22,6 +22,7 @@ from firetower.store.log.state import Log, create_log
 from firetower.store.names import check_name
 from firetower.store.sampling import sample_rows
 from firetower.store.tables import baselines, definitions, logs, models, versions
+from firetower.store.xrays import queue_xray
 from firetower.tables.infer import edit_schema
 from firetower.tables.instants import from_micros
 from firetower.tables.reader import to_arrow_bytes
@@ -85,6 +86,7 @@ class Registry:
                 connection.execute(
                     insert(baselines).values(version_id=version_id, **stored_reference)
                 )
+                queue_xray(connection, version_id, 1, now=now)
                 if not known:
                     _set_model(connection, model_id, default_version_id=version_id)
         return self.info(model, name)
@@ -176,6 +178,7 @@ class Registry:
             record["number"] = current.baseline + 1
             connection.execute(insert(baselines).values(version_id=found.id, **record))
             _set_version(connection, current, baseline=record["number"])
+            queue_xray(connection, found.id, current.settings + 1, now=now)
         return self.info(model, found.name)
 
     def delete(self, model: str, version: str | None) -> None:

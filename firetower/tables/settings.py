@@ -9,6 +9,7 @@ from firetower.contract.schema import Group, Schema
 from firetower.tables.bands import MISSING_GROUP, automatic_edges, band_names
 from firetower.tables.categories import distinct, scalar_text
 from firetower.tables.decisions import decided_class, where_mask
+from firetower.tables.directions import declared_slopes
 from firetower.tables.limits import MAX_GROUP_ATTRIBUTES, MAX_GROUPS, check_count
 from firetower.tables.names import suggestion
 from firetower.tables.numbers import read_number
@@ -25,6 +26,7 @@ def resolve_settings(schema: Schema, reference: Rows) -> Schema:
     for option in ("threshold", "positive", "positive_predictions", "costs"):
         if getattr(options, option) is not None and schema.task != "binary":
             raise InvalidInputError(f"The option {option} is for binary models only. Leave it out.")
+    declared_slopes(schema)
     schema = schema.model_copy(
         update={
             "groups": tuple(

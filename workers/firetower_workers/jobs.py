@@ -16,7 +16,9 @@ from firetower_workers.clock import now
 
 # kind: "module:function". Only the job's own process imports it, and calls it as
 # function(store, job, progress) -> bytes, with progress(share, stage).
-JOBS: dict[str, str] = {}
+JOBS: dict[str, str] = {
+    "xray": "firetower_workers.xray:run",
+}
 
 
 def start_job(workers: Workers) -> None:

@@ -87,6 +87,18 @@ def figure(estimate: Estimate | None, *, interval: bool = True, reason: bool = F
 
 
 @contextmanager
+def stage_bar(description: str) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function that takes the share that is done, and the stage. It leaves no trace."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    stage = TextColumn("{task.description}", markup=False)
+    columns = (TextColumn(description, markup=False), BarColumn(), TaskProgressColumn(), stage)
+    with Progress(*columns, console=_console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda done, stage: bar.update(task, completed=done, description=stage)
+
+
+@contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, float], None]]:
     """Yields a function that takes the rows so far and their share of all."""
     from rich.progress import (

@@ -10,6 +10,7 @@ from firetower_service.routes import (
     predictions,
     results,
     tokens,
+    xray,
 )
 
 ROUTERS = (
@@ -18,6 +19,7 @@ ROUTERS = (
     predictions.router,
     incidents.router,
     jobs.router,
+    xray.router,
     models.router,
     tokens.router,
     metrics.router,

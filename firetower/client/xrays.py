@@ -1,0 +1,70 @@
+"""The methods of `Model` for X-rays, and for the jobs that compute them."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from firetower.client.parameters import Instant, period
+from firetower.client.predictions import PredictionMethods
+from firetower.contract.errors import FiretowerError, WaitTimeoutError
+from firetower.contract.jobs import Job
+from firetower.contract.xray import Edit, EditResult, XRay
+
+_ANY_VERSION = {"version": None}
+
+
+class XRayMethods(PredictionMethods):
+    def xray(
+        self,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        *,
+        logged: bool = False,
+        timeout: float = 900.0,
+        progress: Callable[[Job], object] | None = None,
+    ) -> XRay:
+        """What the model has learned, on the reference or on the rows logged in a period.
+
+        `logged=True` without a period takes all logged rows. A worker computes it, and `progress`
+        is called with its job while this waits.
+        """
+        job = self.start_xray(start, end, logged=logged)
+        return self.fetch_xray(job.id, timeout=timeout, progress=progress)
+
+    def start_xray(
+        self, start: Instant | None = None, end: Instant | None = None, *, logged: bool = False
+    ) -> Job:
+        """Ask for an X-ray without waiting. `fetch_xray` takes the job's id."""
+        subject = {**period(start, end), "logged": logged}
+        return Job.model_validate(self._request("POST", "/xrays", json=subject))
+
+    def fetch_xray(
+        self, id: int, *, timeout: float = 900.0, progress: Callable[[Job], object] | None = None
+    ) -> XRay:
+        """The X-ray of this job, once it is done."""
+        deadline = time.monotonic() + timeout
+        while (job := self.job(id)).state != "done":
+            if job.state == "failed":
+                raise FiretowerError(f"The X-ray failed. {job.error}")
+            if progress:
+                progress(job)
+            if (left := deadline - time.monotonic()) <= 0:
+                doubt = " Is a `firetower worker` running?" if job.state == "queued" else ""
+                raise WaitTimeoutError(
+                    f"After {timeout:g} s, the X-ray is still {job.state}; it goes on as job {id}."
+                    + doubt
+                )
+            time.sleep(min(0.25, left))
+        xray = XRay.model_validate(self._request("GET", f"/xrays/{job.id}", _ANY_VERSION))
+        return xray.edited_by(partial(self._try_edit, job.id))
+
+    def job(self, id: int) -> Job:
+        return Job.model_validate(self._request("GET", f"/jobs/{int(id)}", _ANY_VERSION))
+
+    def jobs(self) -> list[Job]:
+        """This version's background jobs, the newest first."""
+        return [Job.model_validate(job) for job in self._request("GET", "/jobs")["jobs"]]
+
+    def _try_edit(self, id: int, edit: Edit) -> EditResult:
+        reply = self._request("POST", f"/xrays/{id}/edits", _ANY_VERSION, json=edit.model_dump())
+        return EditResult.model_validate(reply)

@@ -1,0 +1,99 @@
+"""Breaches of the directions that the user declared."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from firetower.checks.summaries import Floats
+from firetower.contract.xray import Finding
+from firetower.tables.directions import Slope
+from firetower.tables.problems import quoted
+from firetower.xray.audit.wording import subject
+from firetower.xray.axes import Axis, spelt
+from firetower.xray.dependence import curves
+from firetower.xray.examination import Examination
+from firetower.xray.needs import NeedsError
+from firetower.xray.shapes import band
+
+# Every forest wobbles. In standard deviations of the output, a breach is a fall of the average
+# curve by the first figure, or of a tenth of the rows' own curves by the second.
+_AVERAGE_FALL = 0.1
+_OWN_FALL = 0.5
+_SHARE_OF_ROWS = 0.1
+
+
+@dataclass(frozen=True)
+class _Breach:
+    bins: tuple[int, int]
+    fall: float
+    spread: float
+    extent: str
+
+
+def breached_directions(exam: Examination) -> list[Finding]:
+    if not exam.slopes:
+        raise NeedsError("It needs the option directions, such as {'asthma': 'increasing'}.")
+    findings = []
+    for name, slope in exam.slopes.items():
+        axis = exam.axis(name)[0]
+        search = _in_additive if exam.baseline.engine is None else _in_trees
+        if len(axis.ranked()) > 1 and (breach := search(exam, axis, slope)):
+            findings.append(_finding(exam, axis, slope, breach))
+    return findings
+
+
+def _in_trees(exam: Examination, axis: Axis, slope: Slope) -> _Breach | None:
+    bins = axis.ranked()
+    drawn = curves(exam, axis.feature, bins)
+    part, own = drawn.part, slope.sign * drawn.outputs[:, :, slope.output].T
+    spread = part.variance(exam.varied(part.rows)[:, slope.output]) ** 0.5
+    falls = own[:, :, None] - own[:, None, :]
+    first, last, fall = _steepest(part.mean(falls))
+    if fall > _AVERAGE_FALL * spread:
+        return _Breach((bins[first], bins[last]), fall, spread, "on average")
+    large = falls > _OWN_FALL * spread
+    first, last, share = _steepest(part.mean(large))
+    if share < _SHARE_OF_ROWS:
+        return None
+    fall = float(np.average(falls[:, first, last], weights=part.weights * large[:, first, last]))
+    return _Breach((bins[first], bins[last]), fall, spread / share, f"for {share:.0%} of rows")
+
+
+def _in_additive(exam: Examination, axis: Axis, slope: Slope) -> _Breach | None:
+    """Without trees: the shape of the scores must fall by more than its uncertainty."""
+    fit, (axes, codes), part = exam.of_scores, exam.modelled, exam.split[0]
+    bins, shape = axis.ranked(), band(fit, axes.index(axis), slope.output)
+    values = slope.sign * np.array(shape.values)[bins]
+    doubt = (np.array(shape.high) - shape.values)[bins]
+    falls = np.subtract.outer(values, values)
+    first, last, sure = _steepest(falls - np.hypot.outer(doubt, doubt))
+    spread = part.variance(fit.model.margins(codes[:, part.rows])[:, slope.output]) ** 0.5
+    if sure <= _AVERAGE_FALL * spread:
+        return None
+    extent = f"in the additive model{'' if exam.task == 'regression' else ', in log-odds'}"
+    return _Breach((bins[first], bins[last]), float(falls[first, last]), spread, extent)
+
+
+def _steepest(falls: Floats) -> tuple[int, int, float]:
+    """The largest entry that leads from a bin to a later one."""
+    onward = np.triu(falls, 1)
+    first, last = np.unravel_index(onward.argmax(), onward.shape)
+    return int(first), int(last), float(onward[first, last])
+
+
+def _finding(exam: Examination, axis: Axis, slope: Slope, breach: _Breach) -> Finding:
+    low, high = (
+        spelt(axis.positions[at] or 0.0, axis.temporal) if axis.numeric else axis.bins[at]
+        for at in breach.bins
+    )
+    moves, never = ("falls", "fall") if slope.sign > 0 else ("rises", "rise")
+    return Finding(
+        kind="direction",
+        features=[axis.feature],
+        strength=0.5 + 0.5 * breach.fall / (breach.fall + breach.spread),
+        summary=f"As {quoted(axis.feature)} goes from {low} to {high}, "
+        f"{subject(exam, slope.output)} {moves} by {breach.fall:.2g} {breach.extent}. "
+        f"You declared that it should never {never}.",
+        advice="Try the monotone edit to see the cost, then train with a monotonic constraint.",
+        evidence={"change": -slope.sign * breach.fall},
+    )

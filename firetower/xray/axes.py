@@ -1,0 +1,146 @@
+"""A feature cut into named bins. Shapes, rules and the audit all speak in these."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from firetower.checks.outcomes.cells import CategoryCells, cut_feature
+from firetower.checks.summaries import Floats
+from firetower.contract.results import Result
+from firetower.tables.bands import MISSING_GROUP
+from firetower.tables.categories import scalar_text
+from firetower.tables.directions import category_rank
+from firetower.tables.instants import from_micros
+
+Codes = NDArray[np.uint8]
+
+_OTHERS = "(others)"
+_DAY_SECONDS = 86_400
+_LAST_SECOND = 50_000_000_000
+_MOST_LISTED = 8
+
+
+class Axis(Result):
+    """Every bin holds rows. Numeric bins rise, and missing values come last."""
+
+    feature: str
+    numeric: bool
+    temporal: bool
+    bins: list[str]
+    rows: list[int]
+    positions: list[float | None]
+    """The median of a numeric bin, or the rank of a category that has one."""
+    edges: list[float]
+    """The upper edge, included, of each numeric bin but the last."""
+    categories: int
+    """How many of the first bins are single categories."""
+
+    @property
+    def size(self) -> int:
+        return len(self.bins)
+
+    def ranked(self) -> list[int]:
+        """The bins that have an order, in that order."""
+        placed = [(at, index) for index, at in enumerate(self.positions) if at is not None]
+        return [index for _, index in sorted(placed)]
+
+    def condition(self, chosen: NDArray[np.bool_]) -> str:
+        """That a row lies in one of these bins. Numeric ones must be adjacent."""
+        if not self.numeric:
+            negated = chosen.sum() > (~chosen).sum()
+            names = [self.bins[index] for index in np.flatnonzero(chosen ^ negated)]
+            if len(names) == 1:
+                return f"{self.feature} {'!=' if negated else '='} {names[0]}"
+            return f"{self.feature} {'not in' if negated else 'in'} {{{_listed(names)}}}"
+        count = len(self.ranked())
+        inside, missing = np.flatnonzero(chosen[:count]), chosen[count:].any()
+        if len(inside) in (0, count):
+            return f"{self.feature} is {'' if missing else 'not '}missing"
+        text = _interval(self.feature, self.edges, inside[0], inside[-1], self.temporal)
+        value = spelt(self.positions[inside[0]] or 0.0, self.temporal)
+        if len(inside) == 1 and self.bins[inside[0]] == value:
+            text = f"{self.feature} = {value}"
+        return f"({text} or missing)" if missing else text
+
+
+def cut_axis(column: pl.Series, temporal: bool = False) -> tuple[Axis, Codes]:
+    cutter = cut_feature(column, () if column.dtype == pl.String else _finer(column.to_numpy()))
+    cells = cutter.of(column)
+    counts = np.bincount(cells, minlength=cutter.size)
+    order = (
+        [*range(2, cutter.size), 1, 0] if column.dtype == pl.String else [*range(1, cutter.size), 0]
+    )
+    held = [cell for cell in order if counts[cell]]
+    positions: list[float | None]
+    edges: list[float] = []
+    if isinstance(cutter, CategoryCells):
+        bins = [(MISSING_GROUP, _OTHERS, *cutter.categories)[cell] for cell in held]
+        positions = [rank if math.isfinite(rank := category_rank(name)) else None for name in bins]
+    else:
+        sizes = counts[[cell for cell in held if cell]]
+        values, ends = np.sort(column.to_numpy()[cells > 0]), np.cumsum(sizes)
+        edges = [float(cutter.edges[cell - 1]) for cell in held[: max(len(sizes) - 1, 0)]]
+        bins = [
+            spelt(values[end - 1], temporal)
+            if values[end - size] == values[end - 1]
+            else _interval("", edges, index, index, temporal)
+            for index, (size, end) in enumerate(zip(sizes, ends, strict=True))
+        ]
+        positions = values[ends - 1 - sizes // 2].tolist()
+        if counts[0]:
+            bins, positions = [*bins, MISSING_GROUP], [*positions, None]
+    renumbered = np.zeros(cutter.size, np.uint8)
+    renumbered[held] = np.arange(len(held))
+    axis = Axis(
+        feature=column.name,
+        numeric=not isinstance(cutter, CategoryCells),
+        temporal=temporal,
+        bins=bins,
+        rows=counts[held].tolist(),
+        positions=positions,
+        edges=edges,
+        categories=len(cutter.categories) if isinstance(cutter, CategoryCells) else 0,
+    )
+    return axis, renumbered[cells]
+
+
+def _finer(values: Floats) -> list[float]:
+    """Where most rows share a value, such as no capital gain, quantiles of the others."""
+    values = values[np.isfinite(values)]
+    others = values[values != np.median(values)] if len(values) else values
+    if not 0 < len(others) < len(values) / 2:
+        return []
+    return list(np.quantile(others, np.arange(1, 8) / 8, method="lower"))
+
+
+def spelt(value: float, temporal: bool) -> str:
+    """
+    >>> spelt(2.0, False), spelt(3_600.0, True), spelt(1e9, True)
+    ('2', '01:00', '2001-09-09 01:46')
+    """
+    if not temporal or abs(value) > _LAST_SECOND:
+        return scalar_text(float(f"{value:.12g}"))
+    moment = from_micros(int(value * 1e6))
+    return f"{moment:%H:%M}" if 0 <= value < _DAY_SECONDS else f"{moment:%Y-%m-%d %H:%M}"
+
+
+def bin_sums(codes: NDArray[np.integer], values: Floats, size: int) -> Floats:
+    """(bins, columns) from values of (rows, columns)."""
+    return np.column_stack([np.bincount(codes, column, size) for column in values.T])
+
+
+def _interval(name: str, edges: list[float], first: int, last: int, temporal: bool) -> str:
+    low = spelt(edges[first - 1], temporal) if first else None
+    high = spelt(edges[last], temporal) if last < len(edges) else None
+    if low and high:
+        return f"{low} < {name} <= {high}" if name else f"{low} to {high}"
+    return (f"{name} > {low}" if low else f"{name} <= {high}" if high else "any").strip()
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = list(names)
+    rest = len(shown) - _MOST_LISTED
+    return ", ".join(shown[:_MOST_LISTED] + [f"and {rest} more"] * (rest > 0))

@@ -1,0 +1,168 @@
+"""One X-ray, part by part."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal, TypeVar
+
+import numpy as np
+import polars as pl
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.outcomes.cells import MOST_CELLS
+from firetower.checks.registry import label_horizon
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.xray import Finding, XRay
+from firetower.tables.decisions import group_labels
+from firetower.tables.instants import from_micros
+from firetower.tables.rows import Rows
+from firetower.xray.audit import AUDITS, ranked
+from firetower.xray.challenger import challenger
+from firetower.xray.dependence import dependence
+from firetower.xray.edits import Layout, Workbench
+from firetower.xray.examination import Examination
+from firetower.xray.importance import importance
+from firetower.xray.interactions import interactions
+from firetower.xray.needs import NeedsError
+from firetower.xray.record import Record
+from firetower.xray.sample import Sample, most_drawn
+from firetower.xray.shapes import additive, twins
+
+T = TypeVar("T")
+Progress = Callable[[float, str], object]
+"""Called with the share that is done, and the stage that begins."""
+
+
+def xray_reference(baseline: Baseline, progress: Progress | None = None) -> Record:
+    rows = _drawn(baseline, baseline.reference)
+    return _xray(baseline, rows, baseline.labelled_before, "reference", (None, None), progress)
+
+
+def xray_period(
+    baseline: Baseline,
+    rows: Rows | None,
+    period: tuple[int | None, int | None],
+    *,
+    now: int,
+    progress: Progress | None = None,
+) -> Record:
+    """`rows` are the period's, or a uniform sample of them, with their labels."""
+    if not rows:
+        raise InvalidInputError("That period has no predictions. Choose another.")
+    horizon = label_horizon(baseline.schema, now)
+    return _xray(baseline, _drawn(baseline, rows), horizon, "logged", period, progress)
+
+
+def _drawn(baseline: Baseline, rows: Rows) -> Rows:
+    positions = np.flatnonzero(rows.facts["weight"].to_numpy() > 0)
+    if not len(positions):
+        raise InvalidInputError("An X-ray needs rows whose weight is above zero.")
+    if len(positions) > (most := most_drawn(baseline.schema)):
+        positions = np.sort(np.random.default_rng(0).choice(positions, most, replace=False))
+    return rows.take(positions)
+
+
+def _xray(
+    baseline: Baseline,
+    rows: Rows,
+    labelled_before: int | None,
+    source: Literal["reference", "logged"],
+    period: tuple[int | None, int | None],
+    progress: Progress | None,
+) -> Record:
+    schema, skipped = baseline.schema, {}
+    if schema.task is None or not schema.features:
+        raise InvalidInputError(
+            "An X-ray needs a model with features, and with scores, decisions, labels or trees."
+        )
+
+    def attempt(name: str, part: Callable[[Examination], T]) -> T | None:
+        try:
+            return part(exam)
+        except NeedsError as need:
+            skipped[name] = str(need)
+            return None
+
+    report = progress or (lambda share, stage: None)
+    report(0.02, "sampling")
+    rows = baseline.completed(rows)
+    if labelled_before is not None:
+        rows = rows.with_facts(pl.when(pl.col("time") < labelled_before).then("label"))
+    exam = Examination(baseline, Sample(schema, rows), schema.task)
+    report(0.1, "additive models")
+    view = attempt("additive", additive)
+    report(0.45, "importance")
+    sizes = attempt("importance", importance)
+    attempt("permutation", lambda exam: (exam.engine, exam.labelled))
+    report(0.6, "partial dependence")
+    curves = attempt("dependence", dependence)
+    report(0.7, "interactions")
+    pairs = attempt("interactions", interactions)
+    report(0.85, "challenger")
+    contest = attempt("challenger", challenger)
+    workbench = attempt("edits", _workbench)
+    report(0.9, "audit")
+    findings: list[Finding] = []
+    for kind, audit in AUDITS.items():
+        findings += attempt(kind, audit) or []
+    start, end = (None if edge is None else from_micros(edge) for edge in period)
+    xray = XRay(
+        source=source,
+        start=start,
+        end=end,
+        task=schema.task,
+        rows=len(exam.sample),
+        labelled_rows=len(exam.sample.labelled),
+        audit=ranked(findings),
+        importance=sizes,
+        dependence=curves or [],
+        interactions=pairs,
+        additive=view,
+        challenger=contest,
+        skipped=skipped,
+        warnings=_warnings(exam, view.fidelity.r2 if view and view.fidelity else None),
+    )
+    return Record(xray, workbench)
+
+
+def _workbench(exam: Examination) -> Workbench:
+    _ = exam.labelled
+    models = {twin: fit.model for twin, fit in twins(exam).items()}
+    (axes, codes), (fitted, held_out) = exam.modelled, exam.split
+    names, groups = {}, np.empty((len(exam.schema.groups), len(held_out)), np.int32)
+    for row, group in zip(groups, exam.schema.groups, strict=True):
+        labels = group_labels(exam.sample.rows, group).gather(held_out.rows)
+        names[group.name], row[:] = labels.unique().sort().to_list(), labels.rank("dense") - 1
+    return Workbench(
+        Layout(classes=exam.schema.classes, axes=axes, groups=names),
+        models,
+        np.stack([np.bincount(own[fitted.rows], fitted.weights, MOST_CELLS) for own in codes]),
+        codes[:, held_out.rows],
+        groups,
+        exam.judge(held_out),
+    )
+
+
+def _warnings(exam: Examination, fidelity: float | None) -> list[str]:
+    sample, warnings = exam.sample, []
+    if fidelity is not None and fidelity < 0.8:
+        warnings.append(
+            f"The additive model holds only {max(fidelity, 0):.0%} of the scores' variance. "
+            "Take its shapes as a sketch."
+        )
+    if sample.rescaled and sample.scores is not None:
+        warnings.append(
+            "The model logs no probabilities, so each score or decision stands for the share of "
+            "outcomes seen with it or, without labels, for its percentile."
+        )
+    if exam.has_labels and len(sample.labelled) < 0.9 * len(sample):
+        warnings.append(
+            "Some rows have no label. The additive models, the challenger and the audit speak of "
+            "the labelled ones, which may differ from the rest."
+        )
+    with suppress(NeedsError):
+        if len(exam.modelled[0]) < len(exam.chosen):
+            warnings.append(
+                f"The additive models use the {len(exam.modelled[0])} features that matter most, "
+                f"of {exam.features.width:,}."
+            )
+    return warnings

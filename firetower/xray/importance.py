@@ -1,0 +1,80 @@
+"""How much the model rests on each feature."""
+
+import numpy as np
+
+from firetower.contract.results import Estimate
+from firetower.contract.xray import FeatureImportance, Importance
+from firetower.xray.examination import Examination
+from firetower.xray.performance import HEADLINE, LOSSES, Measure
+
+_MOST_LISTED = 100
+_MOST_SHUFFLED = 20
+_SHUFFLED_ROWS = 3_000
+_SHUFFLES = 3
+
+
+def importance(exam: Examination) -> Importance:
+    sizes, shares = _contributions(exam), reliance(exam)
+    names = list(sizes)[:_MOST_LISTED]
+    has_trees = exam.baseline.engine is not None
+    shuffled = permutation(exam, names[:_MOST_SHUFFLED]) if has_trees and exam.has_labels else {}
+    return Importance(
+        source="trees" if has_trees else "additive",
+        metric=HEADLINE[exam.task] if shuffled else None,
+        features=[
+            FeatureImportance(
+                feature=name,
+                share=shares[name],
+                contribution=sizes[name],
+                permutation=shuffled.get(name),
+            )
+            for name in names
+        ],
+    )
+
+
+def reliance(exam: Examination) -> dict[str, float]:
+    """Each feature's share of all contributions, the largest first."""
+    sizes = _contributions(exam)
+    total = sum(sizes.values()) or 1.0
+    return {name: size / total for name, size in sizes.items()}
+
+
+def _contributions(exam: Examination) -> dict[str, float]:
+    if exam.baseline.engine is not None:
+        return exam.contributions
+    model, (axes, codes), part = exam.of_scores.model, exam.modelled, exam.split[0]
+    sizes = {}
+    for index, axis in enumerate(axes):
+        own = sum(model.term(t, codes[:, part.rows]) / len(t) for t in model.terms if index in t)
+        sizes[axis.feature] = float(part.mean(np.abs(own)).sum())
+    return dict(sorted(sizes.items(), key=lambda item: -item[1]))
+
+
+def permutation(
+    exam: Examination, names: list[str], shuffles: int = _SHUFFLES
+) -> dict[str, Estimate]:
+    """Breiman's permutation importance. The interval allows for the choice of rows."""
+    part = exam.thinned(exam.labelled, exam.affordable(_SHUFFLED_ROWS))
+    judge, metric = exam.judge(part), HEADLINE[exam.task]
+    table = exam.features[np.tile(part.rows, shuffles)]
+    intact = judge.measures(exam.engine.predict(table.head(len(part))))[metric]
+    # Sampling weights call for donors in proportion to their weight, which a shuffle is not.
+    chances = part.weights / part.weights.sum()
+    random, found = np.random.default_rng(0), {}
+    for name in names:
+        donors = np.concatenate([_donors(chances, random) for _ in range(shuffles)])
+        outputs = exam.engine.predict(table.with_columns(table.get_column(name).gather(donors)))
+        measures = [judge.measures(own)[metric] for own in np.split(outputs, shuffles)]
+        values, influences = zip(*measures, strict=True)
+        broken = Measure(float(np.mean(values)), np.mean(influences, axis=0))
+        found[name] = judge.difference(
+            *((broken, intact) if metric in LOSSES else (intact, broken))
+        )
+    return found
+
+
+def _donors(chances: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A systematic sample in random order: with equal chances, a permutation."""
+    marks = (np.arange(len(chances)) + random.uniform(0.01, 0.99)) / len(chances)
+    return random.permutation(np.searchsorted(np.cumsum(chances), marks))

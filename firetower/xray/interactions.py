@@ -1,0 +1,81 @@
+"""The strength of pairs: Friedman and Popescu's H (2008), over the variance of the whole output.
+
+Over the pair's own variance, as in their paper, two features that barely matter can rank first.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from firetower.checks.summaries import Floats
+from firetower.contract.xray import Interaction, Interactions
+from firetower.xray.examination import Examination
+
+_MOST_FEATURES = 8
+_MOST_PAIRS = 10
+_POINTS = 250
+_BACKGROUND = 12
+_NEGLIGIBLE = 1e-9
+
+
+def interactions(exam: Examination) -> Interactions:
+    has_trees = exam.baseline.engine is not None
+    shares = _of_trees(exam) if has_trees else _of_additive(exam)
+    strongest = sorted(shares.items(), key=lambda item: -item[1])[:_MOST_PAIRS]
+    return Interactions(
+        source="trees" if has_trees else "additive",
+        pairs=[Interaction(features=pair, share=s) for pair, s in strongest if s > _NEGLIGIBLE],
+    )
+
+
+def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
+    names = [name for name, size in exam.contributions.items() if size > 0][:_MOST_FEATURES]
+    everything, random = exam.sample.everything, np.random.default_rng(0)
+    chances = everything.weights / everything.weights.sum()
+    count = exam.affordable(_POINTS)
+    points = np.repeat(random.choice(len(chances), count, p=chances), 2 * _BACKGROUND)
+    background = exam.features[
+        np.tile(random.choice(len(chances), 2 * _BACKGROUND, p=chances), count)
+    ]
+
+    def effect(*held: str) -> Floats:
+        """(points, 2, outputs): partial dependence over each half of the background."""
+        table = background.with_columns(exam.features.get_column(n).gather(points) for n in held)
+        margins = _margins(exam, exam.engine.predict(table))
+        means = margins.reshape(count, 2, _BACKGROUND, -1).mean(axis=2)
+        return np.asarray(means - means.mean(axis=0))
+
+    part = exam.thinned(everything, 8 * count)
+    variance = part.variance(_margins(exam, exam.varied(part.rows)))
+    if variance <= 0:
+        return {}
+    single, shares = {name: effect(name) for name in names}, {}
+    for first, second in combinations(names, 2):
+        joint = effect(first, second) - single[first] - single[second]
+        # Squaring one estimate would count its noise; the product of independent ones does not.
+        shares[first, second] = float((joint[:, 0] * joint[:, 1]).sum() / count / variance)
+    return shares
+
+
+def _margins(exam: Examination, outputs: Floats) -> Floats:
+    """Before the link function, whose bend would make every pair seem to interact."""
+    link = exam.engine.forest.link
+    if link == "identity":
+        return outputs
+    logs = np.log(np.maximum(outputs, 1e-300))
+    if link == "softmax":
+        return np.asarray(logs - logs.mean(axis=1, keepdims=True))
+    return logs - np.log(np.maximum(1 - outputs, 1e-16)) if link == "logit" else logs
+
+
+def _of_additive(exam: Examination) -> dict[tuple[str, str], float]:
+    if exam.task == "multiclass":
+        _ = exam.engine  # its additive model has no pairs
+    model, (axes, codes), part = exam.of_scores.model, exam.modelled, exam.split[1]
+    codes = codes[:, part.rows]
+    variance = part.variance(model.margins(codes)) or 1.0
+    return {
+        (axes[t[0]].feature, axes[t[1]].feature): part.variance(model.term(t, codes)) / variance
+        for t in model.terms
+        if len(t) == 2
+    }

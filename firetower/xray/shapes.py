@@ -1,0 +1,138 @@
+"""The additive view: a GA2M of the scores beside one of the outcomes (Tan et al., 2018)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from firetower.checks.intervals import normal_quantile
+from firetower.checks.summaries import Floats
+from firetower.contract.xray import Additive, Band, Fidelity, PairShape, Shape, Twin
+from firetower.xray.examination import Examination
+from firetower.xray.fitting import HALVINGS, Fit
+
+# The two halves of one halving mirror each other, so only halvings count as degrees of freedom.
+_STUDENT = float(special.stdtrit(HALVINGS, 0.975))
+_FALSE_ALARM = 0.01
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Parting:
+    bins: np.ndarray
+    errors: Floats
+    """In each bin, the mean outcome minus the mean recalibrated score."""
+    mass: Floats
+    """Each bin's share of the labelled rows."""
+
+
+def twins(exam: Examination) -> dict[Twin, Fit]:
+    """Whichever can be fitted; without scores or labels, says what is needed."""
+    found: dict[Twin, Fit] = {}
+    if exam.sample.scores is not None or not exam.has_labels:
+        found["scores"] = exam.of_scores
+    if exam.has_labels:
+        found["outcomes"] = exam.of_outcomes
+    return found
+
+
+def additive(exam: Examination) -> Additive:
+    fits = twins(exam)
+    shapes = [
+        _shape(exam, fits, index, output)
+        for index in range(len(exam.modelled[0]))
+        for output in exam.shown_outputs
+    ]
+    pairs = [pair for twin, fit in fits.items() for pair in _pairs(exam, twin, fit)]
+    return Additive(
+        scale="value" if exam.task == "regression" else "log-odds",
+        fidelity=_fidelity(exam) if "scores" in fits else None,
+        shapes=sorted(shapes, key=lambda shape: -shape.importance),
+        pairs=sorted(pairs, key=lambda pair: -pair.importance),
+    )
+
+
+def band(fit: Fit, index: int, output: int) -> Band:
+    halves = fit.halves[index,][:, :, output]
+    values, reach = halves.mean(axis=0), _STUDENT * halves.std(axis=0)
+    return Band(
+        values=values.tolist(), low=(values - reach).tolist(), high=(values + reach).tolist()
+    )
+
+
+def parting(exam: Examination, index: int, output: int) -> Parting:
+    """Two approximations can differ by chance, or because correlated features trade credit. So a
+    bin counts only if the model itself errs there, in the same direction and beyond doubt.
+    """
+    (axes, codes), part = exam.modelled, exam.labelled
+    own, size = codes[index, part.rows], axes[index].size
+    expected = exam.calibrated[part.rows, output]
+    residuals = exam.sample.targets[part.rows, output] - expected
+    noise = residuals**2
+    if exam.task != "regression":
+        noise = np.maximum(noise, expected * (1 - expected))
+    mass = np.bincount(own, part.weights, size)
+    total = np.bincount(own, part.weights * residuals, size)
+    spread = np.sqrt(np.bincount(own, part.weights**2 * noise, size))
+    tests = sum(axis.size for axis in axes) * len(exam.shown_outputs)
+    errs = np.abs(total) > normal_quantile(_FALSE_ALARM / tests) * spread
+    gap = (exam.of_outcomes.model.terms[index,] - exam.of_scores.model.terms[index,])[:, output]
+    halves = exam.of_outcomes.halves[index,][:, :, output]
+    apart = gap * np.sign(total) > _STUDENT * halves.std(axis=0)
+    filled = np.bincount(own, minlength=size) >= _FEWEST_ROWS
+    return Parting(errs & apart & filled, total / np.maximum(mass, 1e-300), mass / mass.sum())
+
+
+def _shape(exam: Examination, fits: dict[Twin, Fit], index: int, output: int) -> Shape:
+    (axes, codes), part = exam.modelled, exam.split[0]
+    axis, first = axes[index], next(iter(fits.values()))
+    bands = {twin: band(fit, index, output) for twin, fit in fits.items()}
+    parts = parting(exam, index, output).bins if len(fits) == 2 else np.zeros(axis.size, bool)
+    return Shape(
+        feature=axis.feature,
+        explained_class=exam.class_among_several(output),
+        ordered=axis.numeric,
+        bins=axis.bins,
+        positions=axis.positions if axis.numeric else None,
+        temporal=axis.temporal,
+        rows=axis.rows,
+        importance=part.mean(np.abs(first.model.terms[index,][codes[index, part.rows], output])),
+        scores=bands.get("scores"),
+        outcomes=bands.get("outcomes"),
+        parts=parts.tolist(),
+    )
+
+
+def _pairs(exam: Examination, twin: Twin, fit: Fit) -> list[PairShape]:
+    (axes, codes), part = exam.modelled, exam.split[0]
+    found = []
+    for term, table in fit.model.terms.items():
+        if len(term) == 2:
+            first, second = (axes[index] for index in term)
+            cells = tuple(codes[list(term)][:, part.rows])
+            values = np.full(table.shape[:2], None)
+            values[cells] = table[:, :, 0][cells]
+            shape = PairShape(
+                features=(first.feature, second.feature),
+                twin=twin,
+                importance=part.mean(np.abs(table[:, :, 0][cells])),
+                bins=(first.bins, second.bins),
+                values=values.tolist(),
+            )
+            found.append(shape)
+    return found
+
+
+def _fidelity(exam: Examination) -> Fidelity:
+    part = exam.split[1]
+    scores = exam.scores[part.rows]
+    imitated = exam.of_scores.model.predict(exam.modelled[1][:, part.rows])
+    errors, judge = imitated - scores, exam.judge(part)
+    varies = np.ptp(scores, axis=0).any()
+    agree = (judge.decide(imitated) == judge.decide(scores)).astype(np.float64)
+    return Fidelity(
+        rows=len(part),
+        r2=1 - part.mean(errors**2).sum() / part.variance(scores) if varies else None,
+        mean_absolute_error=part.mean(np.abs(errors)).mean(),
+        agreement=None if exam.task == "regression" else part.mean(agree),
+    )

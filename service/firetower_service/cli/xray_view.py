@@ -1,0 +1,142 @@
+"""An X-ray, and a tried edit, for the terminal."""
+
+from collections import defaultdict
+
+from firetower.contract.xray import Additive, Challenger, Dependence, EditResult, Importance, XRay
+from firetower_service.cli.output import figure, heading, number, say, show_table, warn
+
+_MOST_ROWS = 12
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_SOURCES = {"trees": "by the trees", "additive": "by the additive model of the scores"}
+
+
+def show_xray(xray: XRay) -> None:
+    source = "the reference" if xray.source == "reference" else "the log"
+    job = "" if xray.id is None else f" (job {xray.id})"
+    say(f"X-ray of {xray.rows:,} rows of {source}, {xray.labelled_rows:,} labelled{job}.")
+    say("It describes the model and these rows, not causes in the world.")
+    heading("Audit")
+    for place, finding in enumerate(xray.audit, 1):
+        say(f"{place}. {finding.summary}\n   {finding.advice}")
+    if not xray.audit:
+        say("Nothing found.")
+    if xray.importance:
+        _show_importance(xray.importance)
+    if xray.dependence:
+        _show_dependence(xray.dependence)
+    if xray.interactions and xray.interactions.pairs:
+        heading(f"Interactions, {_SOURCES[xray.interactions.source]}")
+        pairs = ((" & ".join(p.features), f"{p.share:.1%}") for p in xray.interactions.pairs[:5])
+        show_table(["pair", "share of variance"], pairs)
+    if xray.additive:
+        _show_additive(xray.additive)
+    if xray.challenger:
+        _show_challenger(xray.challenger)
+    if xray.skipped:
+        heading("Not computed")
+        by_need = defaultdict(list)
+        for part, need in xray.skipped.items():
+            by_need[need].append(part)
+        for need, parts in by_need.items():
+            say(f"{', '.join(parts)}: {need}")
+    warn(xray.warnings)
+
+
+def show_edit(result: EditResult) -> None:
+    say(f"An edit of the additive model of the {result.twin}. The deployed model is unchanged.")
+    if result.dropped:
+        say(f"Dropped: {', '.join(result.dropped)}")
+    for shape in result.shapes:
+        before, after = _sparks(shape.before, shape.after)
+        say(f"{_named(shape.feature, shape.explained_class)}: {before} becomes {after}")
+    heading(f"Held-out {result.metric}")
+    rows = (
+        (
+            "all" if effect.attribute is None else f"{effect.attribute} = {effect.group}",
+            f"{effect.rows:,}",
+            number(effect.before[result.metric]),
+            number(effect.after[result.metric]),
+            figure(effect.change),
+        )
+        for effect in (result.overall, *result.groups)
+    )
+    show_table(["group", "rows", "before", "after", "change"], rows)
+
+
+def _show_importance(importance: Importance) -> None:
+    heading(f"Importance, {_SOURCES[importance.source]}")
+    headings = ["feature", "share", "mean |contribution|"]
+    headings += [f"{importance.metric} worse by, if shuffled"] if importance.metric else []
+    rows = (
+        (f.feature, f"{f.share:.1%}", number(f.contribution), figure(f.permutation))[
+            : len(headings)
+        ]
+        for f in importance.features[:_MOST_ROWS]
+    )
+    show_table(headings, rows)
+
+
+def _show_dependence(curves: list[Dependence]) -> None:
+    heading("Partial dependence (· where it leaves the data)")
+    rows = []
+    for curve in curves[:_MOST_ROWS]:
+        marks = zip(*_sparks(curve.average), curve.leaves_data, strict=True)
+        drawn = "".join("·" if outside else block for block, outside in marks)
+        low, high = min(curve.average), max(curve.average)
+        lowest, highest = (curve.values[curve.average.index(end)] for end in (low, high))
+        name = _named(curve.feature, curve.explained_class)
+        rows.append((name, drawn, _at(low, lowest), _at(high, highest), f"{curve.fidelity:.0%}"))
+    show_table(["feature", "curve", "lowest", "highest", "fidelity"], rows)
+
+
+def _show_additive(additive: Additive) -> None:
+    heading(f"Additive view, in {additive.scale}")
+    if (fidelity := additive.fidelity) and fidelity.r2 is not None:
+        say(f"Fidelity to the scores: R² {number(fidelity.r2)} on {fidelity.rows:,} held-out rows.")
+    rows = []
+    for shape in additive.shapes[:_MOST_ROWS]:
+        drawn = _sparks(*(b.values[:20] if b else [] for b in (shape.scores, shape.outcomes)))
+        parted = [name for name, parts in zip(shape.bins, shape.parts, strict=True) if parts]
+        where = ", ".join(parted[:3] + ["…"] * (len(parted) > 3))
+        rows.append((_named(shape.feature, shape.explained_class), *drawn, where))
+    show_table(["feature", "scores", "outcomes", "they part at"], rows)
+
+
+def _show_challenger(challenger: Challenger) -> None:
+    heading(f"Challengers, on {challenger.rows:,} held-out rows")
+    metrics = list(challenger.contenders[-1].metrics)
+    rows = (
+        (
+            contender.name,
+            *(number(contender.metrics[m]) if m in contender.metrics else "-" for m in metrics),
+            figure(contender.difference),
+        )
+        for contender in challenger.contenders
+    )
+    show_table(["model", *metrics, f"{challenger.metric} against deployed"], rows)
+    say(challenger.verdict)
+    heading("The small tree")
+    rules = (
+        (rule.rule, _named(number(rule.prediction), rule.explained_class), f"{rule.rows:,}")
+        for rule in challenger.rules
+    )
+    show_table(["rule", "prediction", "rows"], rules)
+
+
+def _named(text: str, explained_class: str | None) -> str:
+    return text if explained_class is None else f"{text} ({explained_class})"
+
+
+def _at(output: float, value: float | str) -> str:
+    return f"{number(output)} at {value if isinstance(value, str) else f'{value:.6g}'}"
+
+
+def _sparks(*curves: list[float]) -> list[str]:
+    """On one scale.
+
+    >>> _sparks([0.0, 1.0], [0.5])
+    ['▁█', '▅']
+    """
+    low, high = (end(value for curve in curves for value in curve) for end in (min, max))
+    step = (high - low) / (len(_BLOCKS) - 1) or 1.0
+    return ["".join(_BLOCKS[round((value - low) / step)] for value in curve) for curve in curves]
