@@ -31,6 +31,7 @@ LEASE = 20 * _SECOND
 RETRY_AFTER = 10 * _SECOND
 REVISIT_AFTER = 600 * _SECOND
 _PUBLISH_WHILE_BEHIND = 10 * _SECOND
+_MERGE_STEPS = 4
 _FORGET_WORKER_AFTER = 86_400 * _SECOND
 
 Clock = Callable[[], int]
@@ -88,6 +89,11 @@ class Work:
                 connection.scalars(query.where(and_(waiting, models.c.leased_until <= now)))
             )
 
+    def release_leases(self) -> None:
+        """For a process that starts as the only worker: whoever holds one now is dead."""
+        with self._database.write() as connection:
+            connection.execute(update(models).values(leased_until=0))
+
     def heartbeat(self, worker: str, now: int) -> None:
         with self._database.write() as connection:
             upsert(connection, heartbeats, [{"worker": worker, "seen_at": now}])
@@ -141,8 +147,12 @@ class _Turn:
                 self._version_step(version.id, step)
             worked |= bool(steps) | self._watch(version)
             if version.published_rows < self._goals[version.id].rows:
-                worked |= merge_runs(self._database, version.id)
-        return merge_runs(self._database, model.model_id) or worked
+                worked |= self._merge_index(version.id)
+        return self._merge_index(model.model_id) or worked
+
+    def _merge_index(self, log_id: int) -> bool:
+        """Gets several steps a round, since each unmerged run slows every request."""
+        return all(merge_runs(self._database, log_id) for _ in range(_MERGE_STEPS))
 
     def _watch(self, version: Version) -> bool:
         """Detectors read less in one step than joining does, so they get as many as they need."""

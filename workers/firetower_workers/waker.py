@@ -1,4 +1,4 @@
-"""Wake-ups from the service, sent off the request's path and at most about once a second."""
+"""Wake-ups from the service, sent off the request's path and a few seconds apart."""
 
 import logging
 import threading
@@ -17,7 +17,7 @@ class Waker:
     seconds become one at the pause's end.
     """
 
-    def __init__(self, send: Callable[[str], None], pause: float = 1.0) -> None:
+    def __init__(self, send: Callable[[str], None], pause: float = 5.0) -> None:
         self._send = send
         self._pause = pause
         self._wanted: set[str] = set()
@@ -48,7 +48,7 @@ class Waker:
         with self._changed:
             self._closed = True
             self._changed.notify()
-        self._thread.join(self._pause)
+        self._thread.join(1)
 
     def _run(self) -> None:
         while models := self._wait_for_due():

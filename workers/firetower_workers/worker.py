@@ -74,6 +74,7 @@ def run_worker(concurrency: int | None = None) -> None:
 @contextmanager
 def embedded_worker(workers: Workers) -> Iterator[None]:
     """Run the same tasks in this process. Leaving waits for the running ones."""
+    workers.store.work.release_leases()
     pulse, options = _prepare(workers)
     ready = threading.Event()
     worker = workers.celery.WorkController(

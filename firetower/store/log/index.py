@@ -28,7 +28,7 @@ from firetower.store.log.state import Log
 from firetower.store.tables import index_runs, logs
 from firetower.tables.rows import Rows
 
-TAIL_ROWS = 16_384
+TAIL_ROWS = 32_768
 
 _GROW = (
     update(logs)
