@@ -9,6 +9,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
+from sklearn.naive_bayes import GaussianNB
 
 from firetower import Monitor
 from firetower.checks.registration import build_baseline
@@ -37,7 +38,7 @@ def figures(report):
 
 @pytest.mark.parametrize("positive", [0, 1])
 def test_scores_come_from_the_estimator_where_none_is_logged(forest, positive):
-    for estimator in (forest, fitted(LogisticRegression())):
+    for estimator in (forest, fitted(LogisticRegression()), fitted(GaussianNB())):
         scores = estimator.predict_proba(LIVE.select("x").to_pandas())[:, positive]
         logged = np.arange(400) % 3 == 0
         table = LIVE.with_columns(score=pl.when(pl.Series(logged)).then(0.25))

@@ -20,8 +20,6 @@ from firetower.tables.rows import Rows
 if TYPE_CHECKING:
     from firetower.trees.export import ExportedModel
 
-_TOLERANCE = 1e-9
-
 
 def build_baseline(
     reference: pl.DataFrame, options: Options, exported: ExportedModel | None
@@ -74,7 +72,8 @@ def _verify(baseline: Baseline, outputs: Floats) -> None:
         return
     features = baseline.reference.features
     error = np.abs(baseline.engine.predict(features) - outputs).max(axis=1)
-    wrong = np.flatnonzero(~(error <= _TOLERANCE * max(np.abs(outputs).max(), 1.0)))
+    tolerance = baseline.engine.forest.tolerance * max(np.abs(outputs).max(), 1.0)
+    wrong = np.flatnonzero(~(error <= tolerance))
     if len(wrong):
         raise InvalidInputError(
             f"The trees do not reproduce the estimator on {len(wrong):,} rows of the reference: "

@@ -8,7 +8,7 @@ from firetower.contract.results import Result, optional
 Method = Literal["paths", "shap"]
 Detail = Literal["reasons", "doubts", "similar"]
 """The parts of an explanation that are computed only when asked for."""
-Scale = Literal["log-odds", "logit", "log", "uncalibrated probability"]
+Scale = Literal["log-odds", "logit", "log", "uncalibrated margin", "uncalibrated probability"]
 Value = float | str | None
 """A feature's value as it was sent. Infinities, which JSON cannot hold, are text."""
 

@@ -28,7 +28,7 @@ from firetower.trees.reasons import figure, value_text
 
 MAX_CHANGEABLE = 100
 MOST_CHANGES = 4
-_BEAM = 4
+_BEAM, _DONORS = 4, 256
 _TRIED_AT_FIRST, _TRIED_AT_LAST = 32, 512
 _CATEGORY_COST, _CHANGE_COST = 0.3, 0.1
 _CELLS_AT_ONCE = 2_000_000
@@ -42,6 +42,8 @@ class _Alternatives(NamedTuple):
     costs: Floats
     coarse: list[int]
     """The few that the search tries before it refines its result."""
+    donors: list[int]
+    """For some reference rows, the alternative next to their value, or -1."""
 
 
 class _Goal:
@@ -103,10 +105,13 @@ class _Search:
 
     def table(self, choices: Sequence[Choice]) -> pl.DataFrame:
         table = self._row[np.zeros(len(choices), np.uint32)]
+        # The row's own value comes last.
+        places = {name: np.full(len(choices), len(own.costs)) for name, own in self._open.items()}
+        for index, choice in enumerate(choices):
+            for name, place in choice.items():
+                places[name][index] = place
         for name, own in self._open.items():
-            # The row's own value comes last.
-            places = [choice.get(name, len(own.costs)) for choice in choices]
-            table.replace_column(table.get_column_index(name), own.values.gather(places))
+            table.replace_column(table.get_column_index(name), own.values.gather(places[name]))
         return table
 
     def _outputs(self, choices: Sequence[Choice]) -> Floats:
@@ -118,6 +123,20 @@ class _Search:
         return float(sum(_CHANGE_COST + self._open[name].costs[i] for name, i in choice.items()))
 
     def run(self) -> Choice | None:
+        refined = map(self._refined, [*self._stepwise(), *self._borrowed()])
+        return min((c for c in refined if len(c) <= MOST_CHANGES), key=self._cost, default=None)
+
+    def _borrowed(self) -> list[Choice]:
+        """Whole sets of values from reference rows: they find changes that only work together."""
+        rows = zip(*(own.donors for own in self._open.values()), strict=True)
+        pairs = (zip(self._open, places, strict=True) for places in rows)
+        choices = sorted(
+            ({n: place for n, place in own if place >= 0} for own in pairs), key=self._cost
+        )
+        reached = np.flatnonzero(self._goal.reached(self._outputs(choices)))
+        return [choices[index] for index in reached[:1]]
+
+    def _stepwise(self) -> list[Choice]:
         """Adds one change at a time to the most promising choices, until some reach the goal."""
         beam: list[Choice] = [{}]
         for _ in range(MOST_CHANGES):
@@ -133,15 +152,14 @@ class _Search:
             choices.sort(key=self._cost)
             outputs = self._outputs(choices)
             if len(reached := np.flatnonzero(self._goal.reached(outputs))):
-                cheapest = _distinct([choices[index] for index in reached])
-                return min(map(self._refined, cheapest), key=self._cost)
+                return _distinct([choices[index] for index in reached])
             order = np.argsort(-self._goal.nearness(outputs), kind="stable")
             beam = _distinct([choices[index] for index in order])
-        return None
+        return []
 
     def _refined(self, choice: Choice) -> Choice:
         """Each change in turn shrinks, or goes, as far as the goal stays reached."""
-        for name in list(choice):
+        for name in sorted(choice, key=lambda name: -self._open[name].costs[choice[name]]):
             rest = {other: place for other, place in choice.items() if other != name}
             costs = self._open[name].costs
             cheaper = np.flatnonzero(costs < costs[choice[name]])
@@ -166,12 +184,15 @@ def _spaced(count: int, most: int) -> NDArray[np.intp]:
 def _alternatives(
     reference: pl.Series, own: pl.Series, allowed: NDArray[np.bool_]
 ) -> _Alternatives:
+    lenders = _spaced(len(reference), _DONORS)
     if reference.dtype == pl.String:
         counts = reference.filter(allowed).alias("value").drop_nulls().value_counts()
         values = counts.sort(["count", "value"], descending=[True, False])["value"]
         values = values.head(_TRIED_AT_LAST)
         costs = np.full(len(values), _CATEGORY_COST)
         coarse = np.arange(min(len(values), 4 * _TRIED_AT_FIRST))
+        places = {value: place for place, value in enumerate(values)}
+        donors = np.array([places.get(value, -1) for value in reference.gather(lenders)])
     else:
         numbers, start = reference.to_numpy(), own.to_numpy()[0]
         finite = np.isfinite(numbers)
@@ -183,7 +204,10 @@ def _alternatives(
         if not np.isfinite(start):
             costs[:] = _CATEGORY_COST
         values, coarse = pl.Series(distinct), _spaced(len(distinct), _TRIED_AT_FIRST)
-    return _Alternatives(pl.concat([values.alias(own.name), own]), costs, coarse.tolist())
+        donors = np.searchsorted(distinct, numbers[lenders], "right") - 1
+    return _Alternatives(
+        pl.concat([values.alias(own.name), own]), costs, coarse.tolist(), donors.tolist()
+    )
 
 
 def flip(
@@ -222,7 +246,7 @@ def flip(
             f"No change to at most {min(MOST_CHANGES, len(open_))} of these features was found "
             "that alters the decision. The search is not exhaustive."
         )
-        nothing = {"changes": [], "decision_after": None, "output_after": None}
+        nothing: dict[str, object] = {"changes": [], "decision_after": None, "output_after": None}
         return Flip.model_validate({**start, **nothing, "found": False, "summary": summary})
     changed = search.table([choice])
     after, changes = engine.predict(changed)[0], changes_between(row, changed)

@@ -49,12 +49,12 @@ class Curve(Result):
             outputs=tuple(1 - value for value in reversed(self.outputs)),
         )
 
-    @property
-    def steepness(self) -> float:
+    def error_from(self, rounding: float) -> float:
+        """The most that the output moves when the input does by `rounding`."""
         if not self.inputs:
-            return abs(self.slope)
-        rises, runs = np.abs(np.diff(self.outputs)), np.diff(self.inputs)
-        return float((rises / np.maximum(runs, 1e-300)).max(initial=0))
+            return abs(self.slope) * rounding
+        knots = np.array(self.inputs)
+        return float((self.at(knots + rounding) - self.at(knots - rounding)).max())
 
 
 class Member(Result):
@@ -116,11 +116,10 @@ class Calibration(Result):
         )
         return self.model_copy(update={"members": tuple(members)})
 
-    @property
-    def steepness(self) -> float:
-        """The most by which an error in a member's input can grow."""
+    def error_from(self, rounding: float) -> float:
         return max(
-            max((curve.steepness for curve in member.curves), default=abs(member.sharpness or 0))
+            sum(curve.error_from(rounding) for curve in member.curves)
+            + abs(member.sharpness or 0) * rounding
             for member in self.members
         )
 

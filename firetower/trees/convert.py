@@ -1,48 +1,58 @@
 """A model's own trees and its preprocessing, made into one `Forest`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from firetower.trees.ensembles import joined
+from firetower.trees.estimators import Estimator
 from firetower.trees.folding.cuts import Thresholds, fold
 from firetower.trees.folding.preprocessing import Preprocessing, unchecked
+from firetower.trees.folding.sets import SetSplit, note_blanks, with_sets
 from firetower.trees.folding.short_cuts import shorten
+from firetower.trees.folding.terms import linear_forest
 from firetower.trees.forest import Feature, Forest
-from firetower.trees.importers.source import SourceModel, UnconvertibleError
+from firetower.trees.importers.source import LinearModel, SourceModel, UnconvertibleError
+from firetower.trees.unwrapping import calibration_of
 
 _NARROW = (pl.Float32, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16, pl.Boolean)
 
 
-def convert(
+def convert(model: Estimator, reference: Sequence[pl.Series]) -> Forest:
+    """`reference` has a named column for each input. Its types matter even if it has no rows."""
+    if model.problem:
+        raise UnconvertibleError(model.problem)
+    with unchecked():
+        forests = [_member(steps, model.classes, reference) for steps in model.members]
+    if model.calibrated is None:
+        return forests[0]
+    assert model.steps.source is not None
+    return joined(forests, calibration_of(model.calibrated, forests, model.steps.source.stretch))
+
+
+def _member(
     steps: Preprocessing, classes: tuple[str, ...], reference: Sequence[pl.Series]
 ) -> Forest:
-    """`reference` has a named column for each input. Its types matter even if it has no rows."""
-    if (model := steps.trees) is None:
-        raise UnconvertibleError(steps.problem)
+    model = steps.source
+    assert model is not None
+    linear = isinstance(model, LinearModel)
     # Steps compute in float32 if given it, and NumPy promotes small integers beside it to float32.
     narrow = any(column.dtype == pl.Float32 for column in reference)
     for source, column in zip(steps.inputs, reference, strict=True):
         if not source.encoded:
-            source.dtype = "float32" if narrow and column.dtype in _NARROW else "float64"
+            source.dtype = (
+                "float32" if narrow and column.dtype in _NARROW and not linear else "float64"
+            )
         elif source.categorical and len(set(source.categories)) < len(source.levels):
             raise UnconvertibleError(
                 f"Two categories of {column.name!r} have the same text. Fit on one type of value."
             )
-    thresholds, split_of_inner = _distinct_splits(model)
-    with unchecked():
-        steps.require_columnwise()
-        folded = fold(steps, thresholds)
-        cut_columns = thresholds.column[folded.split]
-        short_cuts = shorten(steps, model.compared_as, cut_columns, folded.cuts, reference)
-
-    sources = np.array([column.source for column in steps.columns], np.int32)
-    floors = np.full(steps.count, -np.inf)
-    undefined = folded.undefined_below
-    np.maximum.at(floors, sources[cut_columns[undefined]], folded.cuts[undefined])
-    features = tuple(
+    steps.require_columnwise()
+    features = [
         Feature(
             name=column.name,
             categories=source.categories if source.categorical else None,
@@ -50,20 +60,48 @@ def convert(
             dtype=source.dtype,
             has_missing=_has_gaps(column),
             cross_fitted=source.cross_fitted,
-            floor=floor if np.isfinite(floor) else None,
         )
-        for source, column, floor in zip(steps.inputs, reference, floors, strict=True)
-    )
-    cut_starts = np.searchsorted(folded.split, np.arange(len(thresholds.column) + 1))
+        for source, column in zip(steps.inputs, reference, strict=True)
+    ]
+    if isinstance(model, SourceModel):
+        return _tree_forest(steps, model, classes, reference, features)
+    model = replace(model, single_precision=model.single_precision or narrow)
+    return linear_forest(steps, model, classes, reference, features)
+
+
+def _tree_forest(
+    steps: Preprocessing,
+    model: SourceModel,
+    classes: tuple[str, ...],
+    reference: Sequence[pl.Series],
+    features: list[Feature],
+) -> Forest:
+    thresholds, sets, split_of_inner = _distinct_splits(model)
+    if flushed := steps.entrance.flushed:
+        thresholds.threshold[thresholds.threshold == -flushed] = np.nextafter(-flushed, -1)
+    note_blanks(steps)
+    folded = with_sets(steps, fold(steps, thresholds), sets)
+    columns = np.append(thresholds.column, [column for column, _, _ in sets]).astype(np.intp)
+    cut_columns = columns[folded.split]
+    short_cuts = shorten(steps, model.compared_as, cut_columns, folded.cuts, reference)
+
+    sources = np.array([column.source for column in steps.columns], np.int32)
+    floors = np.full(steps.count, -np.inf)
+    undefined = folded.undefined_below
+    np.maximum.at(floors, sources[cut_columns[undefined]], folded.cuts[undefined])
+    for index in np.flatnonzero(np.isfinite(floors)):
+        features[index] = features[index].model_copy(update={"floor": float(floors[index])})
+    cut_starts = np.searchsorted(folded.split, np.arange(len(columns) + 1))
     return Forest(
-        features=features,
+        features=tuple(features),
         classes=classes,
         link=model.link,
         averaged=model.averaged,
         training_rows=model.training_rows,
+        single_precision=model.single_precision,
         intercept=model.intercept,
         tree_output=np.array([tree.output for tree in model.trees], np.int32),
-        split_feature=sources[thresholds.column],
+        split_feature=sources[columns],
         missing_right=(folded.missing_right ^ folded.starts_right).astype(np.uint8),
         cut_starts=cut_starts.astype(np.int32),
         cuts=folded.cuts,
@@ -78,20 +116,33 @@ def _has_gaps(column: pl.Series) -> bool:
     )
 
 
-def _distinct_splits(model: SourceModel) -> tuple[Thresholds, NDArray[np.intp]]:
-    """The splits, and which of them each inner node makes."""
+def _distinct_splits(model: SourceModel) -> tuple[Thresholds, list[SetSplit], NDArray[np.intp]]:
+    """The splits, those on sets last, and which of them each inner node makes."""
+    inner = np.flatnonzero(np.concatenate([tree.left for tree in model.trees]) >= 0)
     column, missing_left, threshold = (
-        np.concatenate([getattr(tree, name)[tree.left >= 0] for tree in model.trees])
+        np.concatenate([getattr(tree, name) for tree in model.trees])[inner]
         for name in ("column", "missing_left", "threshold")
     )
-    group = 2 * column + missing_left
-    order = np.lexsort((threshold, group))
+    sets: dict[SetSplit, int] = {}
+    split, first = np.full(len(inner), -1), 0
+    for tree in model.trees:
+        for node, places in tree.sets.items():
+            own = (int(tree.column[node]), bool(tree.missing_left[node]), places)
+            split[np.searchsorted(inner, first + node)] = sets.setdefault(own, len(sets))
+        first += len(tree.left)
+
+    group, order = 2 * column + missing_left, np.flatnonzero(split < 0)
+    order = order[np.argsort(threshold[order])]
+    # A stable sort of small integers is a radix sort, and quicker than lexsort.
+    narrow = group[order].astype(np.min_scalar_type(group.max(initial=0)))
+    order = order[np.argsort(narrow, kind="stable")]
     new = np.ones(len(order), np.bool_)
     new[1:] = (np.diff(group[order]) != 0) | (threshold[order[1:]] != threshold[order[:-1]])
-    split = np.empty(len(order), np.intp)
-    split[order] = np.cumsum(new) - 1
     kept = order[new]
-    return Thresholds(column[kept], missing_left[kept], threshold[kept], model.compared_as), split
+    split += len(kept)
+    split[order] = np.cumsum(new) - 1
+    thresholds = Thresholds(column[kept], missing_left[kept], threshold[kept], model.compared_as)
+    return thresholds, list(sets), split
 
 
 def _nodes(

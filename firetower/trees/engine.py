@@ -64,7 +64,7 @@ class ForestEngine:
     ) -> tuple[Floats, Floats]:
         """The base, as (outputs,), and (rows, features, outputs). They add up to the margin.
 
-        With `paths`, each step down a tree credits its change in value to the feature that it split.
+        With `paths`, each step down a tree credits its change in value to the feature split.
         """
         by_shapley = self._by_shapley(method)
         found = np.zeros((features.height, len(self._names), self.forest.outputs))

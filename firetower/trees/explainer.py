@@ -46,8 +46,8 @@ class Explainer:
         from firetower.trees.estimators import Estimator
 
         self._model = Estimator(estimator)
-        if self._model.steps.problem:
-            raise InvalidInputError(self._model.steps.problem)
+        if self._model.problem:
+            raise InvalidInputError(self._model.problem)
         self._options = Options.parse({"features": features, "positive": positive})
         self.features = self._model.steps.names or self._options.features
         """The order of contributions. If None, that of each table's columns."""
@@ -101,6 +101,8 @@ class Explainer:
     def _columns(self, table: Any) -> list[pl.Series]:
         if hasattr(table, "toarray"):
             table = table.toarray()
+            if self._model.steps.entrance.absent_is_missing:
+                table = np.where(table == 0, np.nan, table)
         if isinstance(table, np.ndarray) and table.ndim == 2:
             frame = self._named(table)
         else:
@@ -136,6 +138,6 @@ class Explainer:
         with self._lock:
             if key not in self._engines:
                 reference = self._reference or pl.DataFrame(schema=key).get_columns()
-                forest = convert(self._model.steps, self._model.classes, reference)
+                forest = convert(self._model, reference)
                 self._engines[key] = ForestEngine(forest.with_classes(self.classes))
             return self._engines[key], pl.DataFrame(columns)

@@ -71,12 +71,12 @@ def export_model(estimator: Any, reference: pl.DataFrame, options: Options) -> E
 
     model = Estimator(estimator)
     names = model.steps.names or _unnamed_inputs(model, reference, options)
-    facts = _facts(model, names, reference, options)
     columns = model.columns(reference, names, options)
+    facts = _facts(model, [column.name for column in columns], reference, options)
     model.note_missing_values(columns, options)
     forest = problem = outputs = None
     try:
-        forest = convert(model.steps, model.classes, columns)
+        forest = convert(model, columns)
     except (UnconvertibleError, TooLargeError) as error:
         problem = str(error)
     if facts.has_scores:
@@ -102,7 +102,7 @@ def _facts(
     roles = {*(options.id or ["id"]), options.label or "label", options.timestamp or "timestamp"}
     candidates = set(reference.columns) - roles
     kept = zip(names, model.steps.inputs, strict=True)
-    features = [n for n, s in kept if s.read or n in candidates or model.steps.trees is None]
+    features = [n for n, s in kept if s.read or n in candidates or model.problem]
     return model.facts(names).model_copy(
         update={"features": tuple(features), "feature_count": len(features)}
     )

@@ -122,14 +122,15 @@ class Forest:
     @property
     def scale(self) -> Scale | None:
         """What a margin is, unless it is the output."""
-        return _SCALES.get(self.link, "uncalibrated probability" if self.calibration else None)
+        if self.calibration:
+            return "uncalibrated probability" if self.link == "identity" else "uncalibrated margin"
+        return _SCALES.get(self.link)
 
     @property
     def tolerance(self) -> float:
         """How far rounding can take the estimator's outputs from ours, relative to their size."""
         rounding = 5e-7 * (4 + self.trees**0.5) if self.single_precision else 1e-9
-        growth = self.calibration.steepness if self.calibration else 1
-        return float(min(rounding * max(growth, 1), 1e-3))
+        return rounding + (self.calibration.error_from(rounding) if self.calibration else 0)
 
     def trees_of(self, output: int) -> tuple[NDArray[np.intp], int]:
         """The trees that add to an output, and the column of `value` that they add."""

@@ -43,8 +43,8 @@ class Shapley:
         self.base: Floats = forest.intercept + summed / (forest.trees if forest.averaged else 1)
         """The margin when no feature is known."""
         # With d features on a path the integrand has degree d - 1, and n points serve up to 2n - 1.
-        distinct = min(self._levels - 1, np.count_nonzero(np.bincount(forest.split_feature)))
-        count = max((int(distinct) + 1) // 2, 1)
+        distinct = min(self._levels - 1, int(np.count_nonzero(np.bincount(forest.split_feature))))
+        count = max((distinct + 1) // 2, 1)
         if count * self._levels > _MOST_LEVELS_BY_POINTS:
             raise TooLargeError(
                 f"Trees of {self._levels:,} levels on {distinct:,} features are too large for "

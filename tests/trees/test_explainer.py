@@ -11,7 +11,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from firetower import Explainer
@@ -164,7 +164,7 @@ def test_mistakes_are_named(fitted):
         (lambda: Explainer(estimator, positive="late"), "one of two classes"),
         (lambda: Explainer(RandomForestClassifier()), "not fitted"),
         (lambda: Explainer("model.pkl"), "not a str"),
-        (lambda: Explainer(LinearRegression().fit(VALUES, CLASSES)), "LinearRegression"),
+        (lambda: Explainer(KNeighborsRegressor().fit(VALUES, CLASSES)), "KNeighborsRegressor"),
         (lambda: Explainer(DecisionTreeRegressor().fit(VALUES, VALUES)), "several targets"),
     ):
         with pytest.raises(InvalidInputError, match=message):

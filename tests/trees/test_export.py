@@ -8,10 +8,11 @@ import pytest
 from sklearn import preprocessing as pre
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -89,9 +90,9 @@ def test_a_function_before_an_encoder_is_refused():
 
 
 def test_another_model_still_gives_its_outputs_on_stored_rows():
-    estimator = mixed_pipeline(HistGradientBoostingClassifier(max_iter=3)).fit(TABLE, LATE)
+    estimator = mixed_pipeline(GaussianNB()).fit(TABLE, LATE)
     model = exported(estimator, TABLE)
-    assert "HistGradientBoostingClassifier" in model.problem
+    assert "GaussianNB" in model.problem
     assert model.facts.categorical == ("carrier", "origin", "month")
     stored = read_table(TABLE).cast({"month": pl.String, "holiday": pl.Float64})
     np.testing.assert_allclose(estimator_outputs(estimator, stored), estimator.predict_proba(TABLE))
@@ -99,7 +100,7 @@ def test_another_model_still_gives_its_outputs_on_stored_rows():
 
 def test_wrappers_and_models_without_scores():
     search = GridSearchCV(RandomForestClassifier(2), {"max_depth": [2]}, cv=2).fit(NUMBERS, LATE)
-    assert "best_estimator_" in exported(search, NUMBERS).problem
+    assert exported(search, NUMBERS).forest.trees == 2
     strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(NUMBERS, LATE)
     assert exported(strict, NUMBERS).facts.threshold == 0.8
     ridge = exported(RidgeClassifier().fit(NUMBERS, LATE), NUMBERS)

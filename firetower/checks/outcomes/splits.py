@@ -43,6 +43,8 @@ def forest_splits(forest: Forest) -> ForestSplits:
     left = forest.left[inner]
     gains = _gains(forest, left)
     by_feature = np.bincount(forest.split_feature[forest.split[inner]], gains, len(forest.features))
+    if forest.linear:
+        return ForestSplits(_term_variances(forest, np.asarray(by_feature, float)), [])
     parent = np.full(len(forest.left), -1)
     parent[left] = parent[left + 1] = inner
     pairs = []
@@ -55,6 +57,15 @@ def forest_splits(forest: Forest) -> ForestSplits:
             if branch and twig and branch.feature != twig.feature:
                 pairs.append((branch, twig))
     return ForestSplits(dict(zip(forest.feature_names, by_feature.tolist(), strict=True)), pairs)
+
+
+def _term_variances(forest: Forest, gains: Floats) -> dict[str, float]:
+    """A linear model has no interactions, and most of its variance is in its lines."""
+    variances = gains / max(forest.cover[0], 1)
+    for index, line in enumerate(feature.line for feature in forest.features):
+        if line:
+            variances[index] += np.square(line.spread * np.mean(line.slopes, axis=0)).sum()
+    return dict(zip(forest.feature_names, variances.tolist(), strict=True))
 
 
 def _gains(forest: Forest, left: NDArray[np.int32]) -> Floats:

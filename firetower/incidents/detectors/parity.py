@@ -34,6 +34,7 @@ class Parity(Detector):
     def __init__(self, baseline: Baseline) -> None:
         super().__init__(baseline)
         self._scale, self._coarsest = 1.0, 1
+        self._precision = max(_PRECISION, baseline.forest.tolerance if baseline.forest else 0)
         if baseline.engine is not None and baseline.schema.task == "regression":
             outputs = _outputs(baseline.completed_reference)
             self._scale = float(np.abs(outputs).mean()) or 1.0
@@ -54,7 +55,7 @@ class Parity(Detector):
     def _differs(self, logged: Floats, computed: Floats) -> NDArray[np.bool_]:
         """Whether a row differs by more than its last digit, be it rounded or cut off."""
         error = np.abs(logged - computed)
-        differs = error > _PRECISION * np.maximum(np.abs(computed), self._scale)
+        differs = error > self._precision * np.maximum(np.abs(computed), self._scale)
         for decimals in range(self._coarsest, self._coarsest + 8):
             whole = np.abs(logged - logged.round(decimals)) <= 1e-7 * np.abs(logged)
             differs &= ~(whole & (error < 10.0**-decimals))

@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 MAX_CUTS = 50_000_000
+TOO_MANY_CUTS = "The trees' category sets are too large. Group rare categories before encoding."
 _HUGE = 1e308
 _MAGNITUDE = np.int64(2**63 - 1)
 
@@ -62,9 +63,7 @@ def fold(steps: Preprocessing, splits: Thresholds) -> Folded:
         passed = np.searchsorted(own, seen[:-1])
         counts = np.abs(np.diff(passed))
         if (total := total + counts.sum()) > MAX_CUTS:
-            raise UnconvertibleError(
-                "The trees' category sets are too large. Group rare categories before encoding."
-            )
+            raise UnconvertibleError(TOO_MANY_CUTS)
         run = np.repeat(np.arange(len(counts)), counts)
         rank = np.arange(len(run)) - np.repeat(np.cumsum(counts) - counts, counts)
         split = first + np.minimum(passed[run], passed[run + 1]) + rank

@@ -44,8 +44,10 @@ class Input:
     missing: Any = math.nan
     """What it is given for a missing value."""
     cross_fitted: bool = False
+    framed: Sequence[Any] | None = None
+    """The categories of the pandas type in which the model takes it."""
     knots: list[float] = field(default_factory=list)
-    """A value inside each bin of a discretiser."""
+    """Values that folding must try, such as one inside each bin of a discretiser."""
     dtype: str = "float64"
 
     @property
@@ -71,6 +73,11 @@ class Input:
             [*self.levels, unseen, self.missing], object if self.objects else self.dtype
         )
 
+    def forget(self) -> None:
+        """Call after changing `levels` or `missing`."""
+        for name in ("categories", "by_code"):
+            vars(self).pop(name, None)
+
     def native(self, values: NDArray[np.float64]) -> NDArray[Any]:
         """Numbers, or category codes, as the estimator takes them."""
         if self.categorical:
@@ -84,6 +91,9 @@ class Input:
         if self.categorical:
             codes = CategoryCodes(self.categories, self.numbered).of(column)
             values, unseen = self.native(codes), np.flatnonzero(codes == len(self.levels))
+            if self.framed is not None:
+                known = pd.Index(list(self.framed))
+                return pd.Categorical.from_codes(known.astype(object).get_indexer(values), known)
             # An estimator without trees may have another use for the value itself.
             own = column.gather(unseen)
             own_values = as_numbers(own) if self.numbered else category_text(own).to_numpy()

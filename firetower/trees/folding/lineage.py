@@ -16,7 +16,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from firetower.trees.folding.inputs import Input, is_number
-from firetower.trees.importers.source import UnconvertibleError
+from firetower.trees.importers.source import Entrance, UnconvertibleError
 
 _MOVE_IT_OUT = "Apply it before the pipeline, and log the columns that it makes as features."
 
@@ -74,6 +74,22 @@ class Tracer:
             columns = rule(step, name, columns, self.inputs)
         self.widest = max(self.widest, len(columns))
         return columns
+
+    def enter(self, entrance: Entrance, name: str, columns: Columns) -> Columns:
+        """The model's own treatment of categories is one more encoder."""
+        made = list(columns)
+        for index, levels in entrance.levels.items():
+            column = columns[index]
+            source = self.inputs[column.source]
+            if column.raw:
+                _note_levels(levels, name, source)
+                source.framed = levels.tolist() if entrance.framed else None
+            elif not (column.discrete and source.encoded):
+                raise refusal(
+                    column.function or name, "gets categories that an earlier step changed"
+                )
+            made[index] = replace(column, raw=False, discrete=True)
+        return made
 
     def _branches(self, step: Any, path: str, columns: Columns) -> Columns:
         if isinstance(step, FeatureUnion):

@@ -4,19 +4,19 @@ import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import sklearn
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 
 from firetower.contract.errors import InvalidInputError
 from firetower.trees.folding.inputs import estimator_table
 from firetower.trees.folding.lineage import Derived, Tracer, not_columnwise, refusal, require_width
 from firetower.trees.importers import import_model
-from firetower.trees.importers.source import SourceModel, UnconvertibleError
+from firetower.trees.importers.source import Blank, Entrance, Source, UnconvertibleError
 
 _CELLS_AT_ONCE = 8_000_000
 
@@ -32,19 +32,16 @@ def unchecked() -> Iterator[None]:
         yield
 
 
-def _flattened(step: Any, path: str) -> list[tuple[str, Any]]:
-    if isinstance(step, Pipeline):
-        inner = (_flattened(s, f"{path}/{name}".removeprefix("/")) for name, s in step.steps)
-        return [part for parts in inner for part in parts]
-    return [] if step in (None, "passthrough") else [(path, step)]
-
-
 class Preprocessing:
-    def __init__(self, estimator: Any) -> None:
-        *steps, (_, self.model) = _flattened(estimator, "")
+    def __init__(self, flattened: Sequence[tuple[str, Any]]) -> None:
+        """Each step comes with its path, and the last is the model."""
+        *steps, (_, self.model) = flattened
         first = steps[0][1] if steps else self.model
         names = getattr(first, "feature_names_in_", None)
         self.names: list[str] | None = None if names is None else [str(name) for name in names]
+        # LightGBM makes up names for the columns of an array.
+        if self.names == [f"Column_{index}" for index in range(len(self.names or ()))]:
+            self.names = None
         self.count: int = getattr(first, "n_features_in_", 0)
         if not self.count:
             raise InvalidInputError("The estimator is not fitted. Call its `fit` first.")
@@ -52,23 +49,44 @@ class Preprocessing:
         tracer = Tracer(self.count)
         self.inputs = tracer.inputs
         self.columns = [Derived(index) for index in range(self.count)]
-        self.trees: SourceModel | None = None
+        self.source: Source | None = None
+        self.entrance = Entrance()
         self.problem: str | None = None
-        """Why `trees` is None."""
+        """Why `source` is None."""
         self._steps = copy.deepcopy(steps)
         try:
             with unchecked():
                 for name, step in self._steps:
                     self.columns = tracer.trace(step, name, self.columns)
             require_width(self.columns, self.model, type(self.model).__name__)
-            self.trees = import_model(self.model)
+            source = import_model(self.model)
+            self.columns = tracer.enter(source.entrance, type(self.model).__name__, self.columns)
+            self.source, self.entrance = source, source.entrance
         except UnconvertibleError as problem:
             self.problem = str(problem)
         self.rows_at_once = max(_CELLS_AT_ONCE // tracer.widest, 16)
         for column in self.columns:
             self.inputs[column.source].read = True
             # Any other model may take text or categories itself.
-            self.inputs[column.source].measured |= bool(self.trees) and not column.discrete
+            self.inputs[column.source].measured |= bool(self.source) and not column.discrete
+        if self._steps and (self.entrance.absent_is_missing or self.entrance.flushed):
+            self._note_sparse_zeros()
+
+    def _note_sparse_zeros(self) -> None:
+        try:
+            made = self._transformed(np.ones((self.count, 1)))
+        except UnconvertibleError as problem:
+            self.source, self.problem = None, str(problem)
+            return
+        if sparse.issparse(made):
+            own = self.entrance
+            zeros = [Blank(range(len(self.columns)), 0, 0)] * own.absent_is_missing
+            self.entrance = replace(own, blanks=[*own.blanks, *zeros], flushed=0)
+
+    def without_blanks(self) -> Self:
+        plain = copy.copy(self)
+        plain.entrance = replace(self.entrance, blanks=())
+        return plain
 
     def transform(self, table: Any) -> Any:
         """A NumPy array or a sparse matrix."""
@@ -82,6 +100,10 @@ class Preprocessing:
 
     def _run(self, values: NDArray[np.float64]) -> Any:
         with unchecked():
+            return self.entrance.apply(self._transformed(values))
+
+    def _transformed(self, values: NDArray[np.float64]) -> Any:
+        with unchecked():
             columns = [source.native(row) for source, row in zip(self.inputs, values, strict=True)]
         return self.transform(estimator_table(columns, self.names))
 
@@ -92,7 +114,7 @@ class Preprocessing:
 
     def values_at(self, columns: NDArray[Any], values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each of `columns` when its own input has the matching one of `values`."""
-        if not self._steps:
+        if not (self._steps or self.entrance.levels or self.entrance.blanks):
             return values
         sources = np.array([column.source for column in self.columns])[columns]
         # Inputs do not affect each other, so one row tries a value of every input.

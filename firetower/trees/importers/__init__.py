@@ -1,23 +1,53 @@
-"""One module per model family. Its `read(model)` returns a `SourceModel`, or None for others.
+"""One module per model family. Its `read(model)` returns a `Source`, or None for others.
 
-An importer only copies trees out of its library. Folding in the preprocessing, laying out the
-nodes and validating them are shared.
+An importer only copies a model out of its library. Folding in the preprocessing, laying out the
+nodes and validating them are shared. None imports an optional library: whoever holds such a model
+has loaded it already.
 """
 
+from dataclasses import replace
 from typing import Any
 
-from firetower.trees.importers import sklearn_forests
-from firetower.trees.importers.source import SourceModel, UnconvertibleError
+from firetower.trees.importers import (
+    lightgbm_trees,
+    sklearn_boosters,
+    sklearn_forests,
+    sklearn_linear,
+    xgboost_trees,
+)
+from firetower.trees.importers.source import Source, SourceModel, UnconvertibleError
 
-IMPORTERS = (sklearn_forests.read,)
+IMPORTERS = (
+    sklearn_forests.read,
+    sklearn_boosters.read,
+    sklearn_linear.read,
+    lightgbm_trees.read,
+    xgboost_trees.read,
+)
 
 
-def import_model(model: Any) -> SourceModel:
-    for read in IMPORTERS:
-        if (source := read(model)) is not None:
-            return source
-    if hasattr(model, "best_estimator_"):
-        mend = "Pass its `best_estimator_`."
-    else:
-        mend = "Use a scikit-learn decision tree, random forest or extra trees."
-    raise UnconvertibleError(f"The model, a {type(model).__name__}, cannot be explained. {mend}")
+def import_model(model: Any) -> Source:
+    name = type(model).__name__
+    source = next((found for read in IMPORTERS if (found := read(model)) is not None), None)
+    if source is None:
+        raise UnconvertibleError(
+            f"The model, a {name}, cannot be explained. Use a scikit-learn tree, forest, gradient "
+            "boosting or linear model, LightGBM or XGBoost."
+        )
+    if isinstance(source, SourceModel) and source.link == "softmax" and len(source.intercept) == 2:
+        source = _as_binary(source)
+    classes = len(getattr(model, "classes_", ()))
+    suits = {0: ("identity", "log"), 2: ("logit",)}.get(classes, ("softmax",))
+    if source.link not in suits and not (isinstance(source, SourceModel) and source.averaged):
+        raise UnconvertibleError(
+            f"The objective of this {name} does not suit a "
+            f"{'classifier' if classes else 'regressor'}. Use the matching estimator."
+        )
+    return source
+
+
+def _as_binary(source: SourceModel) -> SourceModel:
+    """A softmax over two classes is the logistic function of their difference."""
+    trees = [replace(t, value=t.value if t.output else -t.value, output=0) for t in source.trees]
+    intercept = source.intercept[1:] - source.intercept[:1]
+    return replace(source, trees=trees, link="logit", intercept=intercept)

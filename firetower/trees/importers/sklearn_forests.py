@@ -23,11 +23,11 @@ _FORESTS = (
 
 def read(model: Any) -> SourceModel | None:
     if isinstance(model, _FORESTS):
-        trees = [_tree(member.tree_) for member in model.estimators_]
+        trees = [source_tree(member.tree_) for member in model.estimators_]
         # With bootstrap, no tree's root has seen every row.
         training_rows = model._n_samples
     elif isinstance(model, DecisionTreeClassifier | DecisionTreeRegressor):
-        trees = [_tree(model.tree_)]
+        trees = [source_tree(model.tree_)]
         training_rows = trees[0].support[0]
     else:
         return None
@@ -41,7 +41,7 @@ def read(model: Any) -> SourceModel | None:
     )
 
 
-def _tree(tree: Any) -> SourceTree:
+def source_tree(tree: Any) -> SourceTree:
     value = tree.value[:, 0, :]
     return SourceTree(
         left=tree.children_left,

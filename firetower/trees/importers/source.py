@@ -1,11 +1,13 @@
-"""What an importer returns: a model's trees on the columns that its preprocessing produces."""
+"""What an importer returns: a model on the columns that its preprocessing produces."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from firetower.contract.errors import InvalidInputError
 from firetower.trees.calibration import Link
@@ -13,6 +15,10 @@ from firetower.trees.calibration import Link
 
 class UnconvertibleError(InvalidInputError):
     """The estimator has no exact form as trees. The message names the step and the way out."""
+
+
+def unsupported(model: str, what: str, mend: str) -> UnconvertibleError:
+    return UnconvertibleError(f"The {model} model has {what}, which cannot be explained. {mend}")
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,94 @@ class SourceTree:
     cover: NDArray[np.float64]
     support: NDArray[np.integer[Any]]
     output: int
+    sets: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """By node, instead of a threshold: the places in `Entrance.levels` that go left."""
+
+    def from_leaves(self, factor: float = 1.0) -> Self:
+        """Scaled, with each inner node at its children's mean. Boosters keep other values there."""
+        value, cover = (factor * self.value[:, 0]).tolist(), self.cover.tolist()
+        lefts, rights = self.left.tolist(), self.right.tolist()
+        for node in np.flatnonzero(self.left >= 0)[::-1].tolist():
+            left, right = lefts[node], rights[node]
+            total = cover[left] + cover[right]
+            share = cover[left] / total if total else 0.5
+            value[node] = share * value[left] + (1 - share) * value[right]
+        return replace(self, value=np.array(value)[:, None])
+
+
+class Blank(NamedTuple):
+    """Values from `low` to `high`, both included, count as missing in these columns."""
+
+    columns: Sequence[int]
+    low: float
+    high: float
+    compared_as: type[np.floating[Any]] = np.float64
 
 
 @dataclass(frozen=True)
-class SourceModel:
+class Entrance:
+    """What a model itself does to its columns before its trees see them."""
+
+    levels: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+    """By column, the categories that it takes natively. Each becomes its place."""
+    unknown: float = np.nan
+    """What any other category becomes: missing, or -1, which is in no set."""
+    framed: bool = False
+    """It takes those columns as pandas categories."""
+    blanks: Sequence[Blank] = ()
+    absent_is_missing: bool = False
+    """The zeros that a sparse matrix leaves out count as missing."""
+    flushed: float = 0.0
+    """In a dense table, values up to this size count as zero."""
+
+    def apply(self, table: Any) -> Any:
+        if not (self.levels or self.blanks):
+            return table
+        table = table.toarray() if sparse.issparse(table) else table
+        table = table.astype(object if table.dtype == object else np.float64)
+        made = np.empty(table.shape)
+        plain = [column for column in range(table.shape[1]) if column not in self.levels]
+        made[:, plain] = table[:, plain]
+        for columns, low, high, compared_as in self.blanks:
+            given = table[:, columns].astype(np.float64)
+            seen = given.astype(compared_as)
+            table[:, columns] = made[:, columns] = np.where(
+                (seen >= low) & (seen <= high), np.nan, given
+            )
+        for column, levels in self.levels.items():
+            places = pd.Index(levels, dtype=object).get_indexer(table[:, column].astype(object))
+            made[:, column] = np.where(places < 0, self.unknown, places)
+            made[pd.isna(table[:, column]), column] = np.nan
+        return made
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Source:
     """The fields without a note mean what they mean in `Forest`."""
 
-    trees: Sequence[SourceTree]
-    compared_as: type[np.floating[Any]]
-    """The type to which the model casts a value before comparing it with a threshold."""
     link: Link
-    averaged: bool
     intercept: NDArray[np.float64]
+    single_precision: bool = False
+    compared_as: type[np.floating[Any]] = np.float64
+    """The type to which the model casts a value before comparing it with a threshold."""
+    stretch: float = 1.0
+    """The margin is this many times the model's `decision_function`."""
+    entrance: Entrance = field(default_factory=Entrance)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceModel(_Source):
+    trees: Sequence[SourceTree]
+    averaged: bool = False
     training_rows: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearModel(_Source):
+    coefficients: NDArray[np.float64]
+    """(columns, outputs)."""
+    has_link: bool
+    """False for a classifier whose margin gives probabilities only once it is calibrated."""
+
+
+Source = SourceModel | LinearModel

@@ -87,13 +87,17 @@ def show_predictions(predictions: Sequence[LoggedPrediction]) -> None:
                 "-" if found.output is None else number(found.output),
                 _value(found.decision, "-"),
                 _value(found.label, "-"),
-                "-"
-                if found.top_contribution is None
-                else f"{found.top_feature} = {_value(found.top_value)}: {_signed(found.top_contribution)}",
+                _largest(found),
             ]
             for found in predictions
         ),
     )
+
+
+def _largest(found: LoggedPrediction) -> str:
+    if found.top_contribution is None:
+        return "-"
+    return f"{found.top_feature} = {_value(found.top_value)}: {_signed(found.top_contribution)}"
 
 
 def _value(value: Value, missing: str = "(missing)") -> str:

@@ -1,0 +1,90 @@
+"""The models inside pipelines, searches, threshold wrappers and calibrations."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+
+from firetower.trees.calibration import Calibration, Curve, Member
+from firetower.trees.forest import Forest
+from firetower.trees.importers import lightgbm_trees, xgboost_trees
+from firetower.trees.importers.source import UnconvertibleError
+
+Steps = list[tuple[str, Any]]
+"""Each with its path. The last is the model."""
+
+
+def as_estimator(model: Any) -> Any:
+    return lightgbm_trees.as_estimator(model) or xgboost_trees.as_estimator(model) or model
+
+
+@dataclass
+class Unwrapped:
+    members: list[Steps] = field(default_factory=list)
+    """One, unless a calibration averages several."""
+    calibrated: Any = None
+    thresholded: Any = None
+
+    def flattened(self, step: Any, path: str = "") -> Steps:
+        if isinstance(step, FrozenEstimator):
+            return self.flattened(step.estimator, path)
+        if isinstance(step, Pipeline):
+            inner = (
+                self.flattened(s, f"{path}/{name}".removeprefix("/")) for name, s in step.steps
+            )
+            return [part for parts in inner for part in parts]
+        if isinstance(step, FixedThresholdClassifier | TunedThresholdClassifierCV):
+            self.thresholded = self.thresholded or step
+            return self.flattened(getattr(step, "estimator_", step.estimator), path)
+        if hasattr(step, "best_estimator_"):
+            return self.flattened(step.best_estimator_, path)
+        return [] if step is None or isinstance(step, str) else [(path, step)]
+
+
+def unwrap(estimator: Any) -> Unwrapped:
+    found = Unwrapped()
+    *before, (path, model) = steps = found.flattened(estimator)
+    if not (
+        isinstance(model, CalibratedClassifierCV) and hasattr(model, "calibrated_classifiers_")
+    ):
+        found.members = [steps]
+        return found
+    found.calibrated = model
+    # A threshold inside the calibration decides nothing.
+    inner = (Unwrapped().flattened(own.estimator, path) for own in model.calibrated_classifiers_)
+    found.members = [[*before, *own] for own in inner]
+    return found
+
+
+def calibration_of(calibrated: Any, forests: list[Forest], stretch: float) -> Calibration:
+    """`stretch` is how many times the models' `decision_function` their margins are."""
+    fitted = calibrated.calibrated_classifiers_
+    on_margin = hasattr(fitted[0].estimator, "decision_function")
+    stretch = stretch if on_margin else 1.0
+    members = []
+    for own, forest in zip(fitted, forests, strict=True):
+        if not np.array_equal(own.estimator.classes_, calibrated.classes_):
+            raise UnconvertibleError(
+                "A fold of the calibration lacks a class. Calibrate with ensemble=False."
+            )
+        shared = {"trees": forest.trees, "intercept": forest.intercept.tolist()}
+        if own.method == "temperature":
+            # scikit-learn gives two classes the logits -margin and +margin.
+            twice = 2 if on_margin and forest.outputs == 1 else 1
+            sharpness = twice * float(own.calibrators[0].beta_) / stretch
+            members.append(Member.model_validate({**shared, "sharpness": sharpness}))
+        else:
+            curves = [_curve(calibrator, stretch) for calibrator in own.calibrators]
+            members.append(Member.model_validate({**shared, "curves": curves}))
+    return Calibration(on_margin=on_margin, members=tuple(members))
+
+
+def _curve(calibrator: Any, stretch: float) -> Curve:
+    if hasattr(calibrator, "a_"):
+        return Curve(slope=-float(calibrator.a_) / stretch, offset=-float(calibrator.b_))
+    inputs = calibrator.X_thresholds_.astype(np.float64) * stretch
+    return Curve(inputs=inputs.tolist(), outputs=calibrator.y_thresholds_.tolist())

@@ -1,0 +1,61 @@
+"""A booster and a linear model through the whole service."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from firetower import Client
+from tests.support import loans
+from tests.support.models import booster, encoded, with_categories
+
+
+def frame(table):
+    return with_categories(table[loans.FEATURES].to_pandas())
+
+
+@pytest.mark.parametrize("family", ["xgboost", "linear"])
+def test_monitoring_from_registration_to_an_incidents_predictions(
+    shared_service, model_name, family
+):
+    training, reference = loans.loans(1500, seed=200), loans.reference(2000).drop("score")
+    estimator = (
+        booster(family) if family == "xgboost" else encoded(LogisticRegression(), frame(training))
+    )
+    estimator.fit(frame(training), training["label"].to_numpy())
+
+    def scored(table):
+        return table.with_columns(score=estimator.predict_proba(frame(table))[:, 1].astype(float))
+
+    with Client(shared_service.url, shared_service.token) as client:
+        model = client.register(model_name, reference, estimator=estimator, **loans.OPTIONS)
+        south = pl.col("region") == "south"
+        live = scored(
+            loans.loans(2000).with_columns(label=pl.when(south).then(1).otherwise("label"))
+        )
+        model.log(live)
+        model.wait()
+
+        explanation = model.explain("loan-5", include=["reasons", "doubts", "similar"])
+        assert explanation.probability == pytest.approx(explanation.logged, abs=1e-6)
+        margins = np.log(live["score"] / (1 - live["score"]))
+        shifts = [own.mean.value for own in model.report().contributions.values()]
+        assert explanation.base + sum(shifts) == pytest.approx(margins.mean(), abs=1e-5)
+
+        assert "parity" not in {incident.kind for incident in model.incidents()}
+        drift = next(i for i in model.incidents() if i.kind == "concept_drift")
+        found = model.search(conditions=drift.evidence["conditions"], limit=20)
+        assert drift.subject == "region = south"
+        assert [p.id for p in found] == live.filter(south)["id"].reverse().head(20).to_list()
+
+        later = scored(loans.loans(1500, seed=1, first=2000).with_columns(pl.col("debt") + 1))
+        model.log(later.drop("label").with_columns(pl.col("score") * 0.9))
+        model.wait()
+        incidents = {(i.kind, i.subject): i for i in model.incidents()}
+        assert ("parity", "score") in incidents
+        assert "(log-odds) by +" in incidents["data_drift", "debt"].summary
+        assert {own.state for own in model.status().detectors.values()} <= {
+            "watching",
+            "waiting",
+            "off",
+        }
