@@ -36,7 +36,7 @@ class Alternatives:
     def __len__(self) -> int:
         return int(self.odds.shape[1] + len(self.upsets))
 
-    def log_ratios(self, shares: Floats, classes: Classes) -> Floats:
+    def log_ratios(self, shares: Floats, classes: Classes, *, capped: bool = True) -> Floats:
         """(rows, alternatives), for rows that expected `shares` and turned out as `classes`."""
         chance = shares[np.arange(len(shares)), classes][:, None]
         kept = self.odds * (1 - self.injected.sum(axis=0))
@@ -46,7 +46,7 @@ class Alternatives:
             best = shares.max(axis=1, keepdims=True)
             upset = np.where(chance < best, self.upsets, 1) / (best + (1 - best) * self.upsets)
             ratios = np.hstack([ratios, upset])
-        return np.asarray(np.log(ratios.clip(max=_MOST_PER_ROW)))
+        return np.asarray(np.log(ratios.clip(max=_MOST_PER_ROW) if capped else ratios))
 
     def every_log_ratio(self, shares: Floats) -> Floats:
         """(classes, rows, alternatives)"""

@@ -16,7 +16,7 @@ Codes = NDArray[np.uint8]
 
 MOST_CELLS = 64
 _FEW_VALUES = 32
-_QUANTILES = np.array([0.005, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.995])
+_QUANTILES = np.array([0.005, 0.02, *np.arange(1, 20) / 20, 0.98, 0.995])
 # A value this share of the way from an edge to the next value still counts as on the edge, so that
 # a change in float rounding moves no row to another cell.
 _SLACK = 1e-4

@@ -132,8 +132,8 @@ class ChangeTests:
     def levels(self, positions: Floats | Classes | float) -> Floats:
         return alarm_level(self._budget, len(self.alternatives), positions)
 
-    def log_ratios(self, shares: Floats, classes: Classes) -> Floats:
-        return self.alternatives.log_ratios(self._doubted(shares), classes)
+    def log_ratios(self, shares: Floats, classes: Classes, *, capped: bool = True) -> Floats:
+        return self.alternatives.log_ratios(self._doubted(shares), classes, capped=capped)
 
     def extreme_log_ratios(self, shares: Floats, *, greatest: bool) -> Floats:
         """The most, or least, that any label could give."""

@@ -98,8 +98,9 @@ class Cutter:
         for share in (*_TAILS, 0.5):
             yield from self._range(self.feature, 0, share)
             yield from self._range(self.feature, 1 - share, 1)
-        for decile in range(1, 9):
-            yield from self._range(self.feature, decile / 10, (decile + 1) / 10)
+        # Tenths that overlap by half, so that a change anywhere lies mostly within one.
+        for start in range(1, 18):
+            yield from self._range(self.feature, start / 20, (start + 2) / 20)
 
     def halves(self) -> Iterator[Condition]:
         """A few broad conditions, to be paired with another feature's."""

@@ -38,7 +38,8 @@ class ConceptDrift(OutcomeCusum):
         return expectation.shares, model.classes(rows, expectation)
 
     def describe(self, episode: Episode, segment: int) -> Finding:
-        found = ConceptEvidence.of(self.baseline, episode)
+        # The cap on a row's evidence guards against false alarms, but blurs where a true one lies.
+        found = ConceptEvidence.of(self.baseline, episode, capped=False)
         rule = self._locate(episode, found, segment)
         inside = rule_holds(rule, found.cells)
         candidates = list(quantities(self.baseline.schema, episode.rows, found.expectation))

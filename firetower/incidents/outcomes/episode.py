@@ -85,11 +85,12 @@ class ConceptEvidence:
     levels: Floats
 
     @classmethod
-    def of(cls, baseline: Baseline, episode: Episode) -> Self:
+    def of(cls, baseline: Baseline, episode: Episode, *, capped: bool = True) -> Self:
         tests, model = baseline.prepared(concept_tests), baseline.prepared(expected_outcome)
         cells = cells_of(baseline.prepared(labelled_reference).features, episode.rows.features)
         expectation = model.expect(episode.rows, cells)
-        ratios = tests.log_ratios(expectation.shares, model.classes(episode.rows, expectation))
+        classes = model.classes(episode.rows, expectation)
+        ratios = tests.log_ratios(expectation.shares, classes, capped=capped)
         evidence = tests.evidence_in(cells, ratios, episode.weights, episode.volume)
         evidence -= tests.owed_to_inputs(cells, episode.weights, episode.volume)
         levels = tests.levels(episode.position) + tests.offsets
