@@ -9,6 +9,8 @@ import polars as pl
 
 from firetower.checks import registry
 from firetower.checks.baseline import Baseline, with_missing_outputs
+from firetower.checks.declarations import Totals
+from firetower.checks.distributions import with_distributions
 from firetower.checks.registration import build_baseline, in_schema_order
 from firetower.checks.summaries import Floats
 from firetower.checks.vocabulary import Vocabulary
@@ -25,7 +27,7 @@ from firetower.inspection.explaining import explain_row, what_if
 from firetower.inspection.flips import flip
 from firetower.tables.decisions import complete, where_mask
 from firetower.tables.instants import to_micros
-from firetower.tables.labels import attach_labels
+from firetower.tables.labels import attach_labels, in_order, tie_warnings
 from firetower.tables.parse import Parsed, parse_labels, parse_predictions
 from firetower.tables.problems import quoted
 from firetower.tables.reader import Table, expected_columns, read_table
@@ -64,12 +66,14 @@ class Monitor:
         where: Mapping[str, Any] | None = None,
         now: Instant | None = None,
         checks: Collection[str] | None = None,
+        distributions: bool = False,
     ) -> Report:
         """The figures of the rows from `start` up to, but not including, `end`.
 
         Labels may be in `table`, or apart and joined by id. `where` filters on segments and groups.
         `now` is the moment from which `label_delay` counts back. `checks` names the fields of the
-        report to compute, such as `["drift", "fairness"]`; by default all.
+        report to compute, such as `["drift", "fairness"]`; by default all. `distributions` adds
+        each feature's histogram beside that of the reference.
         """
         chosen = [checks] if isinstance(checks, str) else checks
         tallies = registry.tallies_of(registry.CHECKS if chosen is None else chosen)
@@ -83,15 +87,18 @@ class Monitor:
         unscored = chosen is not None and set(chosen) <= {"drift"} and not self.schema.label_if
         rows = complete(rows if unscored else self._scored(rows), self.schema)
         names = registry.applicable(self.baseline, tallies)
+        summaries = registry.summarise_at(self.baseline, rows, names, moment)
         report = registry.assess(
             self.baseline,
-            registry.summarise_at(self.baseline, rows, names, moment),
+            summaries,
             start=first,
             end=stop,
             now=moment,
             checks=chosen,
             newest=int(rows.facts["time"].to_numpy().max()) if len(rows) else None,
         )
+        if distributions:
+            report = with_distributions(report, self.baseline, Totals(summaries))
         return report.model_copy(update={"warnings": warnings})
 
     def replay(self, table: Table, labels: Table | None = None) -> Replay:
@@ -201,6 +208,8 @@ class Monitor:
                 )
             apart = parse_labels(self._read(labels), self.schema, now=now)
             known, warnings = pl.concat([known, apart.labels]), warnings + apart.warnings
+        if not parsed.generated_ids and (ordered := in_order(known)) is not known:
+            known, warnings = ordered, warnings + tie_warnings(ordered)
         return rows, known, warnings
 
     def _scored(self, rows: Rows) -> Rows:

@@ -6,6 +6,7 @@ follow the cells: missing values, then invalid ones.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -122,6 +123,8 @@ class CategoryBins(Bins):
         self.unseen = int(own.sum()) + shared
         self.size = self.unseen + 3
         self._names = Vocabulary(names)
+        self.categories: list[str] = list(compress(names, own))
+        """Those with a cell of their own, in the cells' order."""
         rare = own.sum() + (~own).cumsum() % _RARE_CELLS
         self._cells = np.append(np.where(own, own.cumsum() - 1, rare), self.unseen)
         self.pools = np.arange(self.unseen + 1)

@@ -73,15 +73,17 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
 HISTOGRAMS = Tally("features", _summarise, _meaning, needs_features=True)
 
 
+def feature_cells(cells: Cells, index: int) -> Cells:
+    return cells.between(index * _STRIDE, (index + 1) * _STRIDE)
+
+
 def _assess(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
     cells = totals.cells(HISTOGRAMS, "cells", WIDTH)
     if not len(cells.keys):
         raise Lacking(NO_ROWS if baseline.schema.features else "the model has no features")
     standards, moved = baseline.prepared(_standards), shifts(baseline, totals)
     found = {
-        feature.name: _feature(
-            bins, cells.between(index * _STRIDE, (index + 1) * _STRIDE), standards[index]
-        )
+        feature.name: _feature(bins, feature_cells(cells, index), standards[index])
         for index, (feature, bins) in enumerate(
             zip(baseline.schema.features, baseline.prepared(feature_bins), strict=True)
         )

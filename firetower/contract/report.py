@@ -31,6 +31,17 @@ class Drift(Result):
     failure: str | None = optional()
 
 
+class Distribution(Result):
+    """Shares of a feature's usable values, by bin."""
+
+    edges: list[float] | None = optional()
+    """Of a number. A bin includes its lower edge; the first and the last bin are open-ended."""
+    categories: list[str] | None = optional()
+    """The commonest. Two more bins follow: the other known categories, then the unseen ones."""
+    reference: list[float]
+    current: list[float]
+
+
 class ClassPerformance(Result):
     """One class against the rest."""
 
@@ -189,6 +200,8 @@ class Report(Result):
     checks: dict[str, CheckHealth] = Field(default_factory=dict)
 
     drift: dict[str, Drift] = Field(default_factory=dict)
+    distributions: dict[str, Distribution] | None = optional()
+    """Only where they were asked for."""
     score_drift: Drift | None = optional()
     decision_drift: Drift | None = optional()
     label_drift: Drift | None = optional()

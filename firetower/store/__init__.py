@@ -4,14 +4,19 @@ from sqlalchemy import select
 
 from firetower.store.catalog import Catalog
 from firetower.store.database import Database
+from firetower.store.evidently_reports import EvidentlyReports
+from firetower.store.follows import Follows
 from firetower.store.incidents import Incidents
 from firetower.store.ingest import Ingest
 from firetower.store.jobs import Jobs
+from firetower.store.kserve import KServe
 from firetower.store.migrations import migrate
 from firetower.store.outbox import Outbox
+from firetower.store.overviews import Overviews
 from firetower.store.predictions import Predictions
 from firetower.store.queries import Queries
 from firetower.store.registry import Registry
+from firetower.store.sessions import Sessions
 from firetower.store.tokens import Tokens
 from firetower.store.work import Work
 from firetower.store.xrays import XRays
@@ -31,7 +36,12 @@ class Store:
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)
         self.xrays = XRays(self.database, self.jobs)
+        self.evidently = EvidentlyReports(self.database, catalog, self.jobs)
+        self.follows = Follows(self.database, self.registry)
+        self.kserve = KServe(self.database, catalog, self.ingest)
         self.outbox = Outbox(self.database)
+        self.overviews = Overviews(self.database, self.queries)
+        self.sessions = Sessions(self.database)
         self.tokens = Tokens(self.database)
 
     def migrate(self) -> None:

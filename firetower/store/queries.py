@@ -11,6 +11,8 @@ from sqlalchemy import select
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.compare import compare
+from firetower.checks.declarations import Totals
+from firetower.checks.distributions import with_distributions
 from firetower.checks.registry import assess
 from firetower.checks.series import Sample
 from firetower.contract.comparison import Comparison
@@ -24,7 +26,7 @@ from firetower.store.derive.publishing import decode_samples
 from firetower.store.history import History
 from firetower.store.log.segments import newest_time
 from firetower.store.reports import pairs, served_summaries, version_summaries
-from firetower.store.tables import publications, versions, watches
+from firetower.store.tables import follows, publications, versions, watches
 from firetower.tables.decisions import where_mask
 from firetower.tables.rows import Rows
 
@@ -62,8 +64,10 @@ class Queries:
             if version != EVERY_VERSION:
                 found = find_version(connection, model, version)
                 stored = select(watches.c.statuses).where(watches.c.version_id == found.id)
-                return _status(found, connection.scalar(stored))
-            every = [_status(found) for found in find_versions(connection, model)]
+                failure = select(follows.c.error).where(follows.c.model_id == found.model_id)
+                status = status_of(found, connection.scalar(stored))
+                return status.model_copy(update={"follow_error": connection.scalar(failure)})
+            every = [status_of(found) for found in find_versions(connection, model)]
         added = ("predictions", "explained", "backlog")
         return every[0].model_copy(
             update={name: sum(getattr(status, name) for status in every) for name in added}
@@ -80,6 +84,7 @@ class Queries:
         baseline: int | None = None,
         now: int,
         patience: float = 0,
+        distributions: bool = False,
     ) -> Report:
         """Waits up to `patience` seconds for workers to reach what was stored before the call."""
         span, where, every = span_of(start, end), where or {}, version == EVERY_VERSION
@@ -99,6 +104,8 @@ class Queries:
         backlog = sum(other.rows - other.joined for other in found)
         backlog += found[0].label_rows - found[0].joined_labels
         report = assess(against, summaries, start=start, end=end, now=now, newest=newest)
+        if distributions:
+            report = with_distributions(report, against, Totals(summaries))
         return report.model_copy(update={"backlog": backlog})
 
     def compare(
@@ -116,7 +123,7 @@ class Queries:
         with self.history(model, a) as first:
             other = find_version(first.connection, model, b)
             second = History(first.connection, self._catalog, other)
-            aligned = pairs(first, second, span_of(start, end))
+            aligned = pairs(first, second, first.within([span_of(start, end)]))
             return compare(first.baseline, second.baseline, aligned, names=(a, b), now=now)
 
     def prediction(
@@ -154,7 +161,7 @@ class Queries:
                 version=version.name,
                 state=version.state,
                 default=version.is_default,
-                status=_status(version),
+                status=status_of(version),
                 samples=decode_samples(version.detector_samples) + decode_samples(version.samples),
                 published_at=version.published_at or None,
                 window_end=version.window_end,
@@ -182,7 +189,7 @@ class Queries:
             time.sleep(_POLL_SECONDS)
 
 
-def _status(version: Version, detectors: dict[str, Any] | None = None) -> Status:
+def status_of(version: Version, detectors: dict[str, Any] | None = None) -> Status:
     backlog = version.rows - version.published_rows + version.label_rows - version.published_labels
     return Status(
         predictions=version.rows,

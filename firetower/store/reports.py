@@ -22,7 +22,7 @@ from firetower.tables.rows import Rows, context_column
 def version_summaries(
     history: History, baseline: Baseline, span: Span, where: Mapping[str, Any], now: int
 ) -> Summaries:
-    return _summaries(history, baseline, stamps(baseline), span, where, now, served_only=False)
+    return chosen_summaries(history, baseline, stamps(baseline), span, where, now)
 
 
 def served_summaries(
@@ -35,23 +35,24 @@ def served_summaries(
     wanted = {name: s for name, s in stamps(baseline).items() if TALLIES[name].across_versions}
     served = [h for h in histories if h.version.joined and h.version.shadow_spans != [[0, None]]]
     for history in served:
-        if (history.schema.task, history.schema.classes) != (
-            baseline.schema.task,
-            baseline.schema.classes,
-        ):
+        if _predicted(history.schema) != _predicted(baseline.schema):
             raise InvalidInputError(
-                f"Version {history.version.name} and the default predict different things, so "
-                "their figures do not add up. Ask for each version's report."
+                f"Version {history.version.name} and the default differ in task, classes or "
+                "score_kind, so their figures do not add up. Ask for each version's report."
             )
     return total(
-        _summaries(history, baseline, wanted, span, where, now, served_only=True)
+        chosen_summaries(history, baseline, wanted, span, where, now, served_only=True)
         for history in served
     )
 
 
-def pairs(first: History, second: History, span: Span) -> Iterator[tuple[Rows, Rows]]:
-    """Completed rows of both versions, aligned by id, for the first one's rows in the span."""
-    for rows in first.within([span]):
+def _predicted(schema: Schema) -> object:
+    return schema.task, schema.classes, schema.options.score_kind
+
+
+def pairs(first: History, second: History, chunks: Iterable[Rows]) -> Iterator[tuple[Rows, Rows]]:
+    """Completed rows of both versions, aligned by id, for chunks of the first one's rows."""
+    for rows in chunks:
         others = second.with_ids(rows.facts["id"], before=second.version.joined)
         if others is not None:
             places = rows.facts.select("id").with_row_index("place")
@@ -60,7 +61,7 @@ def pairs(first: History, second: History, span: Span) -> Iterator[tuple[Rows, R
             yield rows, second.completed(others)
 
 
-def _summaries(
+def chosen_summaries(
     history: History,
     baseline: Baseline,
     wanted: Stamps,
@@ -68,7 +69,7 @@ def _summaries(
     where: Mapping[str, Any],
     now: int,
     *,
-    served_only: bool,
+    served_only: bool = False,
 ) -> Summaries:
     horizon = label_horizon(history.schema, now)
     spans = {span: wanted}

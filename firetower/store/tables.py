@@ -253,11 +253,60 @@ job_results = Table(
     "job_results", metadata, _owner("job_id", "jobs"), _required("data", LargeBinary)
 )
 
+follows = Table(
+    "follows",
+    metadata,
+    _owner("model_id", "models"),
+    _required("name", Text),  # of the registered model in MLflow
+    _required("alias", Text),
+    Column("version", Text),  # the last one promoted
+    _required("tagged", JSON),  # MLflow's versions whose tags may still change
+    Column("refusal", JSON(none_as_null=True)),  # the version that could not be loaded, and why
+    _counter("turn"),  # a worker writes only while this is what it claimed
+    _counter("due_at"),
+    Column("checked_at", BigInteger),
+    Column("error", Text),
+)
+
+kserve_events = Table(
+    "kserve_events",
+    metadata,
+    _owner("model_id", "models"),
+    Column("id", Text, primary_key=True),
+    Column("is_response", Boolean, primary_key=True),
+    _owner("version_id", "versions", key=False),
+    _required("received_at", BigInteger),
+    _required("size", BigInteger),
+    _required("time", BigInteger),
+    _required("id_in_body", Boolean),
+    _required("body", LargeBinary),
+)
+
+kserve_losses = Table(
+    "kserve_losses",
+    metadata,
+    _owner("model_id", "models"),
+    _counter("requests_without_response"),
+    _counter("responses_without_request"),
+    _counter("refused"),
+    Column("last_refusal", Text),
+)
+
 heartbeats = Table(
     "heartbeats",
     metadata,
     Column("worker", Text, primary_key=True),
     _required("seen_at", BigInteger),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("token", Text),
+    _required("seal", Text),
+    _required("link", Boolean),
+    _required("expires_at", BigInteger),
 )
 
 tokens = Table(

@@ -29,8 +29,10 @@ class Tokens:
         values = {"name": name, "scopes": sorted(set(scopes)), "model": model, "created_at": now}
         try:
             with self._database.write() as connection:
-                created = insert(tokens).values(digest=_digest(secret), **values).returning(tokens)
-                return _token(connection.execute(created).one(), secret)
+                created = (
+                    insert(tokens).values(digest=digest_of(secret), **values).returning(tokens)
+                )
+                return token_of(connection.execute(created).one(), secret)
         except exc.IntegrityError:
             raise ConflictError(
                 f"There is a token named {name!r}. Revoke it, or choose another name."
@@ -38,12 +40,12 @@ class Tokens:
 
     def verify(self, secret: str) -> Token | None:
         with self._database.read() as connection:
-            found = connection.execute(select(tokens).where(tokens.c.digest == _digest(secret)))
-            return next(map(_token, found.all()), None)
+            found = connection.execute(select(tokens).where(tokens.c.digest == digest_of(secret)))
+            return next(map(token_of, found.all()), None)
 
     def list(self) -> list[Token]:
         with self._database.read() as connection:
-            return [_token(row) for row in connection.execute(select(tokens).order_by("name"))]
+            return [token_of(row) for row in connection.execute(select(tokens).order_by("name"))]
 
     def revoke(self, name: str) -> None:
         check_name("token", name)
@@ -52,12 +54,12 @@ class Tokens:
                 raise NotFoundError(f"There is no token named {name!r}.")
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # Secrets are 256 random bits, so a slow password hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _token(row: Row[Any], secret: str | None = None) -> Token:
+def token_of(row: Row[Any], secret: str | None = None) -> Token:
     return Token(
         name=row.name,
         scopes=row.scopes,

@@ -25,6 +25,7 @@ class Rule:
 
     scopes: frozenset[Scope]
     filters_by_model: bool
+    token_in_url: bool = False
 
     def check(self, token: Token, model: str | None) -> None:
         if self.scopes.isdisjoint(token.scopes):
@@ -41,15 +42,18 @@ class Rule:
 RULES: dict[Callable[..., object], Rule | None] = {}
 
 
-def allow(*scopes: Scope, filters_by_model: bool = False) -> Callable[[Endpoint], Endpoint]:
+def allow(
+    *scopes: Scope, filters_by_model: bool = False, token_in_url: bool = False
+) -> Callable[[Endpoint], Endpoint]:
     """Declare an endpoint's scopes.
 
     A token that is limited to a model passes only where the path's `{model}` is that model, or
-    where the endpoint promises with `filters_by_model` to leave the others out.
+    where the endpoint promises with `filters_by_model` to leave the others out. `token_in_url` is
+    for a sender that cannot set headers.
     """
 
     def declare(endpoint: Endpoint) -> Endpoint:
-        RULES[endpoint] = Rule(frozenset({*scopes, "admin"}), filters_by_model)
+        RULES[endpoint] = Rule(frozenset({*scopes, "admin"}), filters_by_model, token_in_url)
         return endpoint
 
     return declare
@@ -80,11 +84,11 @@ class Gate:
     ) -> None:
         self._verify = verify
         secrets: dict[Scope, SecretStr | None] = {"admin": admin, "metrics": metrics}
-        self._configured = [
-            (secret.get_secret_value().encode(), _configured_token(scope))
-            for scope, secret in secrets.items()
+        self.configured = {
+            secret.get_secret_value(): _configured_token(scope)
+            for scope, secret in reversed(secrets.items())
             if secret is not None
-        ]
+        }
         self._known: TTLCache[str, Token] = TTLCache(10_000, REMEMBER_SECONDS)
         # Threads of its own: slow reports must not delay it, nor wrong tokens the reports.
         self._threads = anyio.CapacityLimiter(2)
@@ -95,9 +99,19 @@ class Gate:
             raise UnauthorizedError("Send the header `Authorization: Bearer <token>`.")
         return await self.identify(secret.strip())
 
+    async def in_url(self, secret: str) -> Token:
+        """URLs end up in manifests and in other programs' logs, so this takes the least power."""
+        token = await self.identify(secret)
+        if set(token.scopes) != {"ingest"}:
+            raise ForbiddenError(
+                f"Only a token whose one scope is ingest may be in a URL. The token {token.name!r} "
+                "has others: replace it, since it may have been logged on the way."
+            )
+        return token
+
     async def identify(self, secret: str) -> Token:
-        for expected, configured in self._configured:
-            if hmac.compare_digest(secret.encode(), expected):
+        for expected, configured in self.configured.items():
+            if hmac.compare_digest(secret.encode(), expected.encode()):
                 return configured
         try:
             return self._known[secret]

@@ -120,6 +120,10 @@ def last_blocks(
     return list(connection.scalars(found.distinct().order_by(segments.c.block.desc()).limit(most)))
 
 
+def oldest_time(connection: Connection, log_id: int) -> int | None:
+    return connection.scalar(select(func.min(segments.c.min_time)).where(_OF_LOG), {"log": log_id})
+
+
 def newest_time(connection: Connection, log_ids: Sequence[int], end: int) -> int | None:
     """The latest event time in the segments that begin before `end`."""
     query = select(segments.c.max_time).where(_OF_LOG, segments.c.min_time < end)

@@ -17,6 +17,7 @@ _COMPRESSED = {
     "publications": ("samples",),
     "watches": ("samples", "state"),
     "job_results": ("data",),
+    "kserve_events": ("body",),
 }
 
 
@@ -37,6 +38,15 @@ def upgrade() -> None:
         sa.Column("appended_at", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("seal", sa.Text(), nullable=False),
+        sa.Column("link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
     )
     op.create_table(
         "tokens",
@@ -97,6 +107,21 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_table(
+        "follows",
+        sa.Column("model_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("alias", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=True),
+        sa.Column("tagged", sa.JSON(), nullable=False),
+        sa.Column("refusal", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("turn", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("checked_at", sa.BigInteger(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("model_id"),
+    )
+    op.create_table(
         "index_filters",
         sa.Column("run_id", _ID, autoincrement=False, nullable=False),
         sa.Column("slice", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -111,6 +136,16 @@ def upgrade() -> None:
         sa.Column("entries", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["index_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "page"),
+    )
+    op.create_table(
+        "kserve_losses",
+        sa.Column("model_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("requests_without_response", sa.BigInteger(), nullable=False),
+        sa.Column("responses_without_request", sa.BigInteger(), nullable=False),
+        sa.Column("refused", sa.BigInteger(), nullable=False),
+        sa.Column("last_refusal", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("model_id"),
     )
     op.create_table(
         "versions",
@@ -207,6 +242,21 @@ def upgrade() -> None:
     )
     op.create_index("jobs_by_end", "jobs", ["finished_at"], unique=False)
     op.create_index("jobs_by_version", "jobs", ["version_id", "kind"], unique=False)
+    op.create_table(
+        "kserve_events",
+        sa.Column("model_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("is_response", sa.Boolean(), nullable=False),
+        sa.Column("version_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("received_at", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("id_in_body", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("model_id", "id", "is_response"),
+    )
     op.create_table(
         "notifications",
         sa.Column("id", _ID, nullable=False),
