@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,6 +16,8 @@ from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
 from firetower.contract.options import Options
 from firetower.contract.tokens import Scope, Token
+from firetower.integrations.mlflow.uris import is_model_uri, version_in
+from firetower.integrations.mlflow.user_side import load_model
 
 if TYPE_CHECKING:
     from firetower.tables.reader import Table
@@ -30,6 +33,19 @@ def gather_options(source: OptionSource | None, overrides: Mapping[str, Any]) ->
         return {**parse_options_text(Path(source).expanduser().read_bytes()), **overrides}
     except OSError as error:
         raise InvalidInputError(f"Cannot read the options in {source}: {error.strerror}.") from None
+
+
+def _from_mlflow(
+    uri: str, reference: Table | None, given: dict[str, Any]
+) -> tuple[Any, Table | None, dict[str, Any]]:
+    from firetower.tables.reader import read_bytes
+
+    logged = load_model(uri)
+    beside = parse_options_text(logged.options or b"")
+    if reference is None and logged.reference is not None:
+        reference = read_bytes(logged.reference, max_bytes=sys.maxsize)
+    named = {"mlflow_uri": logged.uri, "version": version_in(logged.uri)}
+    return logged.estimator, reference, beside | named | given
 
 
 class Client:
@@ -57,7 +73,7 @@ class Client:
     def register(
         self,
         name: str,
-        reference: Table,
+        reference: Table | None = None,
         estimator: Any = None,
         *,
         version: str | int | None = None,
@@ -69,11 +85,18 @@ class Client:
         The estimator is converted here and travels as plain arrays. `options` is a mapping or the
         path of a YAML file; keywords override it. Registering the same content again changes
         nothing. The service's warnings are logged, and stay in `Model.info().warnings`.
+
+        The estimator may be an MLflow URI. What `log_reference` put beside that model is then the
+        default for the reference and the options, and its number the default for the version.
         """
         from firetower.client.uploads import registration_files
 
         path = f"{model_path(name)}/versions"
         given = gather_options(options, more_options)
+        if is_model_uri(estimator):
+            estimator, reference, given = _from_mlflow(estimator, reference, given)
+        if reference is None:
+            raise InvalidInputError("Give a reference: held-out rows that show what is normal.")
         written_version = given.pop("version", None)
         version = written_version if version is None else version
         parsed = Options.parse(given)

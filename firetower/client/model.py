@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from firetower.client.connection import Connection, path_segment
+from firetower.client.integrations import IntegrationMethods
 from firetower.client.logger import BackgroundLogger
 from firetower.client.parameters import Instant, as_json, period
-from firetower.client.xrays import XRayMethods
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError, WaitTimeoutError
 from firetower.contract.incidents import Incident
@@ -36,7 +36,7 @@ def model_path(name: str) -> str:
     return f"/models/{path_segment(name)}"
 
 
-class Model(XRayMethods):
+class Model(IntegrationMethods):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 
     def __init__(self, connection: Connection, name: str, version: str | None) -> None:

@@ -42,19 +42,7 @@ class XRayMethods(PredictionMethods):
         self, id: int, *, timeout: float = 900.0, progress: Callable[[Job], object] | None = None
     ) -> XRay:
         """The X-ray of this job, once it is done."""
-        deadline = time.monotonic() + timeout
-        while (job := self.job(id)).state != "done":
-            if job.state == "failed":
-                raise FiretowerError(f"The X-ray failed. {job.error}")
-            if progress:
-                progress(job)
-            if (left := deadline - time.monotonic()) <= 0:
-                doubt = " Is a `firetower worker` running?" if job.state == "queued" else ""
-                raise WaitTimeoutError(
-                    f"After {timeout:g} s, the X-ray is still {job.state}; it goes on as job {id}."
-                    + doubt
-                )
-            time.sleep(min(0.25, left))
+        job = self._await_job(id, "X-ray", timeout, progress)
         xray = XRay.model_validate(self._request("GET", f"/xrays/{job.id}", _ANY_VERSION))
         return xray.edited_by(partial(self._try_edit, job.id))
 
@@ -64,6 +52,24 @@ class XRayMethods(PredictionMethods):
     def jobs(self) -> list[Job]:
         """This version's background jobs, the newest first."""
         return [Job.model_validate(job) for job in self._request("GET", "/jobs")["jobs"]]
+
+    def _await_job(
+        self, id: int, what: str, timeout: float, progress: Callable[[Job], object] | None
+    ) -> Job:
+        deadline = time.monotonic() + timeout
+        while (job := self.job(id)).state != "done":
+            if job.state == "failed":
+                raise FiretowerError(f"The {what} failed. {job.error}")
+            if progress:
+                progress(job)
+            if (left := deadline - time.monotonic()) <= 0:
+                doubt = " Is a `firetower worker` running?" if job.state == "queued" else ""
+                raise WaitTimeoutError(
+                    f"After {timeout:g} s, the {what} is still {job.state}; it goes on as job {id}."
+                    + doubt
+                )
+            time.sleep(min(0.25, left))
+        return job
 
     def _try_edit(self, id: int, edit: Edit) -> EditResult:
         reply = self._request("POST", f"/xrays/{id}/edits", _ANY_VERSION, json=edit.model_dump())

@@ -37,6 +37,8 @@ class Incident(Result):
     """The leading finding's figures; `row`, the number of predictions logged when the evidence
     sufficed; and `findings`, the related findings with the gravest first."""
     acknowledged: bool = False
+    evidently_report: str | None = optional()
+    """Over HTTP, the path of Evidently's report on the rows behind a data-drift incident."""
 
 
 class DetectorStatus(Result):

@@ -53,5 +53,7 @@ class Status(Result):
     """Predictions and labels that reports and /metrics do not reflect yet."""
     error: str | None = optional()
     """Why the workers' last attempt failed."""
+    follow_error: str | None = optional()
+    """Why the alias in MLflow that the model follows could not be followed."""
     detectors: dict[str, DetectorStatus] = Field(default_factory=dict)
     """Whether each check behind the incidents can judge, and if not, what it waits for."""

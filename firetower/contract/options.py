@@ -19,6 +19,9 @@ _SHORT_DURATION = re.compile(
 
 
 def _seconds(value: Any) -> Any:
+    # Whoever writes 60 may mean days, and would silently get a minute.
+    if value and re.fullmatch(r"[\d.]+", str(value).strip()):
+        raise ValueError(f"give a unit, as in {value}d, {value}h or {value}s")
     match = _SHORT_DURATION.fullmatch(value.strip()) if isinstance(value, str) else None
     return float(match[1]) * _SECONDS[match[2][0].lower()] if match else value
 
@@ -74,7 +77,7 @@ class Strict(BaseModel):
                 + (
                     "there is no such option"
                     if problem["type"] == "extra_forbidden"
-                    else problem["msg"]
+                    else problem["msg"].removeprefix("Value error, ")
                 )
                 for problem in error.errors()[:5]
             )
@@ -145,6 +148,9 @@ class Options(Strict):
     )
     missing_values: Annotated[list[Scalar], BeforeValidator(_listed)] = Field(
         [], description="Further spellings of a missing value, such as NA or ?"
+    )
+    mlflow_uri: str | None = Field(
+        None, max_length=1000, description="The MLflow model that this is; set when it is loaded"
     )
     allow_training_reference: bool = Field(
         False, description="Accept a reference that the forest was trained on"

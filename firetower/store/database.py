@@ -78,13 +78,23 @@ def upsert(connection: Connection, table: Table, records: Sequence[Mapping[str, 
     """Insert records, or update the given columns of those whose primary key exists."""
     if not records:
         return
-    statement = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    statement = _insert(connection, table)
     updated = {
         name: statement.excluded[name] for name in records[0] if not table.c[name].primary_key
     }
     connection.execute(
         statement.on_conflict_do_update(index_elements=table.primary_key, set_=updated), records
     )
+
+
+def insert_missing(
+    connection: Connection, table: Table, records: Sequence[Mapping[str, Any]]
+) -> None:
+    connection.execute(_insert(connection, table).on_conflict_do_nothing(), records)
+
+
+def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(table)
 
 
 def _sqlite_engine(file: Path) -> Engine:

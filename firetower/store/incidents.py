@@ -10,6 +10,7 @@ from firetower.contract.incidents import Incident
 from firetower.contract.models import EVERY_VERSION
 from firetower.store.catalog import find_version, find_versions
 from firetower.store.database import Database, upsert
+from firetower.store.evidently_reports import queue_report
 from firetower.store.outbox import announce
 from firetower.store.tables import incidents
 from firetower.tables.instants import from_micros, to_micros
@@ -23,6 +24,8 @@ def record_incidents(
         same = (incidents.c.version_id == version_id, incidents.c.id == incident.id)
         stored = connection.execute(select(incidents).where(*same)).first()
         announce(connection, version_id, _incident(stored) if stored else None, incident, now)
+        if stored is None:
+            queue_report(connection, version_id, incident, now=now)
     records = [
         {
             "version_id": version_id,

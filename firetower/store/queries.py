@@ -27,7 +27,7 @@ from firetower.store.history import History
 from firetower.store.log.segments import newest_time
 from firetower.store.reports import pairs, served_summaries, version_summaries
 from firetower.store.tables import follows, publications, versions, watches
-from firetower.tables.decisions import where_mask
+from firetower.tables.decisions import where_mask, where_warnings
 from firetower.tables.rows import Rows
 
 _POLL_SECONDS = 0.05
@@ -106,7 +106,9 @@ class Queries:
         report = assess(against, summaries, start=start, end=end, now=now, newest=newest)
         if distributions:
             report = with_distributions(report, against, Totals(summaries))
-        return report.model_copy(update={"backlog": backlog})
+        return report.model_copy(
+            update={"warnings": where_warnings(against.schema, where), "backlog": backlog}
+        )
 
     def compare(
         self,

@@ -13,6 +13,7 @@ from firetower.checks.registration import build_baseline
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
+from firetower.contract.schema import Schema
 from firetower.store.buckets import span_of
 from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, find_versions
 from firetower.store.database import Database
@@ -61,7 +62,7 @@ class Registry:
         }
         digest.update(exported.to_bytes() if exported else b"")
         stored_reference = _baseline_record(baseline.reference, 1, now)
-        self._create_model(model)
+        self.create_model(model)
         with self._database.write() as connection:
             model_id = _lock(connection, model)
             known = list(connection.execute(VERSIONS.where(models.c.id == model_id)))
@@ -152,6 +153,8 @@ class Registry:
         with self._changing(model, version) as (connection, found):
             baseline = self._catalog.baseline(connection, found)
             schema = edit_schema(baseline.schema, baseline.reference, changes)
+            if found.rows:
+                _keep_observed(baseline.schema, schema)
             stored = update(definitions).where(definitions.c.version_id == found.id)
             connection.execute(stored.values(schema=schema.model_dump_json()))
             _set_version(connection, found)
@@ -206,7 +209,7 @@ class Registry:
             _lock(connection, model)
             yield connection, find_version(connection, model, version)
 
-    def _create_model(self, model: str) -> None:
+    def create_model(self, model: str) -> None:
         """Until it has a version, nothing lists or finds it."""
         try:
             with self._database.write() as connection:
@@ -214,6 +217,17 @@ class Registry:
                     connection.execute(insert(models).values(id=create_log(connection), name=model))
         except exc.IntegrityError:
             pass  # another replica was first
+
+
+def _keep_observed(old: Schema, new: Schema) -> None:
+    """A payment that was declined must not become an approved one that nobody complained of."""
+    from_scores = not (new.decisions or new.options.prediction)
+    hidden = from_scores and new.prediction in old.label_if and new.prediction in new.label_if
+    if hidden and new.default_label is not None and new.threshold != old.threshold:
+        raise ConflictError(
+            "label_if goes by decisions that follow from the threshold, so another threshold would "
+            "give default_label to past rows that had no outcome. Register a new version with it."
+        )
 
 
 def _lock(connection: Connection, model: str) -> int:

@@ -5,16 +5,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from firetower.contract.errors import FiretowerError
 from firetower.contract.models import Receipt
 
 Records = list[dict[str, Any]]
 Outcome = Receipt | Exception
-Commit = Callable[[str, str | None, Sequence[Records]], Sequence[Outcome]]
+Item = TypeVar("Item")
+Commit = Callable[[str, str | None, Sequence[list[Item]]], Sequence[Outcome]]
 _Target = tuple[str, str | None]
-_Entry = tuple[Records, asyncio.Future[Outcome]]
+_Entry = tuple[list[Item], asyncio.Future[Outcome]]
 
 _MOST_ROWS = 5_000
 _THREADS = 4
@@ -22,19 +23,19 @@ _LONGEST_GATHERING_SECONDS = 0.02
 _LOOP_PASSES_PER_REQUEST = 4  # send the last reply, poll, read the socket, run the handler
 
 
-class GroupCommit:
+class GroupCommit(Generic[Item]):
     """One commit at a time for each model and version; requests queue up while it runs.
 
     A lone request never waits for company.
     """
 
-    def __init__(self, commit: Commit) -> None:
+    def __init__(self, commit: Commit[Item]) -> None:
         self._commit = commit
-        self._queues: dict[_Target, deque[_Entry]] = {}
+        self._queues: dict[_Target, deque[_Entry[Item]]] = {}
         self._drains: set[asyncio.Task[None]] = set()
         self._threads = ThreadPoolExecutor(_THREADS, "firetower-commit")
 
-    async def submit(self, model: str, version: str | None, records: Records) -> Receipt:
+    async def submit(self, model: str, version: str | None, records: list[Item]) -> Receipt:
         """Returns once the records are on disk."""
         loop = asyncio.get_running_loop()
         target = (model, version)
@@ -68,7 +69,7 @@ class GroupCommit:
         finally:
             del self._queues[target]
 
-    def _run(self, target: _Target, requests: Sequence[Records]) -> Sequence[Outcome]:
+    def _run(self, target: _Target, requests: Sequence[list[Item]]) -> Sequence[Outcome]:
         try:
             return self._commit(*target, requests)
         except FiretowerError as error:
@@ -80,7 +81,7 @@ class GroupCommit:
             return [self._run(target, [records])[0] for records in requests]
 
 
-async def _let_arrivals_in(queue: deque[_Entry]) -> None:
+async def _let_arrivals_in(queue: deque[_Entry[Item]]) -> None:
     """Yield while the loop is still reading requests: a commit costs as much as dozens of them."""
     deadline = time.monotonic() + _LONGEST_GATHERING_SECONDS
     size = 0
@@ -90,8 +91,8 @@ async def _let_arrivals_in(queue: deque[_Entry]) -> None:
             await asyncio.sleep(0)
 
 
-def _take(queue: deque[_Entry]) -> list[_Entry]:
-    group: list[_Entry] = []
+def _take(queue: deque[_Entry[Item]]) -> list[_Entry[Item]]:
+    group: list[_Entry[Item]] = []
     rows = 0
     while queue and rows < _MOST_ROWS:
         group.append(queue.popleft())

@@ -60,10 +60,14 @@ class GuardedRoute(APIRoute):
             field.alias
             for field in get_flat_params(self.dependant)
             if isinstance(field.field_info, params.Query)
-        ]
+        ] + ["token"] * rule.token_in_url
 
         async def guarded(request: Request) -> Response:
-            token = await runtime_of(request).gate.bearer(request.headers.get("authorization"))
+            gate = runtime_of(request).gate
+            if rule.token_in_url and (secret := request.query_params.get("token")):
+                token = await gate.in_url(secret)
+            else:
+                token = await gate.bearer(request.headers.get("authorization"))
             rule.check(token, request.path_params.get("model"))
             _refuse_unknown(request, parameters)
             request.state.token = token

@@ -8,6 +8,7 @@ from typing import TypeVar
 import anyio
 
 from firetower.contract.models import Receipt
+from firetower.integrations.kserve.events import Event
 from firetower.store import Store
 from firetower_service.access import Gate
 from firetower_service.group_commit import GroupCommit, Outcome, Records
@@ -32,6 +33,7 @@ class Runtime:
         self.workers = workers
         self.waker = Waker(partial(tasks.wake, workers))
         self.group_commit = GroupCommit(self._commit_records)
+        self.kserve_commit = GroupCommit(self._commit_events)
         self.gate = Gate(store.tokens.verify, settings.admin_token, settings.metrics_token)
         self._table_threads = anyio.CapacityLimiter(_TABLES_AT_ONCE)
         self._report_threads = anyio.CapacityLimiter(_REPORTS_AT_ONCE)
@@ -47,6 +49,7 @@ class Runtime:
 
     def close(self) -> None:
         self.group_commit.close()
+        self.kserve_commit.close()
         self.waker.close()
 
     def _commit_records(
@@ -54,6 +57,15 @@ class Runtime:
     ) -> Sequence[Outcome]:
         outcomes = self.store.ingest.records(model, version, requests, now=now())
         if any(isinstance(outcome, Receipt) for outcome in outcomes):
+            self.waker.wake(model)
+        return outcomes
+
+    def _commit_events(
+        self, model: str, version: str | None, requests: Sequence[list[Event]]
+    ) -> Sequence[Outcome]:
+        events = [event for [event] in requests]
+        outcomes = self.store.kserve.receive(model, version, events, now=now())
+        if any(isinstance(outcome, Receipt) and outcome.accepted for outcome in outcomes):
             self.waker.wake(model)
         return outcomes
 

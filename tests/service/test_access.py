@@ -37,6 +37,10 @@ def scopes_that_open(method, path):
         return {"admin", "read"}
     if method == "POST" and path in (MODEL + "/predictions", MODEL + "/labels"):
         return {"admin", "ingest"}
+    if (method, path) == ("POST", MODEL + "/kserve"):
+        return {"admin", "ingest"}
+    if method == "POST" and path.endswith("/evidently"):
+        return {"admin", "read"}
     return {"admin"}
 
 

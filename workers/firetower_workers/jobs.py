@@ -17,6 +17,7 @@ from firetower_workers.clock import now
 # kind: "module:function". Only the job's own process imports it, and calls it as
 # function(store, job, progress) -> bytes, with progress(share, stage).
 JOBS: dict[str, str] = {
+    "evidently": "firetower_workers.evidently_report:run",
     "xray": "firetower_workers.xray:run",
 }
 

@@ -46,6 +46,8 @@ class Settings(BaseSettings):
     public_url: str | None = None
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
+    mlflow_tracking_uri: SecretStr | None = None
+    mlflow_poll_seconds: float = Field(default=30, gt=0, le=86400)
     automatic_jobs: bool = True
     max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
     max_table_bytes: int = Field(default=1024 * MEBIBYTE, ge=1024)
@@ -133,7 +135,7 @@ class Settings(BaseSettings):
             )
         return SecretStr(text)
 
-    @field_validator("webhook_url")
+    @field_validator("webhook_url", "mlflow_tracking_uri")
     @classmethod
     def _http(cls, url: SecretStr | None) -> SecretStr | None:
         if url is None:

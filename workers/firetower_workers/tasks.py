@@ -5,6 +5,7 @@ import time
 
 from firetower_workers.app import TaskBody, Workers
 from firetower_workers.clock import now
+from firetower_workers.following import follow_aliases
 from firetower_workers.jobs import start_job
 from firetower_workers.webhook import deliver
 
@@ -38,7 +39,9 @@ def sweep(workers: Workers, worker: str) -> None:
     for model in workers.store.work.behind(now()):
         wake(workers, model)
     start_job(workers)
+    follow_aliases(workers)
     deliver(workers)
+    workers.store.kserve.tidy(now=now())
 
 
-TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job)
+TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job, follow_aliases)

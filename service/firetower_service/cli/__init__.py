@@ -7,13 +7,14 @@ import typer
 
 from firetower.contract.errors import FiretowerError
 from firetower_service.cli import incidents, logs, predictions, processes, results, tokens, versions
+from firetower_service.cli.integrations import evidently, follow
 from firetower_service.cli.output import note
 from firetower_service.cli.xray import xray
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [processes.demo, processes.serve, processes.worker],
-    "Send": [versions.register, logs.log, logs.labels],
-    "Read": [results.report, xray, results.compare, results.status, versions.models],
+    "Send": [versions.register, follow, logs.log, logs.labels],
+    "Read": [results.report, xray, evidently, results.compare, results.status, versions.models],
     "Predictions": [predictions.explain, predictions.what_if, predictions.flip, predictions.search],
     "Incidents": [
         incidents.incidents,

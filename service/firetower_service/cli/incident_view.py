@@ -20,6 +20,8 @@ def show_incidents(incidents: Iterable[Incident]) -> None:
         heading(f"{incident.severity.upper()} {incident.kind}: {incident.subject}")
         say("  " + ", ".join(facts))
         say(textwrap.indent(textwrap.fill(incident.summary, 78), "  "))
+        if incident.evidently_report:
+            say(f"  firetower evidently {incident.model} report.html --incident {incident.id}")
 
 
 def show_detectors(detectors: Mapping[str, DetectorStatus]) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firetower.contract.errors import InvalidInputError
+from firetower.integrations.mlflow.uris import is_model_uri
+from firetower.integrations.mlflow.user_side import load_model
 from firetower_service.cli.output import warn
 
 if TYPE_CHECKING:
@@ -24,9 +26,15 @@ def local_monitor(
     return monitor
 
 
+def model_uri(estimator: Path | None) -> str | None:
+    return estimator.as_posix() if estimator and is_model_uri(estimator.as_posix()) else None
+
+
 def load_estimator(path: Path | None) -> Any:
     if path is None:
         return None
+    if uri := model_uri(path):
+        return load_model(uri).estimator
     import joblib
 
     # A pipeline may name transformers from the user's own modules, as under `python train.py`.

@@ -35,7 +35,7 @@ EstimatorFile = Annotated[
     Path | None,
     typer.Option(
         "--estimator",
-        help="A joblib or pickle file. Loading it runs its code on this machine, so use your own.",
+        help="A joblib or pickle file, or an MLflow URI. Loading it can run its code here.",
     ),
 ]
 

@@ -128,3 +128,5 @@ def status(
     show_detectors(state.detectors or {})
     if state.error:
         note(f"The workers' last attempt failed: {state.error}")
+    if state.follow_error:
+        note(f"Following MLflow failed: {state.follow_error}")

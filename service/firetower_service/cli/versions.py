@@ -8,7 +8,7 @@ import typer
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import EDITABLE_OPTIONS, Options
-from firetower_service.cli.local import load_estimator
+from firetower_service.cli.local import load_estimator, model_uri
 from firetower_service.cli.option_flags import option_flags, options_from
 from firetower_service.cli.output import say, show_json, show_table, warn
 from firetower_service.cli.parameters import (
@@ -44,14 +44,15 @@ def register(
     **flags: Any,
 ) -> None:
     """Register a version of a model, with a table that shows what is normal."""
-    if (file is None) == (reference is None):
+    uri = model_uri(estimator)
+    if (file and reference) or not (file or reference or uri):
         raise InvalidInputError("Name one reference: firetower register MODEL FILE.")
     client = connect(url)
     given = options_from(flags)
     info = client.register(
         model,
         file or reference,
-        load_estimator(estimator),
+        uri or load_estimator(estimator),
         version=version,
         options=options,
         **given,

@@ -1,10 +1,13 @@
 """The routes, one module a topic. A new module's router goes into `ROUTERS`."""
 
 from firetower_service.routes import (
+    evidently_reports,
+    follows,
     health,
     incidents,
     ingest,
     jobs,
+    kserve,
     metrics,
     models,
     predictions,
@@ -20,6 +23,9 @@ ROUTERS = (
     incidents.router,
     jobs.router,
     xray.router,
+    evidently_reports.router,
+    follows.router,
+    kserve.router,
     models.router,
     tokens.router,
     metrics.router,

@@ -6,6 +6,7 @@ from fastapi import Query
 
 from firetower.contract.incidents import Incident
 from firetower.contract.results import Result
+from firetower.store.evidently_reports import has_report
 from firetower_service.access import allow
 from firetower_service.routing import MODEL, Running, guarded_router
 
@@ -30,17 +31,22 @@ def list_incidents(
     incidents, following = runtime.store.incidents.page(
         model, version, open_only=open_only, cursor=cursor, limit=limit
     )
-    return IncidentPage(incidents=incidents, next=following)
+    return IncidentPage(incidents=list(map(_linked, incidents)), next=following)
 
 
 @router.get(MODEL + "/incidents/{id}")
 @allow("read")
 def get_incident(model: str, id: str, runtime: Running) -> Incident:
-    return runtime.store.incidents.get(model, id)
+    return _linked(runtime.store.incidents.get(model, id))
 
 
 @router.post(MODEL + "/incidents/{id}/acknowledge")
 @allow("admin")
 def acknowledge(model: str, id: str, runtime: Running) -> Incident:
     """Note that someone is on it. The incident stays open until its cause is gone."""
-    return runtime.store.incidents.acknowledge(model, id)
+    return _linked(runtime.store.incidents.acknowledge(model, id))
+
+
+def _linked(incident: Incident) -> Incident:
+    path = f"{MODEL.format(model=incident.model)}/incidents/{incident.id}/evidently"
+    return incident.model_copy(update={"evidently_report": path if has_report(incident) else None})

@@ -1,0 +1,1 @@
+"""Reading what the payload logger of KServe sends."""

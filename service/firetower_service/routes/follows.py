@@ -1,0 +1,60 @@
+"""Following an alias in MLflow's model registry."""
+
+from contextlib import suppress
+
+from fastapi import Request
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from firetower.contract.errors import ConflictError
+from firetower.contract.integrations import Follow
+from firetower.contract.options import Strict
+from firetower.integrations.mlflow.uris import Alias
+from firetower_service.access import allow
+from firetower_service.bodies import documented, read_object
+from firetower_service.routing import MODEL, Running, guarded_router
+from firetower_service.runtime import Runtime
+from firetower_workers.app import BROKER_ERRORS
+from firetower_workers.following import follow_aliases
+
+router = guarded_router("mlflow")
+
+
+class Followed(Strict):
+    uri: str = Field(description="models:/NAME@ALIAS")
+
+
+@router.put(
+    MODEL + "/follow",
+    openapi_extra=documented("application/json", schema=Followed.model_json_schema()),
+)
+@allow("admin")
+async def follow(model: str, request: Request, runtime: Running) -> Follow:
+    """Register and promote each version that the alias points to. The model need not exist."""
+    alias = Alias.parse(Followed.parse(await read_object(request)).uri)
+    if runtime.settings.mlflow_tracking_uri is None:
+        raise ConflictError(
+            "The service knows no MLflow server. Set FIRETOWER_MLFLOW_TRACKING_URI for it and for "
+            "its workers."
+        )
+    return await run_in_threadpool(_start, runtime, model, alias)
+
+
+def _start(runtime: Runtime, model: str, alias: Alias) -> Follow:
+    started = runtime.store.follows.start(model, alias)
+    with suppress(*BROKER_ERRORS):  # the sweep does it otherwise
+        runtime.workers.send(follow_aliases)
+    return started
+
+
+@router.get(MODEL + "/follow")
+@allow("read")
+def following(model: str, runtime: Running) -> Follow:
+    return runtime.store.follows.get(model)
+
+
+@router.delete(MODEL + "/follow", status_code=204)
+@allow("admin")
+def unfollow(model: str, runtime: Running) -> None:
+    """The model's versions stay as they are."""
+    runtime.store.follows.stop(model)
