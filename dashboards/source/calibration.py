@@ -9,6 +9,7 @@ from dashboards.source.panels import DASHED, About, colour, properties, transfor
 from dashboards.source.queries import one
 
 _EMPTY = "Needs labels, and scores that are probabilities"
+_NO_CURVE = "Needs labels, and a regressor or scores that are probabilities"
 _POINTS = {
     "Predicted": one("calibration_curve_predicted", "bin"),
     "Observed": one("calibration_curve_observed", "bin"),
@@ -36,20 +37,14 @@ def _curve() -> xychart.Panel:
         "The mean outcome against the mean prediction in each bin of scores, with its 95% "
         "interval. Above the diagonal, the model predicts too little.",
         "none",
-        _EMPTY,
+        _NO_CURVE,
     )
     panel = panels.described(xychart.Panel(), about, 12, 14)
-    names = panels.with_columns(panel, _POINTS | {_DIAGONAL: _POINTS["Predicted"]})
+    panels.with_columns(panel, ["bin"], _POINTS | {_DIAGONAL: _POINTS["Predicted"]})
     lines_only = {"custom.show": "lines", "custom.lineWidth": 1}
     return (
-        panel.transformations(
-            [
-                transformation("joinByField", byField="bin", mode="outerTabular"),
-                transformation("organize", renameByName=names),
-                transformation("filterFieldsByName", include={"names": list(names.values())}),
-                transformation("sortBy", sort=[{"field": "Predicted"}]),
-            ]
-        )
+        panel.with_transformation(transformation("filterFieldsByName", exclude={"names": ["bin"]}))
+        .with_transformation(transformation("sortBy", sort=[{"field": "Predicted"}]))
         .mapping(models.SeriesMapping.MANUAL)
         .series([_against_predicted(name) for name in (_DIAGONAL, "Low", "High", "Observed")])
         .show(models.XYShowMode.POINTS_AND_LINES)
@@ -70,7 +65,7 @@ def _summary(title: str, name: str, description: str) -> timeseries.Panel:
 
 def build() -> Dashboard:
     bins = panels.grid(
-        About("Bins", "The curve's points, and the labelled rows behind each.", "none", _EMPTY),
+        About("Bins", "The curve's points, and the labelled rows behind each.", "none", _NO_CURVE),
         ["bin"],
         _POINTS | {"Rows": one("calibration_curve_rows", "bin")},
         sort="Predicted",

@@ -38,6 +38,7 @@ def _features() -> table.Panel:
         ["feature"],
         {title: one(name, "feature") for title, name in columns.items()},
         sort="Jensen-Shannon",
+        rows=one("drift_jensen_shannon", "feature"),
         width=14,
     ).decimals(3)
     styled(panel, coloured({0: ("no", "green"), 1: ("yes", "orange")}), "Drifted")

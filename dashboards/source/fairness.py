@@ -54,6 +54,7 @@ def build() -> Dashboard:
             "Rows": _group("rows"),
         },
         sort="Estimate",
+        rows=_group("rows"),
         width=24,
     )
     styled(groups, {"decimals": 3}, "Low", "Estimate", "High")

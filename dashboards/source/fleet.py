@@ -39,7 +39,9 @@ def _versions() -> table.Panel:
     about = About(
         "Versions", f"The worst first. {frame.VERDICT}", "short", "No model is registered"
     )
-    panel = grid(about, ["model", "version", "state"], columns, sort="Verdict", width=24)
+    panel = grid(
+        about, ["model", "version", "state"], columns, sort="Verdict", rows=state, width=24
+    )
     model, version = "${__data.fields.model}", "${__data.fields.version}"
     chosen = f"var-model={model}&var-version={version}&${{datasource:queryparam}}"
     styled(

@@ -60,7 +60,8 @@ def _variables(scope: Scope) -> list[Builder[models.VariableModel]]:
         .datasource(DATASOURCE)
         .query("query_result(max by (url) (firetower_version_info))")
         .regex('/url="([^"]+)"/')
-        .refresh(models.VariableRefresh.ON_DASHBOARD_LOAD)
+        # Not only on load: there is no series until the first model is registered.
+        .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .hide(models.VariableHide.HIDE_VARIABLE)
     )
     return [dashboard.DatasourceVariable("datasource").type("prometheus"), model, version, url]
@@ -154,8 +155,8 @@ def board(
         .icon_color("red")
         .expr(scope.incidents('severity!="info"'))
         .title_format("{{kind}}")
-        .text_format("{{subject}}")
-        .tag_keys(",".join([*scope.labels, "severity"]))
+        # The subject is users' text. Grafana shows tags as text, but titles and texts as HTML.
+        .tag_keys(",".join([*scope.labels, "severity", "subject"]))
     )
     builder = (
         dashboard.Dashboard(f"Firetower: {title}")
@@ -179,6 +180,9 @@ def board(
     built = builder.build()
     for identifier, placed in enumerate(built.panels or (), start=1):
         placed.id_val = identifier
+    for variable in built.templating.list_val or ():
+        # Or the address of a dashboard could say where its links lead.
+        variable.skip_url_sync = variable.name == "url"
     # The SDK's default would hide them in a menu.
     for control in (*(built.links or ()), *(built.annotations.list_val or ())):
         control.placement = None

@@ -16,6 +16,12 @@ NO_PREDICTIONS = "No predictions yet"
 NO_LABELS = "No labelled predictions yet"
 NO_TREES = "Needs predictions, and a model registered with its trees"
 DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [8, 8]}}
+# The empty state is the table's; a single figure that is undefined is a dash.
+_BLANK = models.SpecialValueMap(
+    models.DashboardSpecialValueMapOptions(
+        models.SpecialValueMatch.NULL_AND_NAN, models.ValueMappingResult(text="–")
+    )
+)
 
 Panel = TypeVar("Panel", stat.Panel, table.Panel, timeseries.Panel, xychart.Panel)
 
@@ -137,13 +143,27 @@ def with_line(panel: timeseries.Panel, level: float, shade: str) -> timeseries.P
     )
 
 
-def with_columns(panel: Panel, columns: Mapping[str, str]) -> dict[str, str]:
-    """Add a table query for each column, and return the columns by Grafana's names for them."""
-    for query in _queries(list(columns.values())):
+def with_columns(
+    panel: Panel, labels: Sequence[str], columns: Mapping[str, str], rows: str | None = None
+) -> Panel:
+    """Give the panel one frame, with a row for each set of labels and a column for each query.
+
+    `rows` is a query with a series for every row; by default that of the first column.
+    """
+    rows = rows or next(iter(columns.values()))
+    # An empty result has no label columns, and then `merge` leaves all the queries apart.
+    padded = [each if each == rows else f"({each})\nor NaN * {rows}" for each in columns.values()]
+    for query in _queries(padded):
         panel.with_target(query.instant().format(PromQueryFormat.TABLE))
-    if len(columns) == 1:
-        return {"Value": next(iter(columns))}
-    return {f"Value #{ref}": name for ref, name in zip(ascii_uppercase, columns, strict=False)}
+    fields = [f"Value #{ref}" for ref in ascii_uppercase] if len(columns) > 1 else ["Value"]
+    names: dict[str, str] = dict(zip(fields, columns, strict=False))
+    order = {name: place for place, name in enumerate([*labels, *names])}
+    # Without their times, which may differ, the queries' rows merge by their labels.
+    panel.with_transformation(transformation("filterFieldsByName", exclude={"names": ["Time"]}))
+    # `joinByField` would throw when every result is empty.
+    panel.with_transformation(transformation("merge"))
+    panel.with_transformation(transformation("organize", indexByName=order, renameByName=names))
+    return panel
 
 
 def grid(
@@ -152,25 +172,14 @@ def grid(
     columns: Mapping[str, str],
     *,
     sort: str | None = None,
+    rows: str | None = None,
     width: int = 12,
 ) -> table.Panel:
     """A row for each set of labels, with the greatest of the column `sort` first."""
-    panel = described(table.Panel(), about, width, 8)
-    names = with_columns(panel, columns)
-    order = {name: place for place, name in enumerate([*labels, *names])}
-    # Without their times, which may differ, the queries' rows merge by their labels.
-    panel.with_transformation(transformation("filterFieldsByName", exclude={"names": ["Time"]}))
-    panel.with_transformation(transformation("merge"))
-    panel.with_transformation(transformation("organize", indexByName=order, renameByName=names))
+    panel = with_columns(described(table.Panel(), about, width, 8), labels, columns, rows)
     if sort:
         panel.with_transformation(transformation("sortBy", sort=[{"field": sort, "desc": True}]))
-    # The empty state is the table's; a single figure that is undefined is a dash.
-    blank = models.SpecialValueMap(
-        models.DashboardSpecialValueMapOptions(
-            models.SpecialValueMatch.NULL, models.ValueMappingResult(text="–")
-        )
-    )
-    return panel.mappings([blank]).thresholds(steps("text"))
+    return panel.mappings([_BLANK]).thresholds(steps("text"))
 
 
 def styled(panel: table.Panel, values: Mapping[str, Any], *columns: str) -> table.Panel:
@@ -180,7 +189,7 @@ def styled(panel: table.Panel, values: Mapping[str, Any], *columns: str) -> tabl
 
 
 def coloured(meanings: Mapping[Any, tuple[str, str]]) -> dict[str, Any]:
-    return {"mappings": words(meanings), "custom.cellOptions": {"type": "color-text"}}
+    return {"mappings": [*words(meanings), _BLANK], "custom.cellOptions": {"type": "color-text"}}
 
 
 def linked(title: str, url: str) -> dict[str, Any]:

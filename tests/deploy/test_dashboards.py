@@ -5,7 +5,7 @@ import pytest
 
 from dashboards.generated import generated_files
 from firetower_service.collector import METRICS, OWN_METRICS
-from tests.deploy.boards import BOARDS, interpolated, panels
+from tests.deploy.boards import BOARDS, interpolated, panels, transformed
 from tests.deploy.programs import ROOT, run
 
 WATCHING = {'detector_state{state="watching",': 1}
@@ -22,8 +22,12 @@ def test_the_generated_files_are_current():
 def test_a_dashboard_explains_itself(board):
     names = [variable["name"] for variable in board["templating"]["list"]]
     assert names[:3] == ["datasource", "model", "version"]
+    assert [v["name"] for v in board["templating"]["list"] if v["skipUrlSync"]] == ["url"]
     assert board["panels"][0]["title"].endswith("all right?")
-    assert "firetower_incident_open" in board["annotations"]["list"][0]["expr"]
+    (incidents,) = board["annotations"]["list"]
+    assert "firetower_incident_open" in incidents["expr"]
+    assert "subject" in incidents["tagKeys"].split(",")
+    assert "{{subject}}" not in json.dumps(incidents), "Grafana would read it as HTML"
     for panel in panels(board):
         assert panel["description"]
         assert panel["gridPos"]["x"] + panel["gridPos"]["w"] <= 24
@@ -38,6 +42,68 @@ def test_rules_and_dashboards_name_only_metrics_that_exist():
     named = {n for f in files for n in re.findall(r"firetower_\w*[a-z0-9]\b", f.read_text())}
     assert len(named) > 40
     assert named - METRICS.keys() - OWN_METRICS.keys() == set()
+
+
+def evaluate(folder, series, expected):
+    """promtool checks each expression's one value. `series` are of the model m, version 1."""
+    inputs = [
+        {"series": f'firetower_{start}model="m",version="1"}}', "values": f"{level}x10"}
+        for start, level in series.items()
+    ]
+    chosen = {"model": "m", "version": "1", "rate": "mae"}
+    queries = [
+        {
+            "expr": interpolated(expression, chosen),
+            "eval_time": "10m",
+            "exp_samples": [{"labels": "{}", "value": value}],
+        }
+        for expression, value in expected.items()
+    ]
+    test = {"interval": "1m", "input_series": inputs, "promql_expr_test": queries}
+    (folder / "test.yml").write_text(json.dumps({"tests": [test]}))
+    run("promtool", "test", "rules", folder / "test.yml")
+
+
+def test_no_column_of_a_table_is_empty_for_a_model_that_lacks_its_figure(tmp_path):
+    """As without trees, labels or numeric features. One empty query would undo the merge."""
+    least = [
+        'version_info{state="active",',
+        'drift_jensen_shannon{feature="f",',
+        'contribution_mean_absolute{feature="f",',
+        'concept_drift_segment_evidence{segment="s",',
+        'calibration_curve_predicted{bin="0",',
+        'fairness_group_rows{attribute="a",group="g",',
+        'check_success{check="c",',
+    ]
+    columns = [
+        target["expr"]
+        for board in BOARDS.values()
+        for panel in panels(board)
+        if panel.get("transformations") and len(panel["targets"]) > 1
+        for target in panel["targets"]
+    ]
+    assert len(columns) > 20
+    evaluate(tmp_path, dict.fromkeys(least, 1), {f"count({column})": 1 for column in columns})
+
+
+def test_transformations_survive_empty_results_and_keep_the_curve_in_order():
+    every = [p for board in BOARDS.values() for p in panels(board) if p.get("transformations")]
+    (curve,) = [panel for panel in every if panel["type"] == "xychart"]
+    bins = {"A": (0.7, 0.2), "B": (0.9, 0.1), "C": (0.8, 0), "D": (1, 0.3), "E": (0.7, 0.2)}
+    points = {
+        ref: [{"metric": {"bin": b}, "value": [ord(ref), v]} for b, v in zip("72", vs, strict=True)]
+        for ref, vs in bins.items()
+    }
+    nothing = [(panel, {target["refId"]: [] for target in panel["targets"]}) for panel in every]
+    (drawn,), *empty = transformed([(curve, points), *nothing])
+    assert not any(column for frames in empty for frame in frames for column in frame.values())
+    assert drawn == {
+        "Predicted": [0.2, 0.7],
+        "Observed": [0.1, 0.9],
+        "Low": [0, 0.8],
+        "High": [0.3, 1],
+        "Perfect calibration": [0.2, 0.7],
+    }
 
 
 @pytest.mark.parametrize(
@@ -59,15 +125,4 @@ def test_the_verdict_is_the_gravest_that_applies(tmp_path, series, verdict):
     meanings = panel["fieldConfig"]["defaults"]["mappings"][0]["options"]
     (value,) = [int(value) for value, shown in meanings.items() if shown["text"] == verdict]
     healthy = {"version_info{": 1, "work_failing{": 0, "worker_heartbeat_timestamp_seconds{": 590}
-    inputs = [
-        {"series": f'firetower_{start}model="m",version="1"}}', "values": f"{level}x10"}
-        for start, level in (healthy | series).items()
-    ]
-    query = {
-        "expr": interpolated(panel["targets"][0]["expr"], {"model": "m", "version": "1"}),
-        "eval_time": "10m",
-        "exp_samples": [{"labels": "{}", "value": value}],
-    }
-    test = {"interval": "1m", "input_series": inputs, "promql_expr_test": [query]}
-    (tmp_path / "test.yml").write_text(json.dumps({"tests": [test]}))
-    run("promtool", "test", "rules", tmp_path / "test.yml")
+    evaluate(tmp_path, healthy | series, {panel["targets"][0]["expr"]: value})

@@ -39,7 +39,8 @@ def demo(stack):
 
 
 def values(stack, expression, moment):
-    found = stack.query(expression, time=moment)
+    """Without NaN, which only fills a table's gaps and is no data."""
+    found = [each for each in stack.query(expression, time=moment) if each["value"][1] != "NaN"]
     return {frozenset(each["metric"].items()): float(each["value"][1]) for each in found}
 
 
@@ -119,7 +120,7 @@ def test_every_query_returns_data_and_counts_nothing_twice(stack, demo, name):
     empty, doubled = [], []
     for query, instant in sorted(queries):
         if instant:
-            found = stack.query(query, time=end)
+            found = values(stack, query, end)
         else:
             found = stack.prometheus("query_range", query=query, start=start, end=end, step=1)
             found = found["result"]
