@@ -6,7 +6,8 @@ RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home firetower
 
 # A tracking server, for the mlflow profile of docker-compose.yml.
 FROM base AS mlflow
-RUN pip install --no-cache-dir mlflow==3.19.0 \
+COPY constraints.txt /opt/
+RUN pip install --no-cache-dir --constraint /opt/constraints.txt mlflow \
     && install --directory --owner firetower --group firetower /var/lib/mlflow
 USER 10001:10001
 
@@ -18,10 +19,15 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY firetower firetower
 COPY service service
 COPY workers workers
-RUN /opt/firetower/bin/pip install --no-cache-dir --constraint constraints.txt .
+# Following an MLflow alias loads the model on the server, with the model's own library.
+RUN /opt/firetower/bin/pip install --no-cache-dir --constraint constraints.txt . lightgbm xgboost-cpu
 
 
 FROM base AS firetower
+# LightGBM's wheel links to OpenMP and does not bring it.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 RUN install --directory --owner firetower --group firetower /var/lib/firetower /var/cache/firetower
 COPY --from=build /opt/firetower /opt/firetower
 ENV PATH=/opt/firetower/bin:$PATH

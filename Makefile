@@ -3,6 +3,8 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; d
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+NPM := $(shell command -v npm)
 
 .PHONY: help demo test lint format bench wheel constraints dashboards tools
 
@@ -31,14 +33,15 @@ bench: .venv/.installed-dev ## Measure against the peers; ARGS="S1 S4" chooses t
 dashboards: .venv/.installed-dev ## Regenerate dashboards/grafana/ and docs/metrics.md
 	$(BIN)/python -m dashboards
 
-tools: .tools/bin/helm tests/deploy/grafana/node_modules/.package-lock.json ## Fetch what tests/deploy needs, with micromamba and npm
+tools: .tools/bin/helm tests/deploy/grafana/node_modules/.package-lock.json ## Fetch what tests/deploy needs, from conda-forge and npm
 
 .tools/bin/helm:
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
-		kubernetes-helm=4 docker-compose=5 etcd=3 kubernetes-server=1.34
+	@test -n "$(CONDA)" || { echo "make tools needs micromamba, mamba or conda; none was found." >&2; exit 1; }
+	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
+		kubernetes-helm=4 docker-compose=5 etcd=3 kubernetes-server=1.34 $(if $(NPM),,nodejs=22)
 
-tests/deploy/grafana/node_modules/.package-lock.json: tests/deploy/grafana/package-lock.json
-	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
+tests/deploy/grafana/node_modules/.package-lock.json: tests/deploy/grafana/package-lock.json | $(if $(NPM),,.tools/bin/helm)
+	PATH="$$PATH:$(CURDIR)/.tools/bin" npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 
 wheel: $(BIN)/python ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .

@@ -33,6 +33,7 @@ x-settings: &settings
   # A profile cannot change another service's environment, so this names the profile's server.
   FIRETOWER_MLFLOW_TRACKING_URI: ${FIRETOWER_MLFLOW_TRACKING_URI-http://mlflow:5000}
 
+# Docker may hand containers a proxy, so each probe turns its use off (wget's -Y).
 x-probe: &probe
   interval: 10s
   timeout: 10s
@@ -147,7 +148,7 @@ services:
       secrets: *completed
     healthcheck:
       <<: *probe
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
 
   alertmanager:
     <<: *locked-down
@@ -164,7 +165,7 @@ services:
     ports: ["127.0.0.1:${ALERTMANAGER_PORT:-9093}:9093"]
     healthcheck:
       <<: *probe
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
 
   grafana:
     <<: *locked-down
@@ -191,7 +192,7 @@ services:
       prometheus: *healthy
     healthcheck:
       <<: *probe
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
   demo:
     <<: *firetower

@@ -25,7 +25,7 @@ networkPolicy:
   egress:
     - to: [{ipBlock: {cidr: 10.0.0.0/8}}]
       ports: [{port: 5432}, {port: 6379}]
-    - ports: [{port: 443}] # the webhook and MLflow
+    - ports: [{port: 443}] # the webhook and MLflow; add their ports if they have others
 
 monitoring:
   serviceMonitor: true

@@ -106,7 +106,7 @@ class Stack:
                 self._prometheus(),
             ]
             for container in containers:
-                stack.enter_context(container.start(wait=False))
+                stack.callback(container.start(wait=False).kill)
             for container in containers:
                 container.wait_until_ready()
             token = self.secret("admin", "FIRETOWER_ADMIN_TOKEN")

@@ -76,8 +76,9 @@ def test_a_pod_below_the_restricted_level_would_be_noticed(cluster):
 
 def test_generated_secrets_survive_an_upgrade_and_a_reinstallation(cluster):
     place = ["-n", cluster.restricted_namespace("upgraded")]
+    chart = [CHART, "--set", "monitoring.dashboards=false"]  # they are most of its bytes
     seen = []
-    for step in (["install", CHART], ["upgrade", CHART], ["uninstall"], ["install", CHART]):
+    for step in (["install", *chart], ["upgrade", *chart], ["uninstall"], ["install", *chart]):
         assert warnings(cluster.helm(step[0], "ft", *step[1:], *place)) == []
         seen.append(cluster.get("/api/v1/namespaces/upgraded/secrets/ft-firetower")["data"])
     assert seen == seen[:1] * 4
@@ -176,7 +177,7 @@ def test_its_containers_run_through_to_a_scraped_metric(tmp_path):
         ]
         prometheus = Prometheus(tmp_path, [network.url(8370)], token)
         for process in [*processes, prometheus]:
-            stack.enter_context(process.start(wait=False))
+            stack.callback(process.start(wait=False).kill)
         for process in [*processes, prometheus]:
             process.wait_until_ready()
         api = stack.enter_context(closing(Api(network.url(8370), secret["admin-token"])))

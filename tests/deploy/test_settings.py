@@ -1,11 +1,23 @@
 """The settings that Compose and the chart rely on."""
 
+import re
+
 import pytest
 
 from firetower.contract.errors import InvalidInputError
 from firetower_workers.settings import Settings
+from tests.deploy.programs import ROOT
 
 TOKEN = "a-token-that-is-long-enough"
+
+
+def test_every_variable_that_the_containers_get_is_a_setting():
+    """The service would ignore a misspelt one."""
+    files = ["Dockerfile", "docker-compose.yml", "compose/*", "helm/firetower/templates/*"]
+    text = "".join(file.read_text() for pattern in files for file in ROOT.glob(pattern))
+    unknown = set(re.findall(r"FIRETOWER_(\w+)", text)) - set(map(str.upper, Settings.model_fields))
+    # Two are Compose's own, one is the client's, and one says where other settings are.
+    assert unknown == {"PORT", "CONCURRENCY", "TOKEN", "SECRETS_DIRS"}
 
 
 def test_a_secret_comes_from_its_file_unless_the_environment_has_it(monkeypatch, tmp_path):

@@ -53,9 +53,12 @@ spec:
             - {name: data, mountPath: /var/lib/postgresql/data}
             - {name: socket, mountPath: /var/run/postgresql}
             - {name: scratch, mountPath: /tmp}
+            # Parallel queries outgrow a pod's 64 MiB.
+            - {name: shared-memory, mountPath: /dev/shm}
       volumes:
         - {name: socket, emptyDir: {}}
         - {name: scratch, emptyDir: {}}
+        - {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: 256Mi}}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
