@@ -1,7 +1,9 @@
 """A7: accuracy and ROC AUC without labels after a shift of inputs, beside NannyML's CBPE."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -35,21 +37,34 @@ SHIFTS: dict[str, tuple[Callable[[Trial, np.random.Generator], pl.DataFrame], fl
 }
 
 
-def _cbpe(trial: Trial, tables: list[pl.DataFrame]) -> dict[str, list[float]]:
+Cbpe = Callable[[Trial, list[pl.DataFrame]], dict[str, list[float]]]
+
+
+@contextmanager
+def _running_cbpe() -> Iterator[Cbpe]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "scores.npz")
-        np.savez(
-            path,
-            scores=trial.reference["score"].to_numpy(),
-            labels=trial.reference["label"].to_numpy(),
-            streams=np.array([table["score"].to_numpy() for table in tables]),
-        )
-        script = ROOT / "benchmarks" / "peers" / "nannyml_cbpe.py"
-        return dict(peer("nannyml").run(script, path).result)
+        with peer("nannyml").start(ROOT / "benchmarks" / "peers" / "nannyml_cbpe.py", path) as work:
+
+            def estimate(trial: Trial, tables: list[pl.DataFrame]) -> dict[str, list[float]]:
+                np.savez(
+                    path,
+                    scores=trial.reference["score"].to_numpy(),
+                    labels=trial.reference["label"].to_numpy(),
+                    streams=np.array([table["score"].to_numpy() for table in tables]),
+                )
+                return dict(work().result)
+
+            yield estimate
 
 
-def _judged(trial: Trial, shifted: list[tuple[str, pl.DataFrame]]) -> Iterator[dict[str, object]]:
-    theirs = _cbpe(trial, [table for _, table in shifted])
+def _judged(trial: Trial, seed: int, count: int, cbpe: Cbpe) -> Iterator[dict[str, object]]:
+    shifted = [
+        (shift, draw(trial, rng))
+        for shift, (draw, _) in SHIFTS.items()
+        for rng in streams.generators(count, "A7", trial.name, shift, seed)
+    ]
+    theirs = cbpe(trial, [table for _, table in shifted])
     for index, (shift, table) in enumerate(shifted):
         report = trial.monitor.report(table.drop("label"), checks=["estimated_performance"])
         truths = {
@@ -68,17 +83,12 @@ def _judged(trial: Trial, shifted: list[tuple[str, pl.DataFrame]]) -> Iterator[d
             }
 
 
-def estimated_performance(count: int, seeds: tuple[int, ...] = (0, 1, 2, 3)) -> Iterator[Row]:
-    results = []
-    for name in DATASETS:
-        for seed in seeds:
-            trial = streams.trial(name, seed)
-            shifted = [
-                (shift, draw(trial, rng))
-                for shift, (draw, _) in SHIFTS.items()
-                for rng in streams.generators(-(-count // len(seeds)), "A7", name, shift, seed)
-            ]
-            results += _judged(trial, shifted)
+def estimated_performance(count: int, seeds: Sequence[int] = range(10)) -> Iterator[Row]:
+    """Most of either error is the luck of the split, which its streams share: hence many splits."""
+    results: list[dict[str, object]] = []
+    with _running_cbpe() as cbpe:
+        for name, seed in product(DATASETS, seeds):
+            results += _judged(streams.trial(name, seed), seed, -(-count // len(seeds)), cbpe)
     for (shift, figure), cell in pl.DataFrame(results).group_by(
         "shift", "figure", maintain_order=True
     ):

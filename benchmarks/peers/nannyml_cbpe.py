@@ -1,4 +1,7 @@
-"""NannyML's confidence-based performance estimation, with its defaults, a stream to a chunk."""
+"""NannyML's confidence-based performance estimation, with its defaults, a stream to a chunk.
+
+Each piece of work reads the file anew.
+"""
 
 import warnings
 
@@ -8,7 +11,6 @@ import pandas as pd
 
 
 def prepare(path):
-    arrays = np.load(path)
     # Chunks of the reference only set its alert thresholds, which are not compared.
     warnings.filterwarnings("ignore", "The resulting number of chunks is too low")
 
@@ -16,6 +18,7 @@ def prepare(path):
         return pd.DataFrame({"score": scores, "decision": (scores > 0.5).astype(int)})
 
     def work():
+        arrays = np.load(path)
         estimator = nannyml.CBPE(
             y_pred_proba="score",
             y_pred="decision",
