@@ -25,7 +25,7 @@ from firetower.incidents.notes import registration_notes
 from firetower.incidents.replay import replay
 from firetower.inspection.explaining import explain_row, what_if
 from firetower.inspection.flips import flip
-from firetower.tables.decisions import complete, where_mask
+from firetower.tables.decisions import complete, where_mask, where_warnings
 from firetower.tables.instants import to_micros
 from firetower.tables.labels import attach_labels, in_order, tie_warnings
 from firetower.tables.parse import Parsed, parse_labels, parse_predictions
@@ -83,6 +83,7 @@ class Monitor:
         rows = _within(rows, first, stop)
         if where:
             rows = rows.filter(where_mask(rows, self.schema, where))
+            warnings += where_warnings(self.schema, where)
         # Drift of features is the one check that can spare running the model.
         unscored = chosen is not None and set(chosen) <= {"drift"} and not self.schema.label_if
         rows = complete(rows if unscored else self._scored(rows), self.schema)
@@ -142,7 +143,9 @@ class Monitor:
 
         `include` adds "reasons", "doubts" or "similar".
         """
-        return explain_row(self.baseline, self._one(row), method=method, include=include)
+        return explain_row(
+            self.baseline, self._one(row), now=_moment(None), method=method, include=include
+        )
 
     def what_if(
         self,

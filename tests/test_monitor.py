@@ -91,6 +91,15 @@ def test_labels_apart_equal_labels_inline_and_the_latest_wins():
         monitor.report(table.drop("id"), right)
 
 
+def test_without_times_an_ids_later_label_wins():
+    monitor, table = monitor_of("binary"), predictions("binary", 100)
+    wrong = table.with_columns(label=1 - pl.col("label"))
+    expected = figures(monitor.report(table))
+    assert figures(monitor.report(pl.concat([wrong, table]))) == expected
+    apart = pl.concat([table, wrong, table]).select("id", "label")
+    assert figures(monitor.report(wrong, apart)) == expected
+
+
 def test_a_repeated_row_counts_once_and_a_clash_is_refused():
     monitor, table = monitor_of("binary"), predictions("binary", 50)
     assert monitor.report(pl.concat([table, table[:20]])).rows == 50

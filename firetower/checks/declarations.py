@@ -9,6 +9,7 @@ import numpy as np
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.summaries import Cells, Failure, Summary
+from firetower.contract.errors import FiretowerError
 from firetower.contract.results import Estimate
 from firetower.tables.rows import Rows
 
@@ -46,7 +47,7 @@ class Totals:
         """The cells that hold rows. `width` is the number of columns, in case there are none."""
         summary = self.summaries.get(tally.name, {})
         if isinstance(summary, Failure):
-            raise RuntimeError(f"{tally.name} could not be summed. {summary.message}")
+            raise FiretowerError(f"{tally.name} could not be summed. {summary.message}")
         if part not in summary:
             return Cells(np.zeros(0, np.int64), np.zeros((0, width)))
         return summary[part].occupied()

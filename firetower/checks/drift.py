@@ -1,5 +1,6 @@
 """Drift and quality of each feature."""
 
+import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +21,8 @@ from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, usual_gap
 from firetower.contract.report import Drift
 from firetower.tables.rows import Rows
 
+_log = logging.getLogger(__name__)
+
 _STRIDE = 2048
 """Keys per feature: more than any histogram has rows. The last counts rows that failed."""
 _FAILED = _STRIDE - 1
@@ -36,6 +39,7 @@ def feature_bins(baseline: Baseline) -> list[Bins | Failure]:
             numeric = feature.kind == "numeric"
             layouts.append((NumericBins if numeric else CategoryBins)(values, weights))
         except Exception as error:
+            _log.exception("The bins of %r failed", feature.name)
             layouts.append(Failure.of(error))
     return layouts
 
@@ -120,6 +124,7 @@ def _feature(bins: Bins | Failure, cells: Cells, standard: Standard) -> Drift:
         try:
             return measure(bins, cells.dense(bins.size), standard)
         except Exception as error:
+            _log.exception("The drift of a feature failed")
             failure = Failure.of(error).message
     return blank_drift("this column failed", failure)
 

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from firetower.contract.errors import fault_text
 from firetower.tables.packing import pack, unpack
 
 Floats = NDArray[np.float64]
@@ -68,7 +69,7 @@ class Failure:
 
     @classmethod
     def of(cls, error: Exception) -> Self:
-        return cls(f"{type(error).__name__}: {error}"[:300])
+        return cls(fault_text(error))
 
 
 Summary = dict[str, Cells]

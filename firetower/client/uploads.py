@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import polars as pl
+import xxhash
 
 from firetower.client.connection import Connection
 from firetower.client.file_ids import FileIds
@@ -20,11 +21,11 @@ from firetower.contract.errors import (
 )
 from firetower.contract.models import Receipt, VersionInfo
 from firetower.contract.options import Options
-from firetower.tables.categories import missing_words
 from firetower.tables.ids import generate_ids
+from firetower.tables.labels import FIRST_UPLOAD, SOURCE_COLUMN, STAMP_COLUMN
 from firetower.tables.names import find_columns
 from firetower.tables.parse import parse_labels, parse_predictions, row_ids
-from firetower.tables.problems import Problems, capped, listing
+from firetower.tables.problems import capped, listing
 from firetower.tables.reader import (
     Table,
     expected_columns,
@@ -32,7 +33,6 @@ from firetower.tables.reader import (
     read_table,
     to_arrow_bytes,
 )
-from firetower.tables.times import instants
 
 BATCH_ROWS = 50_000
 BATCH_CELLS = 4_000_000
@@ -174,20 +174,18 @@ class PredictionUpload(Upload):
 
 class LabelUpload(Upload):
     route = "/labels"
-    _stamp: int | None = None
 
     def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """With `labelled_at`, so that a late retry cannot undo a correction made since."""
-        if self._stamp is None:
-            self._stamp = self._file.stat().st_mtime_ns // 1000 if self._file else self._now
-        wanted = self._schema.labelled_at
-        name = find_columns([wanted], batch.columns).get(wanted, wanted)
-        times = pl.repeat(None, batch.height, dtype=pl.Int64, eager=True)
-        if name in batch.columns:
-            missing = missing_words(self._schema.options)
-            times = instants(batch.get_column(name), missing, Problems(self._rows))
-        filled = times.alias("").fill_null(self._stamp).cast(pl.Datetime("us", "UTC"))
-        return pl.DataFrame(batch.to_dict() | {name: filled})
+        """With a source, by which the service knows a file's old rows from its new ones."""
+        name = os.fsencode(self._file.resolve()) if self._file else os.urandom(16)
+        source = FIRST_UPLOAD + xxhash.xxh3_64_intdigest(name) // 4
+        return batch.with_columns(pl.lit(source, pl.Int64).alias(SOURCE_COLUMN))
+
+    def _send(self, batch: pl.DataFrame) -> None:
+        """With a time, so that a late retry cannot undo a correction, and later rows win."""
+        self._now += 1
+        stamp = pl.lit(self._now).cast(pl.Datetime("us", "UTC"))
+        super()._send(batch.with_columns(stamp.alias(STAMP_COLUMN)))
 
     def _parse(self, batch: pl.DataFrame) -> list[str]:
         return parse_labels(batch, self._schema, now=self._now, first_row=self._rows).warnings

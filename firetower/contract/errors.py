@@ -59,3 +59,8 @@ class WaitTimeoutError(FiretowerError, TimeoutError):
 
     status = 504
     title = "Workers have not caught up"
+
+
+def fault_text(error: Exception) -> str:
+    """For a stored result. Other libraries' messages may quote rows, so only their kind is kept."""
+    return str(error)[:300] if isinstance(error, FiretowerError) else type(error).__name__

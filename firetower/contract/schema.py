@@ -67,6 +67,8 @@ class Schema(Result):
     prediction: str = "prediction"
     score: tuple[str, ...] = ()
     """One column for a binary model, one per class for multiclass, none for regression."""
+    logged_outputs: tuple[str, ...] = ()
+    """The reference's columns of scores and predictions, if there is no estimator to give them."""
     weight: str | None = None
     batch: str | None = None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.declarations import Family, Sample
+from firetower.contract.errors import fault_text
 from firetower.contract.incidents import SEVERITIES, DetectorStatus, Incident
 from firetower.incidents.detector import Detector
 from firetower.incidents.memory import Memory
@@ -87,7 +88,7 @@ def _status(baseline: Baseline, memory: Memory, kind: type[Detector]) -> Detecto
             reason = "Waiting for new rows." if state is None else detector.waiting(state)
     except Exception as error:
         logger.exception("The detector %s failed", kind.name)
-        return DetectorStatus(state="failed", reason=f"{type(error).__name__}: {error}"[:300])
+        return DetectorStatus(state="failed", reason=fault_text(error))
     return DetectorStatus(
         state="waiting" if reason else "watching", reason=reason, pending_rows=pending
     )

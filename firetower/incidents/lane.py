@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from firetower.checks.baseline import Baseline
+from firetower.contract.errors import fault_text
 from firetower.incidents.book import Book, Case
 from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
 from firetower.incidents.steps import Cursor, Steps
@@ -86,7 +87,7 @@ class Lane(BaseModel):
             raise error.cause from None
         except Exception as error:
             logger.exception("The detector %s failed", name)
-            self.failures[name] = f"{type(error).__name__}: {error}"[:300]
+            self.failures[name] = fault_text(error)
             return []
         self.states[name] = state
         self.failures.pop(name, None)

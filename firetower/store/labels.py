@@ -1,7 +1,7 @@
 """Reading a model's label log.
 
 Its facts are `id`, `label` (text, since versions may differ in their classes), `time` (when it was
-labelled), `timed` (whether the user said when) and `first` (whether the id had no label before).
+labelled), `source` (where that time came from) and `first` (whether the id had no label before).
 """
 
 import polars as pl

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from firetower.contract.errors import ConflictError
 from firetower.contract.schema import Schema
 from firetower.store.log.runs import Keys
+from firetower.tables.labels import ARRIVAL, FIRST_UPLOAD, PREDICTION, USER, in_order, tie_warnings
 from firetower.tables.rows import Rows, context_column
 
 _IDS_SHOWN = 3
@@ -76,29 +77,42 @@ def new_labels(
     One that says what an earlier one said, but at another time, is stored without being news: its
     time can still decide against a correction that has yet to arrive.
     """
-    # A time that was not sent is no part of the content, or a retry would undo a correction.
-    content = ("id", "label", pl.when("timed").then("labelled_at").alias("sent_at"))
-    fresh = labels.filter(pl.struct(content).is_first_distinct())
-    fresh = fresh.select("id", "label", "labelled_at", "timed")
+    fresh = in_order(labels)
     first = pl.col("id").is_first_distinct()
     if stored is None:
-        return fresh.with_columns(first=first), fresh.height, []
-    standing = stored.sort("labelled_at", "label").group_by("id").agg(standing=pl.last("label"))
-    seen = stored.select(content).unique().with_columns(seen=True)
+        return fresh.with_columns(first=first), fresh.height, tie_warnings(fresh)
+    source, time = pl.col("source"), pl.col("labelled_at")
+    stored = stored.select(fresh.columns).sort("labelled_at", "label")
+    # An upload repeats itself if it says what it last said, so a file can grow or be corrected.
+    said = stored.filter((source < FIRST_UPLOAD) | pl.struct("id", "source").is_last_distinct())
+    # A time that was not sent is no part of the content, or a retry would undo a correction.
+    content = ["id", "label", "source", "sent_at"]
+    sent_at = pl.when(source == USER).then(time).alias("sent_at")
+    seen = said.with_columns(sent_at).select(content).unique().with_columns(seen=True)
+    standing = stored.group_by("id").agg(standing=pl.last("label"), since=time.last(), n=pl.len())
+    # Of two that would share a time which is not the user's, the one that came later wins.
+    nudge = pl.when(source.is_in([ARRIVAL, PREDICTION])).then("n").fill_null(0)
     judged = (
-        fresh.with_columns(content[2])
-        .join(seen, ["id", "label", "sent_at"], "left", nulls_equal=True, maintain_order="left")
+        fresh.with_columns(sent_at)
+        .join(seen, content, "left", nulls_equal=True, maintain_order="left")
         .join(standing, "id", "left", maintain_order="left")
-        .with_columns(differs=pl.col("label").ne_missing(pl.col("standing")))
+        .with_columns(time + nudge, differs=pl.col("label").ne_missing(pl.col("standing")))
     )
     kept = judged.filter(pl.col("seen").is_null())
-    overruled = judged.filter(pl.col("seen"), pl.col("differs"), ~pl.col("timed")).height
-    warnings = [
-        f"{overruled} label(s) repeat one that has since been corrected, and were taken for "
-        "retries. To restore an earlier label, send it with a labelled_at."
-    ]
+    untimed = judged.filter("differs", source != USER)
+    warnings = tie_warnings(pl.concat([stored, kept.select(fresh.columns)]))
+    if retried := untimed["seen"].count():
+        warnings.append(
+            f"{retried:,} label(s) repeat one that has since been corrected, and were taken for "
+            "retries. To restore an earlier label, send it with a labelled_at."
+        )
+    if overruled := untimed.filter(pl.col("seen").is_null(), time < pl.col("since")).height:
+        warnings.append(
+            f"{overruled:,} label(s) changed nothing, since their ids have one with a later time. "
+            "To correct those, send a labelled_at that is later still."
+        )
     return (
         kept.select(*fresh.columns, first=first & pl.col("standing").is_null()),
         int(kept["differs"].sum()),
-        warnings if overruled else [],
+        warnings,
     )

@@ -34,15 +34,18 @@ def served_summaries(
     """
     wanted = {name: s for name, s in stamps(baseline).items() if TALLIES[name].across_versions}
     served = [h for h in histories if h.version.joined and h.version.shadow_spans != [[0, None]]]
-    for history in served:
-        if _predicted(history.schema) != _predicted(baseline.schema):
+    unlike = [h for h in served if _predicted(h.schema) != _predicted(baseline.schema)]
+    for history in unlike:
+        if next(history.within([span]), None) is not None:
             raise InvalidInputError(
                 f"Version {history.version.name} and the default differ in task, classes or "
-                "score_kind, so their figures do not add up. Ask for each version's report."
+                "score_kind, so their figures do not add up. Ask for each one's report, or "
+                "another range."
             )
     return total(
         chosen_summaries(history, baseline, wanted, span, where, now, served_only=True)
         for history in served
+        if history not in unlike
     )
 
 

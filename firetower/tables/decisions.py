@@ -18,6 +18,8 @@ from firetower.tables.problems import Mask, listing, nulls, quoted
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.times import read_seconds
 
+_MOST_WARNINGS = 5
+
 
 def decided_from(output: pl.Series, schema: Schema) -> NDArray[np.float64]:
     if output.null_count() == len(output):
@@ -143,8 +145,23 @@ def where_mask(rows: Rows, schema: Schema, where: Mapping[str, Any]) -> Mask:
                 f"{quoted(name)} is not among the segments and groups that reports can filter on. "
                 f"{suggestion(name, names)} The option segments adds columns."
             )
-        given = given.tolist() if hasattr(given, "tolist") else given
-        values = given if isinstance(given, list | tuple | set) else [given]
-        wanted = [MISSING_GROUP if value is None else scalar_text(value) for value in values]
-        mask &= _context_among(rows, schema, found[name], wanted)
+        mask &= _context_among(rows, schema, found[name], _wanted(given))
     return mask
+
+
+def where_warnings(schema: Schema, where: Mapping[str, Any]) -> list[str]:
+    """Of values that may be misspelt, in a filter that `where_mask` has accepted."""
+    categories = {column.name: column.categories for column in schema.context}
+    return [
+        f"where: the reference has no {quoted(text)} in {quoted(name)}. {suggestion(text, known)}"
+        for given, name in find_columns(where, list(categories)).items()
+        if (known := categories[name])
+        for text in _wanted(where[given])
+        if text not in known and text != MISSING_GROUP
+    ][:_MOST_WARNINGS]
+
+
+def _wanted(given: Any) -> list[str]:
+    given = given.tolist() if hasattr(given, "tolist") else given
+    values = given if isinstance(given, list | tuple | set) else [given]
+    return [MISSING_GROUP if value is None else scalar_text(value) for value in values]

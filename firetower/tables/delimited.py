@@ -130,7 +130,11 @@ def _tidied(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """Without blank rows, or the further headers of files that were joined."""
     columns = frame.get_columns()
     if len(columns) > len(layout.names) and len(extra := columns.pop().drop_nulls()):
-        raise _ragged(f"The row that ends in {quoted(extra[0])}", layout.width, layout)
+        raise InvalidInputError(
+            f"The row that ends in {quoted(extra[0])} has {layout.width} of the header's "
+            f"{len(layout.names)} fields. If rows begin with their own name, as R writes them, "
+            f"name that column too. Otherwise quote values that hold {layout.separator!r}."
+        )
     dropped = pl.Series([False])
     if all(values.null_count() for values in columns):
         dropped = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()

@@ -32,6 +32,11 @@ def doubts(reference: Mapping[str, pl.Series], schema: Schema) -> Iterator[str]:
         and not schema.decisions
     ):
         yield "A rank score implies no decision. Set the option threshold, or log decisions."
+    if schema.options.shadow and schema.prediction in schema.label_if:
+        yield (
+            "label_if goes by this version's own decisions, but nobody acts on a shadow's. Log the "
+            "decision that was acted on in a column of its own, and name that in label_if."
+        )
     for name, column in inputs.items():
         if column.kind == "numeric" or name in schema.options.categorical:
             continue

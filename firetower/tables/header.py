@@ -47,10 +47,31 @@ def _records(lines: Sequence[str], separator: str, expected: set[str]) -> list[_
     return records
 
 
+def _is_number(cell: str) -> bool:
+    return not math.isnan(read_number(cell.replace(",", ".")))
+
+
+def _lacks_first_name(above: _Record, first: _Record, records: Sequence[_Record]) -> bool:
+    """Whether `above` is a header that leaves row names unnamed, as R does, and not a title."""
+    if first.matches > 1 or not above.filled == len(above.cells) == len(first.cells) - 1:
+        return False
+    below = (record.cells for record in records if record.lines > first.lines)
+    recurs = any(
+        a == b != ""
+        for row in below
+        if row != first.cells
+        for a, b in zip(row, first.cells, strict=False)
+    )
+    return not any(map(_is_number, above.cells)) and (recurs or any(map(_is_number, first.cells)))
+
+
 def _header(records: Sequence[_Record], width: int) -> _Record:
     """The row with most known names; failing that, the first as wide and full as the data."""
     fullest = max(record.filled for record in records if len(record.cells) == width)
     first = next(r for r in records if len(r.cells) >= fullest and r.filled > 0.6 * fullest)
+    above = [record for record in records if record.lines < first.lines]
+    if above and _lacks_first_name(above[-1], first, records):
+        return above[-1]
     best = max(records, key=lambda record: (record.matches, record is first))
     # One name in a row of data, or in a title, proves nothing.
     return (
@@ -96,7 +117,7 @@ def find_layout(lines: Sequence[str], expected: Sequence[str]) -> Layout | None:
 
 
 def _require_names(header: _Record) -> None:
-    numbers = [cell for cell in header.cells if not math.isnan(read_number(cell.replace(",", ".")))]
+    numbers = [cell for cell in header.cells if _is_number(cell)]
     # pandas calls unnamed columns 0, 1, 2 and so on.
     counted = numbers == [str(at) for at in range(len(numbers))]
     if not header.matches and 2 * len(numbers) > header.filled and not counted:

@@ -78,6 +78,9 @@ def infer_schema(
         weight=options.weight,
         batch=options.batch,
         default_threshold=_default_threshold(outputs.classes, estimator),
+        logged_outputs=()
+        if estimator
+        else tuple(find_columns([*outputs.score, roles["prediction"]], others)),
         **outputs._asdict(),
     )
     inputs = inputs or _default_features(columns, schema, estimator)
@@ -109,6 +112,9 @@ def infer_schema(
 
 def edit_schema(schema: Schema, reference: Rows, changes: Mapping[str, Any]) -> Schema:
     """None returns an option to its default."""
+    if unknown := [name for name in changes if name not in Options.model_fields]:
+        hint = suggestion(unknown[0], sorted(EDITABLE_OPTIONS))
+        raise InvalidInputError(f"There is no option {quoted(unknown[0])}. {hint}")
     if fixed := [name for name in changes if name not in EDITABLE_OPTIONS]:
         raise InvalidInputError(
             f"{listing(fixed)} cannot be edited; register a new version. "

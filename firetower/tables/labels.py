@@ -1,4 +1,8 @@
-"""Joining labels to predictions."""
+"""Ordering an id's labels, and joining them to predictions.
+
+A table of labels has `id`, `label` (text), `labelled_at` and `source`, which says where that time
+came from: one of the three constants below, or a greater number that names a client's upload.
+"""
 
 from dataclasses import replace
 
@@ -6,7 +10,41 @@ import polars as pl
 
 from firetower.contract.schema import Schema
 from firetower.tables.categories import map_distinct
+from firetower.tables.problems import quoted
 from firetower.tables.rows import Rows
+
+USER, ARRIVAL, PREDICTION = 0, 1, 2
+FIRST_UPLOAD = 3
+# Columns in which the client gives the source and time of rows that have no `labelled_at`.
+SOURCE_COLUMN, STAMP_COLUMN = "firetower_source", "firetower_stamp"
+
+
+def in_order(labels: pl.DataFrame) -> pl.DataFrame:
+    """Without repeats. Where the user gave no time, an id's later row beats its earlier ones."""
+    if labels["id"].n_unique() == labels.height:
+        return labels
+    source = pl.col("source")
+    # Those sent with predictions may be of several requests, and a retry may follow a correction.
+    several = source.is_in([USER, PREDICTION])
+    content = pl.struct("id", "label", "source", pl.when(source == USER).then("labelled_at"))
+    last = pl.struct("id", "source").is_last_distinct()
+    kept = labels.filter(pl.when(several).then(content.is_first_distinct()).otherwise(last))
+    place = pl.int_range(pl.len()).over("id")
+    return kept.with_columns(
+        pl.col("labelled_at") + pl.when(source == USER).then(0).otherwise(place)
+    )
+
+
+def tie_warnings(labels: pl.DataFrame) -> list[str]:
+    timed = labels.filter(pl.col("source") == USER)
+    if timed["id"].n_unique() == timed.height:
+        return []
+    tied = timed.filter(pl.col("label").n_unique().over("id", "labelled_at") > 1)["id"]
+    warning = (
+        "{:,} id(s), such as {}, have different labels with one labelled_at, so the last class or "
+        "the larger value counts. Give a correction a later labelled_at."
+    )
+    return [warning.format(tied.n_unique(), quoted(tied[0]))] if len(tied) else []
 
 
 def label_values(labels: pl.Series, schema: Schema) -> pl.Series:

@@ -18,10 +18,12 @@ from firetower.tables.columns import (
     schema_columns,
 )
 from firetower.tables.ids import read_ids
+from firetower.tables.labels import ARRIVAL, FIRST_UPLOAD, SOURCE_COLUMN, STAMP_COLUMN
 from firetower.tables.names import find_columns, suggestion
 from firetower.tables.problems import Problems, listing, nulls, quoted
 from firetower.tables.records import from_records, record_keys, unwrapped
 from firetower.tables.rows import Rows
+from firetower.tables.times import instants
 from firetower.tables.typed_rows import NO_LABELS, NO_TASK, label_rows, read_rows
 
 
@@ -72,8 +74,7 @@ def parse_predictions(
         ids = read_ids(columns, schema, problems)
     rows, labels, generated = read_rows(columns, ids, schema, table.height, now, problems)
     generated = generated or (numbered and table.height > 0)
-    labels = _known(labels) if generated else _consistent(labels)
-    return Parsed(rows, labels, problems.warnings(), generated)
+    return Parsed(rows, _known(labels), problems.warnings(), generated)
 
 
 def _require_features(found: Collection[str], present: Sequence[str], schema: Schema) -> None:
@@ -89,23 +90,15 @@ def _known(labels: pl.DataFrame) -> pl.DataFrame:
     return labels.filter(label.is_not_null()) if label.null_count() else labels
 
 
-def _consistent(labels: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
-    """Without nulls. Refuses rows of which none is the latest word on an id."""
-    known = _known(labels)
-    if known.height > 1 and known.get_column("id").n_unique() < known.height:
-        clashes = (
-            labels.with_row_index("row", offset=first_row + 1)
-            .drop_nulls("label")
-            .filter(pl.col("label").n_unique().over("id", "labelled_at") > 1)
-        )
-        if clashes.height:
-            clash = clashes.filter(pl.col("id") == pl.col("id").first())
-            raise InvalidInputError(
-                f"Rows {listing(clash['row'])} give the id {quoted(clash['id'][0])} the labels "
-                f"{listing(clash['label'].unique(maintain_order=True))} at one time. Keep one, or "
-                "order them by labelled_at. Ids must name predictions, not customers."
-            )
-    return known
+def _stamps(table: pl.DataFrame, now: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The time and source of labels that have no time: the client's, or else the arrival."""
+    time, source = np.full(table.height, now), np.full(table.height, ARRIVAL)
+    if STAMP_COLUMN in table and SOURCE_COLUMN in table:
+        stamps = instants(table.get_column(STAMP_COLUMN), frozenset(), Problems())
+        given = table.get_column(SOURCE_COLUMN).cast(pl.Int64, strict=False)
+        time = stamps.fill_null(now).to_numpy()
+        source = np.maximum(given.fill_null(0).to_numpy(), FIRST_UPLOAD)
+    return time, source
 
 
 def parse_labels(
@@ -124,10 +117,9 @@ def parse_labels(
         raise InvalidInputError(
             f"Labels need a column {quoted(absent)}. {suggestion(absent, table.columns)}"
         )
-    arrival = np.full(table.height, now), np.zeros(table.height, dtype=np.bool_)
-    labels = label_rows(columns, ids, arrival, schema, now, problems)
+    labels = label_rows(columns, ids, _stamps(table, now), schema, now, problems)
     problems.warn(columns[schema.label], nulls(labels["label"]), "is no label, and is left out.")
-    return ParsedLabels(_consistent(labels, first_row), problems.warnings())
+    return ParsedLabels(_known(labels), problems.warnings())
 
 
 def row_ids(table: pl.DataFrame, schema: Schema) -> pl.Series | None:
@@ -219,10 +211,9 @@ class _Joint:
         )
         counts = [len(self.requests[at]) for at in members]
         owners = np.repeat(members, counts)
-        known = labels if table.height == len(members) else _consistent(labels)
         self._rows.append((rows, owners))
         if labels.height:
-            self._labels.append((_known(known), owners[~nulls(labels.get_column("label"))]))
+            self._labels.append((_known(labels), owners[~nulls(labels.get_column("label"))]))
         flagged, start = set(owners[problems.flagged(table.height)].tolist()), 0
         for at, count in zip(members, counts, strict=True):
             warnings = problems.warnings(start, start + count) if at in flagged else []

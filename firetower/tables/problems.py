@@ -91,9 +91,9 @@ class Problems:
             for values, where, what in self._oddities
             if where[start:stop].any()
         ]
-        gaps = [(name, where[start:stop]) for name, where in self._gaps if where[start:stop].any()]
-        absent = [name for name, where in gaps if where.all()]
-        partial = [name for name, where in gaps if not where.all()]
+        gaps = {name: where[start:stop] for name, where in self._gaps if where[start:stop].any()}
+        absent = [name for name, where in gaps.items() if where.all()]
+        partial = [name for name, where in gaps.items() if not where.all()]
         return (
             capped(odd)
             + [f"Absent or empty, and counted as missing: {listing(absent)}."] * bool(absent)

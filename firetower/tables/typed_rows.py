@@ -14,6 +14,7 @@ from firetower.tables.categories import all_among, blank, category_text, exact_t
 from firetower.tables.columns import typed
 from firetower.tables.ids import generate_ids
 from firetower.tables.instants import DAY
+from firetower.tables.labels import PREDICTION, USER
 from firetower.tables.limits import check_shape
 from firetower.tables.outputs import (
     outside,
@@ -28,7 +29,7 @@ from firetower.tables.times import instants
 
 _LONGEST_UNPARSED = 1_000
 NO_LABELS = pl.DataFrame(
-    schema={"id": pl.String, "label": pl.String, "labelled_at": pl.Int64, "timed": pl.Boolean}
+    schema={"id": pl.String, "label": pl.String, "labelled_at": pl.Int64, "source": pl.Int64}
 )
 NO_TASK = (
     "this version was registered without outputs or labels. Register one with the option task."
@@ -56,6 +57,8 @@ def read_rows(
         name = getattr(schema.options, role)
         if isinstance(name, str) and name not in columns:
             problems.note_missing(blank(name, count, pl.String))
+    if schema.logged_outputs and not columns.keys() & {*schema.score, schema.prediction}:
+        problems.note_missing(blank(schema.logged_outputs[0], count, pl.String))
     batch = columns.get(schema.batch) if schema.batch is not None else None
     facts = [
         ids,
@@ -78,7 +81,8 @@ def read_rows(
             problems.warn(values, ~nulls(values), f"is ignored: {NO_TASK}")
     if schema.task is None or schema.label not in columns:
         return rows, NO_LABELS, generated
-    return rows, label_rows(columns, ids, (time, timed), schema, now, problems), generated
+    default = time, np.full(count, PREDICTION)
+    return rows, label_rows(columns, ids, default, schema, now, problems), generated
 
 
 def _times(
@@ -135,14 +139,13 @@ def _inputs(
 def label_rows(
     columns: Mapping[str, pl.Series],
     ids: pl.Series,
-    default: tuple[NDArray[np.int64], Mask],
+    default: tuple[NDArray[np.int64], NDArray[np.int64]],
     schema: Schema,
     now: int,
     problems: Problems,
 ) -> pl.DataFrame:
-    """One for each row, null or not."""
+    """One for each row, null or not. `default` has the time and source of rows without a time."""
     label = read_labels(columns[schema.label], schema, problems)
     time, timed = _times(columns.get(schema.labelled_at), default[0], schema, now, problems)
-    return pl.DataFrame(
-        [ids, label, pl.Series("labelled_at", time), pl.Series("timed", timed | default[1])]
-    )
+    source = pl.Series("source", np.where(timed, USER, default[1]))
+    return pl.DataFrame([ids, label, pl.Series("labelled_at", time), source])

@@ -146,6 +146,14 @@ def test_a_failing_tally_fails_the_checks_that_read_it(task, monkeypatch):
     assert "failed" in report.drift["x"].psi.reason
 
 
+def test_a_failure_quotes_no_value(task, monkeypatch):
+    failing = replace(TALLIES["features"], summarise=lambda *_: float("Jane Doe"))
+    monkeypatch.setitem(TALLIES, "features", failing)
+    report = case(task)[0].report(predictions(task, 50)).model_dump_json()
+    assert "ValueError" in report
+    assert "Jane" not in report
+
+
 def test_samples_are_declared_finite_and_distinct(task):
     monitor, _, rows = case(task)
     samples = window_samples(monitor.baseline, rows, rows, now=0, budget=100_000)

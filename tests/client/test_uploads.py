@@ -171,6 +171,32 @@ def test_a_label_file_sent_again_is_a_duplicate(model, tmp_path):
     assert accuracy(model) == 1
 
 
+def test_a_label_file_that_grew_undoes_no_correction_and_can_itself_be_corrected(model, tmp_path):
+    def send(**labels):
+        table = pl.DataFrame({"id": list(labels), "label": list(labels.values())})
+        return model.log_labels(saved(table, tmp_path / "labels.csv"))
+
+    model.log([{"id": id, "age": 30, "score": 0.9} for id in "ab"])
+    send(a=0)
+    model.log_labels({"id": "a", "label": 1})
+    grown = send(b=1, a=0)
+    assert (grown.accepted, grown.duplicates, accuracy(model)) == (1, 1, 1)
+    for label in (0, 1):
+        send(b=label, a=0)
+        assert accuracy(model) == (1 + label) / 2
+
+
+@pytest.mark.parametrize("between", [0, 25])
+@pytest.mark.parametrize("last", [0, 1])
+def test_an_ids_later_row_wins_within_a_batch_and_across(model, tmp_path, between, last):
+    model.log({"id": "a", "age": 30, "score": 0.9})
+    ids, labels = ["a", *map(str, range(between)), "a"], [1 - last] * (between + 1) + [last]
+    path = saved(pl.DataFrame({"id": ids, "label": labels}), tmp_path / "labels.csv")
+    for _ in range(2):
+        model.log_labels(path)
+        assert accuracy(model) == last
+
+
 def test_the_users_own_label_times_are_kept(model):
     model.log({"id": "a", "age": 30, "score": 0.9})
     model.log_labels({"id": "a", "label": 1, "Labelled At": "2025-02-01"})

@@ -214,7 +214,7 @@ def test_a_failing_detector_shows_as_failed_and_stops_nothing_else():
     worker = Worker(usual_monitor(), broken(), detectors=[Probe, *DETECTORS])
     worker.log(1_001)
     assert of_kind(worker.log(2_001), "data_quality")
-    assert worker.engine.statuses()["probe"].reason == "ZeroDivisionError: by design"
+    assert worker.engine.statuses()["probe"].reason == "ZeroDivisionError"
     failed = {"detector": "probe", "state": "failed"}
     assert ("firetower_detector_state", failed, 1) in worker.engine.samples()
     worker.log(2_501)

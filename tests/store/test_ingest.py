@@ -65,6 +65,28 @@ def test_a_retry_does_not_undo_a_correction(model):
     assert model.status().labels == 1
 
 
+def test_a_label_sent_with_its_prediction_is_corrected_the_same_way(model):
+    for label, standing in [(1, 1), (0, 0), (1, 0)]:
+        model.log(ROWS.head(1).with_columns(label=label))
+        assert positives(model) == standing
+
+
+@pytest.mark.parametrize("requests", [[[1, 0]], [[0, 1]], [[1], [0]], [[0], [1]]])
+def test_labels_with_one_time_tie_alike_in_any_batches_and_are_warned_of(model, requests):
+    model.log(ROWS.head(1))
+    for labels in requests:
+        receipt = model.label(
+            [{"id": "p0", "label": n, "labelled_at": "2026-06-01"} for n in labels]
+        )
+    assert "one labelled_at" in receipt.warnings[0]
+    assert positives(model) == 1
+
+
+def test_a_correction_that_loses_to_a_later_time_is_warned_of(model):
+    model.label({"id": ["p0"], "label": [1], "labelled_at": ["2030-01-01"]})
+    assert "changed nothing" in model.label({"id": ["p0"], "label": [0]}).warnings[0]
+
+
 def test_replicas_racing_with_the_same_rows_store_each_once(database_url, model):
     def send_all(_):
         with open_store(database_url) as replica:

@@ -70,6 +70,52 @@ def test_every_version_means_the_rows_that_were_served(store):
         )
 
 
+def test_ranks_and_probabilities_are_not_added_up(store):
+    model = Handle(store, REFERENCE)
+    Handle(store, REFERENCE, version="2", score_kind="rank").log(traffic(10, seed=1))
+    with pytest.raises(InvalidInputError, match="score_kind"):
+        model.work().report(version="*")
+    assert model.report(version="*", end=START).rows == 0
+
+
+def test_a_new_threshold_cannot_invent_outcomes_for_declined_rows(store):
+    model = Handle(store, REFERENCE, label_if={"prediction": 0}, default_label=0, label_delay="1d")
+    store.registry.edit("m", None, {"threshold": 0.6})
+    model.log(traffic(10, seed=1))
+    with pytest.raises(ConflictError, match="had no outcome"):
+        store.registry.edit("m", None, {"threshold": 0.9})
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"label_delay": 60}, "give a unit, as in 60d"),
+        ({"window_span": "7"}, "give a unit, as in 7d"),
+        ({"thresold": 0.2}, "Did you mean 'threshold'"),
+    ],
+)
+def test_a_slip_in_an_edit_is_named(store, changes, message):
+    Handle(store, REFERENCE)
+    with pytest.raises(InvalidInputError, match=message):
+        store.registry.edit("m", None, changes)
+
+
+def test_a_misspelt_filter_and_a_misnamed_score_are_warned_of(store):
+    model = Handle(store, REFERENCE, groups=["region"])
+    rows = traffic(10, seed=1).drop("region", "income").rename({"score": "proba"})
+    assert model.log(rows).warnings[0].endswith("'income', 'region', 'score'.")
+    where = {"Region": ["north", "South", None]}
+    expected = ["where: the reference has no 'South' in 'region'. Did you mean 'south', 'north'?"]
+    assert model.report(where=where).warnings[-1:] == expected
+    monitor = Monitor(REFERENCE, groups=["region"])
+    assert monitor.report(REFERENCE, where=where).warnings[-1:] == expected
+
+
+def test_a_shadow_that_hides_outcomes_by_its_own_decisions_is_warned(store):
+    shadow = Handle(store, REFERENCE, shadow=True, label_if={"prediction": 0})
+    assert any("acted on" in warning for warning in shadow.info.warnings)
+
+
 def test_a_new_baseline_keeps_history_and_the_old_one_can_still_be_asked_for(store):
     rows = traffic(1200, seed=3).with_columns(pl.col("income") + 2)
     model = Handle(store, REFERENCE)

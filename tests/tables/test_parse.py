@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
+from firetower.tables.labels import ARRIVAL, PREDICTION, USER
 from firetower.tables.parse import parse_labels, parse_records, row_ids
 from firetower.tables.reader import read_batches, read_bytes, read_table, to_arrow_bytes
 from firetower.tables.rows import Rows
@@ -53,7 +54,7 @@ def test_odd_features_are_stored_and_warned_of():
     assert result.warnings == [
         "Column 'x', rows 106, 109: 'twelve' is no number, and counts as invalid.",
         "Column 'x', row 104: 'inf' is infinite, and counts as invalid.",
-        "Absent or empty, and counted as missing: 'kind'.",
+        "Absent or empty, and counted as missing: 'kind', 'score'.",
         "Some values are missing in 'x'.",
     ]
     assert "'z' is not in the reference" in parsed({"x": 1, "kind": "z"}, SCHEMA).warnings[0]
@@ -108,7 +109,6 @@ def test_only_words_that_programs_write_are_missing_categories():
         ({"id": None}, "row 2: an empty value is no id"),
         ({"id": "a\0"}, "NUL"),
         ({"id": "é" * 600}, "1,024 bytes"),
-        ({"id": "a", "label": 1}, "Rows 1, 2 give the id 'a' the labels '0', '1'"),
     ],
 )
 def test_what_cannot_be_understood_is_refused_by_row_column_and_value(row, message):
@@ -132,11 +132,11 @@ def test_absent_ids_and_times_are_filled_in():
     assert result.generated_ids
     assert result.rows.facts["id"].n_unique() == 2
     assert result.rows.facts["time", "timed", "weight", "logged"].row(0) == (NOW, False, 1, False)
-    assert result.labels.rows() == [(result.rows.facts["id"][0], "1", NOW, False)]
+    assert result.labels.rows() == [(result.rows.facts["id"][0], "1", NOW, PREDICTION)]
 
 
 def test_only_live_times_are_held_against_the_clock():
-    row = {"x": 1, "kind": "a", "timestamp": "2100-01-01"}
+    row = {"score": 0.5, "x": 1, "kind": "a", "timestamp": "2100-01-01"}
     assert "a day ahead" in parsed(row, SCHEMA).warnings[0]
     assert parsed(row, SCHEMA, reference=True).warnings == []
 
@@ -209,12 +209,12 @@ def test_labels_sent_on_their_own():
         {"ID": [1, 2, 1], "label": [True, None, "0"], "labelled_at": [None, None, 1_700_000_000]}
     )
     labels, warnings = parse_labels(table, SCHEMA, now=NOW)
-    assert labels.rows() == [("1", "1", NOW, False), ("1", "0", 17 * 10**14, True)]
+    assert labels.rows() == [("1", "1", NOW, ARRIVAL), ("1", "0", 17 * 10**14, USER)]
     assert warnings == ["Column 'label', row 2: an empty value is no label, and is left out."]
     with pytest.raises(InvalidInputError, match="Did you mean 'lable'"):
         parse_labels(read_table({"id": 1, "lable": 1}), SCHEMA, now=NOW)
-    with pytest.raises(InvalidInputError, match="Rows 11, 12"):
-        parse_labels(read_table({"id": [1, 1], "label": [0, 1]}), SCHEMA, now=NOW, first_row=10)
+    with pytest.raises(InvalidInputError, match="row 12"):
+        parse_labels(read_table({"id": [1, 1], "label": [0, 7]}), SCHEMA, now=NOW, first_row=10)
 
 
 RECORD = st.fixed_dictionaries(

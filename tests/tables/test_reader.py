@@ -207,6 +207,8 @@ def test_the_last_row_settles_dates_and_decimals_for_every_batch(options, tmp_pa
         ("a,b\n1,2\n\n3,4\n5\n6,7\n", "Line 5, '5', has 1 of the header's 2"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "Line 4"),
         ("a,b,c\n1,2,,3\n4,5,,6\n", "4 of the header's 3"),
+        ('"plan","city","age"\n"1","a","Rome",30\n"2","b","Oslo",41\n', "as R writes"),
+        ("plan\tcity\nann\ta\tRome\nbob\ta\tOslo\n", "as R writes"),
         ('a,b\n1,2\n3,"4\n5,6\n', "Line 3 opens a quote"),
         ("a,a\n1,2\n", "Several columns are named 'a'"),
         ("name,b\0c\n1,2\n", "NUL"),
@@ -230,6 +232,10 @@ def test_the_last_row_settles_dates_and_decimals_for_every_batch(options, tmp_pa
 def test_an_unreadable_body_is_refused_with_the_cause(body, message):
     with pytest.raises(InvalidInputError, match=message):
         read(body)
+
+
+def test_a_title_one_field_short_is_no_header():
+    assert read("Loans, March\nplan,city,age\na,Rome,30\na,Oslo,41\n").shape == (2, 3)
 
 
 ZEROS = pl.DataFrame({"x": [0.0] * 100_000})
