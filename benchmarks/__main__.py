@@ -18,6 +18,7 @@ from benchmarks.harness import NO_TELEMETRY, Row
 TARGETS = {
     "S1": "explanations",
     "S2": "explanations",
+    "S3": "shapley",
     "S4": "drift",
     "S5": "fairness",
     "S6": "end_to_end",

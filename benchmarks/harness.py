@@ -11,6 +11,7 @@ import venv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ PEERS = {
     ],
     "river": ["river==0.26.1", "pyarrow"],
     "scouter": ["scouter-ml==0.25.0", "numpy", "pandas", "polars", "pyarrow"],
+    # It unpickles our forest, so it needs our scikit-learn.
+    "woodelf": ["woodelf-explainer==0.4.8", f"scikit-learn=={version('scikit-learn')}"],
 }
 # The script that a team would write instead of Firetower.
 PEERS["script"] = [*PEERS["nannyml"], "fairlearn", "psycopg[binary]", "shap"]

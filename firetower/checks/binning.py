@@ -112,7 +112,7 @@ class CategoryBins(Bins):
     """A cell per category, then a few that rare categories share, then one for the unseen."""
 
     def __init__(self, values: pl.Series, weights: Floats, classes: Sequence[str] = ()) -> None:
-        seen = values.drop_nulls().rename("category").value_counts().sort("category")
+        seen = values.rename("category").drop_nulls().value_counts().sort("category")
         names = list(classes) or seen["category"].to_list()
         own = np.ones(len(names), np.bool_)
         if not classes and len(names) > _ALL_CATEGORIES:

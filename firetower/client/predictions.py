@@ -1,7 +1,9 @@
 """The methods of `Model` that look into single predictions."""
 
+import math
 import os
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -56,7 +58,7 @@ class PredictionMethods:
         """The logged prediction `id` with these values instead or, with no id, a whole new row."""
         body = {
             "id": _id(id),
-            "values": dict(values),
+            "values": _values(values),
             "method": method,
             "include": _listed(include),
         }
@@ -78,7 +80,7 @@ class PredictionMethods:
         """
         body = {
             "id": _id(id),
-            "values": {} if values is None else dict(values),
+            "values": {} if values is None else _values(values),
             "changeable": _listed(changeable),
             "limits": [Condition.parse(limit).to_dict() for limit in _listed(limits)],
             "to": to,
@@ -115,6 +117,14 @@ class PredictionMethods:
 
 def _id(id: Any) -> str | None:
     return None if id is None else id_text(id if isinstance(id, tuple | list) else [id])
+
+
+def _values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON would turn an infinity into null, which means missing."""
+    return {
+        name: str(value) if isinstance(value, Real) and math.isinf(value) else value
+        for name, value in values.items()
+    }
 
 
 def _listed(items: Any) -> list[Any]:

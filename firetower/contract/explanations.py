@@ -32,7 +32,10 @@ class TreePath(Result):
 class Disagreement(Result):
     summary: str
     against: float
-    """The share of trees that move the row the other way from the model as a whole."""
+    """The share of trees that move the row the other way from the model as a whole.
+
+    A booster's trees count by how far they move it.
+    """
     low: float | None = optional()
     high: float | None = optional()
     """The middle 80% of a forest's trees lie between these. A booster's trees are no votes."""

@@ -81,7 +81,7 @@ class _Extent:
     """What the reference holds of one feature."""
 
     def __init__(self, column: pl.Series) -> None:
-        self._name = column.name
+        self._name, column = column.name, column.alias("")
         self._categories = column.drop_nulls().unique() if column.dtype == pl.String else None
         self._has_gaps = column.has_nulls()
         if self._categories is None:

@@ -12,7 +12,14 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Change, Detail, Explanation, Method
 from firetower.inspection.doubts import Doubts
 from firetower.inspection.neighbours import Neighbours
-from firetower.inspection.wording import class_name, engine_of, features_named, label_value, shown
+from firetower.inspection.wording import (
+    class_name,
+    completed_at,
+    engine_of,
+    features_named,
+    label_value,
+    shown,
+)
 from firetower.tables.decisions import decided_from
 from firetower.tables.instants import from_micros
 from firetower.tables.names import find_columns
@@ -24,7 +31,12 @@ from firetower.trees.reasons import with_reasons
 
 
 def explain_row(
-    baseline: Baseline, row: Rows, *, method: Method = "paths", include: Collection[Detail] = ()
+    baseline: Baseline,
+    row: Rows,
+    *,
+    now: int,
+    method: Method = "paths",
+    include: Collection[Detail] = (),
 ) -> Explanation:
     """`row` is as logged, with its label if it has one."""
     facts = row.facts.row(0, named=True)
@@ -37,7 +49,7 @@ def explain_row(
     )
     if not include:
         return explanation
-    facts = baseline.completed(row).facts.row(0, named=True)
+    facts = completed_at(baseline, row, now).facts.row(0, named=True)
     known = {
         "decision": class_name(facts["prediction"], baseline.schema),
         "timestamp": from_micros(facts["time"]),

@@ -10,7 +10,14 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Method
 from firetower.contract.search import LoggedPrediction, Search
 from firetower.inspection.conditions import meets
-from firetower.inspection.wording import class_name, engine_of, features_named, label_value, shown
+from firetower.inspection.wording import (
+    class_name,
+    completed_at,
+    engine_of,
+    features_named,
+    label_value,
+    shown,
+)
 from firetower.tables.decisions import where_mask
 from firetower.tables.instants import from_micros
 from firetower.tables.problems import Mask
@@ -20,7 +27,8 @@ from firetower.tables.rows import Rows
 class Finder:
     """Constructing one refuses a search that the model cannot answer."""
 
-    def __init__(self, baseline: Baseline, search: Search) -> None:
+    def __init__(self, baseline: Baseline, search: Search, now: int) -> None:
+        self._now = now
         self._baseline, self._search, schema = baseline, search, baseline.schema
         self._columns = [features_named([c.feature], schema)[0] for c in search.conditions]
         if (search.wrong or search.confidence is not None) and not schema.classes:
@@ -47,7 +55,7 @@ class Finder:
 
     def chosen(self, rows: Rows) -> Rows:
         """Of narrowed rows with their labels, those that meet the rest. They come completed."""
-        rows = self._baseline.completed(rows)
+        rows = completed_at(self._baseline, rows, self._now)
         rows = rows.filter(self._scores_fit(rows))
         if self._top is None or not len(rows):
             return rows

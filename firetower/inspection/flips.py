@@ -32,6 +32,8 @@ _BEAM, _DONORS = 4, 256
 _TRIED_AT_FIRST, _TRIED_AT_LAST = 32, 512
 _CATEGORY_COST, _CHANGE_COST = 0.3, 0.1
 _CELLS_AT_ONCE = 2_000_000
+_WORK_A_ROUND = 10_000_000
+"""Candidates times features and trees. A large model tries fewer values at first."""
 
 Choice = dict[str, int]
 """For each changed feature, a place among its alternatives."""
@@ -111,7 +113,8 @@ class _Search:
             for name, place in choice.items():
                 places[name][index] = place
         for name, own in self._open.items():
-            table.replace_column(table.get_column_index(name), own.values.gather(places[name]))
+            changed = own.values.gather(places[name]).alias(name)
+            table.replace_column(table.get_column_index(name), changed)
         return table
 
     def _outputs(self, choices: Sequence[Choice]) -> Floats:
@@ -123,8 +126,8 @@ class _Search:
         return float(sum(_CHANGE_COST + self._open[name].costs[i] for name, i in choice.items()))
 
     def run(self) -> Choice | None:
-        refined = map(self._refined, [*self._stepwise(), *self._borrowed()])
-        return min((c for c in refined if len(c) <= MOST_CHANGES), key=self._cost, default=None)
+        found = [*self._stepwise(), *self._borrowed()]
+        return min(map(self._refined, found), key=self._cost, default=None)
 
     def _borrowed(self) -> list[Choice]:
         """Whole sets of values from reference rows: they find changes that only work together."""
@@ -134,7 +137,15 @@ class _Search:
             ({n: place for n, place in own if place >= 0} for own in pairs), key=self._cost
         )
         reached = np.flatnonzero(self._goal.reached(self._outputs(choices)))
-        return [choices[index] for index in reached[:1]]
+        return [few for index in reached[:_BEAM] for few in self._essential(choices[index])]
+
+    def _essential(self, choice: Choice) -> list[Choice]:
+        """The few changes that are missed the most, if they alone reach the goal."""
+        names = list(choice)
+        without = [{other: choice[other] for other in names if other != name} for name in names]
+        order = np.argsort(self._goal.nearness(self._outputs(without)), kind="stable")
+        few = {names[index]: choice[names[index]] for index in order[:MOST_CHANGES]}
+        return [few] if self._goal.reached(self._outputs([few]))[0] else []
 
     def _stepwise(self) -> list[Choice]:
         """Adds one change at a time to the most promising choices, until some reach the goal."""
@@ -182,15 +193,16 @@ def _spaced(count: int, most: int) -> NDArray[np.intp]:
 
 
 def _alternatives(
-    reference: pl.Series, own: pl.Series, allowed: NDArray[np.bool_]
+    reference: pl.Series, own: pl.Series, allowed: NDArray[np.bool_], tried: int
 ) -> _Alternatives:
+    reference = reference.alias("value")
     lenders = _spaced(len(reference), _DONORS)
     if reference.dtype == pl.String:
-        counts = reference.filter(allowed).alias("value").drop_nulls().value_counts()
+        counts = reference.filter(allowed).drop_nulls().value_counts()
         values = counts.sort(["count", "value"], descending=[True, False])["value"]
         values = values.head(_TRIED_AT_LAST)
         costs = np.full(len(values), _CATEGORY_COST)
-        coarse = np.arange(min(len(values), 4 * _TRIED_AT_FIRST))
+        coarse = np.arange(min(len(values), 4 * tried))
         places = {value: place for place, value in enumerate(values)}
         donors = np.array([places.get(value, -1) for value in reference.gather(lenders)])
     else:
@@ -203,11 +215,9 @@ def _alternatives(
         costs = np.abs(ranks[:-1] - ranks[-1]) / max(2 * len(ordered), 1)
         if not np.isfinite(start):
             costs[:] = _CATEGORY_COST
-        values, coarse = pl.Series(distinct), _spaced(len(distinct), _TRIED_AT_FIRST)
+        values, coarse = pl.Series(distinct), _spaced(len(distinct), tried)
         donors = np.searchsorted(distinct, numbers[lenders], "right") - 1
-    return _Alternatives(
-        pl.concat([values.alias(own.name), own]), costs, coarse.tolist(), donors.tolist()
-    )
+    return _Alternatives(values.alias("").append(own), costs, coarse.tolist(), donors.tolist())
 
 
 def flip(
@@ -226,7 +236,8 @@ def flip(
     if len(changeable) > MAX_CHANGEABLE:
         raise TooLargeError(f"At most {MAX_CHANGEABLE} features can be changeable at once.")
     limited = [features_named([limit.feature], schema)[0] for limit in limits]
-    open_ = {}
+    work = _BEAM * len(changeable) * (row.width + engine.forest.trees)
+    open_, tried = {}, int(np.clip(_WORK_A_ROUND // work, 3, _TRIED_AT_FIRST))
     for column in features_named(
         [changeable] if isinstance(changeable, str) else changeable, schema
     ):
@@ -235,7 +246,7 @@ def flip(
         for other, limit in zip(limited, limits, strict=True):
             if other == column:
                 allowed &= meets(reference, column, limit)
-        open_[column.name] = _alternatives(reference, row.get_column(column.name), allowed)
+        open_[column.name] = _alternatives(reference, row.get_column(column.name), allowed, tried)
 
     before = engine.predict(row)[0]
     goal = _Goal(baseline, before, to)

@@ -1,14 +1,18 @@
-"""Stored values, classes and names as users see and type them."""
+"""Stored values, labels and names as users see and type them."""
 
 import math
 from collections.abc import Iterable
 
+import polars as pl
+
 from firetower.checks.baseline import Baseline
+from firetower.checks.registry import label_horizon
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Value
 from firetower.contract.schema import Column, Schema
 from firetower.tables.names import find_columns, suggestion
 from firetower.tables.problems import quoted
+from firetower.tables.rows import Rows
 from firetower.trees.engine import ForestEngine
 
 
@@ -24,6 +28,15 @@ def class_name(index: float | None, schema: Schema) -> str | None:
 
 def label_value(label: float | None, schema: Schema) -> Value:
     return class_name(label, schema) if schema.classes else label
+
+
+def completed_at(baseline: Baseline, rows: Rows, now: int) -> Rows:
+    """A row gets `default_label` only once its own is no longer due."""
+    rows, horizon = baseline.completed(rows), label_horizon(baseline.schema, now)
+    if horizon is None:
+        return rows
+    settled = pl.col("labelled_at").is_not_null() | (pl.col("time") < horizon)
+    return rows.with_facts(pl.when(settled).then("label"))
 
 
 def features_named(names: Iterable[str], schema: Schema) -> list[Column]:

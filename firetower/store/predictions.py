@@ -1,6 +1,7 @@
 """Logged predictions one by one: explaining them, changing them, finding and exporting them."""
 
 import io
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from firetower.contract.search import MAX_PAGE, Condition, PredictionPage, Searc
 from firetower.inspection.explaining import changed_features, explain_row, what_if
 from firetower.inspection.finding import Finder, explanation_table, listed
 from firetower.inspection.flips import flip
+from firetower.inspection.wording import engine_of
 from firetower.store.buckets import span_of
 from firetower.store.history import History, seqs_of
 from firetower.store.log.segments import BLOCK_ROWS, last_blocks, read_blocks
@@ -25,6 +27,8 @@ _BLOCKS_A_SEARCH = 64
 _SLOW_BLOCKS_A_SEARCH = 8
 """Where each row must be explained to know whether it is wanted."""
 _ROW_GROUP_BLOCKS = 16
+_NODE_VISITS_A_PIECE = 100_000_000
+"""A second or two of TreeSHAP, so that the reader keeps hearing from us."""
 
 
 class Predictions:
@@ -43,7 +47,7 @@ class Predictions:
         include: Collection[Detail] = (),
     ) -> Explanation:
         baseline, row = self._queries.prediction(model, version, id, labelled=bool(include))
-        return explain_row(baseline, row, method=method, include=include)
+        return explain_row(baseline, row, now=_now(), method=method, include=include)
 
     def what_if(
         self,
@@ -91,7 +95,7 @@ class Predictions:
         found: list[Rows] = []
         searched, size = 0, 1
         with self._queries.history(model, version) as history:
-            baseline, finder = history.baseline, Finder(history.baseline, search)
+            baseline, finder = history.baseline, Finder(history.baseline, search, _now())
             before = min(int(cursor or history.version.rows), history.version.rows)
             most = _SLOW_BLOCKS_A_SEARCH if search.top_feature else _BLOCKS_A_SEARCH
             most = min(most, 2 * history.blocks_at_once)
@@ -129,11 +133,14 @@ class Predictions:
         with self._queries.history(model, version) as history:
             baseline, finder, pinned = (
                 history.baseline,
-                Finder(history.baseline, search),
+                Finder(history.baseline, search, _now()),
                 history.version,
             )
             schema = explanation_table(baseline, history.no_rows(), method).to_arrow().schema
-            size = 1 if method == "shap" else min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
+            size = min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
+        step, forest = size * BLOCK_ROWS, engine_of(baseline).forest
+        if method == "shap":
+            step = max(_NODE_VISITS_A_PIECE // (len(forest.left) * forest.value.shape[1]), 1)
 
         def pieces() -> Iterator[bytes]:
             sink, before = _Drain(), pinned.rows
@@ -146,9 +153,13 @@ class Predictions:
                             break
                         rows, _ = _matches(history, finder, blocks, before)
                     before = blocks[-1] * BLOCK_ROWS
-                    if rows is not None:
-                        writer.write_table(explanation_table(baseline, rows, method).to_arrow())
-                    yield sink.taken()
+                    if rows is None:
+                        yield b""
+                        continue
+                    for start in range(0, len(rows), step):
+                        table = explanation_table(baseline, rows.slice(start, start + step), method)
+                        writer.write_table(table.to_arrow())
+                        yield sink.taken()
             yield sink.taken()
 
         return pieces()
@@ -160,6 +171,10 @@ class Predictions:
             return self._queries.prediction(model, version, id)
         with self._queries.history(model, version) as history:
             return history.baseline, None
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
 
 
 def _blocks(history: History, search: Search, before: int, most: int) -> list[int]:

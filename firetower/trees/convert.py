@@ -87,7 +87,8 @@ def _tree_forest(
 
     sources = np.array([column.source for column in steps.columns], np.int32)
     floors = np.full(steps.count, -np.inf)
-    undefined = folded.undefined_below
+    # Where the model itself takes values for missing, they are still values that rules must cover.
+    undefined = folded.undefined_below & (not steps.entrance.blanks)
     np.maximum.at(floors, sources[cut_columns[undefined]], folded.cuts[undefined])
     for index in np.flatnonzero(np.isfinite(floors)):
         features[index] = features[index].model_copy(update={"floor": float(floors[index])})

@@ -44,6 +44,7 @@ class CategoryCodes:
         return pl.Enum(names), np.array([*map(self.code, category_text(names)), math.nan])
 
     def of(self, column: pl.Series) -> NDArray[np.float64]:
+        column = column.alias("")  # or Polars would read a name such as `^a$` as a pattern
         if column.dtype == pl.String and len(column) > FEW_ROWS:
             names, codes = self._known
             index = column.cast(names, strict=False).to_physical()

@@ -59,17 +59,19 @@ def _disagreement(explanation: Explanation, forest: Forest) -> Disagreement | No
     values = np.array([path.value for path in paths])
     moves = values - forest.value[forest.tree_starts[trees], column]
     up = moves.sum() >= 0
-    against = int(np.sum(moves < 0 if up else moves > 0))
-    verdict = (
-        "agree" if not against else "mostly agree" if against < _SPLIT * len(paths) else "are split"
-    )
+    opposed = moves < 0 if up else moves > 0
+    # A booster's late trees are small corrections, so its trees count by how far they move.
+    weights = np.ones(len(moves)) if forest.averaged else np.abs(moves)
+    against, count = float(weights[opposed].sum() / (weights.sum() or 1)), int(opposed.sum())
+    verdict = "agree" if not count else "mostly agree" if against < _SPLIT else "are split"
     ways = ("up", "down") if up else ("down", "up")
     summary = (
         f"The trees {verdict}: together they move this row {ways[0]}, and "
-        f"{against or 'none'} of {len(paths):,} {'moves' if against < 2 else 'move'} it {ways[1]}."
+        f"{count or 'none'} of {len(paths):,} {'moves' if count < 2 else 'move'} it {ways[1]}."
     )
     if not forest.averaged:
-        return Disagreement(summary=summary, against=against / len(paths))
+        summary += f" That is {against:.0%} of all the movement." if count else ""
+        return Disagreement(summary=summary, against=against)
     low, high = np.quantile(values, [0.1, 0.9]).tolist()
     summary += f" The middle 80% give from {figure(low)} to {figure(high)}."
-    return Disagreement(summary=summary, against=against / len(paths), low=low, high=high)
+    return Disagreement(summary=summary, against=against, low=low, high=high)

@@ -4,7 +4,7 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 
-from firetower import Monitor
+from firetower import Explainer, Monitor
 from firetower.contract.errors import InvalidInputError
 from tests.support.forests import flights_like
 from tests.support.models import booster, encoded
@@ -28,6 +28,16 @@ def test_reasons_and_disagreement_follow_the_trees(monitor, forest):
         np.quantile(votes, [0.1, 0.9])
     )
     assert (found.doubts, found.similar) == (None, None)
+
+
+def test_a_boosters_trees_count_by_how_far_they_move_the_row():
+    table = LIVE[["departs", "distance"]]
+    model = booster("exact", False, n_estimators=30, learning_rate=0.9).fit(table, LIVE["month"])
+    stages = [LIVE["month"].mean(), *(stage[0] for stage in model.staged_predict(table[:1]))]
+    moves = np.diff(stages)
+    expected = np.abs(moves[moves * moves.sum() < 0]).sum() / np.abs(moves).sum()
+    found = Explainer(model).explain(table[:1], reasons=True).disagreement
+    assert (found.against, found.low) == (pytest.approx(expected), None)
 
 
 def test_similar_rows_share_the_most_leaves(monitor, forest, reference):
@@ -94,3 +104,13 @@ def test_an_unseen_combination_of_ordinary_values_is_a_doubt(family):
 def test_an_unknown_detail_is_refused(monitor):
     with pytest.raises(InvalidInputError, match="reasons"):
         monitor.explain(ROW, include=["why"])
+
+
+@pytest.mark.parametrize("declared", [[], ["departs"]])
+def test_numbers_that_only_one_side_takes_for_categories_raise_no_doubt(
+    forest, reference, declared
+):
+    monitor = Monitor(reference, forest, categorical=declared)
+    doubts = monitor.explain(reference[:1], include=["doubts"]).doubts
+    assert not [doubt for doubt in doubts if doubt.feature]
+    assert monitor.flip(reference[:1], changeable=["departs", "month", "carrier"]).found

@@ -5,11 +5,14 @@ import io
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
 
 from firetower import Client, Explainer
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.store import predictions
 from tests.support import loans
+from tests.support.models import encoded
 from tests.support.service import succeeded
 
 ROWS = 2_500
@@ -124,7 +127,9 @@ def test_a_request_reads_a_bounded_part_of_the_log(model, shared_service, log, m
 
 
 @pytest.mark.parametrize("method", ["paths", "shap"])
-def test_export_holds_every_explanation(model, forest, log, tmp_path, method):
+def test_export_holds_every_explanation(model, forest, log, tmp_path, method, monkeypatch):
+    monkeypatch.setattr(predictions, "_ROW_GROUP_BLOCKS", 2)
+    monkeypatch.setattr(predictions, "_NODE_VISITS_A_PIECE", 100_000)
     table = pl.read_parquet(model.export_explanations(tmp_path / "all.parquet", method=method))
     table = table.reverse()
     base, shares = Explainer(forest).contributions(log, method=method)
@@ -180,3 +185,65 @@ def test_a_model_without_trees_can_still_be_searched(shared_service, model_name)
     assert [found["id"] for found in page["predictions"]] == ["loan-4", "loan-3"]
     reply = shared_service.call("GET", model_name, "/explanations.parquet")
     assert "no trees" in reply.json()["detail"]
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_other_tasks_are_searched_and_exported(shared_service, model_name, tmp_path, task):
+    def labelled(table):
+        return table.drop("score").with_columns(label=pl.col("debt").round().clip(-1, 1) + 1)
+
+    training, live = labelled(loans.loans(200, seed=5)), labelled(loans.loans(60))
+    kind = RandomForestClassifier if task == "multiclass" else RandomForestRegressor
+    numbers = ["income", "debt"]
+    forest = kind(3, max_depth=1, random_state=0).fit(training[numbers], training["label"])
+    with Client(shared_service.url, shared_service.token) as client:
+        model = client.register(model_name, labelled(loans.reference()), estimator=forest)
+        model.log(live)
+        model.wait()
+        table = pl.read_parquet(model.export_explanations(tmp_path / "all.parquet")).reverse()
+        outputs = decided = forest.predict(live[numbers])
+        if task == "multiclass":
+            outputs = forest.predict_proba(live[numbers]).max(axis=1)
+            assert table["explained_class"].cast(float).to_list() == decided.tolist()
+            wrong = live.filter(live["label"] != decided)["id"].reverse().to_list()
+            assert [found.id for found in model.search(wrong=True, limit=60)] == wrong
+        else:
+            with pytest.raises(InvalidInputError, match="for classifiers"):
+                model.search(wrong=True)
+        np.testing.assert_allclose(table["prediction"], outputs)
+        assert model.search(limit=1)[0].output == pytest.approx(outputs[-1])
+        assert len(model.explain("loan-1", include=["reasons", "doubts", "similar"]).similar) == 5
+
+
+def test_an_infinity_is_not_taken_for_missing(model):
+    assert model.what_if({"debt": np.inf}, id="loan-1").changes[0].after == "inf"
+
+
+def test_a_label_that_is_still_due_makes_no_prediction_wrong(shared_service, model_name):
+    options = {"default_label": 0, "label_delay": "30d", **loans.OPTIONS}
+    shared_service.register(model_name, loans.reference(), **options)
+    rows = loans.loans(2).drop("label").with_columns(score=0.9)
+    shared_service.log(model_name, rows[0])
+    shared_service.log(model_name, rows[1].drop("timestamp"))
+    found = shared_service.get(model_name, "/predictions", wrong=True)["predictions"]
+    assert [(own["id"], own["label"]) for own in found] == [("loan-0", "0")]
+
+
+def test_names_that_polars_would_take_for_selectors(shared_service, model_name, tmp_path):
+    names = {"income": "*", "debt": "^d.*$", "region": "^r$"}
+
+    def renamed(table):
+        return table.drop("score").to_pandas().rename(columns=names)
+
+    training = renamed(loans.loans(300, seed=5))
+    inputs = training[list(names.values())]
+    estimator = encoded(LogisticRegression(), inputs).fit(inputs, training["label"])
+    with Client(shared_service.url, shared_service.token) as client:
+        model = client.register(model_name, renamed(loans.reference()), estimator=estimator)
+        model.log(renamed(loans.loans(30)))
+        first = model.search(conditions=["*>0", "^r$=north"], top_feature="*")[0]
+        changed = model.what_if({"^r$": "west"}, id=first.id, include=["doubts", "similar"])
+        assert (changed.doubts[0].feature, set(changed.similar[0].values)) == ("^r$", set(inputs))
+        assert model.flip(first.id, changeable=list(inputs)).found
+        table = pl.read_parquet(model.export_explanations(tmp_path / "all.parquet"))
+        assert table.get_column("contribution:*").len() == 30

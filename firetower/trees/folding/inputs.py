@@ -88,6 +88,7 @@ class Input:
 
     def from_column(self, column: pl.Series) -> Any:
         """A column of the user's table as the estimator takes it."""
+        column = column.alias("")  # or Polars would read a name such as `^a$` as a pattern
         if self.categorical:
             codes = CategoryCodes(self.categories, self.numbered).of(column)
             values, unseen = self.native(codes), np.flatnonzero(codes == len(self.levels))

@@ -88,9 +88,9 @@ def _terms(steps: Preprocessing, model: LinearModel, reference: Sequence[pl.Seri
         line = _line(profile, ladders[derived.source])
         if line is None or term.shape not in (None, line[0]):
             raise UnconvertibleError(
-                f"The preprocessing bends {reference[derived.source].name!r} in a way that a linear "
-                "model's terms cannot hold: they take scalers, bins, log, log1p and sqrt. Apply "
-                "that step before the pipeline, and log the column that it makes as a feature."
+                f"The preprocessing bends {reference[derived.source].name!r} in a way that a "
+                "linear model's terms cannot hold: they take scalers, bins, log, log1p and sqrt. "
+                "Apply that step before the pipeline, and log the column that it makes."
             )
         term.shape = line[0]
         term.lowest += weights * line[1]

@@ -1,0 +1,55 @@
+"""S3: exact TreeSHAP against the faster of shap and woodelf, set-up included."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import joblib
+import numpy as np
+import shap
+
+from benchmarks.explanations import TREES, forest_and_rows
+from benchmarks.harness import Row, faster, in_turn, peer
+from firetower import Explainer
+
+DEPTH, ROWS = 12, 1_000
+WOODELF = Path(__file__).parent / "peers" / "woodelf_shap.py"
+
+
+def measure(forest, values: np.ndarray, path: Path) -> Iterator[Row]:
+    with peer("woodelf").start(WOODELF, path, len(values)) as woodelf:
+        ours, by_shap, by_woodelf = in_turn(
+            lambda: Explainer(forest).contributions(values, method="shap")[1],
+            lambda: shap.TreeExplainer(forest).shap_values(values, check_additivity=False)[:, :, 1],
+            woodelf,
+            repeats=1 if len(values) > 1 else 3,
+        )
+    np.testing.assert_allclose(ours.result, by_shap.result, rtol=0, atol=1e-9)
+    # woodelf explains the first class, in single precision.
+    np.testing.assert_allclose(ours.result, np.negative(by_woodelf.result), rtol=0, atol=1e-4)
+    work = f"TreeSHAP with set-up, {len(values):,} × {TREES} trees of depth {DEPTH}"
+    peers = [("shap", by_shap.seconds), ("woodelf", by_woodelf.seconds)]
+    quicker, slower = sorted(peers, key=lambda each: each[1])
+    yield faster("S3", work, ours.seconds, quicker, 5)
+    yield faster("S3", work, ours.seconds, slower, None)
+
+
+def once_set_up(forest, row: np.ndarray) -> Row:
+    """What a lookup in a running service costs."""
+    explainer, other = Explainer(forest), shap.TreeExplainer(forest)
+    ours, theirs = in_turn(
+        lambda: explainer.contributions(row, method="shap"),
+        lambda: other.shap_values(row, check_additivity=False),
+    )
+    return faster(
+        "S3", "TreeSHAP of one row, once set up", ours.seconds, ("shap", theirs.seconds), None
+    )
+
+
+def run() -> Iterator[Row]:
+    forest, values = forest_and_rows(DEPTH)
+    with tempfile.TemporaryDirectory() as folder:
+        joblib.dump((forest, values[:ROWS]), path := Path(folder) / "forest.joblib")
+        for rows in (1, ROWS):
+            yield from measure(forest, values[:rows], path)
+    yield once_set_up(forest, values[:1])
