@@ -23,7 +23,7 @@ class AdditiveModel:
 
     def term(self, term: Term, codes: Codes) -> Floats:
         """(rows, outputs), from codes of (axes, rows)."""
-        return self.terms[term][tuple(codes[list(term)])]
+        return np.asarray(self.terms[term][tuple(codes[list(term)])])
 
     def margins(self, codes: Codes) -> Floats:
         margins = np.tile(self.intercept, (codes.shape[1], 1))

@@ -69,7 +69,8 @@ def _xray(
     period: tuple[int | None, int | None],
     progress: Progress | None,
 ) -> Record:
-    schema, skipped = baseline.schema, {}
+    schema = baseline.schema
+    skipped: dict[str, str] = {}
     if schema.task is None or not schema.features:
         raise InvalidInputError(
             "An X-ray needs a model with features, and with scores, decisions, labels or trees."

@@ -57,9 +57,9 @@ class Workbench:
             terms[index,], shape = self._monotone(index, direction, terms[index,])
             shapes.append(shape)
         edited = replace(model, terms={t: table for t, table in terms.items() if t not in dropped})
-        outputs = model.predict(self.codes), edited.predict(self.codes)
+        before, after = model.predict(self.codes), edited.predict(self.codes)
         metric = "mae" if model.task == "regression" else "accuracy"
-        overall, *groups = (self._effect(*outputs, metric, *rows) for rows in self._subsets())
+        overall, *groups = (self._effect(before, after, metric, *rows) for rows in self._subsets())
         return EditResult(
             twin=twin,
             metric=metric,

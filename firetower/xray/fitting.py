@@ -62,6 +62,8 @@ def fit_additive(
 
     weights = weights / weights.mean()
     centre, unit = 0.0, 1.0
+    rows: Indices
+    labels: Indices | Floats
     if task == "regression":
         centre, unit = float(targets.mean()), float(targets.std()) or 1.0
         rows, labels, shares = np.arange(len(targets)), (targets[:, 0] - centre) / unit, weights
@@ -133,6 +135,7 @@ def _inputs(axis: Axis) -> Floats:
 
 def _table(machine: Any, axes: Sequence[Axis], term: Term, scores: Floats) -> Floats:
     """On our bins. The machine's start with one for missing, and end with one for unseen."""
+    positions: Any
     for place, index in enumerate(term):
         own, values = machine.bins_[index][: len(term)][-1], _inputs(axes[index])
         if isinstance(own, dict):

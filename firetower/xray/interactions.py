@@ -3,12 +3,15 @@
 Over the pair's own variance, as in their paper, two features that barely matter can rank first.
 """
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 
 from firetower.checks.summaries import Floats
 from firetower.contract.xray import Interaction, Interactions
+from firetower.trees.engine import ForestEngine
 from firetower.xray.examination import Examination
 
 _MOST_FEATURES = 8
@@ -30,6 +33,9 @@ def interactions(exam: Examination) -> Interactions:
 
 def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
     names = [name for name, size in exam.contributions.items() if size > 0][:_MOST_FEATURES]
+    engine = exam.engine
+    if engine.forest.calibration:
+        engine = ForestEngine(replace(engine.forest, calibration=None))
     everything, random = exam.sample.everything, np.random.default_rng(0)
     chances = everything.weights / everything.weights.sum()
     count = exam.affordable(_POINTS)
@@ -41,12 +47,12 @@ def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
     def effect(*held: str) -> Floats:
         """(points, 2, outputs): partial dependence over each half of the background."""
         table = background.with_columns(exam.features.get_column(n).gather(points) for n in held)
-        margins = _margins(exam, exam.engine.predict(table))
+        margins = _margins(engine, table)
         means = margins.reshape(count, 2, _BACKGROUND, -1).mean(axis=2)
         return np.asarray(means - means.mean(axis=0))
 
     part = exam.thinned(everything, 8 * count)
-    variance = part.variance(_margins(exam, exam.varied(part.rows)))
+    variance = part.variance(_margins(engine, exam.features[part.rows]))
     if variance <= 0:
         return {}
     single, shares = {name: effect(name) for name in names}, {}
@@ -57,9 +63,9 @@ def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
     return shares
 
 
-def _margins(exam: Examination, outputs: Floats) -> Floats:
+def _margins(engine: ForestEngine, table: pl.DataFrame) -> Floats:
     """Before the link function, whose bend would make every pair seem to interact."""
-    link = exam.engine.forest.link
+    link, outputs = engine.forest.link, engine.predict(table)
     if link == "identity":
         return outputs
     logs = np.log(np.maximum(outputs, 1e-300))

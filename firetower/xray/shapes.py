@@ -21,7 +21,7 @@ _FEWEST_ROWS = 20
 class Parting:
     bins: np.ndarray
     errors: Floats
-    """In each bin, the mean outcome minus the mean recalibrated score."""
+    """In each bin, by how much the outcomes exceed the scores, beyond any error of calibration."""
     mass: Floats
     """Each bin's share of the labelled rows."""
 
@@ -66,13 +66,20 @@ def parting(exam: Examination, index: int, output: int) -> Parting:
     """
     (axes, codes), part = exam.modelled, exam.labelled
     own, size = codes[index, part.rows], axes[index].size
-    expected = exam.calibrated[part.rows, output]
-    residuals = exam.sample.targets[part.rows, output] - expected
-    noise = residuals**2
+    seen, expected = (
+        values[part.rows, output] for values in (exam.sample.targets, exam.calibrated)
+    )
+    noise = (seen - expected) ** 2
     if exam.task != "regression":
         noise = np.maximum(noise, expected * (1 - expected))
+    # Poor calibration makes every feature err as the scores are; and recalibrating around one
+    # wrong feature makes the others err. Only what shows both ways is this feature's.
+    raw = seen - exam.scores[part.rows, output]
+    totals = [
+        np.bincount(own, part.weights * r, size) for r in (seen - expected, raw - part.mean(raw))
+    ]
+    total = np.median([*totals, np.zeros(size)], axis=0)
     mass = np.bincount(own, part.weights, size)
-    total = np.bincount(own, part.weights * residuals, size)
     spread = np.sqrt(np.bincount(own, part.weights**2 * noise, size))
     tests = sum(axis.size for axis in axes) * len(exam.shown_outputs)
     errs = np.abs(total) > normal_quantile(_FALSE_ALARM / tests) * spread

@@ -41,6 +41,8 @@ def scopes_that_open(method, path):
         return {"admin", "ingest"}
     if method == "POST" and path.endswith("/evidently"):
         return {"admin", "read"}
+    if method == "POST" and path.startswith(MODEL + "/xrays"):
+        return {"admin", "read"}
     return {"admin"}
 
 

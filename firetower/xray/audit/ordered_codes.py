@@ -46,6 +46,8 @@ def ordered_codes(exam: Examination) -> list[Finding]:
             break
         column, feature = exam.features.get_column(name), forest.features[places[name]]
         if feature.categories is not None:
+            if forest.linear or feature.cross_fitted:
+                continue
             if not _split_in_order(forest, places[name], len(feature.categories)):
                 continue
             codes = CategoryCodes(feature.categories, feature.numbered).of(column)
@@ -122,7 +124,7 @@ def _finding(column: pl.Series, cause: str, roughness: float, share: float) -> F
         kind="ordered_codes",
         features=[column.name],
         strength=min(0.25 + share, 1.0),
-        summary=f"{quoted(column.name)} {cause}. So its {levels:,} values are split as if "
+        summary=f"{quoted(column.name)} {cause}. So its {levels:,} values are treated as if "
         "neighbouring ones were alike, and nothing shows that they are.",
         advice="Encode it as categories: one-hot, by target, or natively in a booster.",
         evidence={"roughness": roughness, "values": levels, "share_of_contributions": share},

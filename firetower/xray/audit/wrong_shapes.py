@@ -52,7 +52,7 @@ def _finding(exam: Examination, index: int, output: int) -> Finding | None:
         features=[axis.feature],
         strength=min(0.3 + 0.4 * reversed_ + share**0.5, 1.0),
         summary=f"{lead}: where {where}, {subject(exam, output)} is {abs(error):.2g} too "
-        f"{'low' if error > 0 else 'high'}, even once recalibrated.",
+        f"{'low' if error > 0 else 'high'}, beyond any error of calibration.",
         advice="Compare the two shapes, and check how the feature was prepared for training.",
         rule=where,
         evidence={"correlation": correlation, "share_of_variance": share, "error": -error},
