@@ -25,12 +25,15 @@ from firetower.checks.summaries import Floats
 
 CONCEPT_BUDGET = 0.45
 """Concept drift's share of a model's false alarms."""
+SEGMENT_THRIFT = 3.0
+"""Segments spend this much less than their half: their expectations are the less sure, which makes
+their alarms likelier than the bound says."""
 
 # A segment with n reference rows is charged c / n for each live row. Evidence then drifts upward
 # only if the reference was wrong about it by sqrt(2c) standard errors or more. Among hundreds of
 # segments one is always far off, so they need more caution than the one test of all rows.
 _CAUTION_ALL_ROWS = 6.0
-_CAUTION_SEGMENT = 18.0
+_CAUTION_SEGMENT = 24.0
 # An outcome that n rows never showed may yet have chance 3 / n.
 _RULE_OF_THREE = 3.0
 _MOST_RATIOS = 12_000_000
@@ -74,8 +77,8 @@ class ChangeTests:
         self.handicaps = self._handicaps(weights)
         """Taken from each row's log ratio: what the reference itself showed, and its doubt."""
 
-        # All rows and the segments get half of the budget each.
-        tests = np.full(share.shape, 2.0 * (len(segments) - 1))
+        # All rows get half of the budget, and the segments what they may spend of the rest.
+        tests = np.full(share.shape, 2 * SEGMENT_THRIFT * (len(segments) - 1))
         tests[0] = min(len(segments), 2)
         self.offsets = np.log(tests * _attempts(divergence))
         """Each test's alarm level, less `levels`."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from firetower.checks.outcomes.alternatives import DEFAULT_TOLERANCE
 from firetower.checks.outcomes.cells import Codes, cells_of
-from firetower.checks.outcomes.evidence import ChangeTests, concept_tests
+from firetower.checks.outcomes.evidence import SEGMENT_THRIFT, ChangeTests, concept_tests
 from firetower.checks.outcomes.expected import Classes, expected_outcome
 from firetower.checks.outcomes.quantities import Quantity, quantities
 from firetower.checks.outcomes.rules import Rule, rule_holds, rule_text, sharpened
@@ -83,7 +83,9 @@ class ConceptDrift(OutcomeCusum):
         segments = self.tests.segments
         mass = segments.sums(found.cells, episode.weights)
         present = mass > 0
-        margins = np.where(present, found.evidence - found.levels, -np.inf).max(axis=1)
+        # Once there is an alarm, caution about raising one is no reason to prefer all rows.
+        levels = found.levels - np.log(SEGMENT_THRIFT) * (np.arange(len(segments)) > 0)[:, None]
+        margins = np.where(present, found.evidence - levels, -np.inf).max(axis=1)
         margins -= _SIMPLICITY * np.array([len(rule) > 1 for rule in segments.rules])
         # Where the evidence is older than these rows, they are no reason to name another segment.
         best = int(margins.argmax()) if margins.max() > 0 or not present[leader, 0] else leader
@@ -95,7 +97,7 @@ class ConceptDrift(OutcomeCusum):
             # A part of the segment is discounted as the whole is, or it would win by being small.
             evidence = sums[:, 1:] - sums[:, :1] * np.maximum(handicaps, handicaps[best])
             evidence /= crowding
-            joint = (evidence - found.levels[best]).max(axis=1)
+            joint = (evidence - levels[best]).max(axis=1)
             for index in np.flatnonzero((joint > needed) & (evidence.max(axis=1) > 0)):
                 other = segments.rules[index]
                 if (
@@ -104,7 +106,7 @@ class ConceptDrift(OutcomeCusum):
                     and joint[index] > needed
                 ):
                     rule, needed = (condition, other[0]), joint[index]
-        lane = (found.evidence - found.levels)[best].argmax()
+        lane = (found.evidence - levels)[best].argmax()
         gains = episode.weights * (found.ratios[:, lane] - handicaps[best, lane])
         gains /= crowding[lane]
         return sharpened(self.reference, rule, found.cells, gains)
