@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from cachetools import LRUCache
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from firetower.contract.errors import (
@@ -44,11 +45,12 @@ class Ingest:
     ) -> Receipt:
         found, schema = self._find(model, version)
         parsed = parse_predictions(_table(body, schema, max_bytes), schema, now=now)
-        accepted = int(self._store(found, schema, parsed, now).sum())
+        fresh, label_warnings = self._store(found, schema, parsed, now)
+        accepted = int(fresh.sum())
         return Receipt(
             accepted=accepted,
             duplicates=len(parsed.rows) - accepted,
-            warnings=parsed.warnings + _state_warnings(found),
+            warnings=parsed.warnings + label_warnings + _state_warnings(found),
             ids=parsed.rows.facts["id"].to_list() if parsed.generated_ids else None,
         )
 
@@ -64,7 +66,8 @@ class Ingest:
         try:
             if remembered and not len(parsed.rows):
                 raise _OutdatedError  # perhaps, and nothing else would tell
-            fresh = self._store(found, schema, parsed, now, verify=bool(remembered)).tolist()
+            # Warnings about labels cannot be told apart by request, and are left out.
+            fresh = self._store(found, schema, parsed, now, verify=bool(remembered))[0].tolist()
         except (_OutdatedError, NotFoundError):
             return self.records(model, version, requests, now=now)
         except ConflictError as conflict:
@@ -105,9 +108,8 @@ class Ingest:
         try:
             parsed = parse_labels(table, schema, now=now)
         except InvalidInputError:
-            # Labels belong to the model: a class that the default version dropped is still one.
-            others = [] if version else self._other_schemas(found, schema)
-            for other in others:
+            # Labels belong to the model: a class that this version dropped is still one.
+            for other in self._other_schemas(found, schema):
                 try:
                     parsed = parse_labels(table, other, now=now)
                     break
@@ -138,11 +140,11 @@ class Ingest:
 
     def _store(
         self, version: Version, schema: Schema, parsed: Parsed, now: int, *, verify: bool = False
-    ) -> np.ndarray[Any, np.dtype[np.bool_]]:
-        """Returns which rows were new."""
+    ) -> tuple[NDArray[np.bool_], list[str]]:
+        """Returns which rows were new, and warnings about the labels that came with them."""
         rows = parsed.rows
         if not len(rows):
-            return np.empty(0, np.bool_)
+            return np.empty(0, np.bool_), []
         if version.explains and not rows.facts["logged"].all():
             with self._database.read() as connection:
                 baseline = self._catalog.baseline(connection, version)
@@ -161,9 +163,9 @@ class Ingest:
                 index.append(
                     connection, log, rows.filter(fresh), keys[fresh], new_ids=count, now=now
                 )
-            self._append_labels(connection, version, parsed.labels, now)
+            _, warnings = self._append_labels(connection, version, parsed.labels, now)
         index.committed(log, keys[fresh])
-        return fresh
+        return fresh, warnings
 
     def _append_labels(
         self, connection: Connection, version: Version, labels: pl.DataFrame, now: int

@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlalchemy import and_, delete, func, or_, select, update
 
-from firetower.contract.errors import FiretowerError, NotFoundError
+from firetower.contract.errors import NotFoundError, fault_text
 from firetower.store.catalog import (
     VERSIONS,
     Catalog,
@@ -63,11 +63,11 @@ class Work:
         except _OvertakenError:
             more = True
         except Exception as error:
-            # Other libraries' messages may quote the rows.
-            cause = str(error) if isinstance(error, FiretowerError) else type(error).__name__
             with self._database.write() as connection:
                 connection.execute(
-                    named.values(error=cause, leased_until=now() + RETRY_AFTER, due_at=0)
+                    named.values(
+                        error=fault_text(error), leased_until=now() + RETRY_AFTER, due_at=0
+                    )
                 )
             raise
         with self._database.write() as connection:

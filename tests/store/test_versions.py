@@ -161,3 +161,17 @@ def test_a_retired_version_leaves_metrics_once_its_labels_have_stopped(store):
     assert exported(NOW + 8 * DAY) == ["2"]
     old.label({"id": ["p1"], "label": [1]})
     assert exported(NOW + 9 * DAY) == ["1", "2"]
+
+
+def test_a_label_may_name_a_class_that_only_an_earlier_version_has(store):
+    def reference(*classes):
+        return pl.DataFrame({"x": range(300), "label": classes * (300 // len(classes))})
+
+    old = Handle(store, reference("cat", "dog", "eel"), task="multiclass")
+    Handle(store, reference("cat", "dog", "fox"), version="2", task="multiclass")
+    store.registry.promote("m", "2")
+    old.log(pl.DataFrame({"id": ["a"], "x": [1]}))
+    assert old.label({"id": ["a"], "label": ["eel"]}).accepted == 1
+    assert old.work().report().labelled_rows == 1
+    with pytest.raises(InvalidInputError, match="yak"):
+        old.label({"id": ["a"], "label": ["yak"]})
