@@ -16,8 +16,8 @@ from firetower.xray.examination import Examination
 
 _MOST_FEATURES = 8
 _MOST_PAIRS = 10
-_POINTS = 250
-_BACKGROUND = 12
+_POINTS = 500
+_BACKGROUND = 6
 _NEGLIGIBLE = 1e-9
 
 
@@ -40,9 +40,8 @@ def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
     chances = everything.weights / everything.weights.sum()
     count = exam.affordable(_POINTS)
     points = np.repeat(random.choice(len(chances), count, p=chances), 2 * _BACKGROUND)
-    background = exam.features[
-        np.tile(random.choice(len(chances), 2 * _BACKGROUND, p=chances), count)
-    ]
+    # Each point has background rows of its own, so that their noise averages out.
+    background = exam.features[random.choice(len(chances), len(points), p=chances)]
 
     def effect(*held: str) -> Floats:
         """(points, 2, outputs): partial dependence over each half of the background."""
@@ -51,13 +50,13 @@ def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
         means = margins.reshape(count, 2, _BACKGROUND, -1).mean(axis=2)
         return np.asarray(means - means.mean(axis=0))
 
-    part = exam.thinned(everything, 8 * count)
+    part = exam.thinned(everything, 4 * count)
     variance = part.variance(_margins(engine, exam.features[part.rows]))
     if variance <= 0:
         return {}
-    single, shares = {name: effect(name) for name in names}, {}
+    single, neither, shares = {name: effect(name) for name in names}, effect(), {}
     for first, second in combinations(names, 2):
-        joint = effect(first, second) - single[first] - single[second]
+        joint = effect(first, second) - single[first] - single[second] + neither
         # Squaring one estimate would count its noise; the product of independent ones does not.
         shares[first, second] = float((joint[:, 0] * joint[:, 1]).sum() / count / variance)
     return shares

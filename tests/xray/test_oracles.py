@@ -79,9 +79,9 @@ def grid_model(formula):
 
 
 def test_interactions_are_shares_of_variance():
-    (pair,) = interactions(grid_model(lambda a, b, c: a * b + 3**0.5 * c)).pairs
+    (pair,) = interactions(grid_model(lambda a, b, c: a * b + a + b + c)).pairs
     assert set(pair.features) == {"a", "b"}
-    assert pair.share == pytest.approx(1 / 4, abs=0.06)
+    assert pair.share == pytest.approx(1 / 4, abs=0.04)
     assert interactions(grid_model(lambda a, b, c: a + 2 * b + c)).pairs == []
 
 
