@@ -85,6 +85,7 @@ class ConceptDrift(OutcomeCusum):
         present = mass > 0
         # Once there is an alarm, caution about raising one is no reason to prefer all rows.
         levels = found.levels - np.log(SEGMENT_THRIFT) * (np.arange(len(segments)) > 0)[:, None]
+        levels -= mass * self.tests.handicaps / 2 / self.tests.crowding(mass, episode.volume)
         margins = np.where(present, found.evidence - levels, -np.inf).max(axis=1)
         margins -= _SIMPLICITY * np.array([len(rule) > 1 for rule in segments.rules])
         # Where the evidence is older than these rows, they are no reason to name another segment.
