@@ -78,10 +78,12 @@ class KServe:
                 return
             for model, model_id, id in connection.execute(stranded.limit(_STRANDED_AT_ONCE)):
                 ids[model, model_id].append(id)
-        for (model, model_id), own in ids.items():
-            self._pair(model, model_id, own, (), now)
-        if not ids:
-            self._trim(now)
+        try:
+            for (model, model_id), own in ids.items():
+                self._pair(model, model_id, own, (), now)
+        finally:
+            if sum(map(len, ids.values())) < _STRANDED_AT_ONCE:
+                self._trim(now)
 
     def status(self, model: str) -> KServeStatus:
         with self._database.read() as connection:
@@ -104,7 +106,7 @@ class KServe:
         # Which response answers which request is then unknown, so neither is kept.
         replies: dict[str, Reply] = {
             event.id: ConflictError(
-                f"The Ce-Id {event.id[:80]!r} came before with another body. Give each call its own."
+                f"The Ce-Id {event.id[:80]!r} came with another body. Give each call its own."
             )
             for event in arrived
             if (half := halves.get((event.id, event.is_response))) and half.body != event.body

@@ -20,6 +20,7 @@ _DTYPES = {
     **{f"FP{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
 }
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MOST_AXES = 8
 _MOST_CELLS = 20_000_000
 
 
@@ -98,8 +99,8 @@ def _tensors(tensors: list[dict[str, Any]], body: bytes) -> Iterator[tuple[str, 
         else:
             values = _binary(body[start : start + size], tensor["datatype"])
             start += size
-        shape = tensor["shape"]
-        width = math.prod(shape[1:8])
+        shape = [int(length) for length in tensor["shape"][:_MOST_AXES]]
+        width = math.prod(shape[1:])
         if width < 1 or (shape and shape[0] != -1 and shape[0] * width != len(values)):
             raise InvalidInputError(
                 f"The tensor {tensor['name'][:80]!r} has {len(values):,} values, "

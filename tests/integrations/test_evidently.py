@@ -1,0 +1,109 @@
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from firetower import Client
+from firetower.checks.registration import build_baseline
+from firetower.contract.errors import FiretowerError
+from firetower.contract.options import Options
+from firetower.integrations import evidently_report
+from firetower_service.cli import main
+from tests.support import loans
+from tests.support.service import bearer
+
+pytestmark = pytest.mark.xdist_group("evidently")
+
+MARKUP = "</script><script>document.title='ran'</script>"
+
+
+def awkward(table):
+    numbers = pl.int_range(pl.len())
+    return table.with_columns(
+        pl.when(numbers % 3 == 0).then(pl.lit(MARKUP)).otherwise("region").alias("region"),
+        pl.when(numbers % 50 == 0).then(np.inf).otherwise("debt").alias("<b>debt"),
+        pl.lit(1.0).alias("*"),
+    ).drop("debt", "sex")
+
+
+@pytest.fixture(scope="module")
+def drifted(shared_service):
+    model = Client(shared_service.url, shared_service.token).register(
+        "loans", awkward(loans.reference(1500))
+    )
+    model.log(awkward(loans.loans(1500)).with_columns(pl.col("income") + 1.5).drop("label"))
+    model.wait()
+    return model
+
+
+def test_an_incident_links_a_report_that_opens_with_no_outside_request(
+    shared_service, drifted, tab, tmp_path
+):
+    [incident] = [own for own in drifted.incidents() if own.kind == "data_drift"]
+    [queued] = [job for job in drifted.jobs() if job.kind == "evidently"]
+    assert queued.parameters["incident"] == incident.id
+    saved = drifted.evidently_report(tmp_path / "report.html", incident=incident.id)
+    assert [(job.id, job.state) for job in drifted.jobs() if job.kind == "evidently"] == [
+        (queued.id, "done")
+    ]
+
+    page, requested = tab.page, []
+    page.on("request", lambda request: requested.append(request.url))
+    page.set_extra_http_headers(bearer(shared_service.token))
+    page.goto(shared_service.url + incident.evidently_report)
+    page.get_by_text("Dataset Drift").first.wait_for()
+    page.locator(".js-plotly-plot svg").first.wait_for(state="attached")
+    text = page.inner_text("body")
+    assert "are Evidently's own" in text
+    assert f"compares {incident.evidence['rows']:,} logged rows" in text
+    assert "Detected" in page.locator("tr", has_text="income").first.inner_text()
+    assert "document.title='ran'" in text
+    assert page.title().startswith("Evidently report: loans version 1")
+    assert page.evaluate("origin") == "null"
+    assert (tab.outside, tab.errors) == ([], [])
+    assert [url for url in requested if url.startswith("http")] == [page.url]
+    assert saved.read_bytes() == shared_service.http.get(incident.evidently_report).content
+
+
+def test_the_command_reports_on_a_period(shared_service, drifted, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRETOWER_TOKEN", shared_service.token)
+    start, end = (str(loans.START + 60 * minute) for minute in (100, 350))
+    arguments = ["--start", start, "--end", end, "--url", shared_service.url]
+    with pytest.raises(SystemExit, match="0"):
+        main(["evidently", "loans", str(tmp_path / "period.html"), *arguments])
+    assert "compares 250 logged rows with 1,500" in (tmp_path / "period.html").read_text()
+
+
+def test_an_empty_period_says_so(drifted, tmp_path):
+    with pytest.raises(FiretowerError, match="no predictions in that period"):
+        drifted.evidently_report(tmp_path / "none.html", end="2001-01-01")
+
+
+def test_what_evidently_is_given_is_bounded(monkeypatch):
+    rng, given = np.random.default_rng(0), {}
+    table = pl.DataFrame({f"x{number}": rng.normal(size=10_500) for number in range(55)})
+    table = table.with_columns(shop=pl.Series([f"s{own}" for own in rng.integers(0, 300, 10_500)]))
+    baseline, _ = build_baseline(table, Options(), None)
+    rows = baseline.reference.slice(0, 500)
+    rows = type(rows)(rows.facts, rows.features.with_columns(x0=pl.lit(None, pl.Float64)))
+
+    def page(pairs):
+        given.update({reference.name: reference for reference, _ in pairs})
+        return "<head><body>" + f"\nvar metric_{'0' * 32} = 1" * 2
+
+    monkeypatch.setattr(evidently_report, "_evidently_page", page)
+    html = evidently_report.render(baseline, rows, "wide", first=["shop"]).decode()
+    assert len(given) == 49
+    assert (len(given["shop"]), given["shop"].n_unique()) == (10_000, 51)
+    assert "50 of the 56 features" in html
+    assert "no values: &#x27;x0" in html
+
+
+def test_the_service_and_its_workers_load_neither_evidently_nor_mlflow():
+    code = (
+        "import sys, firetower_service.app, firetower_workers.alias_check;"
+        "print({'evidently', 'mlflow', 'skops'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

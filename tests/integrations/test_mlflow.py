@@ -1,0 +1,233 @@
+"""Against a real tracking server."""
+
+import os
+import shlex
+import signal
+import sys
+
+import lightgbm
+import polars as pl
+import pytest
+
+from firetower import Client
+from firetower.contract.errors import ConflictError, FiretowerError, NotFoundError
+from firetower.contract.options import Options
+from firetower.integrations.mlflow import log_reference, tracking
+from firetower.integrations.mlflow.uris import Alias
+from firetower.store.follows import LEASE
+from firetower_service.cli import main
+from tests.support import loans
+from tests.support.server_fixtures import embedded_service
+from tests.support.servers import Process, eventually, free_port
+from tests.support.service import answers
+from tests.support.stores import open_store
+
+pytestmark = pytest.mark.xdist_group("mlflow")
+
+REFERENCE = loans.reference().drop("score")
+PUBLIC_URL = "https://firetower.example.com"
+
+
+class Tracking(Process):
+    def __init__(self, folder):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={port}"]
+        command += [f"--backend-store-uri=sqlite:///{folder}/mlflow.db"]
+        quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        super().__init__(command, folder / "mlflow.log", cwd=folder, env=os.environ | quiet)
+
+    def ready(self):
+        return answers(f"{self.url}/health")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        started = Tracking(tmp_path_factory.mktemp("mlflow")).start(wait=False)
+        patch.setenv("MLFLOW_TRACKING_URI", started.url)
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        try:
+            import mlflow  # while the server starts
+
+            mlflow.set_tracking_uri(started.url)
+            yield started.wait_until_ready()
+        finally:
+            started.kill()
+
+
+@pytest.fixture(scope="module")
+def registry(server):
+    from mlflow import MlflowClient
+
+    return MlflowClient()
+
+
+@pytest.fixture(scope="module")
+def client(server, tmp_path_factory):
+    settings = {"mlflow_poll_seconds": 0.2, "sweep_seconds": 0.25, "public_url": PUBLIC_URL}
+    home = tmp_path_factory.mktemp("home")
+    with (
+        embedded_service(home, mlflow_tracking_uri=server.url, **settings) as api,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("FIRETOWER_URL", api.url)
+        patch.setenv("FIRETOWER_TOKEN", api.token)
+        yield Client()
+
+
+def publish(name, estimator, *, beside=True, **saving):
+    import mlflow
+
+    booster = isinstance(estimator, lightgbm.Booster)
+    if not (booster or saving):
+        saving = {"skops_trusted_types": ["sklearn.tree._tree.Tree"]}
+    with mlflow.start_run():
+        logged = (mlflow.lightgbm if booster else mlflow.sklearn).log_model(
+            estimator, name="model", registered_model_name=name, pip_requirements=[], **saving
+        )
+    if beside:
+        log_reference(logged.model_uri, REFERENCE, groups=["sex"])
+    return logged
+
+
+def tags(registry, name, version):
+    return registry.get_model_version(name, version).tags
+
+
+def test_a_moved_alias_is_monitored_and_tagged(client, registry, monkeypatch):
+    def health(version):
+        return tags(registry, "loans", version).get("firetower.health")
+
+    pipeline, traffic = loans.forest(), loans.loans(1200).drop("score", "label")
+    publish("loans", pipeline)
+    registry.set_registered_model_alias("loans", "champion", "1")
+    model = client.model("loans")
+    assert model.follow("models:/loans@champion").version == "1"
+    assert list(model.info().columns.options.groups) == ["sex"]
+    assert health("1") == "no data"
+    model.log(traffic[:50])
+    expected = pipeline.predict_proba(traffic[:1].select(loans.FEATURES).to_pandas())[0, 1]
+    assert model.explain("loan-0").prediction == pytest.approx(expected)
+    eventually(lambda: health("1") == "ok")
+
+    numbers = loans.loans(400, seed=5).to_pandas()
+    data = lightgbm.Dataset(numbers[["income", "debt"]], numbers["label"])
+    publish("loans", lightgbm.train({"objective": "binary", "verbose": -1, "n_jobs": 1}, data, 5))
+    registry.set_registered_model_alias("loans", "champion", "2")
+    eventually(lambda: model.following().error or health("1") == "retired")
+    assert (model.following().error, model.info().version, model.info().explains) == (
+        None,
+        "2",
+        True,
+    )
+    model.log(traffic.with_columns(pl.col("income") + 3))
+    eventually(lambda: "data_drift" in tags(registry, "loans", "2").get("firetower.incidents", ""))
+    assert health("2") in ("warning", "critical")
+    assert tags(registry, "loans", "2")["firetower.url"] == f"{PUBLIC_URL}/models/loans?version=2"
+
+    registry.set_registered_model_alias("loans", "champion", "1")
+    eventually(lambda: (health("1"), health("2")) == ("ok", "retired"))
+    assert (model.info().version, model.status().predictions) == ("1", 50)
+
+    def another_check():
+        before = model.following().checked_at
+        eventually(lambda: model.following().checked_at > before)
+
+    another_check()
+    methods, call = [], tracking.TrackingServer._call
+    monkeypatch.setattr(
+        tracking.TrackingServer,
+        "_call",
+        lambda self, method, *more, **parts: (
+            methods.append(method) or call(self, method, *more, **parts)
+        ),
+    )
+    another_check()
+    another_check()
+    assert set(methods) == {"GET"}
+    model.delete()
+    with pytest.raises(NotFoundError, match="follows no alias"):
+        model.following()
+
+
+def test_a_pickle_is_refused_with_a_command_that_works(client, registry, capsys):
+    publish("Old loans", loans.forest(), serialization_format="cloudpickle")
+    registry.set_registered_model_alias("Old loans", "live", "1")
+    with pytest.raises(SystemExit, match="1"):
+        main(["follow", "old", "models:/Old loans@live"])
+    message = capsys.readouterr().err
+    assert "pickle" in message
+    assert tags(registry, "Old loans", "1")["firetower.old.health"] == "not monitored"
+    assert "old" not in [model.name for model in client.models()]
+
+    with pytest.raises(SystemExit, match="0"):
+        main(shlex.split(message.rpartition(": firetower ")[2]))
+    model = client.model("old")
+    eventually(lambda: model.following().state == "following")
+    assert (model.info().version, model.info().explains) == ("1", True)
+    assert "firetower.old.error" not in tags(registry, "Old loans", "1")
+    model.unfollow()
+
+
+def test_uris_load_on_the_users_side_and_failures_name_their_cause(client, registry, monkeypatch):
+    logged = publish("bare", loans.forest(), beside=False)
+    registry.set_registered_model_alias("bare", "live", "1")
+    with pytest.raises(FiretowerError, match=r"no firetower/reference\.parquet beside it"):
+        client.model("bare").follow("models:/bare@live")
+    with pytest.raises(FiretowerError, match="absent not found"):
+        client.model("bare").follow("models:/bare@absent")
+    with pytest.raises(FiretowerError, match="Give a reference"):
+        client.register("bare", estimator="models:/bare/1")
+
+    run_uri = f"runs:/{logged.run_id}/model"
+    monkeypatch.delenv("MLFLOW_DISABLE_TELEMETRY")
+    log_reference(run_uri, REFERENCE, threshold=0.3)
+    assert os.environ["MLFLOW_DISABLE_TELEMETRY"] == "true"
+    by_alias = client.register("by-alias", estimator="models:/bare@live").info()
+    assert (by_alias.columns.threshold, by_alias.columns.options.mlflow_uri) == (
+        0.3,
+        "models:/bare/1",
+    )
+    assert client.register("bare", REFERENCE, run_uri).info().explains
+    with pytest.raises(FiretowerError, match="already has a version 1 from elsewhere"):
+        client.model("bare").follow("models:/bare@live")
+    client.model("bare").unfollow()
+
+
+def test_an_outage_shows_and_delays_nothing_else(client, registry, server, monkeypatch):
+    publish("steady", loans.forest())
+    registry.set_registered_model_alias("steady", "live", "1")
+    model = client.register("steady", estimator="models:/steady@live")
+    model.follow("models:/steady@live")
+    os.killpg(server.process.pid, signal.SIGSTOP)
+    try:
+        monkeypatch.setattr(tracking, "TIMEOUT_SECONDS", 0.5)
+        model.log(loans.loans(100))
+        assert model.wait().predictions == 100
+        assert "MLflow does not answer" in eventually(lambda: model.status().follow_error)
+        monkeypatch.undo()
+    finally:
+        os.killpg(server.process.pid, signal.SIGCONT)
+    eventually(lambda: model.following().state == "following")
+
+
+def test_following_needs_the_operators_server(service):
+    with pytest.raises(ConflictError, match="FIRETOWER_MLFLOW_TRACKING_URI"):
+        Client(service.url, service.token).model("loans").follow("models:/loans@champion")
+
+
+def test_one_worker_at_a_time_has_the_turn_until_its_lease_ends(postgres_url):
+    with open_store(postgres_url) as store:
+        follows = store.follows
+        follows.start("loans", Alias("loans", "live"))
+        first = follows.claim(due_by=1, now=1)
+        assert follows.claim(due_by=2, now=2) is None
+        second = follows.claim(due_by=LEASE + 1, now=LEASE + 1)
+        assert (follows.record(first, version="1"), follows.record(second, version="2")) == (
+            False,
+            True,
+        )
+        assert (store.work.behind(1), store.registry.models()) == ([], [])
+        store.registry.register("loans", None, Options(), REFERENCE, None, now=1)
+        assert follows.get("loans").version == "2"
