@@ -173,8 +173,8 @@ def _centre(halves: dict[Term, Floats], codes: Codes, weights: Floats) -> Floats
     gained = []
     for term, tables in halves.items():
         if len(term) == 1:
-            mass = np.bincount(codes[term[0]], weights, tables.shape[1])
-            means = np.average(tables, axis=1, weights=mass, keepdims=True)
+            held = np.bincount(codes[term[0]], weights, tables.shape[1])
+            means = np.average(tables, axis=1, weights=held, keepdims=True)
             tables -= means
             gained.append(means.mean(axis=(0, 1)))
     return np.asarray(np.sum(gained, axis=0))

@@ -2,7 +2,7 @@
 
 FEWEST_ROWS = 100
 
-TREES = "It needs the model's trees: pass the estimator when you register."
+TREES = "It needs the model's trees: register an estimator that Firetower can convert."
 OUTPUTS = "It needs the model's scores or decisions, or its trees."
 
 

@@ -8,7 +8,11 @@ from tests.support.stores import NOW, Handle, traffic
 
 @pytest.fixture
 def jobs(store):
+    """An empty queue: the X-ray that registering asks for is done."""
     Handle(store, traffic(200, seed=0))
+    job, attempt = claim(store.jobs, now=NOW + AUTOMATIC_DELAY)
+    assert job.kind == "xray"
+    store.jobs.finish(job.id, attempt, b"done", now=NOW)
     return store.jobs
 
 
