@@ -43,7 +43,7 @@ def render(baseline: Baseline, rows: Rows, title: str, first: Sequence[str] = ()
         for own in (baseline.scored(reference), rows)
     ]
     pairs = [_prepared(*pair) for pair in zip(*sides, strict=True)]
-    empty = [pair[0].name for pair in pairs if any(not side.count() for side in pair)]
+    unfit = [pair[0].name for pair in pairs if not all(map(_can_be_binned, pair))]
     notes = [
         f"It compares {len(rows):,} logged rows with {len(reference):,} of the reference. Each "
         f"side is a uniform sample if it had more than {MOST_ROWS:,}.",
@@ -54,9 +54,11 @@ def render(baseline: Baseline, rows: Rows, title: str, first: Sequence[str] = ()
         notes.append(f"It shows {MOST_FEATURES} of the {len(names):,} features.")
     if schema.weight:
         notes.append("Evidently ignores the sampling weights.")
-    if left_out := [name for name in empty if name in names]:
-        notes.append(f"Left out, because one side has no values: {listing(left_out)}.")
-    usable = [pair for pair in pairs if pair[0].name not in empty]
+    if left_out := [name for name in unfit if name in names]:
+        notes.append(
+            f"Left out, because one side has no values that it can bin: {listing(left_out)}."
+        )
+    usable = [pair for pair in pairs if pair[0].name not in unfit]
     if not usable:
         raise FiretowerError("No column has values both in the period and in the reference.")
     return _framed(_evidently_page(usable), title, notes).encode()
@@ -81,6 +83,15 @@ def _prepared(reference: pl.Series, current: pl.Series) -> tuple[pl.Series, pl.S
         both = both.to_frame().select(pl.when(value.is_finite()).then(value)).to_series()
     both = both.alias(reference.name)
     return both[: len(reference)], both[len(reference) :]
+
+
+def _can_be_binned(values: pl.Series) -> bool:
+    """One column whose range is lost in rounding would fail the whole report."""
+    present = values.drop_nulls().to_numpy()
+    if values.dtype == pl.String or not len(present):
+        return len(present) > 0
+    low, high = float(present.min()), float(present.max())
+    return 1e-13 * max(abs(low), abs(high)) < (high - low or 1) < np.inf
 
 
 def _inert(text: pl.Series) -> pl.Series:

@@ -87,7 +87,8 @@ def test_what_evidently_is_given_is_bounded(monkeypatch):
     table = table.with_columns(shop=pl.Series([f"s{own}" for own in rng.integers(0, 300, 10_500)]))
     baseline, _ = build_baseline(table, Options(), None)
     rows = baseline.reference.slice(0, 500)
-    rows = type(rows)(rows.facts, rows.features.with_columns(x0=pl.lit(None, pl.Float64)))
+    unfit = {"x0": pl.lit(None, pl.Float64), "x1": pl.lit(1e17)}
+    rows = type(rows)(rows.facts, rows.features.with_columns(**unfit))
 
     def page(pairs):
         given.update({reference.name: reference for reference, _ in pairs})
@@ -95,10 +96,10 @@ def test_what_evidently_is_given_is_bounded(monkeypatch):
 
     monkeypatch.setattr(evidently_report, "_evidently_page", page)
     html = evidently_report.render(baseline, rows, "wide", first=["shop"]).decode()
-    assert len(given) == 49
+    assert len(given) == 48
     assert (len(given["shop"]), given["shop"].n_unique()) == (10_000, 51)
     assert "50 of the 56 features" in html
-    assert "no values: &#x27;x0" in html
+    assert "can bin: &#x27;x0" in html
 
 
 def test_the_service_and_its_workers_load_neither_evidently_nor_mlflow():
