@@ -16,6 +16,7 @@ from firetower.checks.intervals import Mass
 from firetower.checks.kernels import GUIDE_SLOTS, LARGEST, fill_cells, frozen, guide_for
 from firetower.checks.summaries import Floats, Integers
 from firetower.checks.vocabulary import Vocabulary
+from firetower.tables.problems import nulls
 
 WIDTH = 4
 MISSING, INVALID = -2, -1
@@ -103,7 +104,7 @@ class NumericBins(Bins):
         unequal = weights if (weights != 1).any() else weights[:0]
         fill_cells(numbers, frozen(unequal), self.edges, *self._search, table)
         if values.null_count():
-            absent = weights[values.is_null().to_numpy()]
+            absent = weights[nulls(values)]
             table[MISSING, :3] = len(absent), absent.sum(), (absent**2).sum()
             table[INVALID] -= table[MISSING]
 
@@ -140,7 +141,7 @@ class CategoryBins(Bins):
     def fill(self, values: pl.Series, weights: Floats, table: Floats) -> None:
         cells = self._cells.take(self._names.codes(values))
         if values.null_count():
-            cells[values.is_null().to_numpy()] = self.size + MISSING
+            cells[nulls(values)] = self.size + MISSING
         table[:, :3] = np.bincount(cells, minlength=self.size)[:, None]
         if (weights != 1).any():
             table[:, 1] = np.bincount(cells, weights, self.size)

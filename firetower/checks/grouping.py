@@ -90,7 +90,7 @@ def _encode(values: pl.Series, known: Vocabulary) -> Coded:
     codes = known.codes(values)
     names = known.names
     if (new := codes < 0).any():
-        strangers = values.filter(new)
+        strangers = values.alias("").filter(new)
         distinct = Vocabulary(strangers.unique().to_list())
         codes[new] = len(names) + distinct.codes(strangers)
         names = names + distinct.names
@@ -118,10 +118,8 @@ def _cross(attributes: Sequence[Coded]) -> Coded:
 
 
 def _reference_values(baseline: Baseline) -> dict[str, Vocabulary]:
-    return {
-        group.name: Vocabulary(group_labels(baseline.reference, group).unique().sort().to_list())
-        for group in baseline.schema.groups
-    }
+    labels = (group_labels(baseline.reference, group) for group in baseline.schema.groups)
+    return {own.name: Vocabulary(own.alias("").unique().sort().to_list()) for own in labels}
 
 
 def _reference_groups(baseline: Baseline) -> dict[str, frozenset[str]]:

@@ -79,6 +79,7 @@ def gap(bins: Bins, table: Floats, standard: Standard) -> tuple[float, float]:
 def usual_gap(bins: Bins, values: pl.Series, days: Calendar, standard: Standard) -> float:
     """The widest gap that a day of the reference surely had."""
     lenient = standard._replace(columns=1)
+    values = values.alias("")  # or Polars would read a name such as `^a$` as a pattern
     tables = (bins.histogram(values.gather(rows), days.weights[rows]) for rows in days.periods)
     return max([0.0, *(gap(bins, table, lenient)[1] for table in tables)])
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.kernels import ABSENT, LONG, fill_slots, find_slots, frozen
 from firetower.checks.summaries import Integers
+from firetower.tables.problems import nulls
 
 
 class Vocabulary:
@@ -27,10 +28,10 @@ class Vocabulary:
         long = find_slots(_views(values), self._slots, codes)
         if long:
             places = np.flatnonzero(codes == LONG)
-            found = values.gather(places).cast(self._enum, strict=False).to_physical()
+            found = values.alias("").gather(places).cast(self._enum, strict=False).to_physical()
             codes[places] = found.cast(pl.Int64).fill_null(ABSENT).to_numpy()
         if values.null_count():
-            codes[values.is_null().to_numpy()] = ABSENT
+            codes[nulls(values)] = ABSENT
         return codes
 
 

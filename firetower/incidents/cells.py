@@ -11,6 +11,7 @@ from firetower.checks.kernels import compiled
 from firetower.checks.periods import Calendar, calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.incidents.detector import Stretch
+from firetower.tables.problems import nulls
 
 Codes = NDArray[np.uint8]
 Hashes = NDArray[np.uint64]
@@ -97,7 +98,7 @@ def _look_up(keys: Hashes, cells: Codes, hashes: Hashes, codes: Codes) -> None:
 
 def _hashes(values: pl.Series) -> Hashes:
     """Matching text by 64-bit hash takes a third of the time of a cast to an Enum."""
-    hashes: Hashes = values.hash().to_numpy() | np.uint64(1 << 63)
+    hashes: Hashes = values.alias("").hash().to_numpy() | np.uint64(1 << 63)
     return hashes
 
 
@@ -109,7 +110,7 @@ class CategoryCells:
         period = np.arange(len(values))
         for number, rows in enumerate(days.periods):
             period[rows] = -1 - number
-        present = values.is_not_null().to_numpy()
+        present = ~nulls(values)
         recurs = np.bincount(index, period != period[first][index]) > 0
         self.lonely = np.flatnonzero(present & ~recurs[index])
         """Rows whose category no other row, or day, has: left out, they would be unseen."""
@@ -179,7 +180,7 @@ def encode_column(column: NumericCells | CategoryCells, values: pl.Series) -> Co
     codes = np.empty(len(values), dtype=np.uint8)
     column.encode(values, codes)
     if values.null_count():
-        codes[values.is_null().to_numpy()] = MISSING
+        codes[nulls(values)] = MISSING
     return codes
 
 

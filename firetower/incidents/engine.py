@@ -26,6 +26,7 @@ from firetower.tables.rows import Rows
 # A preview judges the same rows again, so it waits for this share of new labels, or for a while.
 _PREVIEW_SHARE = 0.01
 _PREVIEW_PAUSE = MINUTE // 4
+_RETIRED = "the version was retired"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Engine:
         self._siblings, self._predecessor = siblings, cache(predecessor)
         self._detectors = list(detectors)
         self._memory = Memory() if saved is None else Memory.from_bytes(saved)
+        self._was_shadow = self._memory.state == "shadow"
         self._limit = read_limit(len(baseline.schema.features))
         self._patience = self._options.tolerances.get("silence", silence.DEFAULT_TOLERANCE)
         self._changed: dict[str, Incident] = {}
@@ -118,7 +120,10 @@ class Engine:
     def _capped(self, incident: Incident) -> Incident:
         quiet = self._state == "shadow" or (
             # The world's changes outlive a version; its own inputs and outputs stop with it.
-            self._state == "retired" and incident.kind != "concept_drift"
+            self._state == "retired"
+            and incident.kind != "concept_drift"
+            # What retirement ends goes into the history as grave as it was.
+            and (self._was_shadow or incident.evidence.get("resolved_because") != _RETIRED)
         )
         return incident.model_copy(update={"severity": "info"}) if quiet else incident
 
@@ -157,7 +162,7 @@ class Engine:
             if "retired" in (memory.state, self._state):
                 for book in (memory.features.book, memory.silence):
                     for name in {m.detector for case in book.cases for m in case.members.values()}:
-                        self._publish(book, book.drop(name, now, "the version was retired"))
+                        self._publish(book, book.drop(name, now, _RETIRED))
                 memory.features.states, memory.rhythms = {}, Memory().rhythms
             memory.state = self._state
             for book in self._books():

@@ -44,6 +44,7 @@ def _reason(
     if column.temporal:
         return "a date"
     numeric = column.kind == "numeric"
+    values = values.alias("")  # or Polars would read a name such as `^a$` as a pattern
     array = values.to_numpy() if numeric else values.hash().to_numpy()
     present = np.isfinite(array) if numeric else values.is_not_null().to_numpy()
     distinct, counts = np.unique(array[present], return_counts=True)

@@ -20,6 +20,8 @@ def record_incidents(
     connection: Connection, version_id: int, changed: Sequence[Incident], *, now: int
 ) -> None:
     """Insert or update. Whether one is acknowledged is the user's to say, and stays as it is."""
+    # Each is announced against what is stored, so only its last form may count.
+    changed = list({incident.id: incident for incident in changed}.values())
     for incident in changed:
         same = (incidents.c.version_id == version_id, incidents.c.id == incident.id)
         stored = connection.execute(select(incidents).where(*same)).first()
@@ -57,6 +59,7 @@ class Incidents:
         model: str,
         version: str | None = None,
         *,
+        kind: str | None = None,
         open_only: bool = False,
         cursor: str | None = None,
         limit: int = 100,
@@ -66,6 +69,9 @@ class Incidents:
         query = select(incidents).order_by(*(c.desc() for c in position)).limit(limit + 1)
         if open_only:
             query = query.where(incidents.c.resolved_at.is_(None))
+        if kind is not None:
+            # Within JSON text a quote is escaped, so only a field can match.
+            query = query.where(incidents.c.body.contains(f'"kind":"{kind}"', autoescape=True))
         if cursor is not None:
             query = query.where(tuple_(*position) < _position(cursor))
         with self._database.read() as connection:

@@ -51,7 +51,7 @@ def _require_same(first: Rows, again: Rows, schema: Schema) -> None:
         (name or fact, _sent(first, fact), _sent(again, fact)) for fact, name in names.items()
     ]
     for name, before, now in pairs:
-        differs = before.ne_missing(now)
+        differs = before.alias("").ne_missing(now.alias(""))
         if differs.any():
             ids = again.facts["id"].filter(differs).unique(maintain_order=True)
             shown = ", ".join(repr(text[:80]) for text in ids.head(_IDS_SHOWN))

@@ -123,6 +123,11 @@ def edit_schema(schema: Schema, reference: Rows, changes: Mapping[str, Any]) -> 
     merged = dict(schema.options) | dict(changes)
     options = Options.parse({name: value for name, value in merged.items() if value is not None})
     edited = resolve_settings(schema.model_copy(update={"options": options}), reference)
+    mutable = {column.name for column in (*edited.features, *edited.groups)}
+    for name in options.muted:
+        if name not in mutable and name not in schema.options.muted:
+            hint = suggestion(name, sorted(mutable))
+            raise InvalidInputError(f"There is no feature or group {quoted(name)} to mute. {hint}")
     # Automatic bands must not move merely because the baseline did.
     unchanged = {
         g.name: g

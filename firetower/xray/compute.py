@@ -131,7 +131,7 @@ def _workbench(exam: Examination) -> Workbench:
     (axes, codes), (fitted, held_out) = exam.modelled, exam.split
     names, groups = {}, np.empty((len(exam.schema.groups), len(held_out)), np.int32)
     for row, group in zip(groups, exam.schema.groups, strict=True):
-        labels = group_labels(exam.sample.rows, group).gather(held_out.rows)
+        labels = group_labels(exam.sample.rows, group).alias("").gather(held_out.rows)
         names[group.name], row[:] = labels.unique().sort().to_list(), labels.rank("dense") - 1
     return Workbench(
         Layout(classes=exam.schema.classes, axes=axes, groups=names),

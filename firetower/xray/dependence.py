@@ -49,7 +49,7 @@ def curves(exam: Examination, name: str, bins: list[int]) -> Curves:
     axis = exam.axis(name)[0]
     part = exam.thinned(exam.sample.everything, exam.affordable(_ROWS))
     values = pl.Series(name, [(axis.positions if axis.numeric else axis.bins)[at] for at in bins])
-    changed = values.gather(np.repeat(np.arange(len(bins)), len(part)))
+    changed = values.alias("").gather(np.repeat(np.arange(len(bins)), len(part))).alias(values.name)
     outputs = exam.varied(np.tile(part.rows, len(bins)), changed)
     outside = _outside(exam, name, part.rows)[bins]
     return Curves(part, values, outputs.reshape(len(bins), len(part), -1), outside)

@@ -195,7 +195,7 @@ class Examination:
 
 def _rough_codes(column: pl.Series) -> Indices:
     if column.dtype == pl.String:
-        return column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+        return column.alias("").rank("dense").fill_null(0).to_numpy().astype(np.intp)
     values = column.to_numpy()
     edges = np.sort(values)[np.arange(1, 8) * len(values) // 8]
     return np.where(np.isnan(values), 8, np.searchsorted(edges, values))

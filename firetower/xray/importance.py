@@ -64,7 +64,8 @@ def permutation(
     random, found = np.random.default_rng(0), {}
     for name in names:
         donors = np.concatenate([_donors(chances, random) for _ in range(shuffles)])
-        outputs = exam.engine.predict(table.with_columns(table.get_column(name).gather(donors)))
+        shuffled = table.get_column(name).alias("").gather(donors).alias(name)
+        outputs = exam.engine.predict(table.with_columns(shuffled))
         measures = [judge.measures(own)[metric] for own in np.split(outputs, shuffles)]
         values, influences = zip(*measures, strict=True)
         broken = Measure(float(np.mean(values)), np.mean(influences, axis=0))

@@ -45,7 +45,8 @@ def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
 
     def effect(*held: str) -> Floats:
         """(points, 2, outputs): partial dependence over each half of the background."""
-        table = background.with_columns(exam.features.get_column(n).gather(points) for n in held)
+        own = (exam.features.get_column(n).alias("").gather(points).alias(n) for n in held)
+        table = background.with_columns(own)
         margins = _margins(engine, table)
         means = margins.reshape(count, 2, _BACKGROUND, -1).mean(axis=2)
         return np.asarray(means - means.mean(axis=0))

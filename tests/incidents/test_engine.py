@@ -158,11 +158,14 @@ def test_a_shadow_version_never_pages_until_it_is_promoted():
     assert {incident.severity for incident in watched(shadow=True).replay(broken())} == {"info"}
 
 
-def test_retiring_a_version_resolves_the_incidents_about_its_inputs():
-    worker = Worker(usual_monitor(), broken())
-    worker.log(3_000)
+@pytest.mark.parametrize("state", ["active", "shadow"])
+def test_retiring_a_version_resolves_the_incidents_about_its_inputs_as_they_were(state):
+    worker = Worker(usual_monitor(), broken(), state=state)
+    (before,) = of_kind(worker.log(3_000), "data_quality")
     worker.settings["state"] = "retired"
-    assert of_kind(worker.turn(), "data_quality")[0].resolved_at
+    (after,) = of_kind(worker.turn(), "data_quality")
+    assert after.resolved_at
+    assert after.severity == before.severity
 
 
 def test_a_new_baseline_resolves_incidents_and_starts_afresh():

@@ -61,6 +61,7 @@ class CategoryCells:
         return pl.Enum(self.categories)
 
     def of(self, column: pl.Series) -> NDArray[np.uint8]:
+        column = column.alias("")  # or Polars would read a name such as `^a$` as a pattern
         codes = column.cast(self._enum, strict=False).to_physical().to_numpy()
         if codes.dtype.kind == "f":
             codes = np.where(np.isnan(codes), -1.0 - column.is_null().to_numpy(), codes)

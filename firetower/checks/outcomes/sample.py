@@ -120,7 +120,7 @@ def _screened(rows: Rows, splits: ForestSplits | None) -> list[str]:
 def _rough(column: pl.Series) -> NDArray[np.uint8]:
     if column.dtype == pl.String:
         return np.asarray(
-            (column.rank("dense").fill_null(0).to_numpy() % MOST_CELLS).astype(np.uint8)
+            (column.alias("").rank("dense").fill_null(0).to_numpy() % MOST_CELLS).astype(np.uint8)
         )
     values = column.to_numpy()
     edges = np.sort(values)[np.arange(1, 5) * len(values) // 5]

@@ -73,7 +73,7 @@ class DataQuality(Detector):
         evidence = {"fault": _FAULTS[fault], "share": share, "reference_share": usual}
         example = ""
         if fault == UNSEEN and faulty.any():
-            commonest = values.filter(faulty).mode().sort()[0]
+            commonest = values.alias("").filter(faulty).mode().sort()[0]
             example = f", such as {text(commonest)},"
         against = "expected from" if fault == UNSEEN else "in"
         harm = self.baseline.prepared(Influence).harm(

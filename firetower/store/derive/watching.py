@@ -6,6 +6,8 @@ import numpy as np
 from sqlalchemy import select
 
 from firetower.incidents.engine import Engine
+from firetower.incidents.registry import DETECTORS
+from firetower.store.buckets import stamps_text
 from firetower.store.catalog import Version
 from firetower.store.derive.publishing import encode_samples
 from firetower.store.derive.writes import Writes
@@ -86,4 +88,6 @@ def watch(history: History, others: Sequence[History], writes: Writes, *, now: i
 
 
 def _inputs(version: Version) -> str:
-    return f"{version.settings} {version.joined} {version.label_changes} {version.label_clock}"
+    revisions = stamps_text({detector.name: str(detector.revision) for detector in DETECTORS})
+    progress = f"{version.joined} {version.label_changes} {version.label_clock}"
+    return f"{version.settings} {progress} {revisions}"

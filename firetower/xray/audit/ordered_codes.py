@@ -54,7 +54,7 @@ def ordered_codes(exam: Examination) -> list[Finding]:
             roughness = _roughness(exam, np.where(codes < len(feature.categories), codes, np.nan))
             cause = "is encoded as one number for each category"
         elif column.dtype == pl.String:
-            roughness = 1.0 if column.drop_nulls().n_unique() > 2 else None
+            roughness = 1.0 if column.alias("").drop_nulls().n_unique() > 2 else None
             cause = "is declared categorical, but the model takes it as a number"
         else:
             codes = as_numbers(column)
@@ -119,7 +119,7 @@ def _best_cut(means: Floats, weights: Floats) -> float:
 
 
 def _finding(column: pl.Series, cause: str, roughness: float, share: float) -> Finding:
-    levels = column.drop_nulls().n_unique()
+    levels = column.alias("").drop_nulls().n_unique()
     return Finding(
         kind="ordered_codes",
         features=[column.name],
