@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firetower.client.connection import Connection, path_segment
@@ -124,6 +125,24 @@ class Model(IntegrationMethods):
             "baseline": baseline,
         }
         return Report.model_validate(self._request("GET", "/report", query))
+
+    def save_report(
+        self,
+        path: str | os.PathLike[str],
+        start: Instant | None = None,
+        end: Instant | None = None,
+        *,
+        where: Mapping[str, Any] | None = None,
+        baseline: int | None = None,
+    ) -> None:
+        """Write the model's page as one HTML file, which needs no server."""
+        query = {
+            **period(start, end),
+            "where": as_json(where) if where else None,
+            "version": self.version,
+            "baseline": baseline,
+        }
+        self._connection.request("GET", f"{self._path}/report.html", query=query, into=Path(path))
 
     def incidents(self, *, open_only: bool = False) -> list[Incident]:
         """This version's incidents; on a handle without a version, those of all."""

@@ -20,7 +20,7 @@ from firetower.contract.incidents import Incident
 from firetower.contract.models import Status, VersionState
 from firetower.contract.report import Report
 from firetower.store.buckets import ALL_TIME, span_of
-from firetower.store.catalog import VERSIONS, find_version
+from firetower.store.catalog import VERSIONS, find_version, find_versions
 from firetower.store.database import Database
 from firetower.store.history import History, Span, times_of
 from firetower.store.log.segments import last_blocks, newest_time, oldest_time
@@ -75,6 +75,10 @@ class Overviews:
             )
             for version in found
         ]
+
+    def versions(self, model: str) -> dict[str, VersionState]:
+        with self._database.read() as connection:
+            return {version.name: version.state for version in find_versions(connection, model)}
 
     def extent(self, model: str, version: str | None) -> Span | None:
         """From the first event time to just after the last; None before any prediction."""

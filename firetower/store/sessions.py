@@ -28,10 +28,10 @@ class Sessions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def open(self, token: Token, token_secret: str, *, now: int, link: bool = False) -> str:
+    def open(self, token: str, token_secret: str, *, now: int, link: bool = False) -> str:
         """The secret of a new session or, with `link`, the code of a sign-in link."""
         with self._database.write() as connection:
-            return _open(connection, token.name, digest_of(token_secret), now, link=link)
+            return _open(connection, token, digest_of(token_secret), now, link=link)
 
     def redeem(self, code: str, configured: Configured, *, now: int) -> str | None:
         """Trade a link's code for a session, once."""

@@ -6,10 +6,15 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 
 from firetower_service.front import Front
+from firetower_service.pages.responses import error_page
+from firetower_service.pages.routers import ROUTERS as PAGE_ROUTERS
 from firetower_service.problems import MEDIA_TYPE, Problem, handle_error
 from firetower_service.routes import ROUTERS
+from firetower_service.routing import API
 from firetower_service.runtime import Runtime
 
 
@@ -19,6 +24,14 @@ class _App(FastAPI):
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
         return document
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    """A browser that has lost its way gets a page."""
+    browsing = "text/html" in request.headers.get("accept", "")
+    if browsing and not request.url.path.startswith(API):
+        return error_page(request, error)
+    return await handle_error(request, error)
 
 
 def create_app(runtime: Runtime) -> FastAPI:
@@ -33,12 +46,12 @@ def create_app(runtime: Runtime) -> FastAPI:
         redirect_slashes=False,
         responses={"default": {"description": "RFC 9457 problem details", "content": problem}},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={HTTPException: handle_error, RequestValidationError: handle_error},
+        exception_handlers={HTTPException: _no_route, RequestValidationError: handle_error},
         # Its spans and logs would carry ids and exception messages to any configured exporter.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.runtime = runtime
     app.add_middleware(Front)
-    for router in ROUTERS:
+    for router in (*ROUTERS, *PAGE_ROUTERS):
         app.include_router(router)
     return app

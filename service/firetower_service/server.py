@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 import uvicorn
@@ -15,8 +15,11 @@ import uvicorn
 from firetower.contract.errors import FiretowerError, InvalidInputError
 from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT, url_file
 from firetower_service.app import create_app
-from firetower_service.first_token import admin_token
+from firetower_service.first_token import NAME, admin_token
+from firetower_service.pages.rendering import address as with_query
 from firetower_service.runtime import open_runtime
+from firetower_workers.clock import now
+from firetower_workers.database import open_store
 from firetower_workers.logs import configure_logging
 from firetower_workers.settings import Settings
 
@@ -67,6 +70,15 @@ def running(settings: Settings, host: str = DEFAULT_HOST, port: int = 0) -> Iter
         finally:
             server.should_exit = True
             thread.join()
+
+
+def sign_in_link(settings: Settings, address: Address, page: str = "") -> str | None:
+    """Opens the pages once, as the admin. `page` is a path without its first slash."""
+    if address.token is None:
+        return None
+    with closing(open_store(settings)) as store:
+        code = store.sessions.open(NAME, address.token, now=now(), link=True)
+    return with_query(f"{settings.public_url or address.url}/sign-in", code=code, next=page)
 
 
 @contextmanager

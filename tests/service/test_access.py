@@ -16,14 +16,15 @@ from tests.support.service import Api, bearer, parse_metrics
 
 SCOPES = ["ingest", "read", "metrics", "admin"]
 OPEN = {"/healthz", "/readyz", "/openapi.json"}
-FILTERED = {"/metrics", "/api/v1/models"}
+ENTRANCE = {"/sign-in", "/sign-out", "/static/{name}"}
+FILTERED = {"/", "/metrics", "/api/v1/models"}
 MODEL = "/api/v1/models/{model}"
 
 ROUTES = [
     (method, route.path_format)
     for route in iter_route_contexts(create_app(None).routes)
     for method in sorted(route.methods - {"HEAD"})
-    if route.path_format not in OPEN
+    if route.path_format not in OPEN | ENTRANCE
 ]
 
 
@@ -33,7 +34,9 @@ def scopes_that_open(method, path):
         return {"admin", "read", "metrics"}
     if (method, path) == ("GET", MODEL):
         return {"admin", "read", "ingest"}
-    if method == "GET" and path.startswith("/api/v1/models"):
+    if (method, path) in (("GET", "/"), ("POST", "/models/{model}/xray")):
+        return {"admin", "read"}
+    if method == "GET" and path.startswith(("/api/v1/models", "/models/")):
         return {"admin", "read"}
     if method == "POST" and path in (MODEL + "/predictions", MODEL + "/labels"):
         return {"admin", "ingest"}
@@ -67,7 +70,7 @@ class _Absent(dict):
 
 
 def test_the_walk_finds_the_routes():
-    assert {("GET", "/metrics"), ("POST", MODEL + "/predictions")} < set(ROUTES)
+    assert {("GET", "/metrics"), ("POST", MODEL + "/predictions"), ("GET", "/")} < set(ROUTES)
 
 
 @pytest.mark.parametrize(("method", "path"), ROUTES)
@@ -78,13 +81,18 @@ def test_every_route_refuses_no_token_a_wrong_scope_and_another_models_token(
         url = path.format_map(_Absent()) + query
         return anonymous.request(method, url, headers=headers).status_code
 
+    # A page sends a visitor to the sign-in form.
+    is_page = method == "GET" and (path == "/" or path.startswith("/models/"))
+    unknown = 303 if is_page else 401
     # With the second query, predictions take FastAPI's route and not the short way.
     for query in ("", "?unknown=1"):
-        assert status({}, query) == 401
+        assert status({}, query) == unknown
         assert status(bearer("ft_unknown"), query) == 401
-        assert status({"Authorization": tokens["admin", None]}, query) == 401
+        assert status({"Authorization": tokens["admin", None]}, query) == unknown
         for (scope, model), secret in tokens.items():
-            its_model = model is None or path in FILTERED or (model == "absent" and MODEL in path)
+            its_model = (
+                model is None or path in FILTERED or (model == "absent" and "{model}" in path)
+            )
             if its_model and scope in scopes_that_open(method, path):
                 assert status(bearer(secret), query) in (200, 404, 422), (scope, model)
             else:

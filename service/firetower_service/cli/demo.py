@@ -24,7 +24,7 @@ from firetower_service.cli.prediction_views import show_explanation
 from firetower_service.cli.report_view import show_report
 from firetower_service.demo.flights import LATE_MINUTES
 from firetower_service.demo.forest import DEPLOYED, LABEL_DELAY, Deployment, deploy
-from firetower_service.server import running
+from firetower_service.server import Address, running, sign_in_link
 from firetower_workers.settings import Settings
 
 NAME = "flight-delays-demo"
@@ -41,6 +41,8 @@ def run_embedded(host: str, port: int, pace: float, *, keep_serving: bool) -> No
         if keep_serving:
             with suppress(KeyboardInterrupt):
                 _suggest_commands(url, settings, explained)
+                heading("Open the model's page with this link, which works once, within an hour:")
+                say(f"  {sign_in_link(settings, Address(url, token), f'models/{NAME}')}")
                 while True:
                     time.sleep(3600)
 

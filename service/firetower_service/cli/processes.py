@@ -1,10 +1,12 @@
 """Commands that keep running."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT
+from firetower_service.cli.output import say
 from firetower_service.cli.parameters import connect
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -14,8 +16,16 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes any
 def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
     """Run the service, with SQLite and a worker inside unless FIRETOWER_DATABASE_URL is set."""
     from firetower_service import server
+    from firetower_workers.settings import Settings
 
-    server.serve(host, port)
+    def announce(address: server.Address) -> None:
+        settings = Settings.load()
+        # A deployment's output goes to log collectors, whose readers are not all admins.
+        private = settings.embedded or sys.stdout.isatty()
+        if private and (link := server.sign_in_link(settings, address)):
+            say(f"Open the pages with this link, which works once, within an hour:\n  {link}")
+
+    server.serve(host, port, announce)
 
 
 def worker(

@@ -51,6 +51,9 @@ def report(
     labels: LabelsFile = None,
     estimator: EstimatorFile = None,
     options: OptionsFile = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write one self-contained page instead.")
+    ] = None,
     as_json: AsJson = False,
     url: Url = None,
     **flags: Any,
@@ -59,12 +62,24 @@ def report(
     from firetower_service.cli.report_view import show_report
 
     given, conditions = options_from(flags), where_filters(where or [])
+    if html and as_json:
+        raise InvalidInputError("Choose either --html or --json.")
     if model and not any((reference, current, labels, estimator, options, given)):
         handle = connect(url).model(model, version)
+        if html:
+            handle.save_report(html, start, end, where=conditions, baseline=baseline)
+            return note(f"Wrote {html}.")
         result = handle.report(start, end, where=conditions, baseline=baseline)
     elif reference and current and not any((model, version, baseline, url)):
         monitor = local_monitor(reference, estimator, options, given)
-        result = monitor.report(current, labels, start=start, end=end, where=conditions)
+        result = monitor.report(
+            current, labels, start=start, end=end, where=conditions, distributions=bool(html)
+        )
+        if html:
+            from firetower_service.pages.standalone import standalone_report
+
+            about = " · ".join([f"Against {reference.name}", *(where or [])])
+            return _write(html, standalone_report(current.name, about, result, monitor.schema))
     else:
         raise InvalidInputError(
             "Either name a registered model, or give --reference and --current. Files and a "
@@ -74,6 +89,14 @@ def report(
         show_json(result.to_dict())
     else:
         show_report(result)
+
+
+def _write(path: Path, page: str) -> None:
+    try:
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
+    note(f"Wrote {path}.")
 
 
 def where_filters(clauses: list[str]) -> dict[str, list[str]]:

@@ -25,7 +25,7 @@ Where = Annotated[
 ]
 Wait = Annotated[float, Query(ge=0, le=60, description="Most seconds to wait for the workers")]
 
-_PATIENCE = 10
+PATIENCE = 10
 
 # The plus of an offset such as +02:00 reaches us as a space unless the caller escaped it.
 _LOST_PLUS = re.compile(r"(\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
@@ -49,7 +49,7 @@ async def report(
     end: End = None,
     where: Where = None,
     baseline: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
-    wait: Wait = _PATIENCE,
+    wait: Wait = PATIENCE,
 ) -> Report:
     """Drift, performance, calibration and fairness of the rows in a range of event time."""
     assess = partial(
@@ -75,7 +75,7 @@ async def compare(
     runtime: Running,
     start: Start = None,
     end: End = None,
-    wait: Wait = _PATIENCE,
+    wait: Wait = PATIENCE,
 ) -> Comparison:
     """Paired differences between two versions, on the ids that both scored."""
     assess = partial(

@@ -1,0 +1,79 @@
+"""All models, the worst first."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from fastapi import Request
+from starlette.responses import Response
+
+from firetower.contract.incidents import SEVERITIES, Incident
+from firetower.store.overviews import Health
+from firetower_service.access import allow, may_see
+from firetower_service.pages.guard import page_router
+from firetower_service.pages.paging import paged
+from firetower_service.pages.responses import page
+from firetower_service.pages.timeline import gravest_first
+from firetower_service.routing import Caller, Running
+
+router = page_router()
+
+_VERDICTS = ("critical", "failing", "warning", "waiting", "healthy")
+_MODELS_A_PAGE = 50
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A model: its default version, and the open incidents of all its versions."""
+
+    default: Health
+    versions: int
+    incidents: list[Incident]
+
+    @property
+    def failure(self) -> str | None:
+        status = self.default.status
+        failed = (each.reason for each in status.detectors.values() if each.state == "failed")
+        return status.error or next(failed, None)
+
+    @property
+    def verdict(self) -> str:
+        gravest = self.incidents[0].severity if self.incidents else None
+        if gravest == "critical" or (gravest == "warning" and not self.failure):
+            return gravest
+        if self.failure:
+            return "failing"
+        watching = any(each.state == "watching" for each in self.default.status.detectors.values())
+        return "healthy" if watching and self.default.status.predictions else "waiting"
+
+    @property
+    def counts(self) -> list[tuple[str, int]]:
+        counts = Counter(incident.severity for incident in self.incidents)
+        return [(name, counts[name]) for name in reversed(SEVERITIES) if counts[name]]
+
+
+@router.get("/")
+@allow("read", filters_by_model=True)
+def models_page(
+    request: Request, runtime: Running, caller: Caller, q: str = "", p: int = 1
+) -> Response:
+    versions = defaultdict(list)
+    for health in runtime.store.overviews.health():
+        if may_see(caller, health.model):
+            versions[health.model].append(health)
+    standings = [
+        Standing(
+            next(version for version in own if version.default),
+            len(own),
+            gravest_first(incident for version in own for incident in version.open_incidents),
+        )
+        for own in versions.values()
+    ]
+    standings.sort(key=lambda s: (_VERDICTS.index(s.verdict), -len(s.incidents), s.default.model))
+    found = [each for each in standings if q.strip().casefold() in each.default.model.casefold()]
+    return page(
+        request,
+        "models.html",
+        models=paged(found, p, _MODELS_A_PAGE),
+        verdicts=Counter(standing.verdict for standing in standings),
+        q=q,
+    )

@@ -1,0 +1,44 @@
+"""From the base value to one prediction, a feature at a time."""
+
+from itertools import accumulate
+
+from firetower.contract.explanations import Explanation
+from firetower.trees.reasons import value_text
+from firetower_service.pages import charts
+from firetower_service.pages.charts import MAIN, QUIET, SECOND, Chart, chart, trace
+from firetower_service.pages.words import count, number, signed
+
+_STEPS = 10
+
+
+def waterfall(explanation: Explanation) -> Chart:
+    drawn, rest = explanation.contributions[:_STEPS], explanation.contributions[_STEPS:]
+    steps = [(f"{part.feature} = {value_text(part.value)}", part.contribution) for part in drawn]
+    if rest:
+        steps.append((count(len(rest), "other feature"), sum(p.contribution for p in rest)))
+    levels = list(accumulate((size for _, size in steps), initial=explanation.base))
+    traces = []
+    for name, colour, rising in (("Raises", SECOND, True), ("Lowers", MAIN, False)):
+        own = [n for n, (_, size) in enumerate(steps) if (size > 0) == rising]
+        sizes = [steps[n][1] for n in own]
+        style = charts.bars(colour, orientation="h", base=[levels[n] for n in own], width=0.64)
+        labels = {"text": list(map(signed, sizes)), "textposition": "outside", "cliponaxis": False}
+        tips = (f"{steps[n][0]}: {signed(steps[n][1])}" for n in own)
+        traces.append(trace(name, sizes, (n + 1 for n in own), tips, **style, **labels))
+    ends = [explanation.base, explanation.prediction]
+    marker = {"color": "--ink", "size": 10, "symbol": "diamond"}
+    figures = {"text": list(map(number, ends)), "textposition": "middle right"}
+    last = len(steps) + 1
+    traces.append(trace("", ends, [0, last], (), mode="markers+text", marker=marker, **figures))
+    joints = ([at for at in levels for _ in "ab"], [n + d for n in range(last) for d in (0, 1)])
+    traces.insert(0, trace("", *joints, (), **charts.line(QUIET, mode="lines", width=1)))
+    room = (max(levels) - min(levels)) * 0.3 or 1
+    names = ["Base value", *(name for name, _ in steps), "This prediction"]
+    return chart(
+        "Waterfall from the base value to this prediction",
+        traces,
+        height=90 + 28 * len(names),
+        barmode="overlay",
+        xaxis=charts.axis(explanation.scale or "", range=[min(levels) - room, max(levels) + room]),
+        yaxis=charts.named_axis(names, longest=26) | {"range": [last + 0.5, -0.5]},
+    )

@@ -1,0 +1,104 @@
+"""Figures, times and names as pages spell them."""
+
+from datetime import UTC, datetime
+
+from firetower.contract.explanations import Value
+from firetower.contract.results import Estimate
+from firetower.incidents.wording import percent
+from firetower.tables.instants import from_micros
+from firetower.trees.reasons import figure, value_text
+
+NOTHING = "–"
+_DAY_SECONDS = 86_400
+_LATEST_SECONDS = 5e10
+_TITLES = {
+    "roc_auc": "ROC AUC",
+    "f1": "F1",
+    "mae": "Mean absolute error",
+    "rmse": "Root mean squared error",
+    "r2": "R²",
+    "brier": "Brier score",
+    "ece": "Calibration error",
+    "parity": "Serving parity",
+    "row": "Predictions logged at the opening",
+    "gap_low": "Gap is at least",
+    "deployed": "The deployed model",
+    "additive": "An additive model",
+    "tree": "One small tree",
+}
+
+
+def title(name: str) -> str:
+    return _TITLES.get(name) or name.replace("_", " ").capitalize()
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def number(value: Estimate | float | None) -> str:
+    value = value.value if isinstance(value, Estimate) else value
+    return NOTHING if value is None else figure(value).replace("-", "−")
+
+
+def signed(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + number(value)
+
+
+def share(value: Estimate | float | None) -> str:
+    value = value.value if isinstance(value, Estimate) else value
+    return NOTHING if value is None else percent(value)
+
+
+def interval(estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def count(amount: int, noun: str = "") -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}" if noun else f"{amount:,}"
+
+
+def value(given: Value) -> str:
+    return NOTHING if given is None else value_text(given)
+
+
+def typed(given: Value) -> str:
+    """What a form shows of a value: it reads back as exactly that value."""
+    return repr(given).removesuffix(".0") if isinstance(given, float) else given or ""
+
+
+def position(at: float, temporal: bool) -> str:
+    """A place on a feature's axis. Dates and times of day are held as seconds."""
+    if not temporal or abs(at) > _LATEST_SECONDS:
+        return f"{at:,.10g}"
+    when = datetime.fromtimestamp(at, UTC)
+    return f"{when:%H:%M}" if 0 <= at <= _DAY_SECONDS else day(when)
+
+
+def _datetime(when: datetime | int) -> datetime:
+    return from_micros(when) if isinstance(when, int) else when
+
+
+def day(when: datetime | int) -> str:
+    when = _datetime(when)
+    return f"{when.day} {when:%b %Y}"
+
+
+def moment(when: datetime | int) -> str:
+    return f"{day(when)}, {_datetime(when):%H:%M}"
+
+
+def iso(when: datetime | int | None) -> str:
+    """As URLs and date fields take it, in UTC."""
+    return "" if when is None else _datetime(when).replace(tzinfo=None).isoformat()
+
+
+FILTERS = {
+    spell.__name__: spell
+    for spell in (
+        *(title, sentence, number, signed, share, interval, count, value, typed),
+        *(day, moment, iso, value_text),
+    )
+}

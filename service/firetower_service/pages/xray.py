@@ -1,0 +1,81 @@
+"""The X-ray: what the whole model has learned."""
+
+from typing import Annotated
+
+from fastapi import Query, Request
+from starlette.responses import Response
+
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.xray import Edit
+from firetower.store.xrays import KIND
+from firetower_service.access import allow
+from firetower_service.pages.guard import page_router
+from firetower_service.pages.paging import paged
+from firetower_service.pages.place import MODEL_PAGE, Here
+from firetower_service.pages.rendering import address
+from firetower_service.pages.responses import page, redirect
+from firetower_service.pages.xray_charts import dependence_plot, pair_plot, shape_plot
+from firetower_service.routes.xray import request_xray
+from firetower_service.routing import Running
+
+router = page_router()
+
+_PLOTS_A_PAGE = 6
+_PAIRS_DRAWN = 2
+
+
+@router.get(MODEL_PAGE + "/xray")
+@allow("read")
+def xray_page(
+    request: Request,
+    runtime: Running,
+    place: Here,
+    job: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    p: int = 1,
+    term: str = "",
+    edit: str = "drop",
+) -> Response:
+    store, model = runtime.store, place.model
+    jobs = store.jobs.list(model, place.version, KIND)
+    of_reference = [each for each in jobs if each.parameters["source"] == "reference"]
+    asked = store.jobs.get(model, job) if job is not None else next(iter(of_reference), None)
+    candidates = of_reference if job is None else [asked]
+    done = next((each for each in candidates if each and each.state == "done"), None)
+    if done is None:
+        return page(request, "xray.html", xray=None, place=place, asked=asked, job=job)
+    xray, edited, refusal = store.xrays.get(model, done.id), None, None
+    if term:
+        try:
+            wanted = {"drop": [term]} if edit == "drop" else {"monotone": {term: edit}}
+            edited = store.xrays.try_edit(model, done.id, Edit.parse(wanted))
+        except InvalidInputError as error:
+            refusal = str(error)
+    additive = xray.additive
+    return page(
+        request,
+        "xray.html",
+        xray=xray,
+        shapes=paged(additive.shapes if additive else [], p, _PLOTS_A_PAGE),
+        dependence=paged(xray.dependence, p, _PLOTS_A_PAGE),
+        pairs=additive.pairs[:_PAIRS_DRAWN] if additive else [],
+        shape_plot=shape_plot,
+        dependence_plot=dependence_plot,
+        pair_plot=pair_plot,
+        term=term,
+        edit=edit,
+        edited=edited,
+        refusal=refusal,
+        place=place,
+        asked=asked,
+        job=job,
+    )
+
+
+@router.post(MODEL_PAGE + "/xray")
+@allow("read")
+def start_xray_job(
+    request: Request, runtime: Running, place: Here, logged: bool = False
+) -> Response:
+    job = request_xray(runtime, place.model, place.version, place.start, place.end, logged)
+    shown = address(f"models/{place.model}/xray", version=place.version, job=job.id)
+    return redirect(request, shown)
