@@ -49,12 +49,17 @@ def trained(table, features=FEATURES, label="label", encoder=None, trees=12):
     return make_pipeline(
         ColumnTransformer([("categories", encoder, categories)], remainder="passthrough"),
         kind(trees, min_samples_leaf=15, max_features=0.5, random_state=0),
-    ).fit(table.select(features).to_pandas(), table[label].to_numpy())
+    ).fit(table.to_pandas()[features], table[label].to_numpy())
 
 
 def monitor_of(reference, estimator, *more, features=FEATURES, label="label", **options):
     columns = dict.fromkeys([*features, label, *options.get("groups", ()), *more])
-    return Monitor(reference.select(list(columns)), estimator, label=label, **options)
+    return Monitor(
+        pl.DataFrame([reference.get_column(name) for name in columns]),
+        estimator,
+        label=label,
+        **options,
+    )
 
 
 def examined(monitor):

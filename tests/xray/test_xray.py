@@ -222,3 +222,20 @@ def test_wide_tables_and_many_classes_stay_bounded(monkeypatch):
     assert xray.importance.features[0].feature == xray.additive.shapes[0].feature == "x299"
     assert len(xray.additive.shapes) == 20 * 4
     assert xray.try_edit(drop="x299").overall.change.high < 0
+
+
+def test_names_that_polars_would_take_for_selectors_change_nothing():
+    def figures(names):
+        table = patients(900).rename(names)
+        features = [names.get(name, name) for name in FEATURES]
+        forest = trained(table.head(500), features, trees=3)
+        group = names.get("sex", "sex")
+        xray = monitor_of(table.tail(400), forest, features=features, groups=[group]).xray()
+        return (
+            [curve.average for curve in xray.dependence],
+            [shape.scores for shape in xray.additive.shapes],
+            [feature.permutation for feature in xray.importance.features],
+            [effect.change for effect in xray.try_edit(drop=features[3]).groups],
+        )
+
+    assert figures({"ward": "^r$", "age": "*", "sex": "^s$"}) == figures({})
