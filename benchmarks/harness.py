@@ -89,14 +89,14 @@ def in_turn(*works: Callable[[], Any], repeats: int = 5) -> list[Timing]:
     They alternate, so that a change in the machine's load falls on all alike. A work that returns a
     `Timing`, as a peer's does, has timed itself.
     """
-    rounds = [[_timed(work) for work in works] for _ in range(repeats + 1)][1:]
+    rounds = [[timed(work) for work in works] for _ in range(repeats + 1)][1:]
     return [
         Timing(statistics.median(run.seconds for run in runs), runs[-1].result)
         for runs in zip(*rounds, strict=True)
     ]
 
 
-def _timed(work: Callable[[], Any]) -> Timing:
+def timed(work: Callable[[], Any]) -> Timing:
     started = time.perf_counter()
     result = work()
     seconds = time.perf_counter() - started

@@ -19,7 +19,7 @@ from firetower.trees.forest import Forest
 from firetower.trees.kernels.walk import Block, keys_of, node_records, walk
 from firetower.trees.lines import Lines
 from firetower.trees.rules import RuleWriter
-from firetower.trees.shapley import Shapley
+from firetower.trees.shapley import Shapley, Weighted
 from firetower.trees.training_data import matches_training, may_be_training
 
 Floats = NDArray[np.float64]
@@ -74,8 +74,10 @@ class ForestEngine:
                     found[rows, :, output] = self._shapley.values(block.filled, output)
             else:
                 self._credit(block, found[rows])
+        if by_shapley:
+            return self._shapley.base.copy(), found
         found /= self._divisor
-        return (self._shapley.base if by_shapley else self.base).copy(), found
+        return self.base.copy(), found
 
     def leaves(self, features: pl.DataFrame) -> NDArray[np.int32]:
         """(rows, trees), as indices into the forest's nodes."""
@@ -127,10 +129,10 @@ class ForestEngine:
         output = self._output(outputs, explained_class)
 
         sent |= json.loads(unparsed) if isinstance(unparsed, str) else unparsed or {}
-        shares = (
-            self._shapley.values(row[:, None], output)[0] if by_shapley else found[0, :, output]
-        )
-        shares = shares / self._divisor
+        if by_shapley:
+            shares = self._shapley.values(row[:, None], output)[0]
+        else:
+            shares = found[0, :, output] / self._divisor
         order = np.argsort(-np.abs(shares), kind="stable")
         names = self._names
         fields = {
@@ -277,7 +279,8 @@ class ForestEngine:
 
     @cached_property
     def _shapley(self) -> Shapley:
-        return Shapley(self.forest, self._tables)
+        trees = Weighted(*(getattr(self.forest, name) for name in Weighted._fields))
+        return Shapley(trees._replace(cover=trees.cover.copy()), self._tables, len(self._used))
 
     @cached_property
     def _tables(self) -> tuple[NDArray[Any], ...]:

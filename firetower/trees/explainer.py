@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,9 @@ from firetower.tables.categories import scalar_text
 from firetower.tables.reader import Table, read_table
 from firetower.trees.engine import ForestEngine
 from firetower.trees.reasons import with_reasons
+
+if TYPE_CHECKING:
+    from firetower.trees.bare import BareTrees
 
 __all__ = ["Explainer", "ForestEngine"]
 
@@ -63,8 +67,11 @@ class Explainer:
 
         `method="shap"` gives exact Shapley values. A booster's add up to its margin.
         """
-        engine, rows = self._prepared(table)
-        base, found = engine.contributions(rows, method)
+        if method == "shap" and self._bare:
+            base, found = self._bare.shapley_values(self._columns(table))
+        else:
+            engine, rows = self._prepared(table)
+            base, found = engine.contributions(rows, method)
         return (base, found) if len(base) > 1 else (float(base[0]), found[:, :, 0])
 
     def explain(
@@ -86,6 +93,12 @@ class Explainer:
         wanted = None if explained_class is None else scalar_text(explained_class)
         explanation = engine.explain(rows, explained_class=wanted, method=method)
         return with_reasons(explanation, engine.forest) if reasons else explanation
+
+    @cached_property
+    def _bare(self) -> "BareTrees | None":
+        from firetower.trees.bare import bare_trees
+
+        return bare_trees(self._model) if self.classes == self._model.classes else None
 
     def _ordered_classes(self) -> tuple[str, ...]:
         classes = self._model.classes

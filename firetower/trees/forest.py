@@ -54,6 +54,14 @@ class ForestHeader(Result):
     calibration: Calibration | None
 
 
+def trees_of(
+    tree_output: NDArray[np.int32], value: NDArray[np.float64], output: int
+) -> tuple[NDArray[np.intp], int]:
+    """The trees that add to an output, and the column of `value` that they add."""
+    whole = value.shape[1] > 1
+    return np.flatnonzero(whole | (tree_output == output)), output if whole else 0
+
+
 @dataclass(frozen=True, eq=False)
 class Forest:
     """Margin = intercept + the sum, or mean, of the leaves reached + the features' lines.
@@ -133,9 +141,7 @@ class Forest:
         return rounding + (self.calibration.error_from(rounding) if self.calibration else 0)
 
     def trees_of(self, output: int) -> tuple[NDArray[np.intp], int]:
-        """The trees that add to an output, and the column of `value` that they add."""
-        whole = self.value.shape[1] > 1
-        return np.flatnonzero(whole | (self.tree_output == output)), output if whole else 0
+        return trees_of(self.tree_output, self.value, output)
 
     def header(self) -> ForestHeader:
         return ForestHeader(**{name: getattr(self, name) for name in ForestHeader.model_fields})

@@ -1,6 +1,6 @@
 """Shapley values of a forest's margin, where leaving a feature out follows the trees' cover."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,42 +8,48 @@ from scipy.special import roots_legendre
 
 from firetower.contract.errors import TooLargeError
 from firetower.trees.calibration import Floats
-from firetower.trees.forest import Forest
-from firetower.trees.kernels.shapley import LAYERS, shapley
+from firetower.trees.forest import trees_of
+from firetower.trees.kernels.shapley import LAYERS, shapley, weigh
+from firetower.trees.kernels.vectors import WIDTH
 from firetower.trees.kernels.walk import keys_of
 
 # Enough lanes to hide the work per node, and few enough that the deepest levels stay in cache.
 _LANES = 192
-_VECTOR = 8
 _MOST_LEVELS_BY_POINTS = 4_000_000
 
 
-class Shapley:
-    def __init__(self, forest: Forest, tables: tuple[NDArray[Any], ...]) -> None:
-        """`tables` are the engine's node records, cut starts, cut keys and missing sides."""
-        self._forest, self._tables = forest, tables
-        self._share = np.ones(len(forest.left))
-        totals = np.zeros((forest.trees, forest.value.shape[1]))
-        nodes, trees = forest.tree_starts[:-1], np.arange(forest.trees)
-        reach, self._levels = np.ones(forest.trees), 0
-        while len(nodes):
-            left = forest.left[nodes]
-            ends = left < 0
-            for total, values in zip(totals.T, forest.value[nodes[ends]].T, strict=True):
-                total += np.bincount(trees[ends], reach[ends] * values, forest.trees)
-            children = left[~ends, None] + np.arange(2)
-            cover = np.maximum(forest.cover[children], np.finfo(float).tiny)
-            shares = cover / (cover[:, :1] + cover[:, 1:])
-            nodes, trees = children.ravel(), np.repeat(trees[~ends], 2)
-            self._share[nodes], reach = shares.ravel(), (reach[~ends, None] * shares).ravel()
-            self._levels += 1
+class Weighted(NamedTuple):
+    """The fields of a `Forest` that say what its nodes weigh and are worth."""
 
-        summed = np.zeros(forest.outputs)
-        np.add.at(summed, forest.tree_output[:, None] + np.arange(totals.shape[1]), totals)
-        self.base: Floats = forest.intercept + summed / (forest.trees if forest.averaged else 1)
+    tree_starts: NDArray[np.int32]
+    tree_output: NDArray[np.int32]
+    left: NDArray[np.int32]
+    value: Floats
+    cover: Floats
+    """`Shapley` overwrites it."""
+    intercept: Floats
+    averaged: bool
+
+
+class Shapley:
+    def __init__(self, trees: Weighted, tables: tuple[NDArray[Any], ...], features: int) -> None:
+        """`tables` are the node records, cut starts, cut keys and missing sides.
+
+        No path splits on more than `features` features.
+        """
+        self._trees, self._tables = trees, tables
+        self._share, width = trees.cover, trees.value.shape[1]
+        means, room = np.empty((len(trees.tree_output), width)), np.diff(trees.tree_starts).max()
+        scratch = (np.empty(room, np.uint32), np.empty(room, np.int32), np.empty(room))
+        nodes = (trees.left, trees.tree_starts, trees.value, self._share)
+        self._levels = weigh(*nodes, means, *scratch)
+        summed = np.zeros(len(trees.intercept))
+        np.add.at(summed, trees.tree_output[:, None] + np.arange(width), means)
+        self._divisor = len(trees.tree_output) if trees.averaged else 1
+        self.base: Floats = trees.intercept + summed / self._divisor
         """The margin when no feature is known."""
         # With d features on a path the integrand has degree d - 1, and n points serve up to 2n - 1.
-        distinct = min(self._levels - 1, int(np.count_nonzero(np.bincount(forest.split_feature))))
+        distinct = min(self._levels - 1, features)
         count = max((distinct + 1) // 2, 1)
         if count * self._levels > _MOST_LEVELS_BY_POINTS:
             raise TooLargeError(
@@ -54,22 +60,24 @@ class Shapley:
         self._points, self._weights = (points + 1) / 2, weights / 2
 
     def values(self, table: Floats, output: int) -> Floats:
-        """From (features, rows) to (rows, features), summed over the trees."""
-        forest, (nodes, *cuts) = self._forest, self._tables
-        trees, column = forest.trees_of(output)
-        value = np.array(forest.value[:, column])
-        model = (nodes, forest.tree_starts[trees], *cuts, self._share, value)
+        """From (features, rows) to (rows, features)."""
+        own, (nodes, *cuts) = self._trees, self._tables
+        trees, column = trees_of(own.tree_output, own.value, output)
+        value = np.ascontiguousarray(own.value[:, column]).view()
+        # One type for Numba to compile, whether or not that made a copy.
+        value.flags.writeable = False
+        model = (nodes, own.tree_starts[trees], *cuts, self._share, value)
         count = len(self._points)
         found = np.empty(table.shape[::-1])
         step = max(_LANES // count, 1)
         for start in range(0, len(found), step):
             keys = keys_of(np.ascontiguousarray(table[:, start : start + step]))
             rows = keys.shape[1]
-            lanes = np.arange(-(-rows * count // _VECTOR) * _VECTOR)
+            lanes = np.arange(-(-rows * count // WIDTH) * WIDTH)
             keys = keys.take(lanes // count, axis=1, mode="clip")
             rule = (self._points[lanes % count], self._weights[lanes % count])
             frames = np.zeros((self._levels + 1, 2), np.uint64)
             state, parts = np.empty((len(frames), LAYERS, len(lanes))), np.zeros(keys.shape)
             shapley(*model, keys, *rule, np.ones(keys.shape), frames, state, parts)
             found[start : start + step] = parts[:, : rows * count].reshape(-1, rows, count).sum(2).T
-        return found
+        return found / self._divisor

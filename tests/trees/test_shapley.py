@@ -8,10 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from firetower import Explainer
 from tests.support.forests import flights_like, mixed_pipeline
+from tests.support.models import booster
 
 
 def by_definition(tree, row, players):
@@ -82,6 +85,28 @@ def test_a_large_forest_equals_shap():
     assert sorted(p.contribution for p in one.contributions) == pytest.approx(
         np.sort(shares[0, :, 2])
     )
+
+
+@pytest.mark.parametrize("family", ["forest", "histogram", "xgboost"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_bare_model_gives_what_its_folded_trees_give_on_and_beside_thresholds(family, classes):
+    random = np.random.default_rng(0)
+    values = random.integers(-5, 6, (400, 4)) / 10
+    target = (values[:, :3].sum(axis=1) * 5).astype(int) % classes
+    values[(target == 1) & (random.random(400) < 0.5), 3] = np.nan
+    model = RandomForestClassifier(3, random_state=0) if family == "forest" else booster(family)
+    model.fit(values, target)
+    cuts = np.arange(-10, 11) / 20
+    cuts = np.concatenate([cuts, cuts.astype(np.float32)])
+    beside = [
+        np.nextafter(cuts.astype(kind), kind(to)) for kind in (float, np.float32) for to in (-1, 1)
+    ]
+    odd = [np.nan, -0.0, np.inf, -np.inf, 1e300] * 10
+    rows = random.choice(np.concatenate([cuts, *beside, odd]), (500, 4))
+    piped = make_pipeline(FunctionTransformer().fit(values), model)
+    bare, folded = (Explainer(m).contributions(rows, method="shap") for m in (model, piped))
+    for found, expected in zip(bare, folded, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
 def test_a_chain_of_300_features_keeps_its_digits():

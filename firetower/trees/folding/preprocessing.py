@@ -83,6 +83,10 @@ class Preprocessing:
             zeros = [Blank(range(len(self.columns)), 0, 0)] * own.absent_is_missing
             self.entrance = replace(own, blanks=[*own.blanks, *zeros], flushed=0)
 
+    @property
+    def changes_nothing(self) -> bool:
+        return not (self._steps or self.entrance.levels or self.entrance.blanks)
+
     def without_blanks(self) -> Self:
         plain = copy.copy(self)
         plain.entrance = replace(self.entrance, blanks=())
@@ -114,7 +118,7 @@ class Preprocessing:
 
     def values_at(self, columns: NDArray[Any], values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each of `columns` when its own input has the matching one of `values`."""
-        if not (self._steps or self.entrance.levels or self.entrance.blanks):
+        if self.changes_nothing:
             return values
         sources = np.array([column.source for column in self.columns])[columns]
         # Inputs do not affect each other, so one row tries a value of every input.

@@ -48,7 +48,7 @@ def source_tree(tree: Any) -> SourceTree:
         right=tree.children_right,
         column=tree.feature,
         threshold=tree.threshold,
-        missing_left=tree.missing_go_to_left.astype(np.bool_),
+        missing_left=tree.missing_go_to_left.view(np.bool_),
         value=value[:, 1:] if value.shape[1] == 2 else value,
         cover=tree.weighted_n_node_samples,
         support=tree.n_node_samples,

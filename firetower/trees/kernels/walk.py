@@ -45,6 +45,40 @@ def node_records(forest: Forest) -> NDArray[Any]:
     return nodes
 
 
+@kernel
+def lay_out(
+    lefts: Any,
+    rights: Any,
+    columns: Any,
+    thresholds: Any,
+    missing_left: Any,
+    values: Any,
+    covers: Any,
+    root: Any,
+    place: Any,
+    nodes: Any,
+    left: Any,
+    value: Any,
+    cover: Any,
+) -> None:
+    """Writes a `SourceTree` into the last four arrays, from `root` on. Records get no `step`."""
+    size, free = np.uint64(len(lefts)), np.uint64(root + 1)
+    # Entry 0 is a spare, to which leaves write. That saves a branch that cannot be predicted.
+    place[1] = root
+    for source in range(size):
+        at, inner = place[source + _ONE], np.uint64(lefts[source] >= 0)
+        place[np.uint64(lefts[source] + 1)] = free
+        place[np.uint64(rights[source] + 1) & (_ZERO - inner)] = free + _ONE
+        node, low = nodes[at], _key(np.float64(thresholds[source]).view(np.uint64)) + _ONE
+        node.low, node.span = low, SEARCH - low + np.uint64(not missing_left[source])
+        node.left, left[at] = free * inner, (free + _ONE) * inner - _ONE
+        node.feature, cover[at] = columns[source], covers[source]
+        free += inner + inner
+    for k in range(value.shape[1]):
+        for source in range(size):
+            value[place[source + _ONE], k] = values[source, k]
+
+
 class Block:
     """Some rows' values, as (features, rows), and the scratch that `walk` needs for them."""
 
@@ -94,9 +128,7 @@ def walk(
     by_column = len(contributions) > 0 and contributions.shape[2] == 1
     for feature in range(len(keys)):
         for row in range(rows):
-            bits = keys[feature, row]
-            key = ~bits if bits > _SIGN else bits | _SIGN
-            keys[feature, row] = _ZERO if bits & ~_SIGN > _INFINITY else key
+            keys[feature, row] = _key(keys[feature, row])
             added[feature, row] = 0
 
     for tree in range(len(roots)):
@@ -167,6 +199,12 @@ def walk(
         for row in range(rows):
             for feature in range(np.uint64(len(keys))):
                 contributions[row, feature, 0] = added[feature, row]
+
+
+@subroutine
+def _key(bits: Any) -> Any:
+    key = ~bits if bits > _SIGN else bits | _SIGN
+    return _ZERO if bits & ~_SIGN > _INFINITY else key
 
 
 @subroutine
