@@ -42,7 +42,7 @@ def scopes_that_open(method, path):
         return {"admin", "ingest"}
     if (method, path) == ("POST", MODEL + "/kserve"):
         return {"admin", "ingest"}
-    if method == "POST" and path.endswith("/evidently"):
+    if method == "POST" and path.endswith(("/evidently", "/what-if", "/flip")):
         return {"admin", "read"}
     if method == "POST" and path.startswith(MODEL + "/xrays"):
         return {"admin", "read"}
