@@ -123,7 +123,7 @@ def edit_schema(schema: Schema, reference: Rows, changes: Mapping[str, Any]) -> 
     merged = dict(schema.options) | dict(changes)
     options = Options.parse({name: value for name, value in merged.items() if value is not None})
     edited = resolve_settings(schema.model_copy(update={"options": options}), reference)
-    mutable = {column.name for column in (*edited.features, *edited.groups)}
+    mutable = {column.name for column in edited.features} | set(options.groups)
     for name in options.muted:
         if name not in mutable and name not in schema.options.muted:
             hint = suggestion(name, sorted(mutable))

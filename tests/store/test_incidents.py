@@ -97,11 +97,11 @@ def test_two_changes_in_one_commit_are_announced_as_they_end_up(store, monkeypat
 def test_a_revised_detector_starts_afresh_although_no_row_arrives(store, monkeypatch):
     model = Handle(store, REFERENCE)
     model.log(changed(traffic(500, 2), 100, income=None))
-    (incident,) = stored(model.work())
+    (incident,) = stored(model.work().work(NOW))
     assert incident.resolved_at is None
     monkeypatch.setattr(DataQuality, "revision", DataQuality.revision + 1)
-    assert store.work.behind(REGISTERED + REVISIT_AFTER) == ["m"]
-    (incident,) = stored(model.work(REGISTERED + REVISIT_AFTER))
+    assert store.work.behind(NOW + REVISIT_AFTER) == ["m"]
+    (incident,) = stored(model.work(NOW + REVISIT_AFTER))
     assert incident.resolved_at is not None
 
 
