@@ -25,10 +25,15 @@ TARGETS = {
     "S7": "single_rows",
     "S8": "lookup",
     "S9": "history",
+    "pages": "pages",
     "L1": "logger",
     **{f"A{number}": f"alerts.targets:A{number}" for number in range(1, 10)},
 }
 VERDICTS = {True: "yes", False: "NO", None: ""}
+
+
+def spelling(id: str) -> str:
+    return next((known for known in TARGETS if known.lower() == id.lower()), id)
 
 
 def hardware() -> str:
@@ -53,7 +58,7 @@ def results_table(rows: list[Row]) -> Table:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("ids", nargs="*", type=str.upper, help=f"default: {' '.join(TARGETS)}")
+    parser.add_argument("ids", nargs="*", type=spelling, help=f"default: {' '.join(TARGETS)}")
     ids = parser.parse_args().ids or list(TARGETS)
     if unknown := [id for id in ids if id not in TARGETS]:
         parser.error(f"no target {', '.join(unknown)}; choose from {', '.join(TARGETS)}")

@@ -49,9 +49,14 @@ class Traffic:
         self.reference = held_out[:20_000]
         self._pool = held_out[20_000:].drop(self.label)
 
-    def register(self, client: Client, name: str) -> Model:
+    def register(self, client: Client, name: str, version: str | None = None) -> Model:
         return client.register(
-            name, self.reference, self.pipeline, label=self.label, groups=self.groups
+            name,
+            self.reference,
+            self.pipeline,
+            version=version,
+            label=self.label,
+            groups=self.groups,
         )
 
     def rows(self, start: int, stop: int) -> pl.DataFrame:

@@ -44,13 +44,16 @@ def _numbers(edges: Floats, shares: Floats) -> Distribution:
     width = max((high - low) / _BINS, abs(high) * 1e-9) if high > low else max(abs(low) * 1e-9, 1)
     steps = _ROUND_STEPS * 10.0 ** np.floor(np.log10(width))
     step = float(steps[steps.searchsorted(width * (1 - 1e-9))])
-    seen = edges[shares[:, 1::2].any(axis=0)]
-    if len(seen) and (seen == seen.round()).all() and not shares[0, ::2].any():
-        step = max(step, 1.0)
+    seen = edges[shares[0, 1::2] > 0]
+    first, last = 2 * edges.searchsorted(seen[[0, -1]])
+    between = shares[:, first + 2 : last + 1 : 2]
+    # A new whole number lies between two edges, and a cut halfway to it keeps it in one bin.
+    whole = (seen == seen.round()).all() and not between.any() and len(seen) > 1
+    step = max(step, 1.0) if whole else step
     multiples = np.arange(np.floor(low / step), np.floor(high / step) + 2)
     cuts = np.array([float(f"{cut:.12g}") for cut in multiples * step])
     reference, current = (
-        np.diff(np.interp(cuts, places, side), prepend=0, append=1).clip(0).tolist()
+        np.diff(np.interp(cuts - 0.5 * whole, places, side), prepend=0, append=1).clip(0).tolist()
         for side in below
     )
     return Distribution(edges=cuts.tolist(), reference=reference, current=current)

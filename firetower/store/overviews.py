@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 TREND_CHECKS = ("performance", "estimated_performance", "concept_drift")
 _FEWEST_PERIODS, _MOST_PERIODS = 3, 12
+_SLIVER = 0.1
 _PAIRED_BLOCKS = 4
 _REMEMBERED_FEATURES = 20_000
 _FEATURES_WORTH = 50  # what the rest of a report weighs
@@ -168,4 +169,7 @@ def _calendar(start: int, end: int) -> list[int]:
             break
     step = -(-count // _MOST_PERIODS)
     edges = first + np.arange(0, count + step, step).astype(f"timedelta64[{unit}]")
-    return list(edges.astype("datetime64[us]").astype(np.int64).tolist())
+    found: list[int] = edges.astype("datetime64[us]").astype(np.int64).tolist()
+    # A sliver at either end joins its neighbour, or its wide interval would set the chart's scale.
+    least = (found[1] - found[0]) * _SLIVER
+    return [found[0], *(at for at in found[1:-1] if start + least <= at <= end - least), found[-1]]

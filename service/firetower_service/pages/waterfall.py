@@ -30,7 +30,10 @@ def waterfall(explanation: Explanation) -> Chart:
     figures = {"text": list(map(number, ends)), "textposition": "middle right"}
     last = len(steps) + 1
     traces.append(trace("", ends, [0, last], (), mode="markers+text", marker=marker, **figures))
-    joints = ([at for at in levels for _ in "ab"], [n + d for n in range(last) for d in (0, 1)])
+    joints = (
+        [x for level in levels for x in (level, level, None)],
+        [y for n in range(last) for y in (n, n + 1, None)],
+    )
     traces.insert(0, trace("", *joints, (), **charts.line(QUIET, mode="lines", width=1)))
     room = (max(levels) - min(levels)) * 0.3 or 1
     names = ["Base value", *(name for name, _ in steps), "This prediction"]
@@ -38,6 +41,7 @@ def waterfall(explanation: Explanation) -> Chart:
         "Waterfall from the base value to this prediction",
         traces,
         height=90 + 28 * len(names),
+        margin={"r": 36},
         barmode="overlay",
         xaxis=charts.axis(explanation.scale or "", range=[min(levels) - room, max(levels) + room]),
         yaxis=charts.named_axis(names, longest=26) | {"range": [last + 0.5, -0.5]},

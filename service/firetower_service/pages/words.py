@@ -13,6 +13,7 @@ _DAY_SECONDS = 86_400
 _LATEST_SECONDS = 5e10
 _TITLES = {
     "roc_auc": "ROC AUC",
+    "mae_difference": "Error difference",
     "f1": "F1",
     "mae": "Mean absolute error",
     "rmse": "Root mean squared error",
@@ -69,10 +70,10 @@ def typed(given: Value) -> str:
     return repr(given).removesuffix(".0") if isinstance(given, float) else given or ""
 
 
-def position(at: float, temporal: bool) -> str:
+def position(at: float, temporal: bool, digits: int = 12) -> str:
     """A place on a feature's axis. Dates and times of day are held as seconds."""
     if not temporal or abs(at) > _LATEST_SECONDS:
-        return f"{at:,.10g}"
+        return f"{at:,.0f}" if 10**digits <= abs(at) < 1e15 else f"{at:,.{digits}g}"
     when = datetime.fromtimestamp(at, UTC)
     return f"{when:%H:%M}" if 0 <= at <= _DAY_SECONDS else day(when)
 

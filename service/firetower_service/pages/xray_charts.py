@@ -24,7 +24,8 @@ def shape_plot(shape: Shape, scale: str) -> Chart:
     names = shape.bins
     if shape.positions:
         names = [
-            "missing" if at is None else position(at, shape.temporal) for at in shape.positions
+            "missing" if at is None else position(at, shape.temporal, digits=4)
+            for at in shape.positions
         ]
     traces = []
     sides: list[tuple[str, Band | None, str, str]] = [
@@ -44,7 +45,7 @@ def shape_plot(shape: Shape, scale: str) -> Chart:
             style = line(colour, dash=dash, mode="markers") | {"error_y": error_y}
         traces.append(trace(name, x, band.values, tips, **style))
     if shape.scores:
-        traces += _marks("They part", x, shape.scores.values, shape.parts)
+        traces += _marks("Apart", x, shape.scores.values, shape.parts)
     every = not shape.ordered and len(x) <= _NAMED_BINS
     xaxis = charts.named_axis(names, every=every, longest=12)
     return chart(f"Shape of {shape.feature}", traces, xaxis=xaxis, yaxis=charts.axis(scale))
@@ -61,12 +62,12 @@ def dependence_plot(dependence: Dependence) -> Chart:
         xaxis = charts.named_axis(names, every=not ordered and len(x) <= _NAMED_BINS, longest=12)
     mode = "lines" if ordered else "markers"
     traces = [
-        trace("" if n else "Single rows", x, curve, (), **line(QUIET, mode=mode, width=1))
+        trace("" if n else "Rows", x, curve, (), **line(QUIET, mode=mode, width=1))
         for n, curve in enumerate(dependence.individual[:_OWN_CURVES])
     ]
     tips = (f"{name}: {number(y)}" for name, y in zip(names, dependence.average, strict=True))
     traces.append(trace("Average", x, dependence.average, tips, **line(MAIN, mode=mode, width=3)))
-    traces += _marks("Unlike real rows", x, dependence.average, dependence.leaves_data)
+    traces += _marks("Unreal", x, dependence.average, dependence.leaves_data)
     return chart(f"Partial dependence on {dependence.feature}", traces, xaxis=xaxis)
 
 

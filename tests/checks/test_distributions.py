@@ -1,0 +1,37 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from firetower import Monitor
+
+SAMPLES = {
+    "normal": lambda rng, shift: rng.normal(shift, 1, 5000),
+    "skewed": lambda rng, shift: rng.lognormal(10 + shift, 1, 5000),
+    "whole": lambda rng, shift: rng.integers(0, 4 + shift, 5000),
+    "tenths": lambda rng, shift: rng.integers(0, 12 - shift, 5000) / 10,
+    "constant": lambda rng, shift: np.full(5000, 7.0),
+}
+
+
+def distribution(reference, current):
+    monitor = Monitor(pl.DataFrame({"x": reference}))
+    return monitor.report(pl.DataFrame({"x": current}), distributions=True).distributions["x"]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_shares_are_those_of_numpys_histogram(name):
+    rng = np.random.default_rng(0)
+    reference, current = SAMPLES[name](rng, 0), SAMPLES[name](rng, 1)
+    found = distribution(reference, current)
+    assert 2 <= len(found.edges) <= 27
+    for values, shares in ((reference, found.reference), (current, found.current)):
+        counts, _ = np.histogram(values, [-np.inf, *found.edges, np.inf])
+        assert shares == pytest.approx(counts / len(values), abs=0.01)
+
+
+def test_categories_come_with_the_others_and_the_unseen():
+    reference = [f"c{n % 20}" for n in range(400)]
+    found = distribution(reference, ["c19"] * 60 + ["new"] * 40 + [None] * 50)
+    assert (found.categories[0], len(found.categories)) == ("c19", 12)
+    assert found.current == pytest.approx([0.6, *[0] * 12, 0.4])
+    assert found.reference == pytest.approx([0.05] * 12 + [0.4, 0])
