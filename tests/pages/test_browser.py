@@ -67,7 +67,7 @@ def test_from_an_alerts_link_to_the_segment_a_prediction_and_a_what_if(api, tab)
 
     page.locator(".inputs label", has_text="income").locator("input").fill("3.5")
     follow(page, page.get_by_role("button", name="Recompute"))
-    expected = Client(api.url, api.token).model("loans").what_if(id, {"income": 3.5})
+    expected = Client(api.url, api.token).model("loans").what_if({"income": 3.5}, id=id)
     assert page.inner_text(".result .large b") == f"{expected.output:.3g}"
 
     follow(page, page.get_by_role("link", name="Support"))

@@ -69,6 +69,12 @@ def test_every_link_of_a_model_leads_to_a_page(shared_service, http, task, kind)
     for part in ("How much it matters", "On the latest 800 ids", "What if", "Fairness by"):
         assert part in text
 
+    wanted = {"id": ID + "loan-0", "f": ["income", "region"], "v": ["", "south"]}
+    wanted |= {"changeable": FEATURE, "to": "0.6" if task == "regression" else "high"}
+    changed = http.get(f"/models/{task}/predictions", params=wanted).text
+    assert 'name="v" value=""' in changed
+    assert (changed.count('role="status"'), changed.count('role="alert"')) == (2, 0)
+
     asked = {"id": ID + "loan-0", "f": "income", "v": "many"}
     assert "takes a number" in http.get(f"/models/{task}/predictions", params=asked).text
     waterfall = charts(http.get(f"/models/{task}/predictions", params=asked).text).popitem()[1]

@@ -121,7 +121,9 @@ def last_blocks(
 
 
 def oldest_time(connection: Connection, log_id: int) -> int | None:
-    return connection.scalar(select(func.min(segments.c.min_time)).where(_OF_LOG), {"log": log_id})
+    query = select(func.min(segments.c.min_time)).where(_OF_LOG)
+    oldest: int | None = connection.scalar(query, {"log": log_id})
+    return oldest
 
 
 def newest_time(connection: Connection, log_ids: Sequence[int], end: int) -> int | None:
