@@ -167,7 +167,8 @@ class Monitor:
         to: Scalar | None = None,
     ) -> Flip:
         """A small change to `changeable` features, within `limits`, that alters the decision."""
-        features, within = self._one(row).features, [Condition.parse(limit) for limit in limits]
+        listed = [limits] if isinstance(limits, str) else limits
+        features, within = self._one(row).features, [Condition.parse(limit) for limit in listed]
         return flip(self.baseline, features, changeable=changeable, limits=within, to=to)
 
     def _one(self, row: Table) -> Rows:

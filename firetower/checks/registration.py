@@ -71,10 +71,8 @@ def _verify(baseline: Baseline, outputs: Floats) -> None:
     if baseline.engine is None:
         return
     features = baseline.reference.features
-    error = np.abs(baseline.engine.predict(features) - outputs).max(axis=1)
-    tolerance = baseline.engine.forest.tolerance * max(np.abs(outputs).max(), 1.0)
-    wrong = np.flatnonzero(~(error <= tolerance))
-    if len(wrong):
+    error = baseline.engine.errors(features, outputs)
+    if len(wrong := np.flatnonzero(error)):
         raise InvalidInputError(
             f"The trees do not reproduce the estimator on {len(wrong):,} rows of the reference: "
             f"row {wrong[0] + 1} is off by {error[wrong[0]]:.3g}. Check that the reference has the "

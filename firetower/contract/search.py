@@ -15,7 +15,7 @@ from firetower.contract.results import Result, optional
 MAX_CONDITIONS = 50
 MAX_PAGE = 1_000
 
-_COMPARISON = re.compile(r"(.+?)\s*(<=|>=|!=|<|>|=)\s*(.*)", re.DOTALL)
+_COMPARISON = re.compile(r"(.+?)\s*(<=|>=|!=|==|<|>|=)\s*(.*)", re.DOTALL)
 _GAP = re.compile(r"(.+) is (not )?missing", re.DOTALL)
 _TERMS = {"<=": "at_most", ">=": "at_least", "<": "below", ">": "above", "=": "in", "!=": "not_in"}
 
@@ -69,8 +69,8 @@ class Condition(_Request):
                 f"{given[:100]!r} must have a form such as carrier=DL, departs>1300 or "
                 "`wind is missing`."
             )
-        listed = found[2] in ("=", "!=")
-        return {"feature": found[1], _TERMS[found[2]]: [found[3]] if listed else found[3]}
+        term, value = _TERMS[found[2].replace("==", "=")], found[3].strip()
+        return {"feature": found[1], term: [value] if term in ("in", "not_in") else value}
 
 
 class Search(_Request):

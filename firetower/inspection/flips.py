@@ -253,9 +253,11 @@ def flip(
     search, output = _Search(baseline, row, open_, goal), before.argmax()
     start = {"id": id, "decision_before": goal.name(before), "output_before": before[output]}
     if (choice := search.run()) is None:
+        what = f"at most {MOST_CHANGES} of these features"
+        if len(open_) <= MOST_CHANGES:
+            what = listing(list(open_))
         summary = (
-            f"No change to at most {min(MOST_CHANGES, len(open_))} of these features was found "
-            "that alters the decision. The search is not exhaustive."
+            f"No change to {what} was found that alters the decision. The search is not exhaustive."
         )
         nothing: dict[str, object] = {"changes": [], "decision_after": None, "output_after": None}
         return Flip.model_validate({**start, **nothing, "found": False, "summary": summary})

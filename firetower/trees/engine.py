@@ -59,6 +59,19 @@ class ForestEngine:
             found[rows] = self._outputs(block)
         return found
 
+    def margins(self, features: pl.DataFrame) -> Floats:
+        """(rows, outputs): what contributions add up to, before any link or calibration."""
+        found = np.empty((features.height, self.forest.outputs))
+        for rows, block in self._blocks(features):
+            found[rows] = self._member_margins(block).mean(axis=1)
+        return found
+
+    def errors(self, features: pl.DataFrame, outputs: Floats) -> Floats:
+        """How far each row is from the estimator's `outputs`, or 0 if rounding accounts for it."""
+        error = np.abs(self.predict(features) - outputs).max(axis=1)
+        tolerance = self.forest.tolerance * np.abs(outputs).max(initial=1.0)
+        return np.where(error <= tolerance, 0.0, error)
+
     def contributions(
         self, features: pl.DataFrame, method: Method = "paths"
     ) -> tuple[Floats, Floats]:
@@ -187,13 +200,15 @@ class ForestEngine:
             if len(sums):
                 sums += terms.sum(axis=1)
 
-    def _outputs(self, block: Block) -> Floats:
-        forest = self.forest
+    def _member_margins(self, block: Block) -> Floats:
         intercepts, divisors, tree_output = self._members
         margins = intercepts + (self._lines.margins(block.filled) if self._lines.features else 0)
         sums = np.zeros((block.rows, intercepts.size))
         self._walk(block, sums, tree_output=tree_output)
-        margins = margins + sums.reshape(-1, *intercepts.shape) / divisors
+        return np.asarray(margins + sums.reshape(-1, *intercepts.shape) / divisors)
+
+    def _outputs(self, block: Block) -> Floats:
+        forest, margins = self.forest, self._member_margins(block)
         if forest.calibration:
             return forest.calibration.outputs(margins, forest.link)
         return linked(margins[:, 0], forest.link)

@@ -36,9 +36,12 @@ class Estimator:
         self.members = [Preprocessing(steps) for steps in unwrapped.members]
         self.steps = self.members[0]
         self.calibrated, self._thresholded = unwrapped.calibrated, unwrapped.thresholded
+        self.customised = unwrapped.customised
+        """It predicts by code of its own, so it may give something else than its trees do."""
         _share_categories(self.members)
         model = self.steps.model if self.calibrated is None else self.calibrated
-        if getattr(model, "n_outputs_", 1) > 1:
+        several = not hasattr(model, "classes_") and np.size(getattr(model, "intercept_", 0)) > 1
+        if several or getattr(model, "n_outputs_", 1) > 1:
             raise InvalidInputError(
                 "The estimator predicts several targets. Register each as a model of its own, "
                 "with its logged predictions and no estimator."

@@ -98,7 +98,8 @@ class Explainer:
     def _bare(self) -> "BareTrees | None":
         from firetower.trees.bare import bare_trees
 
-        return bare_trees(self._model) if self.classes == self._model.classes else None
+        as_fitted = self.classes == self._model.classes and not self._model.customised
+        return bare_trees(self._model) if as_fitted else None
 
     def _ordered_classes(self) -> tuple[str, ...]:
         classes = self._model.classes
@@ -153,4 +154,17 @@ class Explainer:
                 reference = self._reference or pl.DataFrame(schema=key).get_columns()
                 forest = convert(self._model, reference)
                 self._engines[key] = ForestEngine(forest.with_classes(self.classes))
-            return self._engines[key], pl.DataFrame(columns)
+            engine, rows = self._engines[key], pl.DataFrame(columns)
+        if self._model.customised:
+            self._require_reproduced(engine, rows)
+        return engine, rows
+
+    def _require_reproduced(self, engine: ForestEngine, rows: pl.DataFrame) -> None:
+        outputs = self._model.outputs(rows.get_columns())
+        explained = self.classes[-engine.forest.outputs :]
+        order = [self._model.classes.index(name) for name in explained] or [0]
+        if (error := engine.errors(rows, outputs[:, order])).any():
+            raise InvalidInputError(
+                f"The estimator predicts by code of its own, which differs by {error.max():.3g} "
+                "from the model that it is built on. Explain that model instead."
+            )

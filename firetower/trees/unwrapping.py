@@ -17,6 +17,17 @@ from firetower.trees.importers.source import UnconvertibleError
 Steps = list[tuple[str, Any]]
 """Each with its path. The last is the model."""
 
+_LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "firetower.")
+
+
+def _is_customised(step: Any) -> bool:
+    """Whether a class from elsewhere, such as the user's subclass, has a say in its outputs."""
+    return any(
+        not kind.__module__.startswith(_LIBRARIES)
+        and any("predict" in name or name == "decision_function" for name in vars(kind))
+        for kind in type(step).__mro__
+    )
+
 
 def as_estimator(model: Any) -> Any:
     return lightgbm_trees.as_estimator(model) or xgboost_trees.as_estimator(model) or model
@@ -28,8 +39,10 @@ class Unwrapped:
     """One, unless a calibration averages several."""
     calibrated: Any = None
     thresholded: Any = None
+    customised: bool = False
 
     def flattened(self, step: Any, path: str = "") -> Steps:
+        self.customised |= _is_customised(step)
         if isinstance(step, FrozenEstimator):
             return self.flattened(step.estimator, path)
         if isinstance(step, Pipeline):
@@ -55,8 +68,10 @@ def unwrap(estimator: Any) -> Unwrapped:
         return found
     found.calibrated = model
     # A threshold inside the calibration decides nothing.
-    inner = (Unwrapped().flattened(own.estimator, path) for own in model.calibrated_classifiers_)
+    inside = Unwrapped()
+    inner = (inside.flattened(own.estimator, path) for own in model.calibrated_classifiers_)
     found.members = [[*before, *own] for own in inner]
+    found.customised |= inside.customised
     return found
 
 

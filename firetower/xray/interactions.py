@@ -3,7 +3,6 @@
 Over the pair's own variance, as in their paper, two features that barely matter can rank first.
 """
 
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -34,8 +33,6 @@ def interactions(exam: Examination) -> Interactions:
 def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
     names = [name for name, size in exam.contributions.items() if size > 0][:_MOST_FEATURES]
     engine = exam.engine
-    if engine.forest.calibration:
-        engine = ForestEngine(replace(engine.forest, calibration=None))
     everything, random = exam.sample.everything, np.random.default_rng(0)
     chances = everything.weights / everything.weights.sum()
     count = exam.affordable(_POINTS)
@@ -65,13 +62,10 @@ def _of_trees(exam: Examination) -> dict[tuple[str, str], float]:
 
 def _margins(engine: ForestEngine, table: pl.DataFrame) -> Floats:
     """Before the link function, whose bend would make every pair seem to interact."""
-    link, outputs = engine.forest.link, engine.predict(table)
-    if link == "identity":
-        return outputs
-    logs = np.log(np.maximum(outputs, 1e-300))
-    if link == "softmax":
-        return np.asarray(logs - logs.mean(axis=1, keepdims=True))
-    return logs - np.log(np.maximum(1 - outputs, 1e-16)) if link == "logit" else logs
+    margins = engine.margins(table)
+    # Adding one amount to every class's margin changes no probability.
+    shared = margins.mean(axis=1, keepdims=True) if engine.forest.link == "softmax" else 0
+    return np.asarray(margins - shared)
 
 
 def _of_additive(exam: Examination) -> dict[tuple[str, str], float]:

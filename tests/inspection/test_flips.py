@@ -46,6 +46,7 @@ def test_changes_that_work_only_together_are_found_and_no_larger_than_needed(bot
 
 def test_limits_bind_and_a_failed_search_says_so(both):
     assert changes(both.flip(ORIGIN, changeable=["a", "b"], limits=["a>=40"]))["a"] == 40
+    assert changes(both.flip(ORIGIN, changeable=["a", "b"], limits="a==45"))["a"] == 45
     for flip in (
         both.flip(ORIGIN, changeable=["a", "c"]),
         both.flip(ORIGIN, changeable=["a", "b"], limits=["b<0"]),

@@ -100,6 +100,7 @@ SEARCHES = [
         {"conditions": [{"feature": "debt", "above": 1, "at_most": 2}, "region != north"]},
         pl.col("debt").is_between(1, 2) & (pl.col("region") != "north"),
     ),
+    ({"conditions": "region == north "}, pl.col("region") == "north"),
     ({"conditions": "debt is missing"}, pl.lit(False)),
 ]
 

@@ -232,6 +232,8 @@ def test_training_data_is_told_from_fresh_rows(family, settings):
     [
         (booster("lightgbm", linear_tree=True), NUMBERS, "binary", "linear leaves"),
         (booster("lightgbm", objective="multiclassova"), NUMBERS, "multiclass", "multiclassova"),
+        (booster("lightgbm", pred_early_stop=True), NUMBERS, "binary", "pred_early_stop"),
+        (booster("xgboost", n_estimators=0), NUMBERS, "binary", "no trees"),
         (booster("lightgbm", False, objective="binary"), NUMBERS, "binary", "does not suit"),
         (booster("xgboost", multi_strategy="multi_output_tree"), NUMBERS, "multiclass", "several"),
         (booster("exact", init=LogisticRegression()), TABLE[["month"]], "binary", "`init`"),

@@ -11,6 +11,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -169,3 +170,25 @@ def test_mistakes_are_named(fitted):
     ):
         with pytest.raises(InvalidInputError, match=message):
             mistake()
+
+
+class Capped(DecisionTreeClassifier):
+    def predict_proba(self, table):
+        positive = np.minimum(super().predict_proba(table)[:, 1], 0.9)
+        return np.column_stack([1 - positive, positive])
+
+
+@pytest.mark.parametrize("method", ["paths", "shap"])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_subclass_is_explained_only_where_it_gives_what_its_trees_do(method, positive):
+    model = Capped().fit([[0], [1]], [0, 1])
+    explainer = Explainer(model, positive=positive)
+    base, found = explainer.contributions(np.zeros((1, 1)), method=method)
+    assert base + found.sum() == model.predict_proba([[0]])[0, positive]
+    with pytest.raises(InvalidInputError, match=r"code of its own, which differs by 0\.1 "):
+        explainer.contributions(np.ones((1, 1)), method=method)
+
+
+def test_a_linear_model_of_two_targets_is_refused_for_that_reason():
+    with pytest.raises(InvalidInputError, match="several targets"):
+        Explainer(Ridge().fit(VALUES, VALUES[:, :2]))

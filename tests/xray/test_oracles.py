@@ -91,6 +91,7 @@ def test_interactions_are_shares_of_variance():
         LogisticRegression(),
         HistGradientBoostingClassifier(max_depth=1, max_iter=30),
         CalibratedClassifierCV(LogisticRegression(), method="isotonic", cv=2, ensemble=False),
+        CalibratedClassifierCV(LogisticRegression(), cv=2),
     ],
 )
 def test_a_link_or_a_calibration_is_no_interaction(estimator):
@@ -99,6 +100,13 @@ def test_a_link_or_a_calibration_is_no_interaction(estimator):
     xray = monitor_of(patients(1000, 2), estimator, features=names).xray()
     assert xray.interactions.source == "trees"
     assert xray.interactions.pairs == xray.audit == []
+
+
+def test_probabilities_that_round_to_one_are_no_interaction():
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), ["a", "b"])
+    steep = LogisticRegression(C=1e9).fit(table.to_pandas(), table["a"] + table["b"] > 0)
+    assert (steep.predict_proba(table.to_pandas()) == 1).any()
+    assert interactions(examined(Monitor(table, steep))).pairs == []
 
 
 def test_contributions_of_an_additive_tree_are_its_coefficients():

@@ -48,6 +48,8 @@ def read(model: Any) -> SourceModel | None:
         raise unsupported("LightGBM", what, f"Use one of {', '.join(_LINKS)}.")
     if any(block.get("is_linear") == "1" for block in blocks):
         raise unsupported("LightGBM", "linear leaves", "Fit it with linear_tree=False.")
+    if hasattr(model, "get_params") and model.get_params().get("pred_early_stop"):
+        raise unsupported("LightGBM", "`pred_early_stop`", "Set it to False.")
 
     outputs = int(header["num_tree_per_iteration"])
     stretch = next((float(s[8:]) for s in settings if s.startswith("sigmoid:")), 1.0)

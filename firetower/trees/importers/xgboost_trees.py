@@ -61,7 +61,8 @@ def read(model: Any) -> SourceModel | None:
     ):
         raise unsupported("XGBoost", "several outputs in a leaf or a row", "Fit one for each.")
 
-    count = len(forest["trees"])
+    if not (count := len(forest["trees"])):
+        raise unsupported("XGBoost", "no trees", "Fit it for at least one round.")
     # The wrapper predicts up to the best iteration, and a bare Booster with every tree.
     if wrapped and (best := booster.attr("best_iteration")) is not None:
         count = forest["iteration_indptr"][int(best) + 1]

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 kernel: Decorator = numba.njit(cache=True, nogil=True, **_OPTIONS)
+intrinsic: Decorator = numba.extending.intrinsic
 subroutine: Decorator = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
