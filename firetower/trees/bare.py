@@ -48,7 +48,7 @@ class BareTrees:
 
 
 def _room(count: int, width: int) -> tuple[NDArray[Any], ...]:
-    """One allocation, for which NumPy asks for huge pages. Small ones are slow to touch."""
+    """One allocation. Several smaller ones cost more in page faults than it takes to fill them."""
     ends = count * np.cumsum([NODE.itemsize, 8 * width, 8, 4])
     nodes, value, cover, left = np.split(np.empty(ends[-1], np.uint8), ends[:-1])
     return (
