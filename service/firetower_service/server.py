@@ -97,6 +97,8 @@ def _prepared(
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
+        # Its lines hold KServe's token, and any handler on it would undo access_log=False.
+        logging.getLogger("uvicorn.access").disabled = True
         server = uvicorn.Server(config)
         listener.listen(config.backlog)
         log.info("serving", extra={"url": address.url, "embedded": settings.embedded})

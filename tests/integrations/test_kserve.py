@@ -105,7 +105,8 @@ def test_only_an_ingest_token_is_taken_in_the_url_and_it_is_never_logged(
     }
     request, _ = halves(loans.loans(1), 0)
     unreadable = event("response", "call0", {"predictions": [7]})
-    caplog.set_level(logging.DEBUG, "firetower_service")
+    for package in ("firetower", "firetower_service", "uvicorn"):
+        caplog.set_level(logging.DEBUG, package)
     replies = [send(agent, model_name, token, request) for token in expected]
     assert [reply.status_code for reply in replies] == list(expected.values())
     assert send(agent, model_name, ingest, unreadable).status_code == 422
