@@ -15,6 +15,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import FiretowerError
 from firetower.contract.schema import Schema
+from firetower.tables.decisions import complete
 from firetower.tables.problems import listing
 from firetower.tables.rows import Rows
 
@@ -69,6 +70,9 @@ def _output(rows: Rows, schema: Schema) -> list[pl.Series]:
         return [rows.facts["output"].alias(schema.prediction)]
     if schema.task == "binary" and schema.score:
         return [rows.facts["output"].alias(schema.score[0])]
+    if schema.task == "multiclass":  # a row with only scores decides on its likeliest class
+        decided = complete(rows, schema).facts["prediction"].cast(pl.UInt32)
+        return [pl.Series(schema.classes).gather(decided).alias(schema.prediction)]
     return [rows.facts["decision"].alias(schema.prediction)]
 
 

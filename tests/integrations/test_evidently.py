@@ -38,13 +38,24 @@ def drifted(shared_service):
     return model
 
 
+@pytest.fixture
+def run_command(shared_service, monkeypatch):
+    def run(file, *arguments):
+        with pytest.raises(SystemExit, match="0"):
+            main(["evidently", "loans", str(file), *arguments, "--url", shared_service.url])
+
+    monkeypatch.setenv("FIRETOWER_TOKEN", shared_service.token)
+    return run
+
+
 def test_an_incident_links_a_report_that_opens_with_no_outside_request(
-    shared_service, drifted, tab, tmp_path
+    shared_service, drifted, run_command, tab, tmp_path
 ):
     [incident] = [own for own in drifted.incidents() if own.kind == "data_drift"]
     [queued] = [job for job in drifted.jobs() if job.kind == "evidently"]
     assert queued.parameters["incident"] == incident.id
-    saved = drifted.evidently_report(tmp_path / "report.html", incident=incident.id)
+    saved = tmp_path / "report.html"
+    run_command(saved, "--incident", incident.id)
     assert [(job.id, job.state) for job in drifted.jobs() if job.kind == "evidently"] == [
         (queued.id, "done")
     ]
@@ -67,12 +78,9 @@ def test_an_incident_links_a_report_that_opens_with_no_outside_request(
     assert saved.read_bytes() == shared_service.http.get(incident.evidently_report).content
 
 
-def test_the_command_reports_on_a_period(shared_service, drifted, tmp_path, monkeypatch):
-    monkeypatch.setenv("FIRETOWER_TOKEN", shared_service.token)
+def test_the_command_reports_on_a_period(drifted, run_command, tmp_path):
     start, end = (str(loans.START + 60 * minute) for minute in (100, 350))
-    arguments = ["--start", start, "--end", end, "--url", shared_service.url]
-    with pytest.raises(SystemExit, match="0"):
-        main(["evidently", "loans", str(tmp_path / "period.html"), *arguments])
+    run_command(tmp_path / "period.html", "--start", start, "--end", end)
     assert "compares 250 logged rows with 1,500" in (tmp_path / "period.html").read_text()
 
 
@@ -81,20 +89,39 @@ def test_an_empty_period_says_so(drifted, tmp_path):
         drifted.evidently_report(tmp_path / "none.html", end="2001-01-01")
 
 
-def test_what_evidently_is_given_is_bounded(monkeypatch):
-    rng, given = np.random.default_rng(0), {}
+@pytest.fixture
+def given(monkeypatch):
+    """The reference's columns as Evidently would get them."""
+    columns = {}
+
+    def page(pairs):
+        columns.update({reference.name: reference for reference, _ in pairs})
+        return "<head><body>" + f"\nvar metric_{'0' * 32} = 1" * 2
+
+    monkeypatch.setattr(evidently_report, "_evidently_page", page)
+    return columns
+
+
+def test_a_multiclass_model_that_logs_only_scores_shows_its_decisions(given):
+    classes = ["cat", "dog", "fox"]
+    scores = np.random.default_rng(0).dirichlet([1, 1, 1], 300)
+    table = pl.DataFrame(scores, schema=classes).with_columns(
+        x=pl.int_range(300) / 7, label=pl.Series(classes * 100)
+    )
+    options = Options.parse({"score": dict(zip(classes, classes, strict=True))})
+    baseline, _ = build_baseline(table, options, None)
+    evidently_report.render(baseline, baseline.reference.slice(0, 100), "animals")
+    assert given["prediction"].to_list() == [classes[own] for own in scores.argmax(axis=1)]
+
+
+def test_what_evidently_is_given_is_bounded(given):
+    rng = np.random.default_rng(0)
     table = pl.DataFrame({f"x{number}": rng.normal(size=10_500) for number in range(55)})
     table = table.with_columns(shop=pl.Series([f"s{own}" for own in rng.integers(0, 300, 10_500)]))
     baseline, _ = build_baseline(table, Options(), None)
     rows = baseline.reference.slice(0, 500)
     unfit = {"x0": pl.lit(None, pl.Float64), "x1": pl.lit(1e17)}
     rows = type(rows)(rows.facts, rows.features.with_columns(**unfit))
-
-    def page(pairs):
-        given.update({reference.name: reference for reference, _ in pairs})
-        return "<head><body>" + f"\nvar metric_{'0' * 32} = 1" * 2
-
-    monkeypatch.setattr(evidently_report, "_evidently_page", page)
     html = evidently_report.render(baseline, rows, "wide", first=["shop"]).decode()
     assert len(given) == 48
     assert (len(given["shop"]), given["shop"].n_unique()) == (10_000, 51)
