@@ -1,9 +1,12 @@
 """Against a real tracking server."""
 
+import logging
 import os
 import shlex
 import signal
+import socket
 import sys
+from contextlib import ExitStack
 
 import lightgbm
 import polars as pl
@@ -16,6 +19,7 @@ from firetower.integrations.mlflow import log_reference, tracking
 from firetower.integrations.mlflow.uris import Alias
 from firetower.store.follows import LEASE
 from firetower_service.cli import main
+from firetower_workers.logs import JsonFormatter
 from tests.support import loans
 from tests.support.server_fixtures import embedded_service
 from tests.support.servers import Process, eventually, free_port
@@ -195,7 +199,7 @@ def test_uris_load_on_the_users_side_and_failures_name_their_cause(client, regis
     client.model("bare").unfollow()
 
 
-def test_an_outage_shows_and_delays_nothing_else(client, registry, server, monkeypatch):
+def test_an_outage_shows_until_it_ends(client, registry, server, monkeypatch):
     publish("steady", loans.forest())
     registry.set_registered_model_alias("steady", "live", "1")
     model = client.register("steady", estimator="models:/steady@live")
@@ -203,13 +207,39 @@ def test_an_outage_shows_and_delays_nothing_else(client, registry, server, monke
     os.killpg(server.process.pid, signal.SIGSTOP)
     try:
         monkeypatch.setattr(tracking, "TIMEOUT_SECONDS", 0.5)
-        model.log(loans.loans(100))
-        assert model.wait().predictions == 100
         assert "MLflow does not answer" in eventually(lambda: model.status().follow_error)
         monkeypatch.undo()
     finally:
         os.killpg(server.process.pid, signal.SIGCONT)
     eventually(lambda: model.following().state == "following")
+
+
+def test_a_server_that_hangs_delays_nothing_else_and_its_password_shows_nowhere(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(tracking, "TIMEOUT_SECONDS", 600)
+    caplog.set_level(logging.DEBUG, "firetower_workers")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        uri = f"http://me:hunter2@127.0.0.1:{silent.getsockname()[1]}"
+        with embedded_service(tmp_path, mlflow_tracking_uri=uri) as api, ExitStack() as calls:
+            client, names = Client(api.url, api.token), ["a", "b", "c"]  # more than there are slots
+            for name in names:
+                api.http.put(f"/api/v1/models/{name}/follow", json={"uri": "models:/m@live"})
+                calls.enter_context(silent.accept()[0])
+            model = client.register("loans", loans.reference())
+            model.log(loans.loans(100))
+            assert model.wait().predictions == 100
+            assert {client.model(name).following().state for name in names} == {"pending"}
+
+            calls.close()
+            errors = [
+                eventually(lambda m=name: client.model(m).following().error) for name in names
+            ]
+    assert all("MLflow does not answer" in error for error in errors)
+    logged = [JsonFormatter().format(record) for record in caplog.records]
+    assert "cannot follow" in "".join(logged)
+    assert "hunter2" not in "".join(errors + logged)
 
 
 def test_following_needs_the_operators_server(service):
