@@ -70,10 +70,10 @@ def test_every_link_of_a_model_leads_to_a_page(shared_service, http, task, kind)
         assert part in text
 
     wanted = {"id": ID + "loan-0", "f": ["income", "region"], "v": ["", "south"]}
-    wanted |= {"changeable": FEATURE, "to": "0.6" if task == "regression" else "high"}
+    wanted |= {"changeable": FEATURE, "to": "0.6" if task == "regression" else ""}
     changed = http.get(f"/models/{task}/predictions", params=wanted).text
     assert 'name="v" value=""' in changed
-    assert (changed.count('role="status"'), changed.count('role="alert"')) == (2, 0)
+    assert (changed.count('role="status"'), changed.count('role="alert"')) == (2, 0), changed
 
     asked = {"id": ID + "loan-0", "f": "income", "v": "many"}
     assert "takes a number" in http.get(f"/models/{task}/predictions", params=asked).text
@@ -101,7 +101,8 @@ def test_the_page_follows_new_labels_and_its_trend_agrees_with_scikit_learn(shar
     assert "4,000 labelled" in http.get("/models/trend").text
 
     drawn = charts(http.get("/models/trend/trend?metric=roc_auc").text)["ROC AUC over time"]
-    days = table.with_columns(day=pl.col("timestamp").dt.date()).partition_by("day")
+    # The log begins late on the 14th, and that sliver joins the next day.
+    days = table.with_columns(day=pl.col("timestamp").dt.day().clip(15)).partition_by("day")
     expected = [roc_auc_score(day["label"], day["score"]) for day in days]
     assert drawn["data"][-1]["y"] == pytest.approx(expected, abs=2e-3)
 

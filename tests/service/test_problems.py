@@ -105,7 +105,7 @@ def test_a_fault_is_a_problem_and_its_values_reach_neither_reply_nor_log(api, mo
     def fail(*_, **__):
         raise ValueError("income was 31337")
 
-    monkeypatch.setattr(Queries, "explain", fail)
+    monkeypatch.setattr(Queries, "prediction", fail)
     with caplog.at_level(logging.DEBUG, "firetower_service"):
         response = api.call("GET", "m", "/explanations/customer-31337")
         api.get("m", "/status")  # the request is logged after its reply
