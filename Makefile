@@ -2,7 +2,8 @@
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# uv fetches in parallel, which takes seconds where pip takes minutes. UV_DEFAULT_INDEX names a mirror.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 NPM := $(shell command -v npm)
 
@@ -43,10 +44,10 @@ tools: .tools/bin/helm tests/deploy/grafana/node_modules/.package-lock.json ## F
 tests/deploy/grafana/node_modules/.package-lock.json: tests/deploy/grafana/package-lock.json | $(if $(NPM),,.tools/bin/helm)
 	PATH="$$PATH:$(CURDIR)/.tools/bin" npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 
-wheel: $(BIN)/python ## Build the wheel into dist/
-	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+wheel: $(BIN)/uv ## Build the wheel into dist/
+	$(BIN)/uv build --quiet --wheel --python $(BIN)/python --out-dir dist
 
-constraints: .venv/.installed-uv ## Pin what pyproject.toml needs; ARGS=--upgrade moves the pins
+constraints: $(BIN)/uv ## Pin what pyproject.toml needs; ARGS=--upgrade moves the pins
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
 
@@ -54,16 +55,15 @@ $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Firetower needs Python 3.11 or later; none was found." >&2; exit 1; }
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Firetower into .venv; the first time takes a minute or two."
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Firetower into .venv."
 	$(INSTALL) --editable .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Firetower and its development tools into .venv."
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.installed
 
-.venv/.installed-uv: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	@touch $@
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
