@@ -12,6 +12,7 @@ from firetower.checks.intervals import Mass, share
 from firetower.checks.summaries import Cells, Floats, Integers, Summary
 from firetower.contract.results import Estimate
 from firetower.contract.schema import Schema
+from firetower.tables.instants import DAY
 from firetower.tables.rows import Rows
 
 NO_LABELS = "needs labels: no row has one yet"
@@ -26,13 +27,25 @@ def _count(_: Baseline, rows: Rows) -> Summary:
     return {"mass": Cells(np.zeros(1, np.int64), mass)}
 
 
-ROWS = Tally("rows", _count, lambda _: [], counts_weightless=True)
+def _count_and_date(baseline: Baseline, rows: Rows) -> Summary:
+    days = rows.facts["time"].to_numpy() / DAY
+    moments = np.array([[len(rows), days.sum(), (days**2).sum()]])
+    return _count(baseline, rows) | {"days": Cells(np.zeros(1, np.int64), moments)}
+
+
+ROWS = Tally("rows", _count_and_date, lambda _: [], counts_weightless=True)
 LABELLED = Tally("labelled", _count, label_meaning, needs_labels=True, counts_weightless=True)
 
 
 def counted(totals: Totals, tally: Tally) -> Mass:
     """The mass of `ROWS` or `LABELLED`."""
     return Mass(*totals.cells(tally, "mass", 3).sums.sum(axis=0).tolist())
+
+
+def days_covered(totals: Totals) -> float:
+    """The length of the range over which evenly spread rows would scatter as much as these."""
+    rows, total, squares = totals.cells(ROWS, "days", 3).sums.sum(axis=0)
+    return float(12 * max(squares / rows - (total / rows) ** 2, 0)) ** 0.5 if rows else 0.0
 
 
 def why_empty(totals: Totals, output: str) -> str:

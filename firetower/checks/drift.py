@@ -13,11 +13,12 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.binning import WIDTH, Bins, CategoryBins, NumericBins
 from firetower.checks.columns import Facts
 from firetower.checks.contributions import shifts
+from firetower.checks.counts import days_covered
 from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
 from firetower.checks.distances import NO_ROWS, blank_drift, measure
 from firetower.checks.periods import calendar
 from firetower.checks.summaries import Cells, Failure, Summary
-from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, usual_gap
+from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, usual_gaps
 from firetower.contract.report import Drift
 from firetower.tables.rows import Rows
 
@@ -85,7 +86,8 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
     cells = totals.cells(HISTOGRAMS, "cells", WIDTH)
     if not len(cells.keys):
         raise Lacking(NO_ROWS if baseline.schema.features else "the model has no features")
-    standards, moved = baseline.prepared(_standards), shifts(baseline, totals)
+    days, moved = days_covered(totals), shifts(baseline, totals)
+    standards = [standard._replace(days=days) for standard in baseline.prepared(_standards)]
     found = {
         feature.name: _feature(bins, feature_cells(cells, index), standards[index])
         for index, (feature, bins) in enumerate(
@@ -107,10 +109,10 @@ def _standards(baseline: Baseline) -> list[Standard]:
     standard = Standard(tolerance, len(layouts))
 
     @cache
-    def usual(index: int) -> float:
+    def usual(index: int) -> list[float]:
         bins, values = layouts[index], baseline.reference.features.to_series(index)
         assert isinstance(bins, Bins)
-        return usual_gap(bins, values, baseline.prepared(calendar), standard)
+        return usual_gaps(bins, values, baseline.prepared(calendar), standard)
 
     return [standard._replace(usual=partial(usual, index)) for index in range(len(layouts))]
 

@@ -8,13 +8,13 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.binning import MISSING, WIDTH, Bins, CategoryBins, NumericBins
 from firetower.checks.columns import Facts, decision_meaning, label_meaning, output_meaning
-from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES
+from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES, days_covered
 from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
 from firetower.checks.distances import NO_ROWS, blank_drift, measure
 from firetower.checks.drift import DISTANCES
 from firetower.checks.periods import calendar
 from firetower.checks.summaries import Cells, Summary
-from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, rate_tolerance, usual_gap
+from firetower.checks.verdicts import DEFAULT_TOLERANCE, Standard, rate_tolerance, usual_gaps
 from firetower.contract.report import Drift
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
@@ -47,7 +47,7 @@ def _declare(subject: str, column: str, absent: str) -> Check[Drift]:
         if schema.task == "binary" and values.dtype == pl.String:
             tolerance = float(rate_tolerance(tolerance, bins.shares[:1, 0])[0])
         plain = Standard(tolerance)
-        usual = cache(lambda: usual_gap(bins, values, baseline.prepared(calendar), plain))
+        usual = cache(lambda: usual_gaps(bins, values, baseline.prepared(calendar), plain))
         return plain._replace(usual=usual)
 
     def meaning(baseline: Baseline) -> object:
@@ -80,7 +80,7 @@ def _declare(subject: str, column: str, absent: str) -> Check[Drift]:
             raise Lacking(lack if tally.needs_labels or table[:, 0].any() else NO_ROWS)
         if not bins.mass.rows:
             raise Lacking(f"the reference has no {subject}s")
-        return measure(bins, table, baseline.prepared(standard))
+        return measure(bins, table, baseline.prepared(standard)._replace(days=days_covered(totals)))
 
     ordered = {} if column == "prediction" else DISTANCES
     figures = ordered | {figure: DISTANCES[figure] for figure in ("psi", "jensen_shannon")}

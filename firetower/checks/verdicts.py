@@ -33,8 +33,10 @@ class Standard(NamedTuple):
     tolerance: float = DEFAULT_TOLERANCE
     columns: int = 1
     """How many share the chance of a false alarm."""
-    usual: Callable[[], float] = float
-    """Gives `usual_gap`, which is costly and matters only where there seems to be drift."""
+    usual: Callable[[], list[float]] = list
+    """Gives `usual_gaps`, which is costly and matters only where there seems to be drift."""
+    days: float = 1.0
+    """How long the range is."""
 
 
 @compiled
@@ -76,16 +78,25 @@ def gap(bins: Bins, table: Floats, standard: Standard) -> tuple[float, float]:
     return max(found, key=lambda pair: pair[1])
 
 
-def usual_gap(bins: Bins, values: pl.Series, days: Calendar, standard: Standard) -> float:
-    """The widest gap that a day of the reference surely had."""
+def usual_gaps(bins: Bins, values: pl.Series, days: Calendar, standard: Standard) -> list[float]:
+    """The widest gap that the reference surely had in a day, in two days on end, in four, ..."""
     lenient = standard._replace(columns=1)
     values = values.alias("")  # or Polars would read a name such as `^a$` as a pattern
-    tables = (bins.histogram(values.gather(rows), days.weights[rows]) for rows in days.periods)
-    return max([0.0, *(gap(bins, table, lenient)[1] for table in tables)])
+    tables = [bins.histogram(values.gather(rows), days.weights[rows]) for rows in days.periods]
+    gaps = []
+    while len(tables) > 1:
+        gaps.append(max(0.0, *(gap(bins, table, lenient)[1] for table in tables)))
+        tables = [a + b for a, b in zip(tables[::2], tables[1::2], strict=False)]
+    return gaps
 
 
 def drifted(bins: Bins, table: Floats, standard: Standard) -> bool:
     seen, least = gap(bins, table, standard)
     limit = _SHARE_PER_SHIFT * standard.tolerance
     excess = min(seen - limit, least - limit / 2)
-    return bool(excess > 0 and excess > standard.usual())
+    if excess <= 0:
+        return False
+    # One warm day is ordinary, and a warm half-year is not: compare like lengths.
+    usual = standard.usual() or [0.0]
+    doublings = int(np.log2(max(standard.days, 1) + 0.25))
+    return bool(excess > usual[min(doublings, len(usual) - 1)])

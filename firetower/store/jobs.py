@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, and_, delete, insert, or_, select, update
+from sqlalchemy import Connection, Row, and_, delete, insert, literal, or_, select, update
 
 from firetower.contract.errors import NotFoundError, OverloadedError
 from firetower.contract.jobs import Job
@@ -110,7 +110,7 @@ class Jobs:
         busy = select(jobs.c.kind).where(
             _UNFINISHED, jobs.c.host == host, jobs.c.leased_until > now
         )
-        ripe = and_(automatic, jobs.c.requested_at <= now - AUTOMATIC_DELAY)
+        ripe = and_(literal(automatic), jobs.c.requested_at <= now - AUTOMATIC_DELAY)
         free = (_UNFINISHED, jobs.c.leased_until <= now, or_(~jobs.c.automatic, ripe))
         query = _JOBS.where(*free, jobs.c.kind.not_in(busy)).order_by(jobs.c.automatic, jobs.c.id)
         with self._database.read() as connection:

@@ -248,6 +248,11 @@ def test_a_report_says_which_features_drifted_and_ranks_them_by_harm():
     assert sum(found.prediction_shift for found in drift.values()) == pytest.approx(change)
 
 
+def test_a_level_that_is_ordinary_for_a_day_is_drift_once_it_lasts_for_weeks():
+    weeks = days(40, 200, 4).with_columns(pl.col("weather") + 0.4)
+    assert Monitor(days(60, 200, 1)).report(weeks).drift["weather"].drifted
+
+
 def test_a_report_does_not_call_an_ordinary_day_or_a_handful_of_rows_drift():
     reference, day = days(60, 200, 1), days(1, 5_000, 4).with_columns(pl.col("weather") + 0.4)
     assert Monitor(reference.drop("timestamp")).report(day).drift["weather"].drifted

@@ -26,7 +26,7 @@ class Log:
     """That of its version, by which an appender learns that what it remembers is out of date."""
 
     @classmethod
-    def of(cls, row: Row[Any]) -> Self:
+    def of(cls, row: Row[*tuple[Any, ...]]) -> Self:
         runs = tuple(Run(*run) for run in row.runs)
         return cls(row.id, row.rows, row.indexed, runs, row.settings)
 
