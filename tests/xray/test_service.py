@@ -92,7 +92,7 @@ def test_alerts_and_requests_go_on_while_an_xray_runs(client, monkeypatch):
     (process,) = processes
     process.send_signal(signal.SIGSTOP)
     try:
-        assert os.getpriority(os.PRIO_PROCESS, process.pid) == 19
+        assert os.getpriority(os.PRIO_PROCESS, process.pid) > os.getpriority(os.PRIO_PROCESS, 0)
         assert (midway.state, bool(midway.stage)) == ("running", True)
         model.log(loans.loans(1500, 1, first=20_000).with_columns(income=None))
         model.wait()

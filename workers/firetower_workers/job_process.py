@@ -36,7 +36,7 @@ class _Progress:
 
 def main() -> None:
     if sys.platform != "win32":
-        os.nice(19)
+        os.nice(10)  # at the very lowest priority, a busy host would never finish a job
     order = orjson.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_exit_with_worker, daemon=True).start()
     configure_logging(Settings.load())

@@ -1,4 +1,4 @@
-"""Starting heavy jobs, each in a process of its own at the lowest priority.
+"""Starting heavy jobs, each in a process of its own at low priority.
 
 A job then holds neither a worker's slot nor the embedded service's interpreter, so it delays no
 alert and no request, and what it imports leaves with it.
