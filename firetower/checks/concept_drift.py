@@ -76,7 +76,7 @@ OUTCOMES = Tally(
 
 
 def _assess(baseline: Baseline, totals: Totals) -> ConceptDrift:
-    if reason := lack_of_labels(baseline):
+    if reason := baseline.prepared(lack_of_labels):
         raise Lacking(reason)
     if (doubt := Doubt.of(baseline, totals, OUTCOMES)) is None:
         raise Lacking(why_empty(totals, NOT_EXPECTED))

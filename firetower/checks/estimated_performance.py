@@ -76,7 +76,7 @@ FORETOLD = Tally(
 
 
 def _assess(baseline: Baseline, totals: Totals) -> EstimatedPerformance:
-    if reason := lack_of_labels(baseline):
+    if reason := baseline.prepared(lack_of_labels):
         raise Lacking(reason)
     if baseline.prepared(labelled_reference).source is None:
         raise Lacking(NO_SCORES if baseline.schema.classes else NO_PREDICTIONS)

@@ -1,6 +1,6 @@
 """Counts and sums that add up, so that no figure depends on how rows were batched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -147,7 +147,8 @@ def encode(summaries: Mapping[str, Summary | Failure]) -> bytes:
     return pack(b"".join([orjson.dumps(layout), b"\n", *arrays]))
 
 
-def decode(data: bytes) -> Summaries:
+def decode(data: bytes, wanted: Container[str] | None = None) -> Summaries:
+    """All summaries, or the `wanted` ones: the arrays of the others are stepped over."""
     plain = unpack(data)
     offset = plain.index(b"\n") + 1
     layout = orjson.loads(plain[:offset])
@@ -163,12 +164,17 @@ def decode(data: bytes) -> Summaries:
         keys = read(height, 1, "<i8").cumsum() if names is None else np.array(names, np.str_)
         return Cells(keys, read(height, width, "<f8"))
 
-    return {
-        name: Failure(parts)
-        if isinstance(parts, str)
-        else {part: cells(*shape) for part, shape in parts.items()}
-        for name, parts in layout.items()
-    }
+    summaries: Summaries = {}
+    for name, parts in layout.items():
+        failed = isinstance(parts, str)
+        if wanted is None or name in wanted:
+            summaries[name] = (
+                Failure(parts) if failed else {part: cells(*shape) for part, shape in parts.items()}
+            )
+        elif not failed:
+            for height, width, names in parts.values():
+                offset += 8 * height * (width + (names is None))
+    return summaries
 
 
 def _planes(table: NDArray[Any], dtype: str) -> bytes:

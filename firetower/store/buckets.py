@@ -107,8 +107,7 @@ class Bucket:
 
     def summaries(self, names: Stamps) -> Summaries:
         halves = {TALLIES[name].needs_labels for name in names}
-        held = (item for half in halves for item in decode(self.encoded[half]).items())
-        return {name: summary for name, summary in held if name in names}
+        return dict(item for half in halves for item in decode(self.encoded[half], names).items())
 
     def add(self, change: Summaries, stamps: Stamps, *, labels_only: bool = False) -> None:
         """Summaries with other stamps would miss this change, so they are dropped."""

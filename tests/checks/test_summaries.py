@@ -40,6 +40,12 @@ def test_a_failure_absorbs_and_an_absent_name_is_zero():
     assert total == {"t": Failure("boom"), "u": {}}
 
 
+def test_decoding_some_summaries_steps_over_the_others():
+    others = {"numbers": counted([1, 2])["t"], "names": counted(["a"])["t"], "f": Failure("boom")}
+    chosen = decode(encode(others | counted([7, 7, 9])), {"t"})
+    assert (list(chosen), as_dict(chosen)) == (["t"], {7: 2, 9: 1})
+
+
 def test_a_bucket_stores_less_than_its_rows():
     rng = np.random.default_rng(0)
     extra = {f"f{i}": rng.normal(size=4096) if i % 2 else rng.poisson(9, 4096) for i in range(10)}
