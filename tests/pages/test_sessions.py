@@ -56,7 +56,17 @@ def test_signing_out_ends_the_session_on_the_server(shared_service):
         assert http.get("/").status_code == 303
 
 
-@pytest.mark.parametrize("wanted", ["//localhost/", "http://localhost/", "\\x", "models/\r\nx: y"])
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        "//localhost/",
+        "http://localhost/",
+        "\\x",
+        "models/\r\nx: y",
+        "models/../../x",
+        "models/%2e%2E/.%2e/x",
+    ],
+)
 def test_signing_in_never_leads_to_another_site(shared_service, wanted):
     with visitor(shared_service.url) as http:
         reply = http.post("/sign-in", params={"next": wanted}, data={"token": shared_service.token})

@@ -69,6 +69,9 @@ def test_every_link_of_a_model_leads_to_a_page(shared_service, http, task, kind)
     for part in ("How much it matters", "On the latest 800 ids", "What if", "Fairness by"):
         assert part in text
 
+    curve = charts(http.get(f"/models/{task}").text)["Calibration curve"]
+    assert ("%" in curve["layout"]["xaxis"]["tickformat"]) == (task != "regression")
+
     wanted = {"id": ID + "loan-0", "f": ["income", "region"], "v": ["", "south"]}
     wanted |= {"changeable": FEATURE, "to": "0.6" if task == "regression" else ""}
     changed = http.get(f"/models/{task}/predictions", params=wanted).text

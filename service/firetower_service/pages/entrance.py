@@ -1,7 +1,7 @@
 """What needs no session: signing in and out, and the static files."""
 
 import re
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
@@ -76,7 +76,9 @@ def static_file(name: str, request: Request) -> Response:
 
 
 def _destination(wanted: str) -> str:
-    return wanted if _OWN_PAGE.fullmatch(wanted) else ""
+    """Going up is refused too: behind a proxy's path, it would lead to another application."""
+    steps = re.split(r"[/\\]", unquote(wanted.partition("?")[0]))
+    return wanted if _OWN_PAGE.fullmatch(wanted) and ".." not in steps else ""
 
 
 def _signed_in(request: Request, secret: str, wanted: str) -> Response:

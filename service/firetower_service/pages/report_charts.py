@@ -96,12 +96,13 @@ def distribution(column: Column, found: Distribution) -> Chart:
     return chart(about, traces, height=200, barmode="overlay", xaxis=ticks, yaxis=yaxis)
 
 
-def calibration_curve(calibration: Calibration) -> Chart:
+def calibration_curve(calibration: Calibration, schema: Schema) -> Chart:
     curve = calibration.curve
+    spell, ticks = (share, "~%") if schema.classes else (number, "")
     values, low, high = _columns([point.observed for point in curve])
     predicted = [point.predicted for point in curve]
     tips = (
-        f"Predicted {share(p.predicted)}, observed {share(p.observed)}, {p.rows:,} rows"
+        f"Predicted {spell(p.predicted)}, observed {spell(p.observed)}, {p.rows:,} rows"
         for p in curve
     )
     ends = [min(predicted), max(predicted)]
@@ -113,8 +114,8 @@ def calibration_curve(calibration: Calibration) -> Chart:
             trace("This model", predicted, values, tips, error_y=error_y, **line(MAIN)),
         ],
         height=300,
-        xaxis=axis("Predicted", tickformat="~%"),
-        yaxis=axis("Observed", tickformat="~%"),
+        xaxis=axis("Predicted", tickformat=ticks),
+        yaxis=axis("Observed", tickformat=ticks),
     )
 
 

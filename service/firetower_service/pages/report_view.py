@@ -64,7 +64,9 @@ class ReportView:
     @property
     def calibration_curve(self) -> Chart | None:
         found = self.report.calibration
-        return report_charts.calibration_curve(found) if found and found.curve else None
+        if not (found and found.curve):
+            return None
+        return report_charts.calibration_curve(found, self.schema)
 
     @property
     def group_metrics(self) -> tuple[str, ...]:

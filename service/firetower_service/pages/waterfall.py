@@ -1,6 +1,6 @@
 """From the base value to one prediction, a feature at a time."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from firetower.contract.explanations import Explanation
 from firetower.trees.reasons import value_text
@@ -22,27 +22,37 @@ def waterfall(explanation: Explanation) -> Chart:
         own = [n for n, (_, size) in enumerate(steps) if (size > 0) == rising]
         sizes = [steps[n][1] for n in own]
         style = charts.bars(colour, orientation="h", base=[levels[n] for n in own], width=0.64)
-        labels = {"text": list(map(signed, sizes)), "textposition": "outside", "cliponaxis": False}
         tips = (f"{steps[n][0]}: {signed(steps[n][1])}" for n in own)
-        traces.append(trace(name, sizes, (n + 1 for n in own), tips, **style, **labels))
+        traces.append(trace(name, sizes, (n + 1 for n in own), tips, **style))
     ends = [explanation.base, explanation.prediction]
     marker = {"color": "--ink", "size": 10, "symbol": "diamond"}
-    figures = {"text": list(map(number, ends)), "textposition": "middle right"}
     last = len(steps) + 1
-    traces.append(trace("", ends, [0, last], (), mode="markers+text", marker=marker, **figures))
+    traces.append(trace("", ends, [0, last], (), mode="markers", marker=marker))
+    # Figures stand to the right of their bars: on a phone, the left would run into the names.
+    rights = [ends[0], *map(max, pairwise(levels)), ends[1]]
+    figures = [number(ends[0]), *(signed(size) for _, size in steps), number(ends[1])]
+    labels = {
+        "text": [f"\N{EM SPACE}{figure}" for figure in figures],
+        "textposition": "middle right",
+    }
+    traces.insert(
+        0, trace("", rights, range(last + 1), (), mode="text", cliponaxis=False, **labels)
+    )
     joints = (
         [x for level in levels for x in (level, level, None)],
         [y for n in range(last) for y in (n, n + 1, None)],
     )
     traces.insert(0, trace("", *joints, (), **charts.line(QUIET, mode="lines", width=1)))
-    room = (max(levels) - min(levels)) * 0.3 or 1
+    room = (max(levels) - min(levels)) * 0.08 or 1
     names = ["Base value", *(name for name, _ in steps), "This prediction"]
     return chart(
         "Waterfall from the base value to this prediction",
         traces,
         height=90 + 28 * len(names),
-        margin={"r": 36},
+        margin={"r": 66},
         barmode="overlay",
-        xaxis=charts.axis(explanation.scale or "", range=[min(levels) - room, max(levels) + room]),
+        xaxis=charts.axis(
+            explanation.scale or "", nticks=4, range=[min(levels) - room, max(levels) + room]
+        ),
         yaxis=charts.named_axis(names, longest=26) | {"range": [last + 0.5, -0.5]},
     )

@@ -66,7 +66,9 @@ def dependence_plot(dependence: Dependence) -> Chart:
         for n, curve in enumerate(dependence.individual[:_OWN_CURVES])
     ]
     tips = (f"{name}: {number(y)}" for name, y in zip(names, dependence.average, strict=True))
-    traces.append(trace("Average", x, dependence.average, tips, **line(MAIN, mode=mode, width=3)))
+    style = line(MAIN, mode=mode, width=3)
+    style["marker"]["size"] = 9
+    traces.append(trace("Average", x, dependence.average, tips, **style))
     traces += _marks("Unreal", x, dependence.average, dependence.leaves_data)
     return chart(f"Partial dependence on {dependence.feature}", traces, xaxis=xaxis)
 
