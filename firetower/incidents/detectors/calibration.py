@@ -18,6 +18,7 @@ from firetower.contract.incidents import Severity
 from firetower.incidents.detector import Finding
 from firetower.incidents.outcomes.cusum import OutcomeCusum
 from firetower.incidents.outcomes.episode import ConceptEvidence, Episode
+from firetower.incidents.wording import number
 from firetower.tables.rows import Rows
 
 _BUDGET = 0.05
@@ -62,7 +63,7 @@ class Calibration(OutcomeCusum):
         name = "Brier score" if self.baseline.schema.classes else "mean squared error"
         summary = (
             f"{opening} A recalibration fitted on half of them takes the {name} of the other half "
-            f"from {before:.3g} to {after:.3g}.{cause}"
+            f"from {number(before)} to {number(after)}.{cause}"
         )
         figures = {"quantity": name, "before": before, "after": after, "gain": before - after}
         severity: Severity = "warning" if after < before and not repeats else "info"
