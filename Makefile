@@ -16,7 +16,7 @@ demo: .venv/.installed ## Monitor a flight-delay model; ARGS=--exit stops afterw
 	$(BIN)/firetower demo $(ARGS)
 
 test: .venv/.installed-dev ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -19,8 +19,6 @@ from tests.support.server_fixtures import require
 from tests.support.servers import eventually
 from tests.support.service import Api, Prometheus, answers, bearer
 
-pytestmark = pytest.mark.xdist_group("chart")
-
 CHART = ROOT / "helm/firetower"
 VALUES = {"default": [], "production": ["--values", CHART / "values-production.yaml"]}
 

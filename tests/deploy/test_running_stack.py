@@ -14,8 +14,6 @@ from tests.support.server_fixtures import require
 from tests.support.servers import eventually
 from tests.support.service import bearer
 
-pytestmark = pytest.mark.xdist_group("compose")
-
 DEMO = "flight-delays-demo"
 
 
@@ -90,8 +88,10 @@ def test_a_broken_feature_reaches_alertmanager_and_resolves(stack):
     assert (labels["alertname"], labels["subject"]) == ("FiretowerIncident", "income")
     receiver = "page" if labels["severity"] == "critical" else "notify"
     assert alert["receivers"] == [{"name": receiver}]
-    link = f"{api.url}/models/loans/incidents?kind=data_quality&open=1"
-    assert alert["annotations"]["incidents"] == link
+    # Here each replica has an address of its own, and either may have made the link.
+    address, _, path = alert["annotations"]["incidents"].partition("/models/")
+    assert path == "loans/incidents?kind=data_quality&open=1"
+    assert stack.query(f'firetower_version_info{{url="{address}"}}')
     assert stack.query('firetower_incident_open{model="loans", version="2", subject="income"}')
     assert {each["labels"]["version"] for each in stack.alerts("loans")} == {"1"}
 

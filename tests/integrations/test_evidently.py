@@ -14,8 +14,6 @@ from firetower_service.cli import main
 from tests.support import loans
 from tests.support.service import bearer
 
-pytestmark = pytest.mark.xdist_group("evidently")
-
 MARKUP = "</script><script>document.title='ran'</script>"
 
 

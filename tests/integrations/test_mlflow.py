@@ -26,8 +26,6 @@ from tests.support.servers import Process, eventually, free_port
 from tests.support.service import answers
 from tests.support.stores import open_store
 
-pytestmark = pytest.mark.xdist_group("mlflow")
-
 REFERENCE = loans.reference().drop("score")
 PUBLIC_URL = "https://firetower.example.com"
 

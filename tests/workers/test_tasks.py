@@ -22,6 +22,9 @@ class ScriptedWork:
         self.heartbeats = []
         self.lock = threading.Lock()
 
+    def release_leases(self):
+        pass
+
     def advance(self, model, *, now, seconds):
         with self.lock:
             self.turns.append(model)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
-from celery import signals
+from celery import bootsteps, signals
 from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
 
@@ -55,6 +55,16 @@ def run_worker(concurrency: int | None = None) -> None:
     workers = Workers(settings)
     workers.celery.set_default()
     pulse, options = _prepare(workers)
+
+    class StartPulse(bootsteps.StartStopStep):  # type: ignore[misc]
+        """After the fork: a child would wait for ever on a lock that the pulse's imports held."""
+
+        requires = ("celery.worker.components:Pool",)
+
+        def start(self, _worker: object) -> None:
+            pulse.start()
+
+    workers.celery.steps["worker"].add(StartPulse)
     worker = workers.celery.Worker(
         pool="prefork",
         concurrency=concurrency or "auto",
@@ -63,7 +73,6 @@ def run_worker(concurrency: int | None = None) -> None:
         **options,
     )
     log.info("worker started", extra={"concurrency": worker.concurrency})
-    pulse.start()
     worker.start()
     pulse.stop()
     log.info("worker stopped")
