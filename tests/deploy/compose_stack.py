@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import httpx
@@ -120,6 +121,10 @@ class Stack:
 
     def query(self, expression, **parameters):
         return self.prometheus("query", query=expression, **parameters)["result"]
+
+    def rules_evaluated_at(self):
+        groups = self.prometheus("rules")["groups"]
+        return min(datetime.fromisoformat(group["lastEvaluation"]) for group in groups).timestamp()
 
     def alerts(self, model):
         url = f"{self.network.url(9093)}/api/v2/alerts"

@@ -92,7 +92,12 @@ def test_a_broken_feature_reaches_alertmanager_and_resolves(stack):
     address, _, path = alert["annotations"]["incidents"].partition("/models/")
     assert path == "loans/incidents?kind=data_quality&open=1"
     assert stack.query(f'firetower_version_info{{url="{address}"}}')
-    assert stack.query('firetower_incident_open{model="loans", version="2", subject="income"}')
+    # The shadow got its rows later, so a scrape and then the rules have yet to see its incident.
+    shadow = 'firetower_incident_open{model="loans", version="2", subject="income"}'
+    eventually(lambda: stack.query(shadow))
+    scraped = time.time()
+    eventually(lambda: stack.rules_evaluated_at() > scraped + 1)
+    assert stack.query('ALERTS{model="loans", version="2", kind="data_quality"}') == []
     assert {each["labels"]["version"] for each in stack.alerts("loans")} == {"1"}
 
     serve(loans(8000, seed=3, first=2000))
