@@ -39,6 +39,8 @@ VERSIONS = (
         prediction_logs.c.rows,
         prediction_logs.c.indexed,
         prediction_logs.c.runs,
+        prediction_logs.c.rewound_from,
+        label_logs.c.rewound_from.label("labels_rewound_from"),
         prediction_logs.c.appended_at.label("last_prediction_at"),
         label_logs.c.rows.label("label_rows"),
         label_logs.c.ids.label("labelled_ids"),

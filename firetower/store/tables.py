@@ -54,6 +54,7 @@ logs = Table(
     _counter("indexed"),  # rows that the runs cover
     Column("runs", JSON, nullable=False, default=[]),  # [[id, rows], ...] of the runs in use
     Column("appended_at", BigInteger),
+    _counter("rewound_from"),  # where workers stood when sent back; redoing that is no backlog
     sqlite_autoincrement=True,  # processes cache by id, so none may come back after a delete
 )
 

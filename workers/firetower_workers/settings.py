@@ -51,6 +51,7 @@ class Settings(BaseSettings):
     automatic_jobs: bool = True
     max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
     max_table_bytes: int = Field(default=1024 * MEBIBYTE, ge=1024)
+    max_backlog_rows: int = Field(default=5_000_000, ge=1)
     startup_seconds: float = Field(default=120, ge=0)
     sweep_seconds: float = Field(default=5, gt=0, le=30)
     liveness_file: Path | None = None

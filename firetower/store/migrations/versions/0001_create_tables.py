@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("indexed", sa.BigInteger(), nullable=False),
         sa.Column("runs", sa.JSON(), nullable=False),
         sa.Column("appended_at", sa.BigInteger(), nullable=True),
+        sa.Column("rewound_from", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
