@@ -43,8 +43,10 @@ class InvalidInputError(FiretowerError, ValueError):
 
 
 class OverloadedError(FiretowerError):
+    """Nothing was stored. Sending the same request again a little later is safe."""
+
     status = 429
-    title = "Workers are too far behind"
+    title = "Too busy"
 
 
 class UnavailableError(FiretowerError):

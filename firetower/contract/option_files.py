@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.errors import InvalidInputError, TooLargeError
 
 _LONGEST_TEXT = 2**20
 _DEEPEST_NESTING = 20
@@ -47,7 +47,7 @@ def parse_options_text(text: str | bytes) -> dict[str, Any]:
     {'positive': 'yes', 'threshold': 0.3, 'groups': ['sex']}
     """
     if len(text) > _LONGEST_TEXT:
-        raise InvalidInputError("The options are longer than 1 MiB. Is this the right file?")
+        raise TooLargeError("The options are longer than 1 MiB. Is this the right file?")
     try:
         options = yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError) as error:

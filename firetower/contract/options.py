@@ -147,7 +147,7 @@ class Options(Strict):
         None, description="How to read numbers such as 1,234"
     )
     missing_values: Annotated[list[Scalar], BeforeValidator(_listed)] = Field(
-        [], description="Further spellings of a missing value, such as NA or ?"
+        [], max_length=100, description="Further spellings of a missing value, such as NA or ?"
     )
     mlflow_uri: str | None = Field(
         None, max_length=1000, description="The MLflow model that this is; set when it is loaded"

@@ -1,7 +1,8 @@
 """Appending predictions and labels. When a call returns, what it accepted is on disk."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from firetower.contract.errors import (
     FiretowerError,
     InvalidInputError,
     NotFoundError,
+    OverloadedError,
 )
 from firetower.contract.models import Receipt
 from firetower.contract.schema import Schema
+from firetower.store import backlog
 from firetower.store.catalog import Catalog, Version, find_version, find_versions
 from firetower.store.database import Database
 from firetower.store.history import History
@@ -26,7 +29,7 @@ from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log
 from firetower.store.repeats import new_labels, new_predictions
 from firetower.tables.parse import Parsed, parse_labels, parse_predictions, parse_records
-from firetower.tables.reader import expected_columns, read_bytes
+from firetower.tables.reader import read_bytes
 from firetower.tables.rows import Rows
 
 
@@ -34,17 +37,32 @@ class _OutdatedError(Exception):
     """The version has changed since it was looked up."""
 
 
+class _WarnedTogetherError(Exception):
+    """Requests that share a commit got a warning which does not say whose it is."""
+
+
 class Ingest:
+    """With `max_backlog`, a call is refused once that many rows wait for the workers."""
+
     def __init__(self, database: Database, catalog: Catalog) -> None:
         self._database, self._catalog = database, catalog
         self._targets: LRUCache[tuple[str, str | None], tuple[Version, Schema]] = LRUCache(4096)
         self._lock = threading.Lock()
 
     def predictions(
-        self, model: str, version: str | None, body: bytes, *, now: int, max_bytes: int
+        self,
+        model: str,
+        version: str | None,
+        body: bytes,
+        *,
+        now: int,
+        max_bytes: int,
+        max_backlog: int | None = None,
     ) -> Receipt:
         found, schema = self._find(model, version)
-        parsed = parse_predictions(_table(body, schema, max_bytes), schema, now=now)
+        backlog.check_predictions(found, max_backlog)
+        table = read_bytes(body, schema=schema, max_bytes=max_bytes)
+        parsed = parse_predictions(table, schema, now=now, live=True)
         fresh, label_warnings = self._store(found, schema, parsed, now)
         accepted = int(fresh.sum())
         return Receipt(
@@ -55,32 +73,47 @@ class Ingest:
         )
 
     def records(
-        self, model: str, version: str | None, requests: Sequence[list[dict[str, Any]]], *, now: int
+        self,
+        model: str,
+        version: str | None,
+        requests: Sequence[list[dict[str, Any]]],
+        *,
+        now: int,
+        max_backlog: int | None = None,
     ) -> list[Receipt | FiretowerError]:
         """Many small requests in one commit. Each gets the answer that it would get alone."""
         # Looking the version up would be a third of the work, so the last answer is tried first.
         with self._lock:
             remembered = self._targets.pop((model, version), None)
         found, schema = remembered or self._find(model, version)
+        if not remembered:
+            try:
+                backlog.check_predictions(found, max_backlog)
+            except OverloadedError as refusal:
+                return [OverloadedError(*refusal.args) for _ in requests]
+
+        def still_holds(log: Log) -> bool:
+            waiting = log.rows - backlog.predictions_reached(found)
+            return log.settings == found.settings and (max_backlog is None or waiting < max_backlog)
+
+        again = partial(self.records, model, version, now=now, max_backlog=max_backlog)
         parsed, outcomes = parse_records(requests, schema, now=now)
         try:
             if remembered and not len(parsed.rows):
                 raise _OutdatedError  # perhaps, and nothing else would tell
-            # Warnings about labels cannot be told apart by request, and are left out.
-            fresh = self._store(found, schema, parsed, now, verify=bool(remembered))[0].tolist()
+            verify, shared = still_holds if remembered else None, len(requests) > 1
+            stored, label_warnings = self._store(found, schema, parsed, now, verify, shared=shared)
         except (_OutdatedError, NotFoundError):
-            return self.records(model, version, requests, now=now)
-        except ConflictError as conflict:
-            if len(requests) == 1:
-                return [conflict]
-            halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-            return [
-                reply for half in halves for reply in self.records(model, version, half, now=now)
-            ]
+            return again(requests)
+        except (ConflictError, _WarnedTogetherError) as error:
+            if isinstance(error, ConflictError) and len(requests) == 1:
+                return [error]
+            half = len(requests) // 2
+            return again(requests[:half]) + again(requests[half:])
         with self._lock:
             self._targets[model, version] = found, schema
         replies: list[Receipt | FiretowerError] = []
-        start, state_warnings = 0, _state_warnings(found)
+        start, fresh, last_warnings = 0, stored.tolist(), label_warnings + _state_warnings(found)
         for outcome in outcomes:
             if isinstance(outcome, FiretowerError):
                 replies.append(outcome)
@@ -91,7 +124,7 @@ class Ingest:
                 Receipt(
                     accepted=accepted,
                     duplicates=count - accepted,
-                    warnings=[*warnings, *state_warnings],
+                    warnings=warnings + last_warnings,
                     ids=parsed.rows.facts["id"].slice(start, count).to_list()
                     if generated_ids
                     else None,
@@ -101,17 +134,25 @@ class Ingest:
         return replies
 
     def labels(
-        self, model: str, version: str | None, body: bytes, *, now: int, max_bytes: int
+        self,
+        model: str,
+        version: str | None,
+        body: bytes,
+        *,
+        now: int,
+        max_bytes: int,
+        max_backlog: int | None = None,
     ) -> Receipt:
         found, schema = self._find(model, version)
-        table = _table(body, schema, max_bytes)
+        backlog.check_labels(found, max_backlog)
+        table = read_bytes(body, schema=schema, max_bytes=max_bytes)
         try:
-            parsed = parse_labels(table, schema, now=now)
+            parsed = parse_labels(table, schema, now=now, live=True)
         except InvalidInputError:
             # Labels belong to the model: a class that this version dropped is still one.
             for other in self._other_schemas(found, schema):
                 try:
-                    parsed = parse_labels(table, other, now=now)
+                    parsed = parse_labels(table, other, now=now, live=True)
                     break
                 except InvalidInputError:
                     continue
@@ -139,7 +180,14 @@ class Ingest:
         return list(distinct.values())[::-1]
 
     def _store(
-        self, version: Version, schema: Schema, parsed: Parsed, now: int, *, verify: bool = False
+        self,
+        version: Version,
+        schema: Schema,
+        parsed: Parsed,
+        now: int,
+        verify: Callable[[Log], bool] | None = None,
+        *,
+        shared: bool = False,
     ) -> tuple[NDArray[np.bool_], list[str]]:
         """Returns which rows were new, and warnings about the labels that came with them."""
         rows = parsed.rows
@@ -152,7 +200,7 @@ class Ingest:
         keys, index = id_keys(rows.facts["id"]), self._catalog.index
         with self._database.write() as connection:
             log = Log.read(connection, version.id, lock=True)
-            if verify and log.settings != version.settings:
+            if verify and not verify(log):
                 raise _OutdatedError
             known = index.find(connection, log, keys)
             stored = (
@@ -164,6 +212,8 @@ class Ingest:
                     connection, log, rows.filter(fresh), keys[fresh], new_ids=count, now=now
                 )
             _, warnings = self._append_labels(connection, version, parsed.labels, now)
+            if warnings and shared:
+                raise _WarnedTogetherError
         index.committed(log, keys[fresh])
         return fresh, warnings
 
@@ -180,10 +230,6 @@ class Ingest:
             new_ids = int(fresh["first"].sum())
             index.append(connection, log, rows, id_keys(fresh["id"]), new_ids=new_ids, now=now)
         return accepted, warnings
-
-
-def _table(body: bytes, schema: Schema, max_bytes: int) -> pl.DataFrame:
-    return read_bytes(body, expected=expected_columns(schema), schema=schema, max_bytes=max_bytes)
 
 
 def _state_warnings(version: Version) -> list[str]:

@@ -11,7 +11,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, update
 
-from firetower.contract.errors import ConflictError, FiretowerError, InvalidInputError
+from firetower.contract.errors import (
+    ConflictError,
+    FiretowerError,
+    InvalidInputError,
+    TooLargeError,
+)
 from firetower.contract.integrations import KServeStatus
 from firetower.contract.models import Receipt
 from firetower.contract.schema import Schema
@@ -24,6 +29,7 @@ from firetower.store.tables import kserve_events as events
 from firetower.store.tables import kserve_losses as losses
 from firetower.store.tables import models, versions
 from firetower.tables.instants import MINUTE
+from firetower.tables.limits import MAX_AHEAD
 from firetower.tables.parse import row_ids
 from firetower.tables.records import from_records
 
@@ -46,7 +52,11 @@ class KServe:
     def receive(
         self, model: str, version: str | None, arrived: Sequence[Event], *, now: int
     ) -> list[Reply]:
-        """When this returns, each event is on disk: waiting, or as predictions."""
+        """When this returns, each event is on disk: waiting, or as predictions.
+
+        KServe sends no event twice, so neither a backlog nor its own clock may get one refused.
+        """
+        arrived = [replace(e, time=now) if e.time > now + MAX_AHEAD else e for e in arrived]
         with self._database.write() as connection:
             found = find_version(connection, model, version)
             shared = {"model_id": found.model_id, "version_id": found.id, "received_at": now}
@@ -135,7 +145,7 @@ class KServe:
         for request, response in pairs:
             try:
                 records = predictions(request, response, schema, explains=found.explains)
-            except InvalidInputError as error:
+            except (InvalidInputError, TooLargeError) as error:
                 replies[request.id] = error
             else:
                 replies[request.id] = _WAITING

@@ -14,6 +14,7 @@ from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
 from firetower.contract.schema import Schema
+from firetower.store.backlog import note_rewind
 from firetower.store.buckets import span_of
 from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, find_versions
 from firetower.store.database import Database
@@ -197,6 +198,7 @@ class Registry:
                 )
             else:
                 # Joining the labels again changes no outcome, and counts the unmatched afresh.
+                note_rewind(connection, found)
                 _set_model(connection, found.model_id, joined_labels=0, unmatched_labels=0)
                 survivors = update(versions).where(versions.c.model_id == found.model_id)
                 connection.execute(survivors.values(published_labels=0))

@@ -1,10 +1,12 @@
-"""The most that a table may hold."""
+"""The most that a table may hold. docs/limits.md states them."""
 
 from firetower.contract.errors import TooLargeError
+from firetower.tables.instants import DAY, MINUTE
 
 MAX_BYTES = 4 * 2**30
 """Of a table that is read whole, after decompression. Logs read in batches have no such limit."""
 MAX_ROWS = 50_000_000
+MAX_REQUEST_ROWS = 10_000_000
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_NAME_LENGTH = 1_000
@@ -18,6 +20,10 @@ MAX_CLASSES = 1_000
 MAX_GROUP_ATTRIBUTES = 20
 MAX_GROUPS = 1_000
 MAX_CONTEXT_COLUMNS = 200
+MAX_AHEAD = 2 * DAY
+"""Of the service's clock. No mistake about zones comes to more than 28 hours."""
+SLIGHTLY_AHEAD = 20 * MINUTE
+"""More than clocks differ, and less than zones do."""
 
 
 def check_count(count: int, limit: int, what: str, mend: str) -> None:
@@ -38,5 +44,6 @@ def check_bytes(count: int, limit: int | None) -> None:
 
 def check_cells(rows: int, columns: int, max_bytes: int) -> None:
     """However well a table compresses, it may hold no more than a CSV file of `max_bytes` can."""
+    check_count(rows, MAX_REQUEST_ROWS, "rows in one request", "Send them in parts.")
     check_shape(rows, columns)
-    check_bytes(2 * rows * columns, max_bytes)
+    check_count(rows * columns, max_bytes // 2, "cells in one request", "Send them in parts.")

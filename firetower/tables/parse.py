@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.contract.errors import InvalidInputError, TooLargeError
+from firetower.contract.errors import FiretowerError, InvalidInputError, TooLargeError
 from firetower.contract.schema import Schema
 from firetower.tables.columns import (
     conventions_for,
@@ -19,6 +19,7 @@ from firetower.tables.columns import (
 )
 from firetower.tables.ids import read_ids
 from firetower.tables.labels import ARRIVAL, FIRST_UPLOAD, SOURCE_COLUMN, STAMP_COLUMN
+from firetower.tables.limits import SLIGHTLY_AHEAD
 from firetower.tables.names import find_columns, suggestion
 from firetower.tables.problems import Problems, listing, nulls, quoted
 from firetower.tables.records import from_records, record_keys, unwrapped
@@ -55,13 +56,15 @@ def parse_predictions(
     first_row: int = 0,
     reference: bool = False,
     numbered: bool = False,
+    live: bool = False,
 ) -> Parsed:
     """`first_row` is the table's place in a longer file, for messages.
 
     A reference without distinct ids gets its row numbers, so that each row keeps its own label.
     With `numbered`, so does any table without ids: that is quicker, for rows that are not stored.
+    The times of `live` rows are held against `now`.
     """
-    problems = Problems(first_row, live=not reference)
+    problems = Problems(first_row, now if live else None)
     columns = schema_columns(table, schema, problems)
     if table.height:
         _require_features(columns, table.columns, schema)
@@ -97,18 +100,20 @@ def _stamps(table: pl.DataFrame, now: int) -> tuple[NDArray[np.int64], NDArray[n
         stamps = instants(table.get_column(STAMP_COLUMN), frozenset(), Problems())
         given = table.get_column(SOURCE_COLUMN).cast(pl.Int64, strict=False)
         time = stamps.fill_null(now).to_numpy()
+        # A client whose clock is fast would overrule the corrections of the coming hours.
+        time = np.where(time > now + SLIGHTLY_AHEAD, now, time)
         source = np.maximum(given.fill_null(0).to_numpy(), FIRST_UPLOAD)
     return time, source
 
 
 def parse_labels(
-    table: pl.DataFrame, schema: Schema, *, now: int, first_row: int = 0
+    table: pl.DataFrame, schema: Schema, *, now: int, first_row: int = 0, live: bool = False
 ) -> ParsedLabels:
     if not table.height:
         return ParsedLabels(NO_LABELS, [])
     if schema.task is None:
         raise InvalidInputError(f"Labels cannot be read: {NO_TASK}")
-    problems = Problems(first_row)
+    problems = Problems(first_row, now if live else None)
     wanted = (*schema.id, schema.label, schema.labelled_at)
     columns = schema_columns(table, schema, problems, wanted)
     ids = read_ids(columns, schema, problems)
@@ -117,7 +122,7 @@ def parse_labels(
         raise InvalidInputError(
             f"Labels need a column {quoted(absent)}. {suggestion(absent, table.columns)}"
         )
-    labels = label_rows(columns, ids, _stamps(table, now), schema, now, problems)
+    labels = label_rows(columns, ids, _stamps(table, now), schema, problems)
     problems.warn(columns[schema.label], nulls(labels["label"]), "is no label, and is left out.")
     return ParsedLabels(_known(labels), problems.warnings())
 
@@ -131,8 +136,8 @@ def row_ids(table: pl.DataFrame, schema: Schema) -> pl.Series | None:
 
 def parse_records(
     requests: Sequence[list[dict[str, Any]]], schema: Schema, *, now: int
-) -> tuple[Parsed, list[Outcome | InvalidInputError]]:
-    """Parse many small requests, giving each what `parse_predictions` would give it alone.
+) -> tuple[Parsed, list[Outcome | FiretowerError]]:
+    """Parse many small live requests, giving each what `parse_predictions` would give it alone.
 
     Polars charges by the call, not by the row, so like requests are parsed as one table.
     """
@@ -147,7 +152,7 @@ class _Joint:
     requests: list[Sequence[dict[str, Any]]]
     schema: Schema
     now: int
-    outcomes: dict[int, Outcome | InvalidInputError] = field(default_factory=dict)
+    outcomes: dict[int, Outcome | FiretowerError] = field(default_factory=dict)
     _rows: list[tuple[Rows, NDArray[np.intp]]] = field(default_factory=list)
     _labels: list[tuple[pl.DataFrame, NDArray[np.intp]]] = field(default_factory=list)
 
@@ -185,14 +190,16 @@ class _Joint:
                 return
         except (InvalidInputError, TooLargeError) as error:
             if len(members) == 1:
-                self.outcomes[members[0]] = InvalidInputError(str(error))
+                self.outcomes[members[0]] = error
                 return
         half = len(members) // 2
         self.parse(members[:half])
         self.parse(members[half:])
 
     def _alone(self, at: int) -> None:
-        parsed = parse_predictions(from_records(self.requests[at]), self.schema, now=self.now)
+        parsed = parse_predictions(
+            from_records(self.requests[at]), self.schema, now=self.now, live=True
+        )
         self._rows.append((parsed.rows, np.full(len(parsed.rows), at)))
         self._labels.append((parsed.labels, np.full(parsed.labels.height, at)))
         self.outcomes[at] = Outcome(len(parsed.rows), parsed.warnings, parsed.generated_ids)
@@ -204,7 +211,7 @@ class _Joint:
         if conventions_for(self.schema, found).matter(table):
             return False
         columns = {name: table.get_column(theirs) for name, theirs in found.items()}
-        problems = Problems()
+        problems = Problems(clock=self.now)
         ids = read_ids(columns, self.schema, problems)
         rows, labels, generated = read_rows(
             columns, ids, self.schema, table.height, self.now, problems

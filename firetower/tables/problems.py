@@ -58,8 +58,8 @@ class Problems:
     """What is wrong with one table. Rows are numbered from 1, not counting the header."""
 
     first_row: int = 0
-    live: bool = True
-    """False for a reference, whose times are not held against the clock."""
+    clock: int | None = None
+    """The time now, for live rows. A reference or a simulation may lie at any time."""
     _oddities: list[tuple[pl.Series, Mask, str]] = field(default_factory=list)
     _gaps: list[tuple[str, Mask]] = field(default_factory=list)
 

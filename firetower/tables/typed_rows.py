@@ -15,7 +15,7 @@ from firetower.tables.columns import typed
 from firetower.tables.ids import generate_ids
 from firetower.tables.instants import DAY
 from firetower.tables.labels import PREDICTION, USER
-from firetower.tables.limits import check_shape
+from firetower.tables.limits import MAX_AHEAD, SLIGHTLY_AHEAD, check_shape
 from firetower.tables.outputs import (
     outside,
     read_decisions,
@@ -28,6 +28,11 @@ from firetower.tables.rows import Rows, context_column
 from firetower.tables.times import instants
 
 _LONGEST_UNPARSED = 1_000
+_AHEAD = "lies in the future. Check the clock and the zone: a time without one is in UTC."
+_FAR_AHEAD = (
+    f"is more than {MAX_AHEAD // DAY} days ahead of the service's clock. Send the time of the "
+    "prediction or label itself, and check the clock and the order of day and month."
+)
 NO_LABELS = pl.DataFrame(
     schema={"id": pl.String, "label": pl.String, "labelled_at": pl.Int64, "source": pl.Int64}
 )
@@ -45,10 +50,10 @@ def read_rows(
     problems: Problems,
 ) -> tuple[Rows, pl.DataFrame, bool]:
     """Rows, their labels, and whether ids were generated."""
-    check_shape(count, len(schema.features))
+    check_shape(count, max(len(schema.features), len(schema.score)))
     generated = ids is None and count > 0
     ids = generate_ids(count) if ids is None else ids
-    time, timed = _times(columns.get(schema.timestamp), np.full(count, now), schema, now, problems)
+    time, timed = _times(columns.get(schema.timestamp), np.full(count, now), schema, problems)
     if schema.timestamp in columns:
         problems.warn(columns[schema.timestamp], ~timed, "stands for the time of arrival.")
     inputs, unparsed = _inputs(columns, schema, count, problems)
@@ -82,23 +87,21 @@ def read_rows(
     if schema.task is None or schema.label not in columns:
         return rows, NO_LABELS, generated
     default = time, np.full(count, PREDICTION)
-    return rows, label_rows(columns, ids, default, schema, now, problems), generated
+    return rows, label_rows(columns, ids, default, schema, problems), generated
 
 
 def _times(
-    values: pl.Series | None,
-    default: NDArray[np.int64],
-    schema: Schema,
-    now: int,
-    problems: Problems,
+    values: pl.Series | None, default: NDArray[np.int64], schema: Schema, problems: Problems
 ) -> tuple[NDArray[np.int64], Mask]:
     if values is None:
         return default, np.zeros(len(default), dtype=np.bool_)
     micros = instants(values, missing_words(schema.options), problems)
     timed = ~nulls(micros)
     time = np.where(timed, (micros if timed.all() else micros.fill_null(0)).to_numpy(), default)
-    if problems.live:
-        problems.warn(values, timed & (time > now + DAY), "is over a day ahead. Check the clock.")
+    if problems.clock is not None and time.max(initial=0) > problems.clock + SLIGHTLY_AHEAD:
+        ahead = np.where(timed, time - problems.clock, 0)
+        problems.refuse(values, ahead > MAX_AHEAD, _FAR_AHEAD)
+        problems.warn(values, ahead > SLIGHTLY_AHEAD, _AHEAD)
     return time, timed
 
 
@@ -141,11 +144,10 @@ def label_rows(
     ids: pl.Series,
     default: tuple[NDArray[np.int64], NDArray[np.int64]],
     schema: Schema,
-    now: int,
     problems: Problems,
 ) -> pl.DataFrame:
     """One for each row, null or not. `default` has the time and source of rows without a time."""
     label = read_labels(columns[schema.label], schema, problems)
-    time, timed = _times(columns.get(schema.labelled_at), default[0], schema, now, problems)
+    time, timed = _times(columns.get(schema.labelled_at), default[0], schema, problems)
     source = pl.Series("source", np.where(timed, USER, default[1]))
     return pl.DataFrame([ids, label, pl.Series("labelled_at", time), source])

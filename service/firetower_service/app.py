@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from firetower_service.bodies import make_rooms
 from firetower_service.front import Front
 from firetower_service.pages.responses import error_page
 from firetower_service.pages.routers import ROUTERS as PAGE_ROUTERS
@@ -51,6 +52,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.runtime = runtime
+    make_rooms(app.state, runtime.settings.max_body_bytes)
     app.add_middleware(Front)
     for router in (*ROUTERS, *PAGE_ROUTERS):
         app.include_router(router)

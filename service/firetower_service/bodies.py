@@ -1,45 +1,102 @@
 """Reading request bodies, whatever their Content-Type says: curl's default one is wrong."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 
 import orjson
+from starlette.datastructures import State
+from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from firetower.contract.errors import InvalidInputError, TooLargeError
+from firetower.contract.errors import InvalidInputError, OverloadedError, TooLargeError
 
 MAX_DOCUMENT_BYTES = 1 << 20
+MAX_EVENT_BYTES = 16 << 20
+SMALL_BODY_BYTES = 64 << 10
+"""No more than a connection's own buffer, so such a body needs no room and is never held up."""
+FULL_BODIES_AT_ONCE = 4
+STALL_SECONDS = 60
 _MAX_PARTS = 10
 
 
-def _too_large(limit: int) -> TooLargeError:
-    mend = (
-        ""
-        if limit == MAX_DOCUMENT_BYTES
-        else " (FIRETOWER_MAX_BODY_BYTES). Compress the table or send fewer rows at a time"
-    )
-    return TooLargeError(f"The body is over the limit of {limit:,} bytes{mend}.")
+@dataclass
+class Room:
+    """The memory for large bodies, from their arrival to their reply. For the event loop only."""
+
+    size: int
+    body_limit: int
+    mend: str
+    taken: int = 0
+
+    @contextmanager
+    def place(self) -> Iterator["Place"]:
+        place = Place(self)
+        try:
+            yield place
+        finally:
+            self.taken -= place.taken
 
 
-async def _chunks(request: Request, limit: int) -> AsyncGenerator[bytes]:
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise _too_large(limit)
-    size = 0
-    async for chunk in request.stream():
+@dataclass
+class Place:
+    """One request's part of a `Room`. It grows as bytes arrive, not as they are announced."""
+
+    room: Room
+    taken: int = 0
+
+    def grow_to(self, size: int) -> None:
+        room = self.room
+        if room.taken + size - self.taken > room.size:
+            raise OverloadedError(
+                f"The bodies under way are over the limit of {room.size:,} bytes in all. "
+                "Send this again in a few seconds, and fewer large requests at once."
+            )
+        room.taken += size - self.taken
+        self.taken = size
+
+
+async def _chunks(request: Request, place: Place | None) -> AsyncGenerator[bytes]:
+    limit = place.room.body_limit if place else MAX_DOCUMENT_BYTES
+    announced, size = int(request.headers.get("content-length", 0)), 0
+    stream = request.stream()
+    while max(announced, size) <= limit:
+        chunk = await (_unless_stalled(stream) if size > SMALL_BODY_BYTES else anext(stream))
+        if not chunk:
+            return
         size += len(chunk)
-        if size > limit:
-            raise _too_large(limit)
+        if place and SMALL_BODY_BYTES < size <= limit:
+            place.grow_to(size)
         yield chunk
+    mend = place.room.mend if place else "Only a table may be larger: check the route."
+    raise TooLargeError(f"The body is over the limit of {limit:,} bytes. {mend}")
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    return b"".join([chunk async for chunk in _chunks(request, limit) if chunk])
+async def _unless_stalled(stream: AsyncGenerator[bytes]) -> bytes:
+    """A sender that vanished halfway would keep its place for ever."""
+    try:
+        async with asyncio.timeout(STALL_SECONDS):
+            return await anext(stream)
+    except TimeoutError:
+        detail = f"No more of the body came for {STALL_SECONDS} seconds. Send it again."
+        raise HTTPException(408, detail, {"Connection": "close"}) from None
+
+
+async def read_body(request: Request, place: Place | None = None) -> bytes:
+    """Without a place, it may have `MAX_DOCUMENT_BYTES`."""
+    body = BytesIO()  # unlike joining the chunks, it never holds them twice
+    async for chunk in _chunks(request, place):
+        body.write(chunk)
+    return body.getvalue()
 
 
 async def read_object(request: Request) -> dict[str, Any]:
     try:
-        document = orjson.loads(await read_body(request, MAX_DOCUMENT_BYTES))
+        document = orjson.loads(await read_body(request))
     except orjson.JSONDecodeError as error:
         raise InvalidInputError(f"The body must be a JSON object: {error}") from None
     if not isinstance(document, dict):
@@ -51,18 +108,18 @@ def is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
-async def read_parts(request: Request, limit: int) -> dict[str, bytes]:
+async def read_parts(request: Request, place: Place) -> dict[str, bytes]:
     """The fields and files of a multipart form."""
     if not is_form(request):
         raise InvalidInputError("Send multipart/form-data, as `curl -F reference=@FILE` does.")
     parser = MultiPartParser(
         request.headers,
-        _chunks(request, limit),
+        _chunks(request, place),
         max_files=_MAX_PARTS,
         max_fields=_MAX_PARTS,
-        max_part_size=limit,
+        max_part_size=place.room.size,
     )
-    parser.spool_max_size = limit  # a container's root may be read-only
+    parser.spool_max_size = place.room.size  # a container's root may be read-only
     try:
         form = await parser.parse()
     except MultiPartException as error:
@@ -76,6 +133,25 @@ async def read_parts(request: Request, limit: int) -> dict[str, bytes]:
         }
     finally:
         await form.close()
+
+
+def table_place(request: Request) -> AbstractContextManager[Place]:
+    room: Room = request.app.state.table_room
+    return room.place()
+
+
+def event_place(request: Request) -> AbstractContextManager[Place]:
+    room: Room = request.app.state.event_room
+    return room.place()
+
+
+def make_rooms(state: State, max_body_bytes: int) -> None:
+    """KServe never sends an event again, so bulk uploads must not take its room."""
+    size = FULL_BODIES_AT_ONCE * max_body_bytes
+    mend = "Compress the table, send fewer rows at a time, or raise FIRETOWER_MAX_BODY_BYTES."
+    state.table_room = Room(size, max_body_bytes, mend)
+    mend = "Call the model with fewer rows at a time, or log such batches as tables."
+    state.event_room = Room(size, min(max_body_bytes, MAX_EVENT_BYTES), mend)
 
 
 def documented(*media_types: str, schema: dict[str, Any]) -> dict[str, Any]:

@@ -136,9 +136,15 @@ def test_absent_ids_and_times_are_filled_in():
 
 
 def test_only_live_times_are_held_against_the_clock():
-    row = {"score": 0.5, "x": 1, "kind": "a", "timestamp": "2100-01-01"}
-    assert "a day ahead" in parsed(row, SCHEMA).warnings[0]
-    assert parsed(row, SCHEMA, reference=True).warnings == []
+    def row(hours):
+        return {"score": 0.5, "x": 1, "kind": "a", "timestamp": NOW + int(hours * 3600e6)}
+
+    assert parsed(row(0.1), SCHEMA, live=True).warnings == []
+    for hours in (0.9, 48):
+        assert "zone" in parsed(row(hours), SCHEMA, live=True).warnings[0]
+    with pytest.raises(InvalidInputError, match="more than 2 days ahead"):
+        parsed(row(48.001), SCHEMA, live=True)
+    assert parsed(row(10_000), SCHEMA).warnings == []
 
 
 def test_ids_stay_text():

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from firetower.contract.errors import ForbiddenError, NotFoundError, UnauthorizedError
 from firetower.store.sessions import SESSION_LIFE
 from firetower_service.access import RULES, allow_anyone
-from firetower_service.bodies import MAX_DOCUMENT_BYTES, read_body
+from firetower_service.bodies import read_body
 from firetower_service.pages.assets import MEDIA_TYPES, asset
 from firetower_service.pages.fleet import models_page
 from firetower_service.pages.guard import COOKIE, page_router
@@ -40,7 +40,7 @@ def sign_in_page(request: Request, runtime: Running, code: str = "", next: str =
 @router.post("/sign-in")
 @allow_anyone
 async def sign_in(request: Request, runtime: Running, next: str = "") -> Response:
-    form = dict(parse_qsl((await read_body(request, MAX_DOCUMENT_BYTES)).decode("latin-1")))
+    form = dict(parse_qsl((await read_body(request)).decode("latin-1")))
     given, rule = form.get("token", "").strip(), RULES[models_page]
     assert rule is not None
     try:

@@ -8,13 +8,11 @@ from firetower.contract.integrations import KServeStatus
 from firetower.contract.models import Receipt
 from firetower.integrations.kserve.events import Event, IdSource
 from firetower_service.access import allow
-from firetower_service.bodies import documented, read_body
+from firetower_service.bodies import documented, event_place, read_body
 from firetower_service.routing import MODEL, Running, Version, guarded_router
 from firetower_workers.clock import now
 
 router = guarded_router("kserve")
-
-MOST_EVENT_BYTES = 16 << 20
 
 
 @router.post(
@@ -34,11 +32,11 @@ async def log_kserve_event(
 
     In place of the header, `?token=` takes a token whose only scope is ingest.
     """
-    body = await read_body(request, min(runtime.settings.max_body_bytes, MOST_EVENT_BYTES))
-    event = Event.of(request.headers, body, ids, now=now())
-    if not body:  # the logger also reports calls such as GET /v1/models/NAME
-        return Receipt(accepted=0, duplicates=0, warnings=[])
-    return await runtime.kserve_commit.submit(model, version, [event])
+    with event_place(request) as place:
+        event = Event.of(request.headers, await read_body(request, place), ids, now=now())
+        if not event.body:  # the logger also reports calls such as GET /v1/models/NAME
+            return Receipt(accepted=0, duplicates=0, warnings=[])
+        return await runtime.kserve_commit.submit(model, version, [event])
 
 
 @router.get(MODEL + "/kserve")

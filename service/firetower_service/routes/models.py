@@ -14,7 +14,7 @@ from firetower.tables.reader import expected_columns, read_bytes
 from firetower.tables.times import parse_instant
 from firetower.trees.export import ExportedModel
 from firetower_service.access import allow, may_see
-from firetower_service.bodies import documented, read_object, read_parts
+from firetower_service.bodies import documented, read_object, read_parts, table_place
 from firetower_service.routing import API, MODEL, Caller, Running, Version, guarded_router
 from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
@@ -79,13 +79,9 @@ async def register(
     version: Annotated[str | None, Query(min_length=1, description="Left out, numbered")] = None,
 ) -> VersionInfo:
     """Register a version. Sending the same one again changes nothing."""
-    parts = await read_parts(request, runtime.settings.max_body_bytes)
-    if "reference" not in parts or not parts.keys() <= _PARTS.keys():
-        raise InvalidInputError(
-            "The form takes the parts `reference` (required), `options` and `trees`; "
-            f"it has {list(parts)}."
-        )
-    info = await runtime.with_table(lambda: _register(runtime, model, version, parts))
+    with table_place(request) as place:
+        parts = await read_parts(request, place)
+        info = await runtime.with_table(lambda: _register(runtime, model, version, parts))
     return _changed(runtime, info)
 
 
@@ -147,6 +143,11 @@ def _changed(runtime: Runtime, info: VersionInfo) -> VersionInfo:
 def _register(
     runtime: Runtime, model: str, version: str | None, parts: dict[str, bytes]
 ) -> VersionInfo:
+    if "reference" not in parts or not parts.keys() <= _PARTS.keys():
+        raise InvalidInputError(
+            "The form takes the parts `reference` (required), `options` and `trees`; "
+            f"it has {list(parts)}."
+        )
     given = parse_options_text(parts.get("options", b""))
     if (named := given.pop("version", None)) is not None:
         if type(named) not in (str, int):
