@@ -53,6 +53,8 @@ class Status(Result):
     """Predictions and labels that reports and /metrics do not reflect yet."""
     error: str | None = optional()
     """Why the workers' last attempt failed."""
+    set_aside_until: datetime | None = optional()
+    """After repeated failures, when workers try again. An edit or a rebuild ends the wait."""
     follow_error: str | None = optional()
     """Why the alias in MLflow that the model follows could not be followed."""
     detectors: dict[str, DetectorStatus] = Field(default_factory=dict)

@@ -35,7 +35,6 @@ VERSIONS = (
         models.c.joined_labels,
         models.c.unmatched_labels,
         models.c.label_clock,
-        models.c.error,
         prediction_logs.c.rows,
         prediction_logs.c.indexed,
         prediction_logs.c.runs,

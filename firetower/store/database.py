@@ -18,7 +18,20 @@ _SQLITE_PRAGMAS = (
     "journal_size_limit = 67108864",
     "wal_autocheckpoint = 4096",
 )
-_POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30}
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": 10,
+    # A server that has vanished without a word is noticed within a minute.
+    "keepalives_idle": 20,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 40_000,
+}
+_POSTGRESQL_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    # A writer whose host is lost would keep its log locked for hours.
+    "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+)
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
 class Database:
@@ -52,7 +65,7 @@ class Database:
         return self._transaction(isolated, nullcontext())
 
     def write(self) -> AbstractContextManager[Connection]:
-        begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRESQL_WRITE
         return self._transaction(begin, self._writers)
 
     @contextmanager
@@ -69,8 +82,12 @@ class Database:
                     connection.exec_driver_sql(begin)
                 yield connection
                 connection.commit()
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            if not (isinstance(error, _OUTAGES) or error.connection_invalidated):
+                raise
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            if cause == "disk I/O error":  # all that SQLite says of a quota or a limit on size
+                cause += ". Check that its disk has room."
             raise UnavailableError(f"The database is unavailable: {cause}") from error
 
 

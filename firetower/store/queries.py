@@ -26,6 +26,7 @@ from firetower.store.derive.publishing import decode_samples
 from firetower.store.history import History
 from firetower.store.log.segments import newest_time
 from firetower.store.reports import pairs, served_summaries, version_summaries
+from firetower.store.setbacks import set_aside_until
 from firetower.store.tables import follows, publications, versions, watches
 from firetower.tables.decisions import where_mask, where_warnings
 from firetower.tables.rows import Rows
@@ -200,5 +201,6 @@ def status_of(version: Version, detectors: dict[str, Any] | None = None) -> Stat
         explained=version.joined if version.explains else 0,
         backlog=backlog or int(version.published_settings < version.settings),
         error=version.error,
+        set_aside_until=set_aside_until(version.failures, version.retry_at),
         detectors=detectors or {},
     )

@@ -112,8 +112,9 @@ models = Table(
     _counter("unmatched_labels"),
     Column("label_clock", BigInteger),  # the greatest labelled_at among the joined labels
     _counter("due_at"),  # when workers should look again even if nothing arrives
-    _counter("leased_until"),
-    Column("error", Text),
+    _counter("leased_until"),  # 0 once a turn has ended; a lapsed one means that its worker died
+    _counter("turn"),  # a worker renews or ends a lease only while this is what it claimed
+    Column("attempting", JSON(none_as_null=True)),  # [step, version id], noted after a setback
 )
 
 versions = Table(
@@ -140,6 +141,12 @@ versions = Table(
     _counter("published_settings"),
     _counter("published_rows"),
     _counter("published_labels"),
+    Column("error", Text),  # why the workers' last attempt failed
+    Column("failed_step", Text),
+    Column("failed_under", Text),  # the settings and the release
+    _counter("failures"),  # of that step, in a row
+    Column("lethal", Boolean, nullable=False, default=False),  # it killed or hung its process
+    _counter("retry_at"),
     UniqueConstraint("model_id", "name", name="versions_by_name"),
 )
 

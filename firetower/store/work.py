@@ -1,45 +1,30 @@
-"""A worker's turn at one model, and the sweep that finds the models that need one."""
+"""Who works on which model, and the sweep that finds the models that need a turn."""
 
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from sqlalchemy import and_, delete, func, or_, select, update
+from sqlalchemy import Connection, Update, delete, func, or_, select, update
 
-from firetower.contract.errors import NotFoundError, fault_text
-from firetower.store.catalog import (
-    VERSIONS,
-    Catalog,
-    Version,
-    find_versions,
-    label_logs,
-    prediction_logs,
-)
+from firetower.contract.errors import NotFoundError, UnavailableError
+from firetower.store import setbacks
+from firetower.store.catalog import VERSIONS, Catalog, label_logs, prediction_logs
 from firetower.store.database import Database, upsert
-from firetower.store.derive.joining import join_labels, join_predictions
-from firetower.store.derive.publishing import publish
-from firetower.store.derive.rollups import fill_bucket, fill_key
-from firetower.store.derive.watching import needs_watching, watch
-from firetower.store.derive.writes import Writes
-from firetower.store.history import History
-from firetower.store.log.compaction import merge_runs
+from firetower.store.setbacks import SECOND, Step
 from firetower.store.tables import heartbeats, models, versions
+from firetower.store.turn import Clock, Lease, OvertakenError, Turn
 
-_SECOND = 1_000_000
 # A lease only saves duplicate work, so a step that outlasts one is harmless.
-LEASE = 20 * _SECOND
-RETRY_AFTER = 10 * _SECOND
-REVISIT_AFTER = 600 * _SECOND
-_PUBLISH_WHILE_BEHIND = 10 * _SECOND
-_MERGE_STEPS = 4
-_FORGET_WORKER_AFTER = 86_400 * _SECOND
-
-Clock = Callable[[], int]
-VersionStep = Callable[[History, list[History], Writes], None]
+LEASE = 20 * SECOND
+REVISIT_AFTER = 600 * SECOND
+_FORGET_WORKER_AFTER = 86_400 * SECOND
+# Values of `leased_until`. Any but the first says that the last turn has not ended.
+_FREE, _LAPSED = 0, 1
 
 
-class _OvertakenError(Exception):
-    """Another worker, or a user's edit, changed the model during a step."""
+@dataclass(frozen=True)
+class Ending:
+    more: bool
+    failures: Mapping[Step, BaseException]
 
 
 class Work:
@@ -47,52 +32,134 @@ class Work:
         self._database, self._catalog = database, catalog
 
     def advance(self, model: str, *, now: Clock, seconds: float) -> bool:
-        """Work for about `seconds`. Returns whether the model should be queued again at once."""
-        named = update(models).where(models.c.name == model)
+        """A whole turn, unsupervised. Returns whether the model needs another at once."""
+        lease = self.claim(model, now=now(), length=LEASE)
+        if lease is None:
+            return False
+        ending = self.run(lease, now=now, seconds=seconds)
+        more = self.release(lease, ending, now=now())
+        for failure in ending.failures.values():
+            raise failure
+        return more
+
+    def claim(self, model: str, *, now: int, length: int) -> Lease | None:
+        """Commits before any work starts, so a turn that kills its process leaves a trace."""
+        named = models.c.name == model
         with self._database.write() as connection:
-            lease = named.where(models.c.leased_until <= now())
-            taken = lease.values(leased_until=now() + LEASE, due_at=now() + REVISIT_AFTER)
-            if not connection.execute(taken).rowcount:
+            locking = select(models).where(named).with_for_update(key_share=True)
+            if (found := connection.execute(locking).first()) is None:
+                return None
+            if found.leased_until > now:
                 # The holder sees this when it lets go, so a wake-up during its turn is not lost.
-                connection.execute(named.values(due_at=0))
-                return False
+                connection.execute(update(models).where(named).values(due_at=0))
+                return None
+            own, died = versions.c.model_id == found.id, found.leased_until != _FREE
+            if died and found.attempting:
+                step = Step(*found.attempting)
+                error = f"The worker died while {step.name}, perhaps for lack of memory."
+                at = now - length  # the wait for the lease was a part of the pause
+                setbacks.record_failure(connection, found.id, step, error, lethal=True, at=at)
+            due = connection.execute(select(versions).where(own, setbacks.may_work(now))).all()
+            setbacks.forgive(connection, own & setbacks.outdated())
+            connection.execute(
+                update(models)
+                .where(named)
+                .values(
+                    turn=found.turn + 1,
+                    leased_until=now + length if due else _FREE,
+                    due_at=now + REVISIT_AFTER,
+                    attempting=None,
+                )
+            )
+        if not due:
+            return None
+        return Lease(
+            model=model,
+            model_id=found.id,
+            turn=found.turn + 1,
+            version_ids=[version.id for version in due],
+            after_death=died,
+            after_failure=any(version.error for version in due),
+            lethal=any(version.lethal for version in due),
+        )
+
+    def renew(self, lease: Lease, *, until: int) -> None:
+        with self._database.write() as connection:
+            connection.execute(_held(lease).values(leased_until=until))
+
+    def run(self, lease: Lease, *, now: Clock, seconds: float) -> Ending:
+        """Work for about `seconds`. The ending goes to `release`."""
+        turn = Turn(self._database, self._catalog, lease, now, seconds)
         try:
-            more = _Turn(self._database, self._catalog, model, now, seconds).run()
+            more = turn.run()
         except NotFoundError:
             more = False
-        except _OvertakenError:
+        except OvertakenError:
             more = True
-        except Exception as error:
-            with self._database.write() as connection:
-                connection.execute(
-                    named.values(
-                        error=fault_text(error), leased_until=now() + RETRY_AFTER, due_at=0
-                    )
-                )
+        except (KeyboardInterrupt, SystemExit):
             raise
+        except BaseException as error:  # a panic in Polars is no Exception
+            return Ending(False, {**turn.failures, lease.step: error})
+        return Ending(more, turn.failures)
+
+    def release(self, lease: Lease, ending: Ending, *, now: int) -> bool:
+        """Returns whether the model should be queued again at once."""
         with self._database.write() as connection:
-            released = named.values(leased_until=0, error=None).returning(models.c.due_at)
-            due_at = connection.scalar(released)
-        return due_at is not None and (more or due_at <= now())
+            if (due_at := _let_go(connection, lease)) is None:
+                return False
+            for step, error in ending.failures.items():
+                if isinstance(error, UnavailableError):
+                    setbacks.record_outage(connection, lease.model_id, str(error), at=now)
+                else:
+                    # Its message may quote rows.
+                    text = f"{type(error).__name__} while {step.name}; the log has the place."
+                    setbacks.record_failure(
+                        connection, lease.model_id, step, text, lethal=False, at=now
+                    )
+            if not ending.more:
+                # Nothing is left to do for these, not even a step that once failed.
+                tried = versions.c.id.in_(lease.version_ids)
+                setbacks.forgive(connection, tried & (versions.c.retry_at <= now))
+        return ending.more or due_at <= now
+
+    def abandon(self, lease: Lease, what_happened: str, *, now: int) -> None:
+        """End a turn that hangs, or whose process has died. Does nothing if it has ended."""
+        with self._database.write() as connection:
+            noted = connection.scalar(
+                select(models.c.attempting).where(models.c.id == lease.model_id)
+            )
+            if _let_go(connection, lease) is not None:
+                step = Step(*noted) if noted else lease.step
+                error = f"{what_happened} while {step.name}."
+                setbacks.record_failure(
+                    connection, lease.model_id, step, error, lethal=True, at=now
+                )
+
+    def hand_back(self, lease: Lease) -> None:
+        """End a turn that is cut short through no fault of the model's."""
+        with self._database.write() as connection:
+            connection.execute(_held(lease).values(leased_until=_FREE, attempting=None, due_at=0))
 
     def behind(self, now: int) -> list[str]:
         waiting = or_(
             models.c.due_at <= now,
+            models.c.leased_until != _FREE,
+            versions.c.error.is_not(None),
             versions.c.watch_at <= now,
             versions.c.published_rows < prediction_logs.c.rows,
             versions.c.published_labels < label_logs.c.rows,
             versions.c.published_settings < versions.c.settings,
         )
         query = VERSIONS.with_only_columns(models.c.name).order_by(None).distinct()
+        query = query.where(waiting, setbacks.may_work(now), models.c.leased_until <= now)
         with self._database.read() as connection:
-            return list(
-                connection.scalars(query.where(and_(waiting, models.c.leased_until <= now)))
-            )
+            return list(connection.scalars(query))
 
-    def release_leases(self) -> None:
+    def expire_leases(self) -> None:
         """For a process that starts as the only worker: whoever holds one now is dead."""
         with self._database.write() as connection:
-            connection.execute(update(models).values(leased_until=0))
+            held = update(models).where(models.c.leased_until != _FREE)
+            connection.execute(held.values(leased_until=_LAPSED))
 
     def heartbeat(self, worker: str, now: int) -> None:
         with self._database.write() as connection:
@@ -106,116 +173,12 @@ class Work:
         return latest
 
 
-class _Turn:
-    """Catches up with the logs as they stood at its start; later rows wake a turn of their own."""
-
-    def __init__(
-        self, database: Database, catalog: Catalog, model: str, now: Clock, seconds: float
-    ) -> None:
-        self._database, self._catalog, self._model, self._now = database, catalog, model, now
-        self._began = now()
-        self._deadline = time.monotonic() + seconds
-        with database.read() as connection:
-            self._goals = {version.id: version for version in find_versions(connection, model)}
-        self._latest: dict[int, Version] = dict(self._goals)
-        self._failures: dict[int, Exception] = {}
-
-    def run(self) -> bool:
-        while (more := self._round()) and time.monotonic() < self._deadline:
-            pass
-        for version in self._versions():
-            if not more or self._now() - version.published_at >= _PUBLISH_WHILE_BEHIND:
-                self._version_step(version.id, self._publish)
-        for failure in self._failures.values():
-            raise failure
-        return more
-
-    def _round(self) -> bool:
-        """One step of each kind that is due, so that nothing starves. Says whether any was."""
-        model = next(iter(self._goals.values()))
-        worked = False
-        if self._latest_of(model).joined_labels < model.label_rows:
-            self._step(join_labels)
-            worked = True
-        for version in self._versions():
-            steps: list[VersionStep] = []
-            if version.joined < self._goals[version.id].rows:
-                steps.append(join_predictions)
-            if version.filled_for != fill_key(version):
-                steps.append(lambda history, _, writes: fill_bucket(history, writes))
-            for step in steps:
-                self._version_step(version.id, step)
-            worked |= bool(steps) | self._watch(version)
-            if version.published_rows < self._goals[version.id].rows:
-                worked |= self._merge_index(version.id)
-        return self._merge_index(model.model_id) or worked
-
-    def _merge_index(self, log_id: int) -> bool:
-        """Gets several steps a round, since each unmerged run slows every request."""
-        return all(merge_runs(self._database, log_id) for _ in range(_MERGE_STEPS))
-
-    def _watch(self, version: Version) -> bool:
-        """Detectors read less in one step than joining does, so they get as many as they need."""
-        watched = False
-        while version.id not in self._failures and needs_watching(
-            self._latest_of(version), self._began
-        ):
-            self._version_step(version.id, partial(watch, now=self._now()))
-            watched = True
-            if time.monotonic() >= self._deadline:
-                break
-        return watched
-
-    def _publish(self, history: History, _: list[History], writes: Writes) -> None:
-        version = history.version
-        settled = version.filled_for == fill_key(version) and not needs_watching(
-            version, self._began
-        )
-        publish(history, writes, now=self._now(), settled=settled)
-
-    def _versions(self) -> list[Version]:
-        healthy = self._goals.keys() - self._failures.keys()
-        return [version for key, version in self._latest.items() if key in healthy]
-
-    def _latest_of(self, version: Version) -> Version:
-        if version.id not in self._latest:
-            raise _OvertakenError
-        return self._latest[version.id]
-
-    def _version_step(self, version_id: int, step: VersionStep) -> None:
-        """A version that fails is left alone for the rest of the turn, and the others carry on."""
-        try:
-            self._step(partial(_for_version, version_id, step))
-        except (_OvertakenError, NotFoundError):
-            raise
-        except Exception as error:
-            self._failures[version_id] = error
-
-    def _step(self, step: Callable[[list[History], Writes], None]) -> None:
-        writes = Writes()
-        with self._database.read() as connection:
-            found = find_versions(connection, self._model)
-            step([History(connection, self._catalog, version) for version in found], writes)
-        if writes.actions:
-            unchanged = update(models).where(
-                models.c.id == found[0].model_id, models.c.revision == found[0].revision
-            )
-            claim = unchanged.values(
-                revision=found[0].revision + 1, leased_until=self._now() + LEASE
-            )
-            with self._database.write() as connection:
-                if not connection.execute(claim).rowcount:
-                    raise _OvertakenError
-                for action in writes.actions:
-                    action(connection)
-                found = find_versions(connection, self._model)
-        self._latest = {version.id: version for version in found}
+def _held(lease: Lease) -> Update:
+    return lease.own_row().where(models.c.leased_until != _FREE)
 
 
-def _for_version(
-    version_id: int, step: VersionStep, histories: list[History], writes: Writes
-) -> None:
-    others = [history for history in histories if history.version.id != version_id]
-    for history in histories:
-        if history.version.id == version_id:
-            step(history, others, writes)
+def _let_go(connection: Connection, lease: Lease) -> int | None:
+    """When the model is due again. None if the lease was no longer this turn's."""
+    released = _held(lease).values(leased_until=_FREE, attempting=None)
+    due_at: int | None = connection.scalar(released.returning(models.c.due_at))
+    return due_at

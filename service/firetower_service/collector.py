@@ -56,6 +56,10 @@ FIGURES = {
         "1 if the workers' last attempt failed; the status route says why.",
         lambda version: version.status.error is not None,
     ),
+    "firetower_work_set_aside": Figure(
+        "1 if workers have failed so often that they now try only at long intervals.",
+        lambda version: version.status.set_aside_until is not None,
+    ),
     "firetower_published_timestamp_seconds": Figure(
         "When workers last computed the figures.", lambda version: _seconds(version.published_at)
     ),

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sqlalchemy import func, select
 
-from firetower.store import work
+from firetower.store import setbacks, turn, work
 from firetower.store.derive import publishing, rollups
 from firetower.store.tables import buckets, segments
 from tests.support.stores import DAY, NOW, START, Handle, open_store, traffic
@@ -23,15 +23,15 @@ def test_the_sweep_finds_what_is_behind_and_then_nothing(store):
 def test_a_step_that_was_overtaken_commits_nothing(store, database_url, monkeypatch):
     model = Handle(store, REFERENCE)
     model.log(traffic(200, seed=1))
-    join = work.join_predictions
+    join = turn.join_predictions
 
     def stall_while_another_worker_finishes(*arguments):
         join(*arguments)
-        monkeypatch.setattr(work, "join_predictions", join)
+        monkeypatch.setattr(turn, "join_predictions", join)
         with open_store(database_url) as rival:
             rival.work.advance("m", now=lambda: NOW + 2 * work.LEASE, seconds=60)
 
-    monkeypatch.setattr(work, "join_predictions", stall_while_another_worker_finishes)
+    monkeypatch.setattr(turn, "join_predictions", stall_while_another_worker_finishes)
     report = model.work().report()
     assert (report.rows, report.labelled_rows, model.status().unmatched_labels) == (200, 200, 0)
 
@@ -40,7 +40,7 @@ def test_a_failing_version_is_visible_stops_no_other_and_is_tried_again(store, m
     broken, sound = Handle(store, REFERENCE), Handle(store, REFERENCE, version="2")
     broken.log(traffic(50, seed=1))
     sound.log(traffic(50, seed=1))
-    join = work.join_predictions
+    join = turn.join_predictions
 
     def fail_for_the_first(history, *rest):
         if history.version.name == "1":
@@ -48,13 +48,14 @@ def test_a_failing_version_is_visible_stops_no_other_and_is_tried_again(store, m
         join(history, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work, "join_predictions", fail_for_the_first)
+        patch.setattr(turn, "join_predictions", fail_for_the_first)
         with pytest.raises(RuntimeError):
             broken.work()
-    assert (broken.status().error, sound.status().backlog) == ("RuntimeError", 0)
+    assert broken.status().error.startswith("RuntimeError while joining predictions")
+    assert (sound.status().error, sound.status().backlog) == (None, 0)
     assert store.work.behind(NOW) == []
-    assert store.work.behind(NOW + work.RETRY_AFTER) == ["m"]
-    status = broken.work(NOW + work.RETRY_AFTER).status()
+    assert store.work.behind(NOW + setbacks.PAUSES[0]) == ["m"]
+    status = broken.work(NOW + setbacks.PAUSES[0]).status()
     assert (status.error, status.backlog) == (None, 0)
 
 

@@ -14,7 +14,12 @@ def failure_record():
         except OSError as cause:
             raise InvalidInputError("income was " + "31337") from cause
     except InvalidInputError as error:
-        fields = {"msg": "task failed", "levelname": "ERROR", "model": "a\x1b[2J\nb"}
+        fields = {
+            "name": "firetower",
+            "msg": "task failed",
+            "levelname": "ERROR",
+            "model": "a\x1b[2J\nb",
+        }
         return logging.makeLogRecord(fields | {"exc_info": (type(error), error, None)})
 
 

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 import redis
 
+from firetower.store.turn import Lease
+from firetower.store.work import Ending
 from firetower_workers import tasks, worker
 from firetower_workers.app import Workers
 from firetower_workers.logs import JsonFormatter
@@ -22,16 +24,23 @@ class ScriptedWork:
         self.heartbeats = []
         self.lock = threading.Lock()
 
-    def release_leases(self):
+    def expire_leases(self):
         pass
 
-    def advance(self, model, *, now, seconds):
+    def claim(self, model, *, now, length):
+        return Lease(model, 0, 0, [], after_death=False, after_failure=False, lethal=False)
+
+    def run(self, lease, *, now, seconds):
+        model = lease.model
         with self.lock:
             self.turns.append(model)
             if model == "broken":
-                raise ValueError("income was " + "31337")
+                return Ending(False, {lease.step: ValueError("income was " + "31337")})
             self.left[model] = max(self.left[model] - 1, 0)
-            return self.left[model] > 0
+            return Ending(self.left[model] > 0, {})
+
+    def release(self, lease, ending, *, now):
+        return ending.more
 
     def behind(self, now):
         return [model for model, left in self.left.items() if left]
@@ -64,7 +73,7 @@ def test_the_sweep_finds_work_that_no_message_named_and_a_failure_stops_no_other
 
     assert work.heartbeats
     logged = "\n".join(map(JsonFormatter().format, caplog.records))
-    assert "task failed" in logged
+    assert "turn failed" in logged
     assert "31337" not in logged
 
 

@@ -4,7 +4,7 @@ import logging
 import uuid
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -12,6 +12,7 @@ from redis import RedisError
 
 from firetower.contract.errors import UnavailableError
 from firetower_workers.database import connect
+from firetower_workers.logs import describe
 from firetower_workers.settings import Settings
 from firetower_workers.waiting import SOCKET_SECONDS, Waiting, WaitingInMemory, WaitingInRedis
 
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BROKER_ERRORS = (OperationalError, RedisError, OSError)
-TASK_LIMIT_SECONDS = 900
+# Turns are stopped by their supervisor. Celery's limit is for one that never lets go of the GIL.
+_BEYOND_A_TURN_SECONDS = 300
 
 TaskBody = Callable[..., None]
 
@@ -35,6 +37,7 @@ class Workers:
 
     def __init__(self, settings: Settings, store: "Store | None" = None) -> None:
         self.settings = settings
+        self.task_limit_seconds = settings.turn_limit_seconds + _BEYOND_A_TURN_SECONDS
         self._store = store
         url = settings.redis_url.get_secret_value() if settings.redis_url else "memory://local"
         self.celery = Celery("firetower", set_as_current=False, fixups=[])
@@ -44,7 +47,7 @@ class Workers:
             broker_write_url=url,
             task_ignore_result=True,
             task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
-            task_time_limit=TASK_LIMIT_SECONDS,
+            task_time_limit=self.task_limit_seconds,
             worker_enable_remote_control=False,
             worker_cancel_long_running_tasks_on_connection_loss=True,
             broker_connection_retry_on_startup=True,
@@ -69,7 +72,7 @@ class Workers:
                     "socket_connect_timeout": SOCKET_SECONDS,
                     "socket_keepalive": True,
                     "health_check_interval": 15,
-                    "visibility_timeout": TASK_LIMIT_SECONDS,
+                    "visibility_timeout": self.task_limit_seconds,
                 },
                 task_default_queue="firetower",
                 worker_prefetch_multiplier=1,
@@ -87,17 +90,20 @@ class Workers:
     def register(self, body: TaskBody) -> None:
         """Make `body(workers, *arguments)` a task. Nothing is retried: the sweep does that."""
 
-        def run(*arguments: Any) -> None:
-            about = {"task": body.__name__, "arguments": arguments}
-            try:
-                body(self, *arguments)
-            except (UnavailableError, OperationalError, RedisError) as error:
-                log.warning("task put off", extra={**about, "reason": type(error).__name__})
-            except Exception:
-                # Celery would log the exception's message, which may quote feature values.
-                log.exception("task failed", extra=about)
+        def task(*arguments: str) -> None:
+            self.run(body, *arguments)
 
-        self.celery.task(run, name=_task_name(body), shared=False, lazy=False)
+        self.celery.task(task, name=_task_name(body), shared=False, lazy=False)
+
+    def run(self, body: TaskBody, *arguments: str) -> None:
+        """Here and now. A failure is logged, and stops nothing that follows."""
+        about = {"task": body.__name__, "arguments": arguments}
+        try:
+            body(self, *arguments)
+        except (UnavailableError, OperationalError, RedisError) as error:
+            log.warning("task put off", extra={**about, "reason": describe(error)})
+        except Exception:
+            log.exception("task failed", extra=about)
 
     def send(self, body: TaskBody, *arguments: str, queue: str | None = None) -> None:
         """Queue a task. Arguments are names, never users' data: they appear in logs."""

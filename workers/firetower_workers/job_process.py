@@ -9,20 +9,17 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import orjson
-
 from firetower.contract.errors import FiretowerError, UnavailableError
 from firetower.contract.jobs import Job
 from firetower_workers.clock import now
-from firetower_workers.logs import configure_logging
-from firetower_workers.settings import Settings
+from firetower_workers.jobs import LONGEST_JOB_SECONDS
+from firetower_workers.processes import receive_order
 
 if TYPE_CHECKING:
     from firetower.store.jobs import Jobs
 
 log = logging.getLogger(__name__)
 
-LONGEST_JOB_SECONDS = 3600
 _REPORT_SECONDS = 1
 
 
@@ -37,9 +34,7 @@ class _Progress:
 def main() -> None:
     if sys.platform != "win32":
         os.nice(10)  # at the very lowest priority, a busy host would never finish a job
-    order = orjson.loads(sys.stdin.buffer.readline())
-    threading.Thread(target=_exit_with_worker, daemon=True).start()
-    configure_logging(Settings.load())
+    order = receive_order()
 
     from firetower.store import Store
 
@@ -62,11 +57,6 @@ def main() -> None:
         store.jobs.fail(job.id, attempt, reason, now=now())
     else:
         store.jobs.finish(job.id, attempt, result, now=now())
-
-
-def _exit_with_worker() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
 
 
 def _report(jobs: "Jobs", job: Job, attempt: int, progress: _Progress) -> None:

@@ -5,14 +5,16 @@ alert and no request, and what it imports leaves with it.
 """
 
 import socket
-import subprocess
-import sys
 import threading
-
-import orjson
+from contextlib import suppress
+from subprocess import TimeoutExpired
 
 from firetower_workers.app import Workers
 from firetower_workers.clock import now
+from firetower_workers.processes import started
+
+LONGEST_JOB_SECONDS = 3600
+_GRACE_SECONDS = 60
 
 # kind: "module:function". Only the job's own process imports it, and calls it as
 # function(store, job, progress) -> bytes, with progress(share, stage).
@@ -34,16 +36,10 @@ def start_job(workers: Workers) -> None:
         "job": job.to_dict(),
         "attempt": attempt,
     }
-    # -P keeps the working folder off the import path. The order holds the database's password,
-    # which an argument would show to other users.
-    command = [sys.executable, "-P", "-m", "firetower_workers.job_process"]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
-    threading.Thread(target=_attend, args=(process, orjson.dumps(order)), daemon=True).start()
+    threading.Thread(target=_attend, args=(order,), daemon=True).start()
 
 
-def _attend(process: subprocess.Popen[bytes], order: bytes) -> None:
-    """Keeps the pipe open while the job runs: the job ends itself when its worker is gone."""
-    assert process.stdin is not None
-    with process.stdin as pipe:
-        pipe.write(order + b"\n")
-        process.wait()
+def _attend(order: dict[str, object]) -> None:
+    """A job stops itself at its limit, unless it is stuck where no other thread can run."""
+    with started("firetower_workers.job_process", order) as process, suppress(TimeoutExpired):
+        process.wait(LONGEST_JOB_SECONDS + _GRACE_SECONDS)

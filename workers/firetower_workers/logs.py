@@ -1,29 +1,66 @@
 """Structured logs that hold no feature values and no secrets.
 
 Callers put facts in `extra=`. An exception is logged as its type and stack, without its message,
-because libraries quote the values that they stumbled on.
+because libraries quote the values that they stumbled on. For the same reason their own records
+lose the text that they fill in, and their warnings keep only the category and the place.
 """
 
 import logging
 import re
 import sys
+import threading
 import traceback
+import warnings
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import orjson
+import redis
+from kombu.exceptions import OperationalError
 
 from firetower.contract.errors import UnavailableError
 from firetower_workers.settings import Settings
 
-_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message", "data"}
+log = logging.getLogger(__name__)
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@]*):\S*@|(?<=password=)[^\s&]+")
-_ABOUT_THE_SYSTEM = (UnavailableError, OSError, MemoryError)
-_OWN_PACKAGES = ("firetower", "firetower_workers", "firetower_service")
+_ABOUT_THE_SYSTEM = (
+    UnavailableError,
+    OSError,
+    MemoryError,
+    OperationalError,
+    redis.ConnectionError,
+    redis.TimeoutError,
+)
+_OWN_PACKAGES = ("firetower", "firetower_workers", "firetower_service", "__main__")
 
 
 def redact(text: str) -> str:
     return _URL_PASSWORD.sub(lambda match: "***" if match[1] is None else f"{match[1]}:***@", text)
+
+
+def describe(error: BaseException) -> str:
+    kind = type(error).__name__
+    return f"{kind}: {redact(str(error))}" if isinstance(error, _ABOUT_THE_SYSTEM) else kind
+
+
+def _harmless(argument: object) -> object:
+    if isinstance(argument, BaseException):
+        return describe(argument)
+    return argument if isinstance(argument, int | float) else "..."
+
+
+def _foreign_message(record: logging.LogRecord) -> str:
+    """asyncio adds its objects' contents on further lines."""
+    arguments: object = ()
+    if isinstance(record.args, Mapping):
+        arguments = {name: _harmless(value) for name, value in record.args.items()}
+    elif record.args:
+        arguments = tuple(map(_harmless, record.args))
+    text = record.msg if isinstance(record.msg, str) else str(_harmless(record.msg))
+    return (text % arguments if arguments else text).strip().partition("\n")[0]
 
 
 def _causes(error: BaseException | None) -> list[dict[str, Any]]:
@@ -45,12 +82,14 @@ def _causes(error: BaseException | None) -> list[dict[str, Any]]:
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    own = record.name.partition(".")[0] in _OWN_PACKAGES
+    extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
     fields = {
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
         "level": record.levelname.lower(),
         "logger": record.name,
-        "message": redact(record.getMessage()),
-        **{name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS},
+        "message": redact(record.getMessage() if own else _foreign_message(record)),
+        **(extra if own else {}),
     }
     if record.exc_info:
         fields["errors"] = _causes(record.exc_info[1])
@@ -76,6 +115,22 @@ class TextFormatter(logging.Formatter):
         return "\n".join(lines)
 
 
+def _log_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: object = None,
+) -> None:
+    log.warning(category.__name__, extra={"place": f"{filename}:{lineno}"})
+
+
+def _log_uncaught(error: BaseException | None) -> None:
+    if not isinstance(error, SystemExit):
+        log.error("uncaught error", exc_info=error)
+
+
 def configure_logging(settings: Settings) -> None:
     """Log to standard error: text on a terminal, else one JSON object a line."""
     text = settings.log_format == "text" or (settings.log_format is None and sys.stderr.isatty())
@@ -83,6 +138,11 @@ def configure_logging(settings: Settings) -> None:
     handler.setFormatter(TextFormatter() if text else JsonFormatter())
     # Libraries log statements and payloads below WARNING, whatever our own level is.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.captureWarnings(True)
+    # Each of these would print a message or a record's arguments as they are.
+    logging.raiseExceptions = False
+    warnings.showwarning = _log_warning
+    sys.excepthook = lambda _kind, error, _stack: _log_uncaught(error)
+    threading.excepthook = lambda event: _log_uncaught(event.exc_value)
+    sys.unraisablehook = lambda event: _log_uncaught(event.exc_value)
     for package in _OWN_PACKAGES:
         logging.getLogger(package).setLevel(settings.log_level.upper())

@@ -1,15 +1,24 @@
 """Each worker sends itself a sweep every few seconds, so no scheduler has to be kept alive."""
 
 import logging
+import os
 import threading
 import time
 
 from celery.worker import state
 
-from firetower_workers.app import BROKER_ERRORS, TASK_LIMIT_SECONDS, Workers
+from firetower_workers.app import BROKER_ERRORS, Workers
 from firetower_workers.tasks import sweep
 
 log = logging.getLogger(__name__)
+
+# Celery forks whenever it replaces a child. A lock that the pulse held at that moment, such as an
+# import's or a connection pool's, would never be released in the child.
+_beating = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_beating.acquire, after_in_parent=_beating.release, after_in_child=_beating.release
+    )
 
 
 class Pulse:
@@ -48,14 +57,15 @@ class Pulse:
     def _is_consuming(self) -> bool:
         before, self._tasks_started = self._tasks_started, state.all_total_count[0]
         return self._tasks_started != before or any(
-            time.time() - task.time_start < TASK_LIMIT_SECONDS
+            time.time() - task.time_start < self._workers.task_limit_seconds
             for task in list(state.active_requests)
         )
 
     def _run(self) -> None:
         while not self._stopped.is_set():
-            try:
-                self.beat()
-            except Exception:
-                log.exception("the pulse failed")
+            with _beating:
+                try:
+                    self.beat()
+                except Exception:
+                    log.exception("the pulse failed")
             self._stopped.wait(self._workers.settings.sweep_seconds)

@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     max_backlog_rows: int = Field(default=5_000_000, ge=1)
     startup_seconds: float = Field(default=120, ge=0)
     sweep_seconds: float = Field(default=5, gt=0, le=30)
+    lease_seconds: float = Field(default=20, ge=1, le=600)
+    turn_limit_seconds: float = Field(default=600, ge=1)
     liveness_file: Path | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] | None = None

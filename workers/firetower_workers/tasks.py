@@ -1,17 +1,13 @@
 """The tasks. A new one is a function of `Workers` and names, listed in `TASKS`."""
 
-import logging
-import time
+from contextlib import suppress
 
-from firetower_workers.app import TaskBody, Workers
+from firetower_workers.app import BROKER_ERRORS, TaskBody, Workers
 from firetower_workers.clock import now
 from firetower_workers.following import follow_aliases
 from firetower_workers.jobs import start_job
+from firetower_workers.turns import take_turn
 from firetower_workers.webhook import deliver
-
-log = logging.getLogger(__name__)
-
-TURN_SECONDS = 2.0
 
 
 def wake(workers: Workers, model: str) -> None:
@@ -24,23 +20,28 @@ def advance(workers: Workers, model: str) -> None:
     """Give one model a turn."""
     # Cleared first, so that rows committed during this turn can queue the next.
     workers.waiting.clear(model)
-    started = time.monotonic()
-    more = workers.store.work.advance(model, now=now, seconds=TURN_SECONDS)
-    seconds = round(time.monotonic() - started, 3)
-    log.debug("advanced", extra={"model": model, "seconds": seconds, "more": more})
-    if more:
-        wake(workers, model)
+
+    def again() -> None:
+        with suppress(*BROKER_ERRORS):  # the sweep makes up for it
+            wake(workers, model)
+
+    take_turn(workers, model, again)
 
 
 def sweep(workers: Workers, worker: str) -> None:
     """Queue whatever is behind, which makes up for any lost message."""
     # This came through the broker and the pool, so the heartbeat proves that both work.
     workers.store.work.heartbeat(worker, now())
+    for duty in (wake_those_behind, start_job, follow_aliases, deliver, tidy_kserve):
+        workers.run(duty)
+
+
+def wake_those_behind(workers: Workers) -> None:
     for model in workers.store.work.behind(now()):
         wake(workers, model)
-    start_job(workers)
-    follow_aliases(workers)
-    deliver(workers)
+
+
+def tidy_kserve(workers: Workers) -> None:
     workers.store.kserve.tidy(now=now())
 
 

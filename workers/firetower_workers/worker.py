@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -16,13 +16,14 @@ from celery import bootsteps, signals
 from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
 
-from firetower.contract.errors import FiretowerError, InvalidInputError
+from firetower.contract.errors import FiretowerError, InvalidInputError, UnavailableError
 from firetower_workers.app import Workers
 from firetower_workers.database import open_store
 from firetower_workers.logs import configure_logging
 from firetower_workers.pulse import Pulse
 from firetower_workers.settings import Settings
 from firetower_workers.tasks import TASKS
+from firetower_workers.turns import hand_back_turns
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +56,10 @@ def run_worker(concurrency: int | None = None) -> None:
     workers = Workers(settings)
     workers.celery.set_default()
     pulse, options = _prepare(workers)
+    signals.worker_process_shutdown.connect(lambda **_: hand_back_turns(workers), weak=False)
 
     class StartPulse(bootsteps.StartStopStep):  # type: ignore[misc]
-        """After the fork: a child would wait for ever on a lock that the pulse's imports held."""
+        """Only once there are children, since its first beat tells the probe that all is well."""
 
         requires = ("celery.worker.components:Pool",)
 
@@ -83,7 +85,8 @@ def run_worker(concurrency: int | None = None) -> None:
 @contextmanager
 def embedded_worker(workers: Workers) -> Iterator[None]:
     """Run the same tasks in this process. Leaving waits for the running ones."""
-    workers.store.work.release_leases()
+    with suppress(UnavailableError):  # on a full disk they lapse by themselves
+        workers.store.work.expire_leases()
     pulse, options = _prepare(workers)
     ready = threading.Event()
     worker = workers.celery.WorkController(
@@ -105,6 +108,7 @@ def embedded_worker(workers: Workers) -> Iterator[None]:
         worker.consumer.call_soon(_shut_down)
         pulse.send_sweep()  # ends the consumer's wait for a message
         thread.join()
+        hand_back_turns(workers)
 
 
 def _prepare(workers: Workers) -> tuple[Pulse, dict[str, Any]]:

@@ -47,13 +47,25 @@ groups:
           runbook: docs/runbook.md#firetowerresultsstale
 
       - alert: FiretowerWorkFailing
-        expr: max by (namespace, model, version) (firetower_work_failing) == 1
+        expr: |
+          max by (namespace, model, version) (firetower_work_failing) == 1
+          unless
+          max by (namespace, model, version) (firetower_work_set_aside) == 1
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: "Workers keep failing on {{ $labels.model }}, version {{ $labels.version }}."
           runbook: docs/runbook.md#firetowerworkfailing
+
+      - alert: FiretowerWorkSetAside
+        expr: max by (namespace, model, version) (firetower_work_set_aside) == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Workers have set {{ $labels.model }}, version {{ $labels.version }}, aside. Its rows are stored, but not judged."
+          runbook: docs/runbook.md#firetowerworksetaside
 
       - alert: FiretowerCheckFailed
         expr: |

@@ -122,6 +122,27 @@ tests:
               runbook: docs/runbook.md#firetowerworkfailing
       - {eval_time: 27m, alertname: FiretowerWorkFailing}
 
+  - name: a version that is set aside raises one alert, until it is back
+    interval: 1m
+    input_series:
+      - series: firetower_work_failing{model="m", version="1", instance="a"}
+        values: 0x4 1x19 0x5
+      - series: firetower_work_set_aside{model="m", version="1", instance="a"}
+        values: 0x6 1x17 0x5
+      - series: firetower_work_set_aside{model="m", version="2", instance="a"}
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 8m, alertname: FiretowerWorkSetAside}
+      - eval_time: 20m
+        alertname: FiretowerWorkSetAside
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', severity: warning}
+            exp_annotations:
+              summary: Workers have set m, version 1, aside. Its rows are stored, but not judged.
+              runbook: docs/runbook.md#firetowerworksetaside
+      - {eval_time: 20m, alertname: FiretowerWorkFailing}
+      - {eval_time: 27m, alertname: FiretowerWorkSetAside}
+
   - name: a check and a detector fail
     interval: 1m
     input_series:

@@ -1,0 +1,195 @@
+"""A worker's turn at one model: a series of steps, each of which commits whole or not at all."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import Update, update
+
+from firetower.contract.errors import NotFoundError, UnavailableError
+from firetower.store.catalog import Catalog, Version, find_versions
+from firetower.store.database import Database
+from firetower.store.derive.joining import join_labels, join_predictions
+from firetower.store.derive.publishing import publish
+from firetower.store.derive.rollups import fill_bucket, fill_key
+from firetower.store.derive.watching import needs_watching, watch
+from firetower.store.derive.writes import Writes
+from firetower.store.history import History
+from firetower.store.log.compaction import merge_runs
+from firetower.store.setbacks import SECOND, Step, forgive
+from firetower.store.tables import models, versions
+
+_PUBLISH_WHILE_BEHIND = 10 * SECOND
+_MERGE_STEPS = 4
+_START = Step("starting a turn")
+
+Clock = Callable[[], int]
+VersionStep = Callable[[History, list[History], Writes], None]
+
+
+class OvertakenError(Exception):
+    """Another worker, or a user's edit, changed the model during a step."""
+
+
+@dataclass
+class Lease:
+    model: str
+    model_id: int
+    turn: int
+    version_ids: list[int]
+    """Those that are not waiting out a failure."""
+    after_death: bool
+    """The turn before this one never ended."""
+    after_failure: bool
+    lethal: bool
+    """One of the versions has killed or hung a process, and may do so again."""
+    step: Step = _START
+    """What the turn is doing now."""
+
+    @property
+    def careful(self) -> bool:
+        """Each step is noted in the database before it starts, at the cost of a commit."""
+        return self.after_death or self.after_failure
+
+    def own_row(self) -> Update:
+        return update(models).where(models.c.id == self.model_id, models.c.turn == self.turn)
+
+
+class Turn:
+    """Catches up with the logs as they stood at its start; later rows wake a turn of their own."""
+
+    def __init__(
+        self, database: Database, catalog: Catalog, lease: Lease, now: Clock, seconds: float
+    ) -> None:
+        self._database, self._catalog, self._lease, self._now = database, catalog, lease, now
+        self._began = now()
+        self._deadline = time.monotonic() + seconds
+        self._goals: dict[int, Version] = {}
+        self._latest: dict[int, Version] = {}
+        self._healthy = set(lease.version_ids)
+        self.failures: dict[Step, BaseException] = {}
+
+    def run(self) -> bool:
+        with self._attempt(_START), self._database.read() as connection:
+            self._goals = {v.id: v for v in find_versions(connection, self._lease.model)}
+        self._latest = dict(self._goals)
+        while (more := self._round()) and time.monotonic() < self._deadline:
+            pass
+        for version in self._versions():
+            overdue = self._now() - version.published_at >= _PUBLISH_WHILE_BEHIND
+            if not more or overdue or self._lease.careful:
+                self._version_step("publishing figures", version.id, self._publish)
+        return more
+
+    def _round(self) -> bool:
+        """One step of each kind that is due, so that nothing starves. Says whether any was."""
+        model = next(iter(self._goals.values()))
+        worked = False
+        if self._latest_of(model).joined_labels < model.label_rows:
+            with self._attempt(Step("joining labels")):
+                self._step(join_labels)
+            worked = True
+        for version in self._versions():
+            if version.joined < self._goals[version.id].rows:
+                worked |= self._version_step("joining predictions", version.id, join_predictions)
+            if version.filled_for != fill_key(version):
+                worked |= self._version_step("refilling summaries", version.id, _fill)
+            worked |= self._watch(version)
+            if version.published_rows < self._goals[version.id].rows:
+                worked |= self._merge_index(Step("merging its index", version.id), version.id)
+        return self._merge_index(Step("merging the index of labels"), model.model_id) or worked
+
+    def _merge_index(self, step: Step, log_id: int) -> bool:
+        """Gets several steps a round, since each unmerged run slows every request."""
+        with self._attempt(step):
+            return all(merge_runs(self._database, log_id) for _ in range(_MERGE_STEPS))
+
+    def _watch(self, version: Version) -> bool:
+        """Detectors read less in one step than joining does, so they get as many as they need."""
+        watched = False
+        while needs_watching(self._latest_of(version), self._began) and self._version_step(
+            "running the detectors", version.id, partial(watch, now=self._now())
+        ):
+            watched = True
+            if time.monotonic() >= self._deadline:
+                break
+        return watched
+
+    def _publish(self, history: History, _: list[History], writes: Writes) -> None:
+        version = history.version
+        settled = version.filled_for == fill_key(version) and not needs_watching(
+            version, self._began
+        )
+        publish(history, writes, now=self._now(), settled=settled)
+
+    def _versions(self) -> list[Version]:
+        healthy = self._goals.keys() & self._healthy
+        return [version for key, version in self._latest.items() if key in healthy]
+
+    def _latest_of(self, version: Version) -> Version:
+        if version.id not in self._latest:
+            raise OvertakenError
+        return self._latest[version.id]
+
+    def _version_step(self, name: str, version_id: int, step: VersionStep) -> bool:
+        """A version that fails is left alone for the rest of the turn, and the others carry on."""
+        if version_id not in self._healthy:
+            return False
+        try:
+            with self._attempt(Step(name, version_id)):
+                self._step(partial(_for_version, version_id, step))
+        except (OvertakenError, NotFoundError, UnavailableError):
+            raise
+        except Exception as error:
+            self.failures[Step(name, version_id)] = error
+            self._healthy.remove(version_id)
+        return version_id in self._healthy
+
+    @contextmanager
+    def _attempt(self, step: Step) -> Iterator[None]:
+        lease = self._lease
+        lease.step = step
+        if lease.careful:
+            with self._database.write() as connection:
+                connection.execute(lease.own_row().values(attempting=step))
+        yield
+        if lease.after_failure:
+            # A failure with no step was the database's.
+            mended = versions.c.failed_step.is_(None) | (versions.c.failed_step == step.name)
+            with self._database.write() as connection:
+                if connection.execute(lease.own_row().values(attempting=None)).rowcount:
+                    forgive(connection, step.versions(lease.model_id) & mended)
+
+    def _step(self, step: Callable[[list[History], Writes], None]) -> None:
+        writes = Writes()
+        with self._database.read() as connection:
+            found = find_versions(connection, self._lease.model)
+            step([History(connection, self._catalog, version) for version in found], writes)
+        if writes.actions:
+            unchanged = update(models).where(
+                models.c.id == found[0].model_id, models.c.revision == found[0].revision
+            )
+            with self._database.write() as connection:
+                if not connection.execute(
+                    unchanged.values(revision=found[0].revision + 1)
+                ).rowcount:
+                    raise OvertakenError
+                for action in writes.actions:
+                    action(connection)
+                found = find_versions(connection, self._lease.model)
+        self._latest = {version.id: version for version in found}
+
+
+def _fill(history: History, _: list[History], writes: Writes) -> None:
+    fill_bucket(history, writes)
+
+
+def _for_version(
+    version_id: int, step: VersionStep, histories: list[History], writes: Writes
+) -> None:
+    others = [history for history in histories if history.version.id != version_id]
+    for history in histories:
+        if history.version.id == version_id:
+            step(history, others, writes)
