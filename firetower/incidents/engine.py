@@ -100,7 +100,7 @@ class Engine:
 
     def open_incidents(self) -> list[Incident]:
         memory = self._memory
-        incidents = {i.id: i for book in self._books() for i in self._incidents(book, book.cases)}
+        incidents = {i.id: i for book in memory.books for i in self._incidents(book, book.cases)}
         current = (incidents | memory.previews).values()
         return [self._capped(incident) for incident in current if incident.resolved_at is None]
 
@@ -109,9 +109,6 @@ class Engine:
 
     def samples(self) -> list[Sample]:
         return health.samples(self._baseline, self._memory, self._detectors, self.open_incidents())
-
-    def _books(self) -> list[Book]:
-        return [self._memory.features.book, self._memory.labels.book, self._memory.silence]
 
     def _incidents(self, book: Book, cases: Iterable[Case]) -> list[Incident]:
         distinct = {id(case): case for case in cases}.values()
@@ -155,7 +152,7 @@ class Engine:
             memory.wait.seen, memory.wait.previewed_rows = None, 0
         if memory.muted != options.muted:
             memory.muted = options.muted
-            for book in self._books():
+            for book in memory.books:
                 self._publish(book, book.mute(options.muted, now))
             memory.wait.seen, memory.wait.previewed_rows = None, 0
         if memory.state != self._state:
@@ -165,7 +162,7 @@ class Engine:
                         self._publish(book, book.drop(name, now, _RETIRED))
                 memory.features.states, memory.rhythms = {}, Memory().rhythms
             memory.state = self._state
-            for book in self._books():
+            for book in memory.books:
                 self._publish(book, book.cases)
             self._changed |= memory.previews
 

@@ -46,6 +46,10 @@ class Memory(BaseModel):
     muted: list[str] = []
     state: VersionState = "active"
 
+    @property
+    def books(self) -> list[Book]:
+        return [self.features.book, self.labels.book, self.silence]
+
     def to_bytes(self) -> bytes:
         """The fields as a line of JSON, a line that lists the arrays, and the arrays."""
         arrays = [
