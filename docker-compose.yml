@@ -26,6 +26,10 @@ x-firetower: &firetower
       condition: service_healthy
     redis: *healthy
 
+# Any of docs/settings.md can be set in .env.
+x-env-file: &env-file
+  - {path: .env, required: false}
+
 x-settings: &settings
   FIRETOWER_PUBLIC_URL: ${FIRETOWER_PUBLIC_URL:-http://127.0.0.1:${FIRETOWER_PORT:-8370}}
   FIRETOWER_WEBHOOK_URL: ${FIRETOWER_WEBHOOK_URL:-}
@@ -58,6 +62,7 @@ services:
   service:
     <<: *firetower
     command: [firetower, serve, --host, 0.0.0.0, --port, "8370"]
+    env_file: *env-file
     environment:
       <<: *settings
       FIRETOWER_SECRETS_DIRS: /secrets/postgres:/secrets/redis:/secrets/admin:/secrets/metrics
@@ -80,6 +85,7 @@ services:
   worker:
     <<: *firetower
     command: [firetower, worker, --concurrency, "${FIRETOWER_CONCURRENCY:-2}"]
+    env_file: *env-file
     environment:
       <<: *settings
       FIRETOWER_SECRETS_DIRS: /secrets/postgres:/secrets/redis

@@ -18,7 +18,8 @@ existingSecret: ""
 # Where people reach Firetower, for links in dashboards and alerts. Defaults to the Ingress.
 publicUrl: ""
 mlflowTrackingUri: ""
-# Further settings of the service and the workers, as Kubernetes EnvVars.
+# Any other setting of docs/settings.md, for the service and the workers, as Kubernetes EnvVars:
+#   - {name: FIRETOWER_LOG_LEVEL, value: debug}
 extraEnv: []
 
 service:

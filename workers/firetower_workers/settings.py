@@ -35,30 +35,21 @@ def _secret_folders() -> list[Path] | None:
     return folders or None
 
 
-class Settings(BaseSettings):
+class DatabaseSettings(BaseSettings):
+    """All that a command needs to work straight on the database."""
+
     model_config = SettingsConfigDict(env_prefix="FIRETOWER_", env_ignore_empty=True, frozen=True)
 
-    home: Path = Field(default_factory=home_folder)
-    database_url: SecretStr | None = None
-    redis_url: SecretStr | None = None
-    admin_token: SecretStr | None = None
-    metrics_token: SecretStr | None = None
-    public_url: str | None = None
-    webhook_url: SecretStr | None = None
-    webhook_secret: SecretStr | None = None
-    mlflow_tracking_uri: SecretStr | None = None
-    mlflow_poll_seconds: float = Field(default=30, gt=0, le=86400)
-    automatic_jobs: bool = True
-    max_body_bytes: int = Field(default=256 * MEBIBYTE, ge=1024)
-    max_table_bytes: int = Field(default=1024 * MEBIBYTE, ge=1024)
-    max_backlog_rows: int = Field(default=5_000_000, ge=1)
-    startup_seconds: float = Field(default=120, ge=0)
-    sweep_seconds: float = Field(default=5, gt=0, le=30)
-    lease_seconds: float = Field(default=20, ge=1, le=600)
-    turn_limit_seconds: float = Field(default=600, ge=1)
-    liveness_file: Path | None = None
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-    log_format: Literal["json", "text"] | None = None
+    home: Path = Field(
+        default_factory=home_folder,
+        description="Folder of the SQLite file, the generated token and the service's address. "
+        "Unset, it is `~/.firetower`",
+    )
+    database_url: SecretStr | None = Field(
+        default=None,
+        description="`postgresql://user:password@host/name`, set together with "
+        "`FIRETOWER_REDIS_URL`. Unset, data is in SQLite",
+    )
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
@@ -92,11 +83,6 @@ class Settings(BaseSettings):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
-    @field_validator("log_level", "log_format", mode="before")
-    @classmethod
-    def _lower_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
-
     @field_validator("database_url")
     @classmethod
     def _postgresql(cls, url: SecretStr | None) -> SecretStr | None:
@@ -106,6 +92,89 @@ class Settings(BaseSettings):
         if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
             raise ValueError("must start with postgresql://; leave it unset for SQLite")
         return _well_formed(f"postgresql://{rest}")
+
+
+class Settings(DatabaseSettings):
+    """Of the service and the workers. docs/settings.md is made from the descriptions."""
+
+    redis_url: SecretStr | None = Field(
+        default=None,
+        description="`redis://...` or `rediss://...`. Unset, the worker runs inside the service",
+    )
+    admin_token: SecretStr | None = Field(
+        default=None,
+        description=f"An admin token of at least {SHORTEST_TOKEN} characters. Unset, the first "
+        "start generates one",
+    )
+    metrics_token: SecretStr | None = Field(
+        default=None, description="A token for Prometheus, which opens `/metrics` and nothing else"
+    )
+    public_url: str | None = Field(
+        default=None, description="Where people reach the service, for links"
+    )
+    webhook_url: SecretStr | None = Field(
+        default=None, description="Where workers post news of incidents"
+    )
+    webhook_secret: SecretStr | None = Field(
+        default=None, description="The key that signs what is posted to the webhook"
+    )
+    mlflow_tracking_uri: SecretStr | None = Field(
+        default=None, description="The MLflow server whose aliases may be followed"
+    )
+    mlflow_poll_seconds: float = Field(
+        default=30, gt=0, le=86400, description="How often workers look at a followed alias"
+    )
+    automatic_jobs: bool = Field(
+        default=True,
+        description="Whether workers run the heavy jobs that Firetower queues by itself. "
+        "Requested ones always run",
+    )
+    max_body_bytes: int = Field(
+        default=256 * MEBIBYTE, ge=1024, description="The largest request body"
+    )
+    max_table_bytes: int = Field(
+        default=1024 * MEBIBYTE,
+        ge=1024,
+        description="The largest table in a request, once decompressed",
+    )
+    max_backlog_rows: int = Field(
+        default=5_000_000,
+        ge=1,
+        description="Unprocessed predictions of a version, or labels of a model, past which "
+        "logging gets 429",
+    )
+    startup_seconds: float = Field(
+        default=120, ge=0, description="How long a starting process waits for PostgreSQL"
+    )
+    sweep_seconds: float = Field(
+        default=5, gt=0, le=30, description="How often each worker looks for models that are behind"
+    )
+    lease_seconds: float = Field(
+        default=20,
+        ge=1,
+        le=600,
+        description="How long after a worker's death another takes over its model",
+    )
+    turn_limit_seconds: float = Field(
+        default=600,
+        ge=1,
+        description="A worker's turn at a model that takes longer is stopped, and counts as a "
+        "failure",
+    )
+    liveness_file: Path | None = Field(
+        default=None, description="The file that a worker touches for its liveness probe"
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        default="info", description="The least severe messages that are logged"
+    )
+    log_format: Literal["json", "text"] | None = Field(
+        default=None, description="Unset, logs are text on a terminal and JSON elsewhere"
+    )
+
+    @field_validator("log_level", "log_format", mode="before")
+    @classmethod
+    def _lower_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
 
     @field_validator("redis_url")
     @classmethod
