@@ -38,7 +38,7 @@ class Receipt(Result):
     accepted: int
     duplicates: int
     warnings: list[str]
-    ids: list[str] | None = optional()
+    ids: list[str] | None = Field(default=None, repr=False, exclude_if=lambda ids: ids is None)
     """Over HTTP, present only where the service made them up."""
 
 

@@ -213,3 +213,7 @@ class Report(Result):
     calibration: Calibration | None = optional()
     fairness: dict[str, Fairness] = Field(default_factory=dict)
     contributions: dict[str, Contribution] = Field(default_factory=dict)
+    figures: dict[str, dict[str, Estimate]] = Field(
+        default_factory=dict, exclude_if=lambda figures: not figures
+    )
+    """By check and by figure, the results of checks that have no field of their own."""
