@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firetower.client.connection import Connection, path_segment
+from firetower.client.exports import ExportMethods
 from firetower.client.integrations import IntegrationMethods
 from firetower.client.logger import BackgroundLogger
 from firetower.client.parameters import Instant, as_json, period
@@ -37,7 +38,7 @@ def model_path(name: str) -> str:
     return f"/models/{path_segment(name)}"
 
 
-class Model(IntegrationMethods):
+class Model(ExportMethods, IntegrationMethods):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 
     def __init__(self, connection: Connection, name: str, version: str | None) -> None:

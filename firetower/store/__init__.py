@@ -5,6 +5,7 @@ from sqlalchemy import select
 from firetower.store.catalog import Catalog
 from firetower.store.database import Database
 from firetower.store.evidently_reports import EvidentlyReports
+from firetower.store.exports import Exports
 from firetower.store.follows import Follows
 from firetower.store.incidents import Incidents
 from firetower.store.ingest import Ingest
@@ -32,6 +33,7 @@ class Store:
         self.ingest = Ingest(self.database, catalog)
         self.queries = Queries(self.database, catalog)
         self.predictions = Predictions(self.queries)
+        self.exports = Exports(self.queries)
         self.work = Work(self.database, catalog)
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)

@@ -6,7 +6,17 @@ from collections.abc import Callable
 import typer
 
 from firetower.contract.errors import FiretowerError
-from firetower_service.cli import incidents, logs, predictions, processes, results, tokens, versions
+from firetower_service.cli import (
+    backups,
+    exports,
+    incidents,
+    logs,
+    predictions,
+    processes,
+    results,
+    tokens,
+    versions,
+)
 from firetower_service.cli.integrations import evidently, follow
 from firetower_service.cli.output import note
 from firetower_service.cli.xray import xray
@@ -31,6 +41,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         versions.baseline,
         versions.delete,
     ],
+    "Data": [exports.export, backups.backup, backups.restore, backups.move_to_postgresql],
 }
 
 app = typer.Typer(

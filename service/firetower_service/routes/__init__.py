@@ -2,6 +2,7 @@
 
 from firetower_service.routes import (
     evidently_reports,
+    exports,
     follows,
     health,
     incidents,
@@ -20,6 +21,7 @@ ROUTERS = (
     ingest.router,
     results.router,
     predictions.router,
+    exports.router,
     incidents.router,
     jobs.router,
     xray.router,

@@ -1,6 +1,5 @@
 """Single predictions: explanations, what-ifs, search and export."""
 
-from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated
 
@@ -8,18 +7,16 @@ from fastapi import Depends, Query
 from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
-from starlette.responses import StreamingResponse
 
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.search import MAX_PAGE, FlipRequest, PredictionPage, Search, WhatIfRequest
 from firetower_service.access import allow
 from firetower_service.bodies import documented, read_object
+from firetower_service.routes.exports import ParquetResponse, parquet_response
 from firetower_service.routes.results import End, Start, Where, filters, instant
 from firetower_service.routing import MODEL, Running, Version, guarded_router
 
 router = guarded_router("predictions")
-
-_PARQUET = "application/vnd.apache.parquet"
 
 
 class _AnyText(PathConvertor):
@@ -122,7 +119,7 @@ async def search(
     return await runtime.with_report(model, work)
 
 
-@router.get(MODEL + "/explanations.parquet", response_class=StreamingResponse)
+@router.get(MODEL + "/explanations.parquet", response_class=ParquetResponse)
 @allow("read")
 async def export(
     model: str,
@@ -130,13 +127,7 @@ async def export(
     runtime: Running,
     version: Version = None,
     method: Method = "paths",
-) -> StreamingResponse:
+) -> ParquetResponse:
     """The explanation of every prediction that a search finds, as a Parquet file."""
     begin = partial(runtime.store.predictions.export, model, version, wanted, method=method)
-    pieces = await runtime.with_report(model, begin)
-
-    async def stream() -> AsyncIterator[bytes]:
-        while (piece := await runtime.with_report(model, lambda: next(pieces, None))) is not None:
-            yield piece
-
-    return StreamingResponse(stream(), media_type=_PARQUET)
+    return await parquet_response(runtime, model, begin)
