@@ -121,10 +121,20 @@ def output_meaning(baseline: Baseline) -> list[object]:
     return [schema.task, schema.classes, schema.options.score_kind]
 
 
+class RowRule:
+    """Marks settings in a tally's meaning that act only through the rows' decisions and labels.
+
+    Rows that have expired keep the decisions and labels they had, so their summaries stay valid.
+    """
+
+    def __init__(self, *settings: object) -> None:
+        self.settings = settings
+
+
 def decision_meaning(baseline: Baseline) -> list[object]:
     schema = baseline.schema
-    return [*output_meaning(baseline), schema.threshold, schema.positive_predictions]
+    return [*output_meaning(baseline), RowRule(schema.threshold, schema.positive_predictions)]
 
 
 def label_meaning(baseline: Baseline) -> list[object]:
-    return [baseline.schema.default_label, baseline.schema.label_if]
+    return [RowRule(baseline.schema.default_label, baseline.schema.label_if)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import Facts, decision_meaning, label_meaning
+from firetower.checks.columns import Facts, RowRule, decision_meaning, label_meaning
 from firetower.checks.declarations import Bundle, Check, Family, Lacking, Priority, Tally, Totals
 from firetower.checks.distances import NO_ROWS
 from firetower.checks.intervals import Mass, share
@@ -78,7 +78,7 @@ def _count_decisions(baseline: Baseline, rows: Rows) -> Summary:
 DECISIONS = Tally(
     "decisions",
     _count_decisions,
-    lambda baseline: [decision_meaning(baseline), baseline.schema.label_if],
+    lambda baseline: [decision_meaning(baseline), RowRule(baseline.schema.label_if)],
 )
 
 

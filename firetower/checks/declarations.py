@@ -36,6 +36,11 @@ class Tally:
     """Whether it also gets the rows of weight 0."""
     revision: int = 1
 
+    @property
+    def needs_raw_features(self) -> bool:
+        """One that needs labels must make do with the bins that retention keeps for late ones."""
+        return self.needs_features and not self.needs_labels
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -124,7 +129,7 @@ class Bundle(NamedTuple):
 
 @dataclass(frozen=True)
 class Check(Generic[R]):
-    """Fills the field of `Report` that has its name."""
+    """Fills the field of `Report` that has its name or, with named estimates, `Report.figures`."""
 
     name: str
     tallies: tuple[Tally, ...]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import Facts, decision_meaning, has_probabilities, origin
+from firetower.checks.columns import Facts, RowRule, decision_meaning, has_probabilities, origin
 from firetower.checks.confusion import Confusion, margin_keys, margins_by, outcome_meaning
 from firetower.checks.counts import Decisions, decision_cells, decision_keys
 from firetower.checks.declarations import Tally, Totals
@@ -85,7 +85,9 @@ def _meaning(baseline: Baseline, settings: object) -> object:
 
 def _decided_meaning(baseline: Baseline) -> object:
     centre = origin(baseline) if baseline.schema.task == "regression" else None
-    return _meaning(baseline, [decision_meaning(baseline), baseline.schema.label_if, centre])
+    return _meaning(
+        baseline, [decision_meaning(baseline), RowRule(baseline.schema.label_if), centre]
+    )
 
 
 GROUP_DECISIONS = Tally("group_decisions", _decided, _decided_meaning)

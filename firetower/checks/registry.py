@@ -1,25 +1,16 @@
 """Every check, and how rows become summaries and summaries a report."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import orjson
 import xxhash
 
-from firetower.checks import (
-    calibration,
-    concept_drift,
-    contributions,
-    counts,
-    drift,
-    estimated_performance,
-    fairness,
-    output_drift,
-    performance,
-    threshold_costs,
-)
+from firetower.checks import counts
 from firetower.checks.baseline import Baseline
+from firetower.checks.columns import RowRule
 from firetower.checks.declarations import Check, Lacking, Tally, Totals
 from firetower.checks.summaries import Failure, Summaries, Summary
 from firetower.contract.errors import InvalidInputError
@@ -30,22 +21,24 @@ from firetower.tables.rows import Rows
 
 _log = logging.getLogger(__name__)
 
-_REGISTERED: tuple[Check[Any], ...] = (
-    contributions.CONTRIBUTIONS,  # before drift, which ranks by its sums where they are at hand
-    drift.DRIFT,
-    output_drift.SCORE_DRIFT,
-    output_drift.DECISION_DRIFT,
-    output_drift.LABEL_DRIFT,
-    counts.DECISION_SHARES,
-    calibration.CALIBRATION,
-    performance.PERFORMANCE,
-    fairness.FAIRNESS,
-    estimated_performance.ESTIMATED_PERFORMANCE,
-    concept_drift.CONCEPT_DRIFT,
-    threshold_costs.COSTS,
+_REGISTERED = (
+    "contributions:CONTRIBUTIONS",  # before drift, which ranks by its sums where they are at hand
+    "drift:DRIFT",
+    "output_drift:SCORE_DRIFT",
+    "output_drift:DECISION_DRIFT",
+    "output_drift:LABEL_DRIFT",
+    "counts:DECISION_SHARES",
+    "calibration:CALIBRATION",
+    "performance:PERFORMANCE",
+    "fairness:FAIRNESS",
+    "estimated_performance:ESTIMATED_PERFORMANCE",
+    "concept_drift:CONCEPT_DRIFT",
+    "threshold_costs:COSTS",
 )
 
-CHECKS: Mapping[str, Check[Any]] = {check.name: check for check in _REGISTERED}
+CHECKS: Mapping[str, Check[Any]] = {
+    check.name: check for check in (resolve_name(f"{__package__}.{name}") for name in _REGISTERED)
+}
 
 
 def tallies_of(checks: Collection[str]) -> dict[str, Tally]:
@@ -64,7 +57,20 @@ def stamps(baseline: Baseline) -> dict[str, str]:
     return dict(baseline.prepared(_stamps))
 
 
+def layouts(baseline: Baseline) -> dict[str, str]:
+    """Like `stamps`, but blind to the settings that only decide what a row's decision or label is."""
+    return dict(baseline.prepared(_layouts))
+
+
 def _stamps(baseline: Baseline) -> dict[str, str]:
+    return _hashed_meanings(baseline, lambda rule: rule.settings)
+
+
+def _layouts(baseline: Baseline) -> dict[str, str]:
+    return _hashed_meanings(baseline, lambda _: None)
+
+
+def _hashed_meanings(baseline: Baseline, spell: Callable[[RowRule], object]) -> dict[str, str]:
     found = {}
     for name, tally in TALLIES.items():
         try:
@@ -72,7 +78,7 @@ def _stamps(baseline: Baseline) -> dict[str, str]:
         except Exception:
             meaning = "failed"  # `summarise` meets the same error, and records it
         if meaning is not None:
-            text = orjson.dumps([name, tally.revision, meaning], option=orjson.OPT_SORT_KEYS)
+            text = orjson.dumps([name, tally.revision, meaning], spell, orjson.OPT_SORT_KEYS)
             found[name] = xxhash.xxh3_64_hexdigest(text)
     return found
 
@@ -93,12 +99,12 @@ def mature(rows: Rows, schema: Schema, now: int) -> Rows:
 
 def summarise(baseline: Baseline, rows: Rows, names: Collection[str]) -> Summaries:
     """Summaries of completed rows, for tallies that apply. One that raises becomes a `Failure`."""
-    subsets: dict[tuple[bool, bool], Rows] = {}
+    subsets: dict[tuple[bool, bool, bool], Rows] = {}
     summaries: Summaries = {}
     for name in names:
         tally = TALLIES[name]
         try:
-            kind = tally.needs_labels, tally.counts_weightless
+            kind = tally.needs_labels, tally.counts_weightless, tally.needs_raw_features
             if kind not in subsets:
                 subsets[kind] = _subset(rows, *kind)
             summaries[name] = tally.summarise(baseline, subsets[kind]) if subsets[kind] else {}
@@ -108,7 +114,8 @@ def summarise(baseline: Baseline, rows: Rows, names: Collection[str]) -> Summari
     return summaries
 
 
-def _subset(rows: Rows, labelled: bool, weightless: bool) -> Rows:
+def _subset(rows: Rows, labelled: bool, weightless: bool, raw: bool) -> Rows:
+    rows = rows.raw() if raw else rows
     if labelled and rows.facts["label"].null_count():
         rows = rows.filter(rows.facts["label"].is_not_null())
     return rows if weightless else rows.filter(rows.facts["weight"].to_numpy() > 0)
@@ -177,6 +184,7 @@ def assess(
         end=None if end is None else from_micros(end),
         provisional=bool(delay and last >= now - delay // MICROSECOND),
         checks=health,
+        figures={name: found for name, found in results.items() if name not in Report.model_fields},
         **rows,
-        **results,
+        **{name: found for name, found in results.items() if name in Report.model_fields},
     )

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 
 from firetower.checks.registry import TALLIES
-from firetower.checks.summaries import Summaries, add, decode, encode
+from firetower.checks.summaries import Failure, Summaries, Summary, add, decode, encode, negate
 from firetower.contract.errors import InvalidInputError
 from firetower.store.tables import buckets
 from firetower.tables.instants import FIRST_YEAR, LAST_YEAR
@@ -117,6 +117,13 @@ class Bucket:
             relevant = {name: change[name] for name in names if name in change}
             self.encoded[half] = encode(add(self.summaries(names), relevant))
 
+    def subtract(self, change: Summaries, stamps: Stamps) -> None:
+        """Cells that are left without rows go too, since their keys may be users' text."""
+        left = add(self.summaries(self.current(stamps)), negate(change))
+        self.stamps = self.current(stamps)
+        self.encoded = dict.fromkeys((True, False), encode({}))
+        self.add({name: _occupied(summary) for name, summary in left.items()}, stamps)
+
     def refill(self, missing: Summaries, stamps: Stamps) -> None:
         """Bring the bucket to `stamps`, given the summaries that `current` lacks."""
         summaries = self.summaries(self.current(stamps)) | missing
@@ -133,3 +140,9 @@ class Bucket:
             "label_summaries": self.encoded[True],
             "row_summaries": self.encoded[False],
         }
+
+
+def _occupied(summary: Summary | Failure) -> Summary | Failure:
+    if isinstance(summary, Failure):
+        return summary
+    return {part: cells.occupied() for part, cells in summary.items()}

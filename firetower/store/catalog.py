@@ -4,7 +4,7 @@ import threading
 from typing import Any
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, select, update
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.registry import label_horizon
@@ -14,6 +14,7 @@ from firetower.store.log.frames import decode_frame
 from firetower.store.log.index import IdIndex
 from firetower.store.names import check_name
 from firetower.store.tables import baselines, definitions, logs, models, versions
+from firetower.store.tombstones import Tombstones
 from firetower.tables.rows import Rows
 from firetower.trees.forest import Forest
 
@@ -35,14 +36,22 @@ VERSIONS = (
         models.c.joined_labels,
         models.c.unmatched_labels,
         models.c.label_clock,
+        models.c.retention,
+        models.c.expired_for.label("labels_expired_for"),
+        models.c.swept_labels,
         prediction_logs.c.rows,
         prediction_logs.c.indexed,
         prediction_logs.c.runs,
+        prediction_logs.c.erased,
+        prediction_logs.c.expired_until,
+        prediction_logs.c.tombstones,
         prediction_logs.c.rewound_from,
         label_logs.c.rewound_from.label("labels_rewound_from"),
         prediction_logs.c.appended_at.label("last_prediction_at"),
         label_logs.c.rows.label("label_rows"),
         label_logs.c.ids.label("labelled_ids"),
+        label_logs.c.erased.label("erased_labels"),
+        label_logs.c.expired.label("expired_labels"),
         label_logs.c.appended_at.label("last_label_at"),
     )
     .join_from(versions, models, versions.c.model_id == models.c.id)
@@ -77,11 +86,20 @@ def find_version(connection: Connection, model: str, version: str | None) -> Ver
     return found
 
 
+def lock_model(connection: Connection, model: str) -> int:
+    """Take turns with other changes, and void whatever step a worker has under way."""
+    check_name("model", model)
+    bump = update(models).where(models.c.name == model).values(revision=models.c.revision + 1)
+    model_id = connection.scalar(bump.returning(models.c.id))
+    return int(find_versions(connection, model)[0].model_id if model_id is None else model_id)
+
+
 class Catalog:
     """What a process remembers between transactions. Each key names something immutable."""
 
     def __init__(self) -> None:
         self.index = IdIndex()
+        self.tombstones = Tombstones()
         self._schemas: LRUCache[tuple[int, int], Schema] = LRUCache(2048)
         self._baselines: LRUCache[tuple[int, int, int], tuple[Baseline, int]] = LRUCache(
             _BASELINE_CACHE_BYTES, lambda sized: min(sized[1], _BASELINE_CACHE_BYTES)

@@ -72,7 +72,7 @@ class EvidentlyReports:
             if "incident" in job.parameters:
                 seqs = np.arange(*job.parameters["rows"])
                 drawn = np.random.default_rng(0).choice(seqs, min(most, len(seqs)), replace=False)
-                rows = history.stored(np.sort(drawn))
+                rows = history.stored(np.sort(drawn)).raw() or None
             else:
                 span = span_of(job.parameters["start"], job.parameters["end"])
                 rows = sample_rows(history, span, most)

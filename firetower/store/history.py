@@ -32,7 +32,7 @@ _BLOCKS_AT_ONCE = (2, 64)
 
 
 class History:
-    """Rows carry their sequence number as the fact `seq`."""
+    """Rows carry their sequence number as the fact `seq`. Those erased or expired are absent."""
 
     def __init__(self, connection: Connection, catalog: Catalog, version: Version) -> None:
         self.connection, self.catalog, self.version = connection, catalog, version
@@ -53,14 +53,20 @@ class History:
 
     def stored(self, seqs: Seqs) -> Rows:
         """Rows as they were logged, for sorted sequence numbers."""
+        return self._read(seqs) or self._none_stored()
+
+    def _read(self, seqs: Seqs) -> Rows | None:
         return read_seqs(self.connection, self.version.id, seqs, blocks_at_once=self.blocks_at_once)
+
+    def _none_stored(self) -> Rows:
+        none = self.baseline.reference.slice(0, 0).with_facts(pl.Series("seq", [], pl.Int64))
+        return Rows(none.facts.drop("label", "labelled_at", strict=False), none.features)
 
     def with_ids(self, ids: pl.Series, *, before: int) -> Rows | None:
         """Those of the first `before` rows that have one of these distinct ids, as logged."""
         seqs = self.catalog.index.find(self.connection, Log.of(self.version), id_keys(ids))
-        if not len(seqs := seqs[seqs < before]):
+        if not len(seqs := seqs[seqs < before]) or (rows := self._read(seqs)) is None:
             return None
-        rows = self.stored(seqs)
         if len(ids) == len(rows) == 1:
             return rows if rows.facts["id"][0] == ids[0] else None
         rows = rows.filter(rows.facts["id"].is_in(ids.implode()))
@@ -72,12 +78,19 @@ class History:
     def completed(self, rows: Rows) -> Rows:
         return self.baseline.completed(self.labelled(rows))
 
+    def served(self, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows were logged while the version was no shadow."""
+        seqs, served = seqs_of(rows), np.ones(len(rows), np.bool_)
+        for first, stop in self.version.shadow_spans:
+            served &= (seqs < first) | (seqs >= (np.inf if stop is None else stop))
+        return served
+
     def no_rows(self) -> Rows:
         return self.baseline.completed_reference.slice(0, 0)
 
     def blocks(self, blocks: Sequence[int]) -> Rows:
         """The rows of these blocks that workers have reached, as logged."""
-        rows = read_blocks(self.connection, self.version.id, blocks)
+        rows = read_blocks(self.connection, self.version.id, blocks) or self._none_stored()
         return rows.slice(0, int(np.searchsorted(seqs_of(rows), self.version.joined)))
 
     def within(self, spans: Sequence[Span]) -> Iterator[Rows]:

@@ -13,9 +13,9 @@ from firetower.store.log.segments import Seqs, read_seqs
 from firetower.store.log.state import Log
 
 
-def read_labels(connection: Connection, model_id: int, seqs: Seqs) -> pl.DataFrame:
-    facts = read_seqs(connection, model_id, seqs, blocks_at_once=256).facts
-    return facts.rename({"time": "labelled_at"})
+def read_labels(connection: Connection, model_id: int, seqs: Seqs) -> pl.DataFrame | None:
+    rows = read_seqs(connection, model_id, seqs, blocks_at_once=256)
+    return None if rows is None else rows.facts.rename({"time": "labelled_at"})
 
 
 def find_labels(

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, delete, select
 
+from firetower.store.database import upsert
 from firetower.store.log.segments import BLOCK_ROWS, Seqs, batched
 from firetower.store.tables import outcomes
 from firetower.tables.packing import pack, unpack
@@ -60,6 +61,15 @@ class Outcomes:
         self._data["labelled_at"][cells] = labelled_at[wins]
         np.maximum.at(self._max_times, cells[0], labelled.facts["time"].to_numpy()[wins])
         return wins
+
+    def clear(self, connection: Connection) -> None:
+        """Forget the labels of the rows given, and the blocks that then have none."""
+        had_label = self._data["labelled_at"][self._cells] != NEVER
+        self._data["label"][self._cells], self._data["labelled_at"][self._cells] = np.nan, NEVER
+        upsert(connection, outcomes, list(self.records(had_label)))
+        empty = self._blocks[(self._data["labelled_at"] == NEVER).all(axis=1)].tolist()
+        own = outcomes.c.version_id == self._version_id
+        connection.execute(delete(outcomes).where(own, outcomes.c.block.in_(empty)))
 
     def records(self, changed: NDArray[np.bool_]) -> Iterable[dict[str, Any]]:
         """What to store for the blocks of the rows that `offer` changed."""

@@ -186,7 +186,9 @@ def _matches(
     history: History, finder: Finder, blocks: list[int], before: int
 ) -> tuple[Rows | None, int]:
     """Those before a sequence number, the last first, and how many rows were looked at."""
-    rows = read_blocks(history.connection, history.version.id, blocks)
+    stored = read_blocks(history.connection, history.version.id, blocks)
+    assert stored is not None  # this snapshot has listed them
+    rows = stored.raw()
     rows = rows.slice(0, count := int(np.searchsorted(seqs_of(rows), before)))
     if len(rows := finder.narrowed(rows)) and len(rows := finder.chosen(history.labelled(rows))):
         return rows.take(np.arange(len(rows))[::-1].copy()), count

@@ -16,7 +16,14 @@ from firetower.contract.options import Options
 from firetower.contract.schema import Schema
 from firetower.store.backlog import note_rewind
 from firetower.store.buckets import span_of
-from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, find_versions
+from firetower.store.catalog import (
+    VERSIONS,
+    Catalog,
+    Version,
+    find_version,
+    find_versions,
+    lock_model,
+)
 from firetower.store.database import Database
 from firetower.store.history import History
 from firetower.store.log.frames import encode_frame
@@ -27,6 +34,7 @@ from firetower.store.tables import baselines, definitions, logs, models, version
 from firetower.store.xrays import queue_xray
 from firetower.tables.infer import edit_schema
 from firetower.tables.instants import from_micros
+from firetower.tables.parse import lacks_distinct_ids
 from firetower.tables.reader import to_arrow_bytes
 from firetower.tables.rows import Rows
 from firetower.trees.export import ExportedModel
@@ -63,13 +71,16 @@ class Registry:
         }
         digest.update(exported.to_bytes() if exported else b"")
         stored_reference = _baseline_record(baseline.reference, 1, now)
+        stored_reference["numbered"] = lacks_distinct_ids(reference, baseline.schema)
         self.create_model(model)
         with self._database.write() as connection:
-            model_id = _lock(connection, model)
+            model_id = lock_model(connection, model)
             known = list(connection.execute(VERSIONS.where(models.c.id == model_id)))
             name = _name_of(version, digest.hexdigest(), known)
             if all(other.name != name for other in known):
-                version_id = create_log(connection)
+                version_id = create_log(
+                    connection, tombstones=Log.read(connection, model_id).tombstones
+                )
                 connection.execute(
                     insert(versions).values(
                         id=version_id,
@@ -206,9 +217,8 @@ class Registry:
 
     @contextmanager
     def _changing(self, model: str, version: str | None) -> Iterator[tuple[Connection, Version]]:
-        check_name("model", model)
         with self._database.write() as connection:
-            _lock(connection, model)
+            lock_model(connection, model)
             yield connection, find_version(connection, model, version)
 
     def create_model(self, model: str) -> None:
@@ -232,13 +242,6 @@ def _keep_observed(old: Schema, new: Schema) -> None:
         )
 
 
-def _lock(connection: Connection, model: str) -> int:
-    """Take turns with other changes, and void whatever step a worker has under way."""
-    bump = update(models).where(models.c.name == model).values(revision=models.c.revision + 1)
-    model_id = connection.scalar(bump.returning(models.c.id))
-    return int(find_versions(connection, model)[0].model_id if model_id is None else model_id)
-
-
 def _name_of(wanted: str | None, digest: str, known: list[Version]) -> str:
     digests = {version.name: version.digest for version in known}
     if wanted is None:
@@ -257,6 +260,7 @@ def _baseline_record(reference: Rows, number: int, now: int) -> dict[str, Any]:
     return {
         "number": number,
         "adopted_at": now,
+        "numbered": False,
         "rows": len(reference),
         "facts": encode_frame(reference.facts),
         "features": encode_frame(reference.features),

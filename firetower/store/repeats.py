@@ -20,10 +20,10 @@ def new_predictions(
 
     A repeated id must come with the same content.
     """
-    if stored is None and np.diff(np.sort(keys)).all():
+    if not stored and np.diff(np.sort(keys)).all():
         return np.ones(len(rows), np.bool_)
     every = rows
-    if stored is not None:
+    if stored:
         every = Rows.concat([Rows(stored.facts.drop("seq"), stored.features), rows])
     positions = np.arange(len(every))
     placed = every.facts.select("id", position=positions)
@@ -44,14 +44,16 @@ def _require_same(first: Rows, again: Rows, schema: Schema) -> None:
         "batch": schema.batch,
         "unparsed": "text in a numeric feature",
     } | {context_column(column.name): column.name for column in schema.context}
-    pairs = [
-        (a.name, a, b) for a, b in zip(first.features.get_columns(), again.features, strict=True)
-    ]
+    # What retention has dropped cannot be compared.
+    raw, every = pl.Series(first.is_raw()), pl.Series([True])
+    columns = zip(first.features.get_columns(), again.features, strict=True)
+    pairs = [(a.name, a, b, raw) for a, b in columns]
     pairs += [
-        (name or fact, _sent(first, fact), _sent(again, fact)) for fact, name in names.items()
+        (name or fact, _sent(first, fact), _sent(again, fact), raw if fact == "unparsed" else every)
+        for fact, name in names.items()
     ]
-    for name, before, now in pairs:
-        differs = before.alias("").ne_missing(now.alias(""))
+    for name, before, now, compared in pairs:
+        differs = before.alias("").ne_missing(now.alias("")) & compared
         if differs.any():
             ids = again.facts["id"].filter(differs).unique(maintain_order=True)
             shown = ", ".join(repr(text[:80]) for text in ids.head(_IDS_SHOWN))

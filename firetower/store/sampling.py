@@ -11,7 +11,8 @@ def sample_rows(history: History, span: Span, most: int) -> Rows | None:
     """At most `most` rows in the order logged, with the labels that they have now."""
     parts: list[Rows] = []
     for chunk in history.within([span]):
-        parts.append(chunk)
+        if chunk := chunk.raw():
+            parts.append(chunk)
         if sum(map(len, parts)) > 2 * most:
             parts = [_thinned(Rows.concat(parts), most)]
     if not parts:

@@ -54,6 +54,10 @@ logs = Table(
     _counter("indexed"),  # rows that the runs cover
     Column("runs", JSON, nullable=False, default=[]),  # [[id, rows], ...] of the runs in use
     Column("appended_at", BigInteger),
+    _counter("erased"),  # of the ids
+    _counter("expired"),  # likewise, by retention
+    Column("expired_until", BigInteger),  # no prediction from this time on has expired
+    _counter("tombstones"),  # the number of the model's last one, read under this row's lock
     _counter("rewound_from"),  # where workers stood when sent back; redoing that is no backlog
     sqlite_autoincrement=True,  # processes cache by id, so none may come back after a delete
 )
@@ -64,8 +68,9 @@ segments = Table(
     _owner("log_id", "logs"),
     _key("block"),
     _key("first_seq"),
-    _required("rows", Integer),
+    _required("rows", Integer),  # sequence numbers that it spans, holes included
     _required("min_time", BigInteger),
+    Column("min_raw_time", BigInteger),  # of the rows that retention has not made coarse
     _required("max_time", BigInteger),
     _required("id_keys", LargeBinary),
     _required("facts", LargeBinary),
@@ -79,6 +84,7 @@ index_runs = Table(
     Column("id", _Id, primary_key=True),
     _owner("log_id", "logs", key=False),
     _required("rows", BigInteger),
+    _required("stop_seq", BigInteger),  # one past the last row that it covers
     Column("sources", JSON(none_as_null=True)),  # while it is being merged from other runs
     _counter("slices_done"),
     Index("index_runs_by_log", "log_id"),
@@ -111,6 +117,9 @@ models = Table(
     _counter("joined_labels"),
     _counter("unmatched_labels"),
     Column("label_clock", BigInteger),  # the greatest labelled_at among the joined labels
+    Column("retention", BigInteger),
+    Column("expired_for", Text),  # the horizons for which the label log has been swept
+    _counter("swept_labels"),  # how far the sweep under way has come
     _counter("due_at"),  # when workers should look again even if nothing arrives
     _counter("leased_until"),  # 0 once a turn has ended; a lapsed one means that its worker died
     _counter("turn"),  # a worker renews or ends a lease only while this is what it claimed
@@ -133,6 +142,10 @@ versions = Table(
     _counter("joined"),  # predictions that are joined with their labels, explained and summarised
     _counter("labelled_until"),  # one past the last of those that has a label
     _counter("label_changes"),
+    _counter("removals"),  # grows whenever retention or erasure changes its rows
+    _counter("reference_edits"),  # erasures from a baseline that was in use
+    Column("archived_until", BigInteger),  # the end of the last day in the archive
+    Column("expired_for", Text),  # the horizons for which retention has nothing left to do
     Column("filled_for", Text),  # the settings and checks for which every bucket has summaries
     Column("watched_for", Text),  # the inputs that the detectors have judged in full
     Column("watch_at", BigInteger),  # when the detectors must run even if nothing arrives
@@ -166,6 +179,7 @@ baselines = Table(
     _owner("version_id", "versions"),
     _key("number"),
     _required("adopted_at", BigInteger),
+    _required("numbered", Boolean),  # its ids are row numbers, and name no prediction
     _required("rows", BigInteger),
     _required("facts", LargeBinary),
     _required("features", LargeBinary),
@@ -191,6 +205,28 @@ buckets = Table(
     _required("stamps", Text),
     _required("label_summaries", LargeBinary),
     _required("row_summaries", LargeBinary),
+)
+
+archive = Table(
+    "archive",
+    metadata,
+    _owner("version_id", "versions"),
+    _key("level"),
+    _key("start"),
+    Column("served", Boolean, primary_key=True),  # false for rows that were logged as a shadow
+    _required("end", BigInteger),
+    _required("coarse_rows", BigInteger),  # that lost their raw features, those gone included
+    _required("gone_rows", BigInteger),
+    _required("counts", JSON),  # the rows behind each summary
+    _required("summaries", LargeBinary),
+)
+
+tombstones = Table(
+    "tombstones",
+    metadata,
+    _owner("model_id", "models"),
+    _key("number"),
+    _required("id_keys", LargeBinary),
 )
 
 publications = Table(

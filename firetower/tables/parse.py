@@ -69,9 +69,7 @@ def parse_predictions(
     if table.height:
         _require_features(columns, table.columns, schema)
     numbered = numbered and not any(name in columns for name in schema.id)
-    if numbered or (
-        reference and ((ids := row_ids(table, schema)) is None or ids.is_duplicated().any())
-    ):
+    if numbered or (reference and lacks_distinct_ids(table, schema)):
         ids = pl.int_range(table.height, eager=True).cast(pl.String).alias("id")
     else:
         ids = read_ids(columns, schema, problems)
@@ -125,6 +123,10 @@ def parse_labels(
     labels = label_rows(columns, ids, _stamps(table, now), schema, problems)
     problems.warn(columns[schema.label], nulls(labels["label"]), "is no label, and is left out.")
     return ParsedLabels(_known(labels), problems.warnings())
+
+
+def lacks_distinct_ids(table: pl.DataFrame, schema: Schema) -> bool:
+    return (ids := row_ids(table, schema)) is None or ids.is_duplicated().any()
 
 
 def row_ids(table: pl.DataFrame, schema: Schema) -> pl.Series | None:

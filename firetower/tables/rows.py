@@ -14,6 +14,11 @@ def context_column(name: str) -> str:
     return f"context:{name}"
 
 
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """A column that some frames lack is null in their rows."""
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal", rechunk=True)
+
+
 @dataclass(frozen=True)
 class Rows:
     """Typed predictions. Times are microseconds since 1970 in UTC.
@@ -32,6 +37,9 @@ class Rows:
     - `decision` String: the decision that the user sent, or null.
     - `unparsed` String: a JSON object of the text that was sent for numeric features, or null.
     - `context:<name>`, Float64 or String, for each of `Schema.context`.
+
+    Retention adds `coarse`: true where the features were replaced by values that stand for their
+    bins. Those serve figures that need labels, and nothing else.
 
     Joining labels adds `label` (Float64: a class's index, or the value) and `labelled_at` (Int64),
     both null where there is none.
@@ -76,6 +84,18 @@ class Rows:
         positions = np.flatnonzero(np.asarray(keep))
         return self if len(positions) == len(self) else self.take(positions)
 
+    def is_raw(self) -> NDArray[np.bool_]:
+        if "coarse" not in self.facts:
+            return np.ones(len(self), np.bool_)
+        return self.facts["coarse"].is_null().to_numpy()
+
+    def raw(self) -> Self:
+        """Those that still have the features which were logged."""
+        if "coarse" not in self.facts:
+            return self
+        kept = self.filter(self.is_raw())
+        return replace(kept, facts=kept.facts.drop("coarse"))
+
     def with_facts(self, *columns: pl.Series | pl.Expr) -> Self:
         return replace(self, facts=self.facts.with_columns(*columns))
 
@@ -85,7 +105,7 @@ class Rows:
             return parts[0]
         explained = [part.contributions for part in parts if part.contributions is not None]
         return cls(
-            pl.concat([part.facts for part in parts], rechunk=True),
-            pl.concat([part.features for part in parts], rechunk=True),
+            stacked([part.facts for part in parts]),
+            stacked([part.features for part in parts]),
             np.concatenate(explained) if len(explained) == len(parts) else None,
         )

@@ -16,7 +16,7 @@ from firetower.checks.declarations import Tally, Totals
 from firetower.checks.intervals import Mass
 from firetower.checks.outcomes.cells import MOST_CELLS, Codes
 from firetower.checks.outcomes.evidence import concept_tests
-from firetower.checks.outcomes.sample import labelled_reference, lack_of_labels
+from firetower.checks.outcomes.sample import LabelledReference, labelled_reference, lack_of_labels
 from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.tables.instants import DAY
 from firetower.tables.rows import Rows
@@ -38,7 +38,8 @@ def expectation_meaning(baseline: Baseline) -> object:
         return None
     facts = baseline.completed_reference.facts
     content = xxhash.xxh3_64()
-    for name in ("label", "output", "weight", "prediction"):
+    unscored = ["prediction"] if facts["output"].null_count() else []
+    for name in ("label", "output", "weight", *unscored):
         content.update(np.ascontiguousarray(facts[name].to_numpy()).tobytes())
     return [decision_meaning(baseline), label_meaning(baseline), content.hexdigest()]
 
@@ -62,6 +63,10 @@ class Doubt:
     """Rows a day, each worth one row of evidence."""
     factor: float
     """A mean's variance is this times the variance of one row's outcome."""
+    moved: int | None
+    """The feature whose cells have moved most, if any is watched."""
+    stands_for: Floats
+    """By feature and cell, the weight in the range per unit of the reference's weight."""
 
     @classmethod
     def of(cls, baseline: Baseline, totals: Totals, tally: Tally) -> Self | None:
@@ -76,13 +81,24 @@ class Doubt:
         else:
             days = max(mass.effective / tests.usual_volume, 1)
 
-        known, size = baseline.prepared(_reference_cells)
+        known, size, worth = baseline.prepared(_reference_cells)
         shares = totals.cells(tally, "cells", 2).dense(known.size)[:, 1] / mass.weight
-        by_cell = shares.reshape(known.shape) ** 2 / np.maximum(known, min(_PRIOR_ROWS, size))
-        shifted = max(by_cell.sum(axis=1).max(initial=0) - 1 / size, 0)
+        shares = shares.reshape(known.shape)
+        ratios = shares / np.maximum(known, min(_PRIOR_ROWS, size))
+        by_feature = (shares * ratios).sum(axis=1)
+        moved = int(by_feature.argmax()) if len(by_feature) else None
+        shifted = max(by_feature.max(initial=0) - 1 / size, 0)
         sampling = _MODEL_ALLOWANCE * (1 / size + _SHIFT_ALLOWANCE * shifted)
         luck = tests.variation.correlation[0].max() * (1 / days + tests.variation.same_day[0, 0])
-        return cls(mass, mass.effective / days, 1 / mass.effective + sampling + luck)
+        factor = 1 / mass.effective + sampling + luck
+        return cls(mass, mass.effective / days, factor, moved, ratios * worth * mass.weight)
+
+    def likeness(self, reference: LabelledReference) -> Floats:
+        """The weight in the range that each reference row stands for."""
+        if self.moved is None:
+            return reference.weights * self.mass.weight / len(reference.weights)
+        by_cell = self.stands_for[self.moved]
+        return np.asarray(reference.weights * by_cell[reference.cells[self.moved]])
 
 
 def _cell_masses(cells: Codes, weights: Floats) -> Floats:
@@ -94,9 +110,9 @@ def _cell_masses(cells: Codes, weights: Floats) -> Floats:
     return table.reshape(-1, 2)
 
 
-def _reference_cells(baseline: Baseline) -> tuple[Floats, float]:
-    """The effective number of labelled reference rows in each cell, and in all."""
+def _reference_cells(baseline: Baseline) -> tuple[Floats, float, float]:
+    """The effective number of labelled reference rows in each cell, in all, and per weight."""
     reference = baseline.prepared(labelled_reference)
     worth = 1 / np.square(reference.weights).mean()
     masses = _cell_masses(reference.cells, reference.weights)[:, 1].reshape(-1, MOST_CELLS)
-    return masses * worth, float(len(reference.rows) * worth)
+    return masses * worth, float(len(reference.rows) * worth), float(worth)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from sqlalchemy import Connection
 
 from firetower.store.derive.rollups import add_rows, change_labels
 from firetower.store.derive.writes import Writes
@@ -16,7 +17,7 @@ from firetower.store.history import History, seqs_of
 from firetower.store.labels import find_labels, read_labels
 from firetower.store.log.compaction import merge_segments
 from firetower.store.log.index import id_keys
-from firetower.store.log.segments import BLOCK_ROWS
+from firetower.store.log.segments import BLOCK_ROWS, next_seq
 from firetower.store.log.state import Log
 from firetower.store.outcomes import Outcomes
 from firetower.store.tables import models, outcomes, versions
@@ -27,7 +28,7 @@ from firetower.tables.rows import Rows
 def join_predictions(history: History, others: Sequence[History], writes: Writes) -> None:
     """Explain and summarise a version's next predictions, with the labels that came early."""
     version, connection = history.version, history.connection
-    start = version.joined
+    start = _first_left(connection, version.id, version.joined, version.rows)
     stop = min(version.rows, (start // BLOCK_ROWS + history.blocks_at_once) * BLOCK_ROWS)
     rows = history.stored(np.arange(start, stop))
     standing = Outcomes(connection, version.id, seqs_of(rows))
@@ -52,9 +53,12 @@ def join_predictions(history: History, others: Sequence[History], writes: Writes
 def join_labels(histories: Sequence[History], writes: Writes) -> None:
     """Give a model's next labels to every version that has logged their ids."""
     model, connection = histories[0].version, histories[0].connection
-    start = model.joined_labels
+    start = _first_left(connection, model.model_id, model.joined_labels, model.label_rows)
     stop = min(model.label_rows, start + min(h.blocks_at_once for h in histories) * BLOCK_ROWS)
     labels = read_labels(connection, model.model_id, np.arange(start, stop))
+    if labels is None:
+        writes.set(models, model.model_id, joined_labels=stop)
+        return
     ids, unmatched = labels["id"].unique(), labels["id"].filter(labels["first"])
     for history in histories:
         rows = history.with_ids(ids, before=history.version.joined)
@@ -80,6 +84,12 @@ def join_labels(histories: Sequence[History], writes: Writes) -> None:
     writes.actions.append(
         lambda connection: merge_segments(connection, model.model_id, start, stop)
     )
+
+
+def _first_left(connection: Connection, log_id: int, cursor: int, rows: int) -> int:
+    """Steps over a stretch that retention or erasure has emptied."""
+    found = next_seq(connection, log_id, cursor)
+    return rows if found is None else max(found, cursor)
 
 
 def _offer(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from firetower.checks.registry import TALLIES, stamps, summarise
 from firetower.checks.summaries import Summaries, add, negate
@@ -85,19 +85,10 @@ def add_rows(history: History, rows: Rows, writes: Writes) -> None:
 
 def change_labels(history: History, before: Rows, after: Rows, writes: Writes) -> None:
     """Replace some completed rows by the same rows with other labels."""
-    baseline, times = history.baseline, times_of(after)
+    baseline = history.baseline
     current = stamps(baseline)
     names = [name for name in current if TALLIES[name].needs_labels]
     had_label = before.facts["label"].is_not_null().to_numpy()
-
-    def visit(period: Period, positions: Positions) -> _Visit:
-        found = _Visit(_read(history, period), positions)
-        found.children = [
-            visit(period.child(found.bucket.edges, place), inside)
-            for place, inside in found.split(times)
-            if found.bucket.child_rows[place] >= BUCKET_ROWS
-        ]
-        return found
 
     def change_of(own: Positions) -> Summaries:
         change = summarise(baseline, after.at(own), names)
@@ -111,8 +102,47 @@ def change_labels(history: History, before: Rows, after: Rows, writes: Writes) -
         records.append(record)
 
     records: list[dict[str, object]] = []
-    visit(ALL_TIME, np.argsort(times, kind="stable")).apply(change_of, store)
+    _visit_stored(history, times_of(after)).apply(change_of, store)
     writes.put(buckets, records)
+
+
+def take_rows(
+    history: History,
+    times: NDArray[np.int64],
+    gone: NDArray[np.bool_],
+    summaries_of: Callable[[Positions], Summaries],
+    writes: Writes,
+) -> None:
+    """Subtract summaries of rows with these times. Those that are `gone` cease to count as rows."""
+    version_id, current = history.version.id, stamps(history.baseline)
+    gone_times = np.sort(times[gone])
+    changed: dict[Period, Bucket] = {}
+
+    def store(bucket: Bucket, change: Summaries) -> None:
+        stored = bucket.stored_children()
+        bucket.child_rows -= np.diff(np.searchsorted(gone_times, bucket.edges))
+        bucket.subtract(change, current)
+        changed[bucket.period] = bucket
+        for child in set(stored) - set(bucket.stored_children()):
+            del changed[child]
+            same = (buckets.c.level == child.level, buckets.c.start == child.start)
+            writes.run(delete(buckets).where(buckets.c.version_id == version_id, *same))
+
+    _visit_stored(history, times).apply(summaries_of, store)
+    writes.put(buckets, (bucket.record(version_id) for bucket in changed.values()))
+
+
+def _visit_stored(history: History, times: NDArray[np.int64]) -> _Visit:
+    def visit(period: Period, positions: Positions) -> _Visit:
+        found = _Visit(_read(history, period), positions)
+        found.children = [
+            visit(period.child(found.bucket.edges, place), inside)
+            for place, inside in found.split(times)
+            if found.bucket.child_rows[place] >= BUCKET_ROWS
+        ]
+        return found
+
+    return visit(ALL_TIME, np.argsort(times, kind="stable"))
 
 
 def fill_key(version: Version) -> str:

@@ -3,14 +3,21 @@
 from collections import defaultdict
 
 import numpy as np
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from firetower.store.database import Database
 from firetower.store.log.index import create_run, id_keys
 from firetower.store.log.runs import Run, read_slice, write_slice
-from firetower.store.log.segments import fragmented_blocks, read_blocks, replace_segments
+from firetower.store.log.segments import (
+    BLOCK_ROWS,
+    fragmented_blocks,
+    next_seq,
+    read_blocks,
+    replace_segments,
+)
 from firetower.store.log.state import Log
 from firetower.store.tables import index_runs, logs
+from firetower.tables.rows import Rows
 
 RUNS_PER_MERGE = 4
 
@@ -18,8 +25,33 @@ RUNS_PER_MERGE = 4
 def merge_segments(connection: Connection, log_id: int, start: int, stop: int) -> None:
     """Merge the small segments around rows [start, stop). One transaction at a time may do so."""
     for block in fragmented_blocks(connection, log_id, start, stop):
-        rows = read_blocks(connection, log_id, [block])
-        replace_segments(connection, log_id, rows, id_keys(rows.facts["id"]))
+        if rows := read_blocks(connection, log_id, [block]):
+            rewrite_blocks(connection, log_id, rows, rows)
+
+
+def rewrite_blocks(connection: Connection, log_id: int, read: Rows, kept: Rows) -> None:
+    """Store `kept` in place of whole blocks that were `read`, as one segment for each block.
+
+    The transaction must hold the model's revision, so that no other rewrites them meanwhile.
+    """
+    seqs, kept_seqs = read.facts["seq"].to_numpy(), kept.facts["seq"].to_numpy()
+    keys = id_keys(kept.facts["id"])
+    for last in seqs[np.diff(seqs // BLOCK_ROWS, append=-1) != 0].tolist():
+        start, stop = np.searchsorted(kept_seqs, [last - last % BLOCK_ROWS, last + 1]).tolist()
+        replace_segments(connection, log_id, last, kept.slice(start, stop), keys[start:stop])
+
+
+def drop_spent_runs(connection: Connection, log_id: int) -> None:
+    """Delete the runs whose rows are all gone, unless a merge is reading them."""
+    log = Log.read(connection, log_id, lock=True)
+    first_kept = next_seq(connection, log_id, 0)
+    runs = connection.execute(select(index_runs).where(index_runs.c.log_id == log_id)).all()
+    if all(run.sources is None for run in runs):
+        spent = {run.id for run in runs if first_kept is None or run.stop_seq <= first_kept}
+        spent &= {run.id for run in log.runs}
+        connection.execute(delete(index_runs).where(index_runs.c.id.in_(spent)))
+        kept = [run for run in log.runs if run.id not in spent]
+        connection.execute(update(logs).where(logs.c.id == log_id).values(runs=kept))
 
 
 def merge_runs(database: Database, log_id: int) -> bool:
@@ -44,7 +76,10 @@ def merge_runs(database: Database, log_id: int) -> bool:
         if merge is None:
             sources = _mergeable(Log.read(connection, log_id, lock=True))
             if sources and connection.execute(unfinished).first() is None:
-                create_run(connection, log_id, sum(run.rows for run in sources), sources)
+                merged = index_runs.c.id.in_([run.id for run in sources])
+                stop = connection.scalar(select(func.max(index_runs.c.stop_seq)).where(merged))
+                rows = sum(run.rows for run in sources)
+                create_run(connection, log_id, rows, stop_seq=stop, sources=sources)
             return True
         claim = update(index_runs).where(
             index_runs.c.id == target.id, index_runs.c.slices_done == merge.slices_done

@@ -5,7 +5,7 @@ rows that it points to. The newest rows' keys are read from their segments; olde
 """
 
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from firetower.store.log.runs import (
     read_pages,
     write_slice,
 )
-from firetower.store.log.segments import Seqs, read_keys, write_segments
+from firetower.store.log.segments import HOLE, Seqs, read_keys, write_segments
 from firetower.store.log.state import Log
 from firetower.store.tables import index_runs, logs
 from firetower.tables.rows import Rows
@@ -96,7 +96,8 @@ class IdIndex:
             tail = self._tails.get(log.id, _Tail(log.indexed, np.empty(0, "<u8"), log.runs))
         keys = tail.keys if tail.start == log.indexed else tail.keys[:0]
         if log.indexed + len(keys) < log.rows:
-            keys = np.concatenate([keys, read_keys(connection, log.id, log.indexed + len(keys))])
+            unread = read_keys(connection, log.id, log.indexed + len(keys), log.rows)
+            keys = np.concatenate([keys, unread])
         if tail.runs != log.runs:
             self._filters.forget({run.id for run in tail.runs} - {run.id for run in log.runs})
         with self._lock:
@@ -104,17 +105,24 @@ class IdIndex:
         return keys[: log.rows - log.indexed]
 
 
-def create_run(connection: Connection, log_id: int, rows: int, sources: list[Run] | None) -> Run:
-    created = insert(index_runs).values(log_id=log_id, rows=rows, sources=sources)
+def create_run(connection: Connection, log_id: int, rows: int, **columns: Any) -> Run:
+    created = insert(index_runs).values(log_id=log_id, rows=rows, **columns)
     return Run(connection.execute(created.returning(index_runs.c.id)).scalar_one(), rows)
 
 
-def _add_run(connection: Connection, log: Log, keys: Keys) -> None:
+def write_run(connection: Connection, log_id: int, start: int, keys: Keys) -> Run:
+    """For the keys of the rows from `start` on. It is in use once the log lists it."""
     entries: Entries = np.empty(len(keys), ENTRY)
-    entries["key"], entries["seq"] = keys, log.indexed + np.arange(len(keys))
-    run = create_run(connection, log.id, len(keys), None)
+    entries["key"], entries["seq"] = keys, start + np.arange(len(keys))
+    entries = entries[keys != HOLE]
+    run = create_run(connection, log_id, len(keys), stop_seq=start + len(keys))
     for number in range(run.slices):
         write_slice(connection, run, number, run.in_slice(entries, number))
+    return run
+
+
+def _add_run(connection: Connection, log: Log, keys: Keys) -> None:
+    run = write_run(connection, log.id, log.indexed, keys)
     connection.execute(
         update(logs)
         .where(logs.c.id == log.id)

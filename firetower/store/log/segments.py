@@ -2,6 +2,8 @@
 
 Sequence numbers are cut into blocks, and no segment crosses a block's edge. So a row's number says
 where it is, and reading one row decodes at most one block.
+
+Erasure and retention leave holes among the numbers. A segment with holes stores its rows' numbers.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,14 +13,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select
+from sqlalchemy import Connection, and_, bindparam, delete, func, insert, or_, select
 
 from firetower.store.log.frames import decode_frame, encode_frame
 from firetower.store.log.runs import Keys
 from firetower.store.tables import segments
-from firetower.tables.rows import Rows
+from firetower.tables.rows import Rows, stacked
 
 BLOCK_ROWS = 1024
+HOLE = np.uint64(0)
+"""The id key of a row that is gone."""
 _MERGE_OPEN_BLOCK_AT = 8
 
 Seqs = NDArray[np.int64]
@@ -26,18 +30,16 @@ Seqs = NDArray[np.int64]
 _OF_LOG = segments.c.log_id == bindparam("log")
 _IN_ORDER = (segments.c.block, segments.c.first_seq)
 _BLOCKS = (
-    select(segments.c.first_seq, segments.c.facts, segments.c.features)
+    select(segments.c["first_seq", "rows", "facts", "features"])
     .where(_OF_LOG, segments.c.block.in_(bindparam("blocks", expanding=True)))
     .order_by(*_IN_ORDER)
 )
-_KEYS_FROM = (
-    select(segments.c.first_seq, segments.c.id_keys)
-    .where(
-        _OF_LOG,
-        segments.c.block >= bindparam("block"),
-        segments.c.first_seq + segments.c.rows > bindparam("start"),
-    )
-    .order_by(*_IN_ORDER)
+_REACHES = and_(
+    segments.c.block >= bindparam("first"),
+    segments.c.first_seq + segments.c.rows > bindparam("start"),
+)
+_KEYS = select(segments.c.first_seq, segments.c.id_keys).where(
+    _OF_LOG, _REACHES, segments.c.block <= bindparam("last")
 )
 _INSERT = insert(segments)
 
@@ -46,55 +48,102 @@ def write_segments(
     connection: Connection, log_id: int, first_seq: int, rows: Rows, keys: Keys
 ) -> None:
     """Store rows, which need a `time` among their facts, from `first_seq` on."""
-    times = rows.facts["time"].to_numpy()
     cuts = [0, *range(BLOCK_ROWS - first_seq % BLOCK_ROWS, len(rows), BLOCK_ROWS), len(rows)]
-    records = []
-    for start, stop in pairwise(cuts):
-        part = rows.slice(start, stop)
-        records.append(
-            {
-                "log_id": log_id,
-                "block": (first_seq + start) // BLOCK_ROWS,
-                "first_seq": first_seq + start,
-                "rows": stop - start,
-                "min_time": int(times[start:stop].min()),
-                "max_time": int(times[start:stop].max()),
-                "id_keys": keys[start:stop].tobytes(),
-                "facts": encode_frame(part.facts),
-                "features": encode_frame(part.features) if part.features.width else None,
-            }
-        )
+    records = [
+        _record(log_id, first_seq + start, rows.slice(start, stop), keys[start:stop])
+        for start, stop in pairwise(cuts)
+    ]
     connection.execute(_INSERT, records)
 
 
-def read_keys(connection: Connection, log_id: int, start: int) -> Keys:
-    """The id keys of the rows from `start` to the end."""
-    wanted = {"log": log_id, "block": start // BLOCK_ROWS, "start": start}
-    found = connection.execute(_KEYS_FROM, wanted).all()
-    keys = np.frombuffer(b"".join(segment.id_keys for segment in found), "<u8")
-    return keys[start - found[0].first_seq :] if found else keys
+def replace_segments(
+    connection: Connection, log_id: int, last_seq: int, rows: Rows, keys: Keys
+) -> None:
+    """Store rows in place of one block's segments, up to the last row that was read of them."""
+    connection.execute(
+        delete(segments).where(
+            segments.c.log_id == log_id,
+            segments.c.block == last_seq // BLOCK_ROWS,
+            segments.c.first_seq <= last_seq,
+        )
+    )
+    if len(rows):
+        seqs = rows.facts["seq"].to_numpy()
+        spread = np.full(seqs[-1] - seqs[0] + 1, HOLE)
+        spread[seqs - seqs[0]] = keys
+        facts = rows.facts.drop("seq") if len(spread) == len(rows) else rows.facts
+        connection.execute(
+            _INSERT, _record(log_id, int(seqs[0]), Rows(facts, rows.features), spread)
+        )
 
 
-def read_blocks(connection: Connection, log_id: int, blocks: Sequence[int]) -> Rows:
-    """Every row of some existing blocks, in order, with its sequence number as the fact `seq`."""
+def _record(log_id: int, first_seq: int, rows: Rows, keys: Keys) -> dict[str, Any]:
+    times = rows.facts["time"]
+    return {
+        "log_id": log_id,
+        "block": first_seq // BLOCK_ROWS,
+        "first_seq": first_seq,
+        "rows": len(keys),
+        "min_time": times.min(),
+        "min_raw_time": rows.raw().facts["time"].min(),
+        "max_time": times.max(),
+        "id_keys": keys.tobytes(),
+        "facts": encode_frame(rows.facts),
+        "features": encode_frame(rows.features) if rows.features.width else None,
+    }
+
+
+def read_keys(connection: Connection, log_id: int, start: int, stop: int) -> Keys:
+    """The id keys of rows [start, stop)."""
+    blocks = {"first": start // BLOCK_ROWS, "last": (stop - 1) // BLOCK_ROWS}
+    origin = blocks["first"] * BLOCK_ROWS
+    keys = np.full((blocks["last"] + 1) * BLOCK_ROWS - origin, HOLE)
+    for segment in connection.execute(_KEYS, {"log": log_id, "start": start, **blocks}):
+        stored = np.frombuffer(segment.id_keys, "<u8")
+        keys[segment.first_seq - origin :][: len(stored)] = stored
+    return keys[start - origin : stop - origin]
+
+
+def read_blocks(connection: Connection, log_id: int, blocks: Sequence[int]) -> Rows | None:
+    """Every row of some blocks, in order, with its sequence number as the fact `seq`."""
     found = connection.execute(_BLOCKS, {"log": log_id, "blocks": list(blocks)}).all()
+    if not found:
+        return None
     facts = [decode_frame(segment.facts) for segment in found]
     features = [decode_frame(segment.features) for segment in found if segment.features]
-    seqs = [np.arange(len(part)) + s.first_seq for s, part in zip(found, facts, strict=True)]
-    rows = Rows(_stacked(facts), _stacked(features) if features else pl.DataFrame())
+    seqs = [
+        part.drop_in_place("seq").to_numpy()
+        if len(part) < segment.rows
+        else np.arange(segment.rows) + segment.first_seq
+        for segment, part in zip(found, facts, strict=True)
+    ]
+    rows = Rows(stacked(facts), stacked(features) if features else pl.DataFrame())
     rows.facts.insert_column(rows.facts.width, pl.Series("seq", np.concatenate(seqs)))
     return rows
 
 
-def read_seqs(connection: Connection, log_id: int, seqs: Seqs, *, blocks_at_once: int) -> Rows:
-    """The rows with these sequence numbers, which are sorted, distinct and at least one."""
+def read_seqs(
+    connection: Connection, log_id: int, seqs: Seqs, *, blocks_at_once: int
+) -> Rows | None:
+    """The rows that are left of these sequence numbers, which are sorted and distinct."""
     parts = []
     for blocks in batched(np.unique(seqs // BLOCK_ROWS).tolist(), blocks_at_once):
-        rows = read_blocks(connection, log_id, blocks)
+        if (rows := read_blocks(connection, log_id, blocks)) is None:
+            continue
         start, stop = np.searchsorted(seqs, [blocks[0] * BLOCK_ROWS, (blocks[-1] + 1) * BLOCK_ROWS])
-        positions = np.searchsorted(rows.facts["seq"].to_numpy(), seqs[start:stop])
-        parts.append(rows.at(positions))
-    return Rows.concat(parts)
+        stored, wanted = rows.facts["seq"].to_numpy(), seqs[start:stop]
+        positions = np.searchsorted(stored, wanted).clip(max=len(stored) - 1)
+        if len(positions := positions[stored[positions] == wanted]):
+            parts.append(rows.at(positions))
+    return Rows.concat(parts) if parts else None
+
+
+def next_seq(connection: Connection, log_id: int, start: int) -> int | None:
+    """Where the first segment begins that reaches `start`, or lies beyond it."""
+    query = select(segments.c.first_seq).where(_OF_LOG, _REACHES).order_by(*_IN_ORDER).limit(1)
+    at = {"log": log_id, "first": start // BLOCK_ROWS, "start": start}
+    found: int | None = connection.scalar(query, at)
+    return found
 
 
 def block_times(connection: Connection, log_id: int, start: int, end: int) -> NDArray[np.int64]:
@@ -136,7 +185,7 @@ def newest_time(connection: Connection, log_ids: Sequence[int], end: int) -> int
 
 def fragmented_blocks(connection: Connection, log_id: int, start: int, stop: int) -> list[int]:
     """Blocks that touch rows [start, stop) and are worth rewriting as one segment."""
-    full = func.sum(segments.c.rows) == BLOCK_ROWS
+    full = func.max(segments.c.first_seq + segments.c.rows) % BLOCK_ROWS == 0
     return list(
         connection.scalars(
             select(segments.c.block)
@@ -150,22 +199,5 @@ def fragmented_blocks(connection: Connection, log_id: int, start: int, stop: int
     )
 
 
-def replace_segments(connection: Connection, log_id: int, rows: Rows, keys: Keys) -> None:
-    """Store the rows that `read_blocks` gave for one block in place of their segments."""
-    first, last = rows.facts["seq"][0], rows.facts["seq"][-1]
-    connection.execute(
-        delete(segments).where(
-            segments.c.log_id == log_id,
-            segments.c.block == first // BLOCK_ROWS,
-            segments.c.first_seq <= last,
-        )
-    )
-    write_segments(connection, log_id, first, Rows(rows.facts.drop("seq"), rows.features), keys)
-
-
 def batched(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=True)

@@ -10,8 +10,10 @@ from firetower.store.log.runs import Run
 from firetower.store.tables import logs, versions
 
 _SETTINGS = select(versions.c.settings).where(versions.c.id == logs.c.id).scalar_subquery()
-_READ = select(logs.c.id, logs.c.rows, logs.c.indexed, logs.c.runs, _SETTINGS.label("settings"))
-_READ = _READ.where(logs.c.id == bindparam("log"))
+_READ = select(
+    logs.c["id", "rows", "indexed", "runs", "expired_until", "tombstones"],
+    _SETTINGS.label("settings"),
+).where(logs.c.id == bindparam("log"))
 # FOR NO KEY UPDATE: the plain lock would also stop workers' inserts that merely refer to the log.
 _LOCK = _READ.with_for_update(key_share=True)
 
@@ -22,13 +24,17 @@ class Log:
     rows: int
     indexed: int
     runs: tuple[Run, ...]
+    expired_until: int | None
+    tombstones: int
     settings: int | None
     """That of its version, by which an appender learns that what it remembers is out of date."""
 
     @classmethod
     def of(cls, row: Row[*tuple[Any, ...]]) -> Self:
         runs = tuple(Run(*run) for run in row.runs)
-        return cls(row.id, row.rows, row.indexed, runs, row.settings)
+        return cls(
+            row.id, row.rows, row.indexed, runs, row.expired_until, row.tombstones, row.settings
+        )
 
     @classmethod
     def read(cls, connection: Connection, log_id: int, *, lock: bool = False) -> Self:
@@ -39,5 +45,6 @@ class Log:
         return cls.of(found)
 
 
-def create_log(connection: Connection) -> int:
-    return int(connection.execute(insert(logs).returning(logs.c.id)).scalar_one())
+def create_log(connection: Connection, *, tombstones: int = 0) -> int:
+    created = insert(logs).values(tombstones=tombstones).returning(logs.c.id)
+    return int(connection.execute(created).scalar_one())

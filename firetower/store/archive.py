@@ -1,0 +1,141 @@
+"""Summaries of what retention has dropped, by day, month, year and all time.
+
+They cannot be computed again, so each is kept under its tally's layout for good.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sqlalchemy import Row, func, select
+
+from firetower.checks.registry import TALLIES, layouts
+from firetower.checks.summaries import Summaries, add, decode, encode
+from firetower.store.buckets import ALL_TIME, Period, period_at
+from firetower.store.derive.writes import Writes
+from firetower.store.history import History, Span
+from firetower.store.tables import archive
+from firetower.tables.instants import DAY
+
+_DAYS = 3  # their level in the tree of periods
+
+
+class Shelf(NamedTuple):
+    day: int
+    served: bool
+
+
+@dataclass(frozen=True)
+class Archived:
+    """`summaries` and `counts` go by the tally's name and layout, as `_key` joins them."""
+
+    coarse_rows: int = 0
+    gone_rows: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    summaries: Summaries = field(default_factory=dict)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.coarse_rows + other.coarse_rows,
+            self.gone_rows + other.gone_rows,
+            self.counts + other.counts,
+            add(self.summaries, other.summaries),
+        )
+
+    @classmethod
+    def of(cls, history: History, summaries: Summaries, coarse_rows: int, gone_rows: int) -> Self:
+        layout, rows = layouts(history.baseline), cls(coarse_rows, gone_rows)
+        keys = {name: _key(name, layout[name]) for name in summaries}
+        counts = Counter({key: rows.dropped(name) for name, key in keys.items()})
+        return cls(coarse_rows, gone_rows, counts, {keys[n]: s for n, s in summaries.items()})
+
+    def dropped(self, tally: str) -> int:
+        """How many rows a tally can no longer read."""
+        return self.coarse_rows if TALLIES[tally].needs_raw_features else self.gone_rows
+
+    def laid_out_as(self, wanted: Mapping[str, str]) -> tuple[Summaries, dict[str, int]]:
+        """The summaries that have these layouts, and how many rows each tally then lacks."""
+        keys = {name: _key(name, layout) for name, layout in wanted.items()}
+        lacking = {name: self.dropped(name) - self.counts[key] for name, key in keys.items()}
+        found = {name: self.summaries[key] for name, key in keys.items() if key in self.summaries}
+        return found, {name: rows for name, rows in lacking.items() if rows}
+
+
+def day_of(time: int) -> int:
+    return time - time % DAY
+
+
+def add_to_archive(history: History, shelves: Mapping[Shelf, Archived], writes: Writes) -> None:
+    grown: dict[tuple[Period, bool], Archived] = defaultdict(Archived)
+    for (day, served), entry in shelves.items():
+        for period in _periods_around(day):
+            grown[period, served] += entry
+    for (period, served), entry in grown.items():
+        place = {"level": period.level, "start": period.start, "served": served}
+        place["version_id"] = history.version.id
+        if stored := history.connection.execute(select(archive).filter_by(**place)).first():
+            entry += _decoded(stored, None)
+        record = {**vars(entry), "end": period.end, "summaries": encode(entry.summaries)}
+        writes.put(archive, [place | record])
+
+
+def read_archive(
+    history: History, span: Span, wanted: Mapping[str, str], *, served_only: bool = False
+) -> Archived:
+    """The days that lie wholly within a span, with the summaries of the `wanted` layouts."""
+    total, keys = Archived(), {_key(name, layout) for name, layout in wanted.items()}
+    for stored in _largest_within(history, span):
+        if stored.served or not served_only:
+            total += _decoded(stored, keys)
+    return total
+
+
+def snapped(histories: Sequence[History], time: int | None, *, forward: bool) -> int | None:
+    """A range's edge, moved to the edge of its day if rows of that day are in the archive."""
+    if time is None or time == (day := day_of(time)):
+        return time
+    for history in histories:
+        if next(_largest_within(history, (day, day + DAY)), None):
+            return day + DAY if forward else day
+    return time
+
+
+def archived_extent(history: History) -> Span | None:
+    if (end := history.version.archived_until) is None:
+        return None
+    days = (archive.c.version_id == history.version.id, archive.c.level == _DAYS)
+    return history.connection.execute(
+        select(func.min(archive.c.start)).where(*days)
+    ).scalar_one(), end
+
+
+def _largest_within(history: History, span: Span) -> Iterator[Row[Any]]:
+    until = history.version.archived_until
+    left = [span] if until is not None and span[0] < until else []
+    for level in range(_DAYS + 1):
+        spans, left = left, []
+        for start, end in spans:
+            query = select(archive).filter_by(version_id=history.version.id, level=level)
+            inside = archive.c.start.between(start, end), archive.c.end <= end
+            found = history.connection.execute(query.where(*inside).order_by("start")).all()
+            yield from found
+            edges = [(start, found[0].start), (found[-1].end, end)] if found else [(start, end)]
+            left += [edge for edge in edges if edge[0] < edge[1]]
+
+
+def _periods_around(day: int) -> Iterator[Period]:
+    yield ALL_TIME
+    for level, unit in enumerate("YMD", 1):
+        start = np.array(day, "datetime64[us]").astype(f"datetime64[{unit}]")
+        yield period_at(level, int(start.astype("datetime64[us]").astype(np.int64)))
+
+
+def _decoded(stored: Row[Any], keys: set[str] | None) -> Archived:
+    summaries = decode(stored.summaries, keys) if keys != set() else {}
+    return Archived(stored.coarse_rows, stored.gone_rows, Counter(stored.counts), summaries)
+
+
+def _key(tally: str, layout: str) -> str:
+    return f"{tally} {layout}"
