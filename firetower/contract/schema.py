@@ -1,7 +1,8 @@
 """A version's options, resolved against its reference table and its estimator.
 
 Classes, categories and decisions are always held as text, in the spelling of
-`firetower.tables.categories.category_text`.
+`firetower.tables.categories.category_text`. Results give `1` and `0` back as `true` and `false`
+where the reference has those words.
 """
 
 from typing import Literal
@@ -11,6 +12,8 @@ from firetower.contract.results import Result
 
 Kind = Literal["numeric", "categorical"]
 NullWords = Literal["none", "certain", "usual"]
+
+TRUE_FALSE = {"1": "true", "0": "false"}
 
 
 class Column(Result):
@@ -30,6 +33,8 @@ class Group(Result):
     name: str
     bands: tuple[float, ...] | None = None
     reference: str | None = None
+    true_false: bool = False
+    """Whether its groups `1` and `0` are named `true` and `false`."""
 
 
 class EstimatorFacts(Result):
@@ -58,6 +63,8 @@ class Schema(Result):
     context: tuple[Column, ...] = ()
     """Columns kept beside the outputs, for `groups`, `segments` and `label_if`."""
     groups: tuple[Group, ...] = ()
+    true_false: tuple[str, ...] = ()
+    """Those of the label, prediction and context columns that hold only true and false."""
 
     # The user's column for each role. It need not be present in every table.
     id: tuple[str, ...] = ("id",)
@@ -86,3 +93,10 @@ class Schema(Result):
     default_label: float | None = None
     """Index into `classes`, or the value for regression."""
     label_if: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 - pydantic copies defaults
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """`classes` as results spell them."""
+        if {self.label, self.prediction}.isdisjoint(self.true_false):
+            return self.classes
+        return tuple(TRUE_FALSE.get(name, name) for name in self.classes)
