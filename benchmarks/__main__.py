@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import sys
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from rich.table import Table
 from benchmarks.datasets import MissingDataError
 from benchmarks.harness import NO_TELEMETRY, Row
 
-# Each names a module with `run() -> Iterable[Row]`, or `module:function`.
+# Each names a module with `run() -> Iterable[Row | Table]`, or `module:function`.
 TARGETS = {
     "S1": "explanations",
     "S2": "explanations",
@@ -25,6 +26,9 @@ TARGETS = {
     "S7": "single_rows",
     "S8": "lookup",
     "S9": "history",
+    "S10": "scale",
+    "workers": "sizing",
+    "survey": "survey.matrix",
     "pages": "pages",
     "L1": "logger",
     **{f"A{number}": f"alerts.targets:A{number}" for number in range(1, 10)},
@@ -48,11 +52,12 @@ def hardware() -> str:
 
 
 def results_table(rows: list[Row]) -> Table:
-    headings = "Target", "Work", "Firetower", "Peer", "Ratio", "Goal", "Met"
+    headings = "Target", "Work", "Firetower", "Peer", "Ratio", "Goal", "Met", "Peak memory"
     table = Table(*headings, box=box.MARKDOWN)
     for row in rows:
         ratio = "" if row.ratio is None else f"{row.ratio:,.2f}×"
-        table.add_row(row.id, row.work, row.ours, row.peer, ratio, row.target, VERDICTS[row.met])
+        verdict = VERDICTS[row.met]
+        table.add_row(row.id, row.work, row.ours, row.peer, ratio, row.target, verdict, row.memory)
     return table
 
 
@@ -64,20 +69,24 @@ def main() -> None:
         parser.error(f"no target {', '.join(unknown)}; choose from {', '.join(TARGETS)}")
 
     os.environ.update(NO_TELEMETRY)
-    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 220)
-    rows: list[Row] = []
+    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 280)
+    results: list[Row | Table] = []
     try:
         for module in dict.fromkeys(TARGETS[id] for id in ids):
             its_ids = " ".join(id for id in TARGETS if TARGETS[id] == module)
             print(f"Running {its_ids} ({module})", file=sys.stderr)
+            started = time.monotonic()
             try:
                 name, _, function = module.partition(":")
-                rows.extend(getattr(import_module(f"benchmarks.{name}"), function or "run")())
+                results.extend(getattr(import_module(f"benchmarks.{name}"), function or "run")())
             except MissingDataError as error:
-                rows.append(Row(its_ids, str(error), "not run"))
+                results.append(Row(its_ids, str(error), "not run"))
+            print(f"That took {time.monotonic() - started:.0f} s", file=sys.stderr)
     finally:
         # What was measured before a failure or an interruption is still worth having.
-        console.print(results_table(rows), hardware())
+        rows = [each for each in results if isinstance(each, Row)]
+        tables = [each for each in results if isinstance(each, Table)]
+        console.print(results_table(rows), *tables, hardware())
 
 
 if __name__ == "__main__":

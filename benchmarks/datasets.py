@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+from scipy import special
 
 from benchmarks.harness import ROOT
 from firetower_service.demo import flights as demo_flights
@@ -112,3 +114,25 @@ def compas() -> Dataset:
         groups=("race", "sex"),
         not_features=("compas_screening_date", "decile_score", "score_text"),
     )
+
+
+def synthetic(rows: int, features: int, *, classes: int = 2, categories: int = 8) -> Dataset:
+    """Of ten columns, one is text, three are counts, two are skewed and four are normal.
+
+    The class follows from the first twenty, with noise.
+    """
+    rng = np.random.default_rng(0)
+    names = pl.Series([f"kind {number}" for number in range(categories)])
+    columns, signal = {}, rng.normal(size=rows)
+    for index in range(features):
+        draw = rng.normal(size=rows)
+        if index < 20:
+            signal += draw / (1 + index / 4)
+        if index % 10 == 0:
+            columns[f"x{index}"] = names[np.int64(categories * special.ndtr(draw) ** 2)]
+        elif index % 10 < 4:
+            columns[f"x{index}"] = np.exp(draw).astype(np.int64)
+        else:
+            columns[f"x{index}"] = np.exp(draw) if index % 10 < 6 else draw
+    label = signal.argsort().argsort() * classes // rows
+    return _dataset("synthetic", pl.DataFrame(columns | {"label": label}), "label")

@@ -1,6 +1,5 @@
 """The service and its workers as real processes, with every commit flushed to disk."""
 
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,57 +7,76 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
+from benchmarks.resources import cpu_seconds, family, peak, restart_peak
 from firetower import Client
-from tests.support.servers import Process, Redis, postgres_server
+from tests.support.servers import Redis, postgres_server
 from tests.support.service import ADMIN_TOKEN, ServiceProcess, WorkerProcess, bearer
 
 DATABASES = ("SQLite", "PostgreSQL")
+SERVICE, WORKER, DATABASE = "service", "workers", "PostgreSQL and Redis"
 
 
 @dataclass(frozen=True)
 class Deployment:
     client: Client
-    processes: list[Process]
+    pids: dict[str, list[int]]
+    """By role."""
     folder: Path
     connection: HTTPConnection
+    database_url: str | None
 
-    def get(self, path: str) -> bytes:
+    def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         """Through the standard library, which adds the least time of its own."""
         try:
-            self.connection.request("GET", path, headers=bearer(ADMIN_TOKEN))
+            self.connection.request(method, path, body, bearer(ADMIN_TOKEN))
             response = self.connection.getresponse()
         except ConnectionError:  # the service closes idle connections
             self.connection.close()
-            self.connection.request("GET", path, headers=bearer(ADMIN_TOKEN))
+            self.connection.request(method, path, body, bearer(ADMIN_TOKEN))
             response = self.connection.getresponse()
-        body = response.read()
-        assert response.status == 200, body
-        return body
+        reply = response.read()
+        assert response.status == 200, reply
+        return reply
 
-    def memory(self) -> int:
-        """Resident bytes of the service, the worker and its children."""
-        groups = {str(each.process.pid) for each in self.processes}
-        listing = subprocess.check_output(["ps", "-A", "-o", "pgid=,rss="], text=True)
-        sizes = map(str.split, listing.splitlines())
-        return 1024 * sum(int(size) for group, size in sizes if group in groups)
+    def get(self, path: str) -> bytes:
+        return self.request("GET", path)
+
+    def peak_memory(self) -> int:
+        """The peaks of the service, the workers and their children, added up.
+
+        The pages that they share count several times, and the database's not at all.
+        """
+        return sum(peak(process.pid) for process in family(self.pids[SERVICE] + self.pids[WORKER]))
+
+    def restart_peaks(self) -> None:
+        for process in family(self.pids[SERVICE] + self.pids[WORKER]):
+            restart_peak(process.pid)
+
+    def cpu_seconds(self) -> dict[str, float]:
+        return {role: cpu_seconds(pids) for role, pids in self.pids.items()}
 
 
 @contextmanager
-def deploy(database: str) -> Iterator[Deployment]:
-    """One service and, on PostgreSQL, Redis and a worker with one child, as one model needs."""
+def deploy(database: str, workers: int = 1, **settings: object) -> Iterator[Deployment]:
+    """One service and, on PostgreSQL, Redis and workers with one child each."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="firetower-bench-")))
-        settings, workers = {}, []
+        roles, url = {WORKER: [], DATABASE: []}, None
         if database == "PostgreSQL":
-            settings = {
-                "database_url": stack.enter_context(postgres_server(durable=True)).url(),
-                "redis_url": stack.enter_context(Redis(folder)).url,
-            }
-            workers = [stack.enter_context(WorkerProcess(folder, **settings))]
+            postgres = stack.enter_context(postgres_server(durable=True))
+            redis, url = stack.enter_context(Redis(folder)), postgres.url()
+            settings |= {"database_url": url, "redis_url": redis.url}
+            roles[DATABASE] = [postgres, redis]
+            roles[WORKER] = [
+                stack.enter_context(WorkerProcess(folder, f"worker-{number}", **settings))
+                for number in range(workers)
+            ]
         service = stack.enter_context(ServiceProcess(folder, **settings))
+        roles = {SERVICE: [service], **roles}
         yield Deployment(
-            stack.enter_context(Client(service.url, ADMIN_TOKEN)),
-            [service, *workers],
+            stack.enter_context(Client(service.url, ADMIN_TOKEN, timeout=600)),
+            {role: [each.process.pid for each in servers] for role, servers in roles.items()},
             folder,
             stack.enter_context(closing(HTTPConnection("127.0.0.1", service.port))),
+            url,
         )

@@ -36,7 +36,7 @@ def run() -> Iterable[Row]:
         script = Path(__file__).with_name("peers") / "scouter_drift.py"
         with peer("scouter").start(script, *paths) as work:
             ours, theirs = in_turn(
-                lambda: monitor.report(current, checks=["drift"]), work, repeats=9
+                lambda: monitor.report(current, checks=["drift"]), work, repeats=9, weigh=True
             )
     np.testing.assert_allclose(
         [ours.result.drift[name].psi.value for name in current.columns],
@@ -45,4 +45,4 @@ def run() -> Iterable[Row]:
         atol=1e-4,
     )
     work_done = "All drift statistics, 100,000 rows × 50 features"
-    yield faster("S4", work_done, ours.seconds, ("Scouter, PSI alone", theirs.seconds), 3)
+    yield faster("S4", work_done, ours, ("Scouter, PSI alone", theirs), 3)

@@ -4,12 +4,14 @@ import json
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 from numpy.testing import assert_allclose
 
-from benchmarks.deployment import deploy
+from benchmarks.deployment import Deployment, deploy
 from benchmarks.harness import Row, Timing, faster, peer
 from benchmarks.traffic import REQUEST_ROWS, ROWS, send, traffic
 from tests.support.servers import postgres_server
@@ -18,20 +20,38 @@ from tests.support.service import parse_metrics
 SCRIPT = Path(__file__).with_name("peers") / "batch_script.py"
 
 
-def firetower(requests: list[pl.DataFrame]) -> Timing:
-    """The result is the report on the last request's rows."""
+def until_scraped(deployment: Deployment, requests: dict[str, list[pl.DataFrame]]) -> Timing:
+    """Send each model its requests, the models taking turns, until /metrics shows them all."""
+    models = [deployment.client.model(name) for name in requests]
+    expected = {m.name: m.status().predictions + sum(map(len, requests[m.name])) for m in models}
+    deployment.restart_peaks()
+    started = time.perf_counter()
+    for tables in zip(*requests.values(), strict=True):
+        for model, table in zip(models, tables, strict=True):
+            send(model, [table])
+    for model in models:
+        model.wait(3600)
+    scraped = deployment.get("/metrics")
+    seconds = time.perf_counter() - started
+
+    values = {(s.labels["model"], s.name): s.value for s in parse_metrics(scraped.decode())}
+    for name, rows in expected.items():
+        assert values[name, "firetower_explained_total"] == rows
+        assert values[name, "firetower_backlog_rows"] == 0
+        assert values[name, "firetower_window_rows"] > 0
+    return Timing(seconds, None, deployment.peak_memory())
+
+
+@cache
+def firetower() -> Timing:
+    """The result is the report on the last request's rows. S10 compares itself with this run."""
+    requests = list(traffic().requests(0, ROWS))
     with deploy("PostgreSQL") as deployment:
         traffic().warm_up(deployment.client)
         model = traffic().register(deployment.client, "flights")
-        started = time.perf_counter()
-        send(model, requests)
-        model.wait(3600)
-        scraped = deployment.get("/metrics")
-        seconds = time.perf_counter() - started
-
-        values = {sample.name: sample.value for sample in parse_metrics(scraped.decode())}
-        assert (values["firetower_explained_total"], values["firetower_backlog_rows"]) == (ROWS, 0)
-        return Timing(seconds, model.report(start=requests[-1]["timestamp"][0]))
+        model.wait()
+        timing = until_scraped(deployment, {"flights": requests})
+        return replace(timing, result=model.report(start=requests[-1]["timestamp"][0]))
 
 
 def script(requests: list[pl.DataFrame]) -> Timing:
@@ -66,8 +86,7 @@ def script(requests: list[pl.DataFrame]) -> Timing:
 
 
 def run() -> Iterator[Row]:
-    requests = list(traffic().requests(0, ROWS))
-    ours, theirs = firetower(requests), script(requests)
+    ours, theirs = firetower(), script(list(traffic().requests(0, ROWS)))
 
     report, figures = ours.result, theirs.result
     for name, size in figures["contributions"].items():
@@ -79,4 +98,4 @@ def run() -> Iterator[Row]:
         assert_allclose(groups[name].selection_rate.value, rate, atol=1e-9)
 
     work = f"{ROWS:,} predictions stored, explained and in /metrics, PostgreSQL and Redis"
-    yield faster("S6", work, ours.seconds, ("COPY, shap, NannyML, Fairlearn", theirs.seconds), 4)
+    yield faster("S6", work, ours, ("COPY, shap, NannyML, Fairlearn", theirs), 4)

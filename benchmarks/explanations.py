@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ TRAINING_ROWS, ROWS, FEATURES, TREES = 50_000, 50_000, 30, 100
 DEPTHS = (8, 12, None)
 
 
+@cache
 def forest_and_rows(depth: int | None) -> tuple[RandomForestClassifier, np.ndarray]:
     values, labels = make_classification(
         TRAINING_ROWS + ROWS, FEATURES, n_informative=15, flip_y=0.05, random_state=0
@@ -34,6 +36,7 @@ def measure(depth: int | None) -> tuple[Row, Row]:
         lambda: peer.shap_values(values, approximate=True, check_additivity=False),
         lambda: forest.predict_proba(values),
         repeats=3,
+        weigh=True,
     )
     base, contributions = ours.result
     np.testing.assert_allclose(contributions, theirs.result[:, :, 1], rtol=0, atol=1e-9)
@@ -41,8 +44,8 @@ def measure(depth: int | None) -> tuple[Row, Row]:
     np.testing.assert_allclose(totals, predicting.result[:, 1], rtol=0, atol=1e-9)
     work = f"Path contributions, {ROWS:,} rows, {TREES} trees, depth {depth or 'unbounded'}"
     return (
-        faster("S1", work, ours.seconds, ("shap", theirs.seconds), 4),
-        faster("S2", work, ours.seconds, ("predict_proba", predicting.seconds), None),
+        faster("S1", work, ours, ("shap", theirs), 4),
+        faster("S2", work, ours, ("predict_proba", predicting), None),
     )
 
 

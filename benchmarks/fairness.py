@@ -44,10 +44,12 @@ def run() -> Iterable[Row]:
             metrics=RATES, y_true=labels, y_pred=decisions, sensitive_features=attributes
         ).by_group
 
-    ours, theirs = in_turn(lambda: monitor.report(current, checks=["fairness"]), fairlearn)
+    ours, theirs = in_turn(
+        lambda: monitor.report(current, checks=["fairness"]), fairlearn, weigh=True
+    )
     groups = ours.result.fairness["sex & race"].groups
     for names, expected in theirs.result.iterrows():
         found = [getattr(groups[" & ".join(names)], rate).value for rate in RATES]
         np.testing.assert_allclose(found, expected, atol=1e-9)
     work = "Fairness by two attributes and their intersection, with intervals, 100,000 rows"
-    yield faster("S5", work, ours.seconds, ("Fairlearn, no intervals", theirs.seconds), 100)
+    yield faster("S5", work, ours, ("Fairlearn, no intervals", theirs), 100)

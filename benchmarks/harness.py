@@ -10,10 +10,12 @@ import time
 import venv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from benchmarks.resources import mebibytes, peak, restart_peak
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -53,21 +55,38 @@ class Row:
     ratio: float | None = None
     target: str = ""
     met: bool | None = None
+    memory: str = ""
 
 
-def faster(id: str, work: str, ours: float, peer: tuple[str, float], at_least: float | None) -> Row:
-    """The row for two durations in seconds, where ours should be `at_least` times shorter."""
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    result: Any
+    memory: int | None = None
+    """Peak resident bytes: what a call adds to its process, or all that a deployment holds."""
+
+
+def faster(
+    id: str, work: str, ours: Timing, peer: tuple[str, Timing], at_least: float | None
+) -> Row:
+    """The row for two timings, where ours should be `at_least` times shorter."""
     name, theirs = peer
-    ratio = theirs / ours
+    ratio = theirs.seconds / ours.seconds
     return Row(
         id,
         work,
-        duration(ours),
-        f"{name}: {duration(theirs)}",
+        duration(ours.seconds),
+        f"{name}: {duration(theirs.seconds)}",
         ratio,
         "" if at_least is None else f"at least {at_least:g}×",
         None if at_least is None else ratio >= at_least,
+        memories(ours, theirs),
     )
+
+
+def memories(ours: Timing, theirs: Timing) -> str:
+    known = (timing.memory for timing in (ours, theirs) if timing.memory is not None)
+    return "; peer ".join(map(mebibytes, known))
 
 
 def duration(seconds: float) -> str:
@@ -77,23 +96,27 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
-@dataclass(frozen=True)
-class Timing:
-    seconds: float
-    result: Any
-
-
-def in_turn(*works: Callable[[], Any], repeats: int = 5) -> list[Timing]:
+def in_turn(*works: Callable[[], Any], repeats: int = 5, weigh: bool = False) -> list[Timing]:
     """Each work's median time and last result, after one warm-up.
 
     They alternate, so that a change in the machine's load falls on all alike. A work that returns a
-    `Timing`, as a peer's does, has timed itself.
+    `Timing`, as a peer's does, has timed itself. `weigh` adds an untimed round for the memory.
     """
     rounds = [[timed(work) for work in works] for _ in range(repeats + 1)][1:]
-    return [
-        Timing(statistics.median(run.seconds for run in runs), runs[-1].result)
+    timings = [
+        replace(runs[-1], seconds=statistics.median(run.seconds for run in runs))
         for runs in zip(*rounds, strict=True)
     ]
+    if not weigh:
+        return timings
+    return [replace(t, memory=weighed(work).memory) for t, work in zip(timings, works, strict=True)]
+
+
+def weighed(work: Callable[[], Any]) -> Timing:
+    before = restart_peak(os.getpid())
+    timing = timed(work)
+    added = peak(os.getpid()) - before
+    return replace(timing, memory=added) if timing.memory is None else timing
 
 
 def timed(work: Callable[[], Any]) -> Timing:
@@ -114,7 +137,10 @@ class Peer:
     python: Path
 
     @contextmanager
-    def start(self, script: Path, *arguments: object) -> Iterator[Callable[[], Timing]]:
+    def start(
+        self, script: Path, *arguments: object, whole: bool = False
+    ) -> Iterator[Callable[[], Timing]]:
+        """The memory is what the work adds to the prepared process, or else the `whole` of it."""
         runner = Path(__file__).with_name("peer_runner.py")
         with subprocess.Popen(
             [self.python, "-P", runner, script, *map(str, arguments)],
@@ -132,14 +158,15 @@ class Peer:
 
             def work() -> Timing:
                 print(file=process.stdin, flush=True)
-                return Timing(*answer())
+                return Timing(*answer(), peak(process.pid) - (0 if whole else prepared))
 
             answer()  # Its preparation must not compete with our timed work.
+            prepared = restart_peak(process.pid)
             yield work
 
     def run(self, script: Path, *arguments: object) -> Timing:
         """Do the script's work once, without a warm-up."""
-        with self.start(script, *arguments) as work:
+        with self.start(script, *arguments, whole=True) as work:
             return work()
 
 

@@ -11,12 +11,13 @@ import polars as pl
 from benchmarks.deployment import DATABASES, Deployment, deploy
 from benchmarks.harness import Row, duration, in_turn
 from benchmarks.lookup import LOOKUPS, look_up
+from benchmarks.resources import mebibytes
 from benchmarks.traffic import ROWS, ids, send, traffic
 from firetower.client.model import Model
 
 GROWTH = 10
 LABELS = 1_000
-MEMORY = "Memory of the service and workers"
+MEMORY = "Peak memory of the service and workers"
 INGEST = f"Storing the last {ROWS:,} rows"
 PROCESSED = f"The last {ROWS:,} rows, until processed"
 LOOKUP, SCRAPE, REPORT = "Explanation by id", "Scrape", "Report on the whole history"
@@ -57,7 +58,7 @@ def costs(deployment: Deployment, model: Model, size: int) -> dict[str, float]:
         LOOKUP: median(lambda: look_up(deployment, int(rng.integers(size))), LOOKUPS),
         SCRAPE: median(lambda: deployment.get("/metrics"), 50),
         REPORT: median(report, 9),
-        MEMORY: deployment.memory(),
+        MEMORY: deployment.peak_memory(),
     }
 
 
@@ -68,7 +69,7 @@ def run() -> Iterator[Row]:
             model = traffic().register(deployment.client, "flights")
             small, large = (costs(deployment, model, size) for size in (ROWS, GROWTH * ROWS))
         for work in small:
-            shown = (lambda size: f"{size / 2**20:,.0f} MiB") if work == MEMORY else duration
+            shown = mebibytes if work == MEMORY else duration
             ratio, goal = large[work] / small[work], GOALS.get(work)
             yield Row(
                 "S9",

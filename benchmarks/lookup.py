@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,17 @@ def measure(database: str) -> Row:
         model = source.register(deployment.client, "flights")
         send(model, source.requests(0, ROWS))
         model.wait(3600)
+        deployment.restart_peaks()
         ours, theirs = in_turn(
             lambda: look_up(deployment, numbers.pop()),
             lambda: forest.predict_proba(rows.pop()),
             repeats=LOOKUPS,
         )
+        ours = replace(ours, memory=deployment.peak_memory())
     assert len(ours.result["paths"]) == len(forest)
     assert_allclose(ours.result["prediction"], theirs.result[0, 1], atol=1e-9)
     work = f"Explanation by id with {len(forest)} paths, {ROWS:,} rows stored, {database}"
-    return faster("S8", work, ours.seconds, ("One-row predict_proba", theirs.seconds), 1)
+    return faster("S8", work, ours, ("One-row predict_proba", theirs), 1)
 
 
 def run() -> Iterator[Row]:

@@ -9,7 +9,7 @@ import numpy as np
 import shap
 
 from benchmarks.explanations import TREES, forest_and_rows
-from benchmarks.harness import Row, faster, in_turn, peer, timed
+from benchmarks.harness import Row, faster, in_turn, peer, weighed
 from firetower import Explainer
 
 DEPTH, ROWS = 12, 1_000
@@ -26,18 +26,18 @@ def measure(forest, values: np.ndarray, path: Path) -> Iterator[Row]:
     with peer("woodelf").start(WOODELF, path, len(values)) as woodelf:
         # A run of many seconds gains nothing from a warm-up or a median, so it is made once.
         if len(values) > 1:
-            (ours,), by_shap = in_turn(explain, repeats=3), timed(explain_by_shap)
+            (ours,), by_shap = in_turn(explain, repeats=3, weigh=True), weighed(explain_by_shap)
         else:
-            ours, by_shap = in_turn(explain, explain_by_shap, repeats=9)
+            ours, by_shap = in_turn(explain, explain_by_shap, repeats=9, weigh=True)
         by_woodelf = woodelf()
     np.testing.assert_allclose(ours.result, by_shap.result, rtol=0, atol=1e-9)
     # woodelf explains the first class, in single precision.
     np.testing.assert_allclose(ours.result, np.negative(by_woodelf.result), rtol=0, atol=1e-4)
     work = f"TreeSHAP with set-up, {len(values):,} × {TREES} trees of depth {DEPTH}"
-    peers = [("shap", by_shap.seconds), ("woodelf", by_woodelf.seconds)]
-    quicker, slower = sorted(peers, key=lambda each: each[1])
-    yield faster("S3", work, ours.seconds, quicker, 5)
-    yield faster("S3", work, ours.seconds, slower, None)
+    peers = [("shap", by_shap), ("woodelf", by_woodelf)]
+    quicker, slower = sorted(peers, key=lambda each: each[1].seconds)
+    yield faster("S3", work, ours, quicker, 5)
+    yield faster("S3", work, ours, slower, None)
 
 
 def once_set_up(forest, row: np.ndarray) -> Row:
@@ -46,10 +46,9 @@ def once_set_up(forest, row: np.ndarray) -> Row:
     ours, theirs = in_turn(
         lambda: explainer.contributions(row, method="shap"),
         lambda: other.shap_values(row, check_additivity=False),
+        weigh=True,
     )
-    return faster(
-        "S3", "TreeSHAP of one row, once set up", ours.seconds, ("shap", theirs.seconds), None
-    )
+    return faster("S3", "TreeSHAP of one row, once set up", ours, ("shap", theirs), None)
 
 
 def run() -> Iterator[Row]:

@@ -4,10 +4,12 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.deployment import DATABASES, Deployment, deploy
-from benchmarks.harness import ROOT, Row, Timing, in_turn
+from benchmarks.harness import ROOT, Row, Timing, in_turn, memories
+from benchmarks.resources import peak
 from benchmarks.traffic import traffic
 from tests.support.servers import NotInstalledError, Process, free_port, program
 from tests.support.service import ADMIN_TOKEN, answers
@@ -53,7 +55,9 @@ def measure(deployment: Deployment) -> list[Timing]:
         return timing
 
     with EmptyRoute(deployment.folder) as empty:
-        return in_turn(ours, lambda: load(empty.url, rows), repeats=3)
+        timings = in_turn(ours, lambda: load(empty.url, rows), repeats=3)
+        peaks = deployment.peak_memory(), peak(empty.process.pid)
+    return [replace(timing, memory=size) for timing, size in zip(timings, peaks, strict=True)]
 
 
 def run() -> Iterator[Row]:
@@ -64,7 +68,8 @@ def run() -> Iterator[Row]:
         return
     for database in DATABASES:
         with deploy(database) as deployment:
-            ours, empty = (1 / timing.seconds for timing in measure(deployment))
+            timings = measure(deployment)
+        ours, empty = (1 / timing.seconds for timing in timings)
         yield Row(
             "S7",
             f"One-row JSON requests, {CONNECTIONS} connections, {database}",
@@ -73,4 +78,5 @@ def run() -> Iterator[Row]:
             ours / empty,
             "at least 0.5×",
             ours >= empty / 2,
+            memories(*timings),
         )

@@ -1,8 +1,10 @@
-"""A flight-delay forest and an endless log of its predictions, for the service's benchmarks."""
+"""Forests with endless logs of their predictions, for the service's benchmarks."""
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +20,7 @@ from firetower.client.model import Model
 
 ROWS = int(os.environ.get("FIRETOWER_BENCH_ROWS", 1_000_000))
 REQUEST_ROWS = 5_000
+WIDE_FEATURES = 3_956
 _START = np.datetime64("2024-01-01T00:00:00", "us")
 _GAP = np.timedelta64(3, "s")  # ten million rows then span a year
 
@@ -27,27 +30,36 @@ def ids(numbers: Iterable[int]) -> list[str]:
     return [xxh3_128_hexdigest(b"%d" % number) for number in numbers]
 
 
-class Traffic:
-    """100 trees of depth 12. Training rows, reference and traffic share no flight."""
+def fitted(data: datasets.Dataset, training: pl.DataFrame, trees: int, depth: int) -> Any:
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    return make_pipeline(
+        make_column_transformer((encoder, data.categorical), remainder="passthrough"),
+        RandomForestClassifier(trees, max_depth=depth, random_state=0),
+    ).fit(training[data.features].to_pandas(), training[data.label].to_numpy())
 
-    def __init__(self) -> None:
-        data = datasets.flights()
+
+@dataclass(frozen=True)
+class Size:
+    trees: int
+    depth: int
+    training_rows: int
+    reference_rows: int
+
+
+class Traffic:
+    """Training rows, reference and traffic share no row."""
+
+    def __init__(self, data: datasets.Dataset, size: Size) -> None:
         self.features, self.categorical, self.label = data.features, data.categorical, data.label
         self.groups = data.groups
-        table = data.table.select(*self.features, self.label).drop_nulls()
+        table = data.table[[*self.features, self.label]].drop_nulls()
         table = table.sample(fraction=1, shuffle=True, seed=0)
-        encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
-        self.pipeline = make_pipeline(
-            make_column_transformer((encoder, self.categorical), remainder="passthrough"),
-            RandomForestClassifier(100, max_depth=12, random_state=0),
-        )
-        training = table[:50_000]
-        self.pipeline.fit(training[self.features].to_pandas(), training[self.label].to_numpy())
-        held_out = table[50_000:]
+        self.pipeline = fitted(data, table[: size.training_rows], size.trees, size.depth)
+        held_out = table[size.training_rows :]
         scores = self.pipeline.predict_proba(held_out[self.features].to_pandas())[:, 1]
         held_out = held_out.with_columns(score=scores)
-        self.reference = held_out[:20_000]
-        self._pool = held_out[20_000:].drop(self.label)
+        self.reference = held_out[: size.reference_rows]
+        self._pool = held_out[size.reference_rows :].drop(self.label)
 
     def register(self, client: Client, name: str, version: str | None = None) -> Model:
         return client.register(
@@ -60,8 +72,11 @@ class Traffic:
         )
 
     def rows(self, start: int, stop: int) -> pl.DataFrame:
-        numbers = np.arange(start, stop)
-        return self._pool[numbers % len(self._pool)].with_columns(
+        numbers, first = np.arange(start, stop), start % len(self._pool)
+        rows = self._pool[first : first + len(numbers)]  # a view, which a wide table needs
+        if len(rows) < len(numbers):
+            rows = self._pool[numbers % len(self._pool)]
+        return rows.with_columns(
             id=pl.Series(ids(range(start, stop))), timestamp=pl.Series(_START + numbers * _GAP)
         )
 
@@ -80,7 +95,16 @@ class Traffic:
 
 @cache
 def traffic() -> Traffic:
-    return Traffic()
+    return Traffic(datasets.flights(), Size(100, 12, 50_000, 20_000))
+
+
+@cache
+def small_traffic() -> Traffic:
+    return Traffic(datasets.flights(), Size(30, 8, 10_000, 2_000))
+
+
+def wide_traffic() -> Traffic:
+    return Traffic(datasets.synthetic(30_000, WIDE_FEATURES), Size(100, 12, 5_000, 5_000))
 
 
 def send(model: Model, requests: Iterable[pl.DataFrame]) -> None:

@@ -1,0 +1,1 @@
+"""Every feature through every interface, on small, large and awkward inputs."""
