@@ -55,7 +55,8 @@ class Runtime:
     def _commit_records(
         self, model: str, version: str | None, requests: Sequence[Records]
     ) -> Sequence[Outcome]:
-        outcomes = self.store.ingest.records(model, version, requests, now=now())
+        most = self.settings.max_backlog_rows
+        outcomes = self.store.ingest.records(model, version, requests, now=now(), max_backlog=most)
         if any(isinstance(outcome, Receipt) for outcome in outcomes):
             self.waker.wake(model)
         return outcomes
