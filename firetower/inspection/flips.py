@@ -22,7 +22,7 @@ from firetower.inspection.explaining import changes_between
 from firetower.inspection.wording import engine_of, features_named
 from firetower.tables.categories import scalar_text
 from firetower.tables.decisions import decided_from
-from firetower.tables.problems import listing
+from firetower.tables.problems import listing, quoted
 from firetower.trees.encoding import number
 from firetower.trees.reasons import figure, value_text
 
@@ -236,11 +236,15 @@ def flip(
     if len(changeable) > MAX_CHANGEABLE:
         raise TooLargeError(f"At most {MAX_CHANGEABLE} features can be changeable at once.")
     limited = [features_named([limit.feature], schema)[0] for limit in limits]
-    work = _BEAM * len(changeable) * (row.width + engine.forest.trees)
+    columns = features_named([changeable] if isinstance(changeable, str) else changeable, schema)
+    if fixed := [column.name for column in limited if column not in columns]:
+        raise InvalidInputError(
+            f"A limit bounds a feature's new value, but {quoted(fixed[0])} may not change. "
+            "Add it to `changeable`, or leave the limit out."
+        )
+    work = _BEAM * len(columns) * (row.width + engine.forest.trees)
     open_, tried = {}, int(np.clip(_WORK_A_ROUND // work, 3, _TRIED_AT_FIRST))
-    for column in features_named(
-        [changeable] if isinstance(changeable, str) else changeable, schema
-    ):
+    for column in columns:
         reference = baseline.reference.features.get_column(column.name)
         allowed = np.ones(len(reference), np.bool_)
         for other, limit in zip(limited, limits, strict=True):

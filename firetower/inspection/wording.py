@@ -53,6 +53,6 @@ def engine_of(baseline: Baseline) -> ForestEngine:
     if baseline.engine is None:
         raise InvalidInputError(
             "This version has no trees to explain with. Register a version with its estimator; "
-            "the reply's warnings say if it cannot be converted."
+            "registration warns if it cannot be converted."
         )
     return baseline.engine

@@ -54,6 +54,11 @@ def test_limits_bind_and_a_failed_search_says_so(both):
         assert (flip.found, flip.changes, flip.decision_after) == (False, [], None)
 
 
+def test_a_limit_on_a_feature_that_may_not_change_is_refused(both):
+    with pytest.raises(InvalidInputError, match="'c' may not change"):
+        both.flip(ORIGIN, changeable=["a", "b"], limits=["a>=40", "c<5"])
+
+
 def test_the_registered_threshold_decides():
     model = LogisticRegression(C=1e-4).fit(GRID, GRID.a > 25)
     flip = Monitor(grid(1), model, threshold=0.8).flip(ORIGIN, changeable=["a"])
