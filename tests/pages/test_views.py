@@ -4,6 +4,7 @@ import html
 import json
 import re
 import subprocess
+import sys
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import numpy as np
@@ -13,9 +14,11 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import roc_auc_score
 
 from firetower import Client
+from firetower_service import server
+from firetower_service.cli.processes import serve
 from tests.support import loans
 from tests.support.pages import FEATURE, ID, fitted, rows, visitor
-from tests.support.service import FIRETOWER, ServiceProcess
+from tests.support.service import FIRETOWER
 
 
 @pytest.fixture(scope="module")
@@ -140,10 +143,30 @@ def test_plotly_is_compressed_and_cached(http):
     assert "immutable" in reply.headers["cache-control"]
 
 
-def test_serve_prints_a_link_that_signs_in(tmp_path):
-    with ServiceProcess(tmp_path) as service, visitor(service.url) as http:
-        link = re.search(r"http\S+code=\S+", next(tmp_path.glob("*.log")).read_text())[0]
+def test_serve_prints_a_link_that_signs_in_to_a_terminal_only(
+    service, tmp_path, monkeypatch, capsys
+):
+    address = server.Address(service.url, service.token)
+    monkeypatch.setattr(server, "serve", lambda host, port, announce: announce(address))
+    monkeypatch.setenv("FIRETOWER_HOME", str(tmp_path / "home"))
+    serve()
+    assert not capsys.readouterr().out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    serve()
+    link = re.search(r"http\S+code=\S+", capsys.readouterr().out)[0]
+    with visitor(service.url) as http:
         assert "No models yet" in http.get(link, follow_redirects=True).text
+
+
+def test_the_tabs_keep_the_range(shared_service, http):
+    shared_service.register("ranged", loans.reference())
+    shared_service.log("ranged", loans.loans(50))
+    for tab in ("", "/incidents", "/predictions", "/xray", "/versions"):
+        text = http.get(f"/models/ranged{tab}?start=2020-01-02&end=2090-01-01").text
+        links = re.findall(r'href="([^"]+)"', text.split("This model")[1].split("</nav>")[0])
+        assert [urlsplit(html.unescape(link)).query for link in links] == 5 * [
+            "start=2020-01-02T00:00:00&end=2090-01-01T00:00:00"
+        ]
 
 
 def test_the_command_writes_a_page_from_two_files(tmp_path):

@@ -21,6 +21,7 @@ from firetower_service.cli.parameters import (
     Version,
     connect,
 )
+from firetower_service.standing import gravest_first
 
 INCIDENT_EXIT_CODE = 3
 
@@ -39,9 +40,9 @@ def incidents(
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """List a model's incidents, each with its cause."""
+    """List a model's incidents, each with its cause: open ones first, the gravest at the top."""
     found = connect(url).model(model, version).incidents(open_only=open_only)
-    _show(found, as_json)
+    _show(found if as_json else gravest_first(found), as_json)
     _gate(found, fail_on)
 
 
@@ -79,7 +80,8 @@ def replay(
     """Show the incidents that a past log would have raised. Needs no server."""
     monitor = local_monitor(reference, estimator, options, options_from(flags))
     found = monitor.replay(current, labels)
-    _show(found, as_json, detectors={name: it.to_dict() for name, it in found.detectors.items()})
+    detectors = {name: each.to_dict() for name, each in found.detectors.items()}
+    _show(sorted(found, key=lambda incident: incident.opened_at), as_json, detectors=detectors)
     if not as_json:
         show_detectors(found.detectors)
     if failed := [name for name, each in found.detectors.items() if each.state == "failed"]:
@@ -93,7 +95,7 @@ def _show(found: list[Incident], as_json: bool, **more_json: Any) -> None:
         return
     still_open = sum(incident.resolved_at is None for incident in found)
     say(f"Incidents: {len(found):,}, of which {still_open:,} open." if found else "No incidents.")
-    show_incidents(sorted(found, key=lambda incident: incident.opened_at))
+    show_incidents(found)
 
 
 def _gate(found: list[Incident], fail_on: Severity | None) -> None:

@@ -1,10 +1,12 @@
 """Commands that keep running."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from firetower.contract.errors import UnavailableError
 from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT
 from firetower_service.cli.output import say
 from firetower_service.cli.parameters import connect
@@ -19,11 +21,12 @@ def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
     from firetower_workers.settings import Settings
 
     def announce(address: server.Address) -> None:
-        settings = Settings.load()
-        # A deployment's output goes to log collectors, whose readers are not all admins.
-        private = settings.embedded or sys.stdout.isatty()
-        if private and (link := server.sign_in_link(settings, address)):
-            say(f"Open the pages with this link, which works once, within an hour:\n  {link}")
+        # Any other output may go to a log, whose readers are not all admins.
+        if not sys.stdout.isatty():
+            return
+        with suppress(UnavailableError):  # a token still signs in
+            if link := server.sign_in_link(Settings.load(), address):
+                say(f"Open the pages with this link, which works once, within an hour:\n  {link}")
 
     server.serve(host, port, announce)
 

@@ -1,6 +1,6 @@
 """A report, for reading. The JSON has every figure; this shows those that one looks at first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from firetower.contract.outcomes import ConceptDrift
 from firetower.contract.report import Calibration, Drift, Fairness, Gap, Performance, Report
@@ -44,6 +44,10 @@ def show_report(report: Report) -> None:
         _figures(report.costs)
         if report.costs.best_threshold is not None:
             say(f"The best threshold is {number(report.costs.best_threshold)}.")
+    for name, figures in report.figures.items():
+        if _is_ready(report, name):
+            heading(title(name))
+            _figures(figures.items())
     for attribute, fairness in report.fairness.items():
         _fairness(attribute, fairness)
     if absent := {name: check for name, check in report.checks.items() if check.state != "ok"}:
@@ -58,7 +62,7 @@ def _is_ready(report: Report, check: str) -> bool:
     return check not in report.checks or report.checks[check].state == "ok"
 
 
-def _figures(result: Result) -> None:
+def _figures(result: Iterable[tuple[str, object]]) -> None:
     estimates = {name: value for name, value in result if isinstance(value, Estimate)}
     show_table(
         ["Figure", "Value"],
@@ -87,12 +91,12 @@ def _breakdown(first: str, results: Mapping[str, Result], fields: Sequence[str])
             if name in largest
         ),
     )
-    _left_out(len(rows), "smaller")
+    _left_out(len(rows), "smallest")
 
 
 def _left_out(count: int, which: str) -> None:
     if count > MOST_ROWS:
-        say(f"{count - MOST_ROWS:,} {which} ones are left out; --json has them all.")
+        say(f"Left out: the {count - MOST_ROWS:,} {which}. --json has them all.")
 
 
 def _drift(report: Report) -> None:
@@ -127,7 +131,7 @@ def _drift(report: Report) -> None:
             for name, drift in columns
         ),
     )
-    _left_out(len(report.drift), "steadier")
+    _left_out(len(report.drift), "steadiest")
 
 
 def _notes(drift: Drift) -> str:
@@ -150,9 +154,11 @@ def _performance(performance: Performance) -> None:
 
 def _calibration(calibration: Calibration) -> None:
     heading("Calibration")
-    _figures(calibration)
-    if calibration.curve:
+    # A regression model has only the curve.
+    if calibration.brier.value is not None or not calibration.curve:
+        _figures(calibration)
         say()
+    if calibration.curve:
         show_table(
             ["Predicted", "Observed", "Rows"],
             (

@@ -25,6 +25,7 @@ from firetower_service.cli.parameters import (
     Wait,
     connect,
 )
+from firetower_service.standing import troubles
 
 Where = Annotated[
     list[str] | None,
@@ -148,8 +149,6 @@ def status(
         [name.replace("_", " ").capitalize() for name in counts],
         [[f"{count:,}" for count in counts.values()]],
     )
-    show_detectors(state.detectors or {})
-    if state.error:
-        note(f"The workers' last attempt failed: {state.error}")
-    if state.follow_error:
-        note(f"Following MLflow failed: {state.follow_error}")
+    show_detectors(state.detectors)
+    for trouble in troubles(state):
+        note(trouble)

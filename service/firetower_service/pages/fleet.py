@@ -12,8 +12,9 @@ from firetower_service.access import allow, may_see
 from firetower_service.pages.guard import page_router
 from firetower_service.pages.paging import paged
 from firetower_service.pages.responses import page
-from firetower_service.pages.timeline import gravest_first
+from firetower_service.pages.words import sentence
 from firetower_service.routing import Caller, Running
+from firetower_service.standing import gravest_first, troubles
 
 router = page_router()
 
@@ -31,9 +32,7 @@ class Standing:
 
     @property
     def failure(self) -> str | None:
-        status = self.default.status
-        failed = (each.reason for each in status.detectors.values() if each.state == "failed")
-        return status.error or next(failed, None)
+        return " ".join(map(sentence, troubles(self.default.status))) or None
 
     @property
     def verdict(self) -> str:

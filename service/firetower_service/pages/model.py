@@ -20,6 +20,7 @@ from firetower_service.pages.responses import page
 from firetower_service.pages.standalone import standalone_report
 from firetower_service.pages.timeline import Timeline, timeline
 from firetower_service.routing import Running
+from firetower_service.standing import troubles
 from firetower_workers.clock import now
 
 router = page_router()
@@ -49,6 +50,7 @@ def model_page(
 ) -> Response:
     store, model, version = runtime.store, place.model, place.info.version
     view, logged = _view(store, place), store.overviews.extent(model, version)
+    status = store.queries.status(model, version)
     return page(
         request,
         "model.html",
@@ -56,7 +58,8 @@ def model_page(
         view=view,
         logged=logged,
         versions=store.overviews.versions(model),
-        state=store.queries.status(model, version),
+        state=status,
+        troubles=troubles(status),
         timeline=logged and _timeline(store, model, version, place.span, logged),
         features=view.features(q, p, _FEATURES_A_PAGE),
         q=q,

@@ -36,6 +36,10 @@ class Place:
     def span(self) -> Span:
         return span_of(self.start, self.end)
 
+    @property
+    def bounded(self) -> bool:
+        return self.start is not None or self.end is not None
+
     def path(self, tail: str = "") -> str:
         return f"{self.root}models/{self.model}{tail}"
 

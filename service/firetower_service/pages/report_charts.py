@@ -38,7 +38,7 @@ def _over_time(
     name: str, periods: Sequence[Report], estimates: list[Estimate], colour: str, dash: str
 ) -> list[Chart]:
     values, low, high = _columns(estimates)
-    if all(value is None for value in values):
+    if len(periods) < 2 or all(value is None for value in values):
         return []
     starts = [period.start for period in periods if period.start]
     x = [iso(start) for start in starts]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import orjson
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
@@ -36,4 +37,6 @@ def redirect(request: Request, path: str) -> Response:
 
 def error_page(request: Request, error: Exception) -> Response:
     problem = orjson.loads(bytes(problem_response(error).body))
+    if isinstance(error, HTTPException) and error.status_code == 404:
+        problem["detail"] = "There is no page at this address."
     return page(request, "error.html", status=problem["status"], problem=problem)

@@ -3,21 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from firetower.contract.incidents import SEVERITIES, Incident
+from firetower.contract.incidents import Incident
 from firetower.store.history import Span
 from firetower.tables.instants import DAY, to_micros
 from firetower_service.pages.words import day, moment
+from firetower_service.standing import gravest_first
 
 _TICKS = 4
-
-
-def gravest_first(incidents: Iterable[Incident]) -> list[Incident]:
-    """Open ones first; among equals, the newest."""
-    return sorted(
-        incidents,
-        key=lambda i: (i.resolved_at is None, SEVERITIES.index(i.severity), i.opened_at),
-        reverse=True,
-    )
 
 
 @dataclass(frozen=True)
@@ -46,4 +38,4 @@ def timeline(incidents: Iterable[Incident], asked: Span, logged: Span) -> Timeli
             shown.append(incident)
     spell = day if length > _TICKS * DAY else moment
     ticks = [spell(start + length * tick // _TICKS) for tick in range(_TICKS + 1)]
-    return Timeline(lanes, ticks, shown)
+    return Timeline(lanes, list(dict.fromkeys(ticks)), shown)
