@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from firetower.contract.options import Options
@@ -16,9 +16,12 @@ LARGEST_EXACT_INTEGER = 2**53
 FEW_ROWS = 256
 """Up to here a Python loop costs less than starting a Polars query."""
 
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 TRUTH = {"true": "1", "false": "0"}
 _PADDING = " \0\u200b\ufeff"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
+# Any text that `_spell` might change.
+_MAY_CHANGE = r"^$|^ | $|[^ -~]|\.0+$|^(?i:true|false)$"
 
 # Programs write the first kind for a missing value. The second may be Namibia, or no garage.
 _CERTAIN = frozenset({"NULL", "null", "Null", "NaN", "nan", "NAN", "NaT", "<NA>", "#N/A", "\\N"})
@@ -42,6 +45,11 @@ def blank(name: str, rows: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Se
     return pl.Series(name, [None], dtype).new_from_index(0, rows)
 
 
+def side_by_side(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """For thousands of columns, several times faster than the constructor."""
+    return columns[0].to_frame().hstack(list(columns[1:])) if columns else pl.DataFrame()
+
+
 def distinct(values: pl.Series) -> list[Any]:
     """Without null, in no particular order."""
     found = set((values if len(values) <= FEW_ROWS else values.alias("").unique()).to_list())
@@ -49,19 +57,17 @@ def distinct(values: pl.Series) -> list[Any]:
 
 
 def all_among(values: pl.Series, known: Sequence[str]) -> bool:
-    """Whether the values are all text among `known`, or null.
-
-    For many values, comparing 64-bit hashes takes a third of the time of finding distinct ones.
-    """
+    """Whether the values are all text among `known`, or null."""
     if values.dtype != pl.String:
         return False
-    if len(values) <= 16 * FEW_ROWS:
+    if len(values) <= FEW_ROWS:
         return set(known).issuperset(distinct(values))
-    wanted = pl.Series([*known, None], dtype=pl.String).hash().to_numpy().view(np.int64)
-    table = np.zeros(1 << 16, np.int64)
-    table[wanted & 0xFFFF] = wanted
-    found = values.alias("").hash().to_numpy().view(np.int64)
-    return bool(np.isin(found[table.take(found & 0xFFFF) != found], wanted).all())
+    return values.cast(_enum(tuple(known)), strict=False).null_count() == values.null_count()
+
+
+@lru_cache(4096)
+def _enum(names: tuple[str, ...]) -> pl.Enum:
+    return pl.Enum(list(dict.fromkeys(names)))
 
 
 def map_distinct(
@@ -127,7 +133,16 @@ def category_text(values: pl.Series, missing: Collection[str] = ()) -> pl.Series
 
     if values.dtype.is_integer() and not any(word.lstrip("-").isdigit() for word in missing):
         return exact_text(values)
-    return map_distinct(exact_text(values), spell, pl.String)
+    text = exact_text(values)
+    if len(text) <= FEW_ROWS:
+        return map_distinct(text, spell, pl.String)
+    found = text.alias("").unique().drop_nulls()
+    if len(found) > FEW_ROWS:
+        own = pl.first()
+        odd = own.str.contains(_MAY_CHANGE) | own.is_in(list(missing))
+        found = found.to_frame().filter(odd | (own.str.len_bytes() > MAX_TEXT_LENGTH)).to_series()
+    changes = {old: new for old in found.to_list() if (new := spell(old)) != old}
+    return text.alias("").replace(changes).alias(text.name) if changes else text
 
 
 def scalar_text(value: bool | int | float | str) -> str:

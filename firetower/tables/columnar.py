@@ -2,7 +2,7 @@
 
 import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,13 +10,14 @@ import polars as pl
 import pyarrow as pa
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.tables.frames import from_arrow
-from firetower.tables.limits import check_bytes, check_cells
+from firetower.tables.categories import TEXT_TYPES
+from firetower.tables.frames import Parts, from_arrow, plain
+from firetower.tables.limits import check_bytes, check_cells, check_values
 from firetower.tables.names import check_names
-
-Parts = Iterator[tuple[pl.DataFrame, float]]
+from firetower.tables.problems import nulls
 
 _CELLS_PER_PART = 2_000_000
+_MOST_TEXT_REPEATS = 4
 _DICTIONARY_MESSAGE, _BATCH_MESSAGE = 2, 3
 
 
@@ -38,7 +39,23 @@ def _damage_refused(kind: str) -> Iterator[None]:
         raise InvalidInputError(f"The {kind} data is damaged or cut short: {error}"[:300]) from None
 
 
-def read_parquet(data: bytes | mmap.mmap, max_bytes: int | None) -> Parts:
+def _finished(
+    frame: pl.DataFrame, max_bytes: int | None, wanted: Sequence[str] | None
+) -> pl.DataFrame:
+    """A columnar file stores a repeated text once, but each use of it costs time."""
+    if max_bytes is not None:
+        kinds = zip(frame.columns, frame.dtypes, strict=True)
+        names = [name for name, dtype in kinds if isinstance(dtype, TEXT_TYPES)]
+        if texts := [frame.get_column(name).alias("").cast(pl.String) for name in names]:
+            sizes = pl.concat(texts).str.len_bytes()
+            total = int(sizes.to_numpy().sum(dtype=float, where=~nulls(sizes)))
+            check_bytes(total // _MOST_TEXT_REPEATS, max_bytes)
+    return plain(frame, wanted)
+
+
+def read_parquet(
+    data: bytes | mmap.mmap, max_bytes: int | None, wanted: Sequence[str] | None
+) -> Parts:
     from pyarrow import parquet
 
     with _damage_refused("Parquet"):
@@ -47,15 +64,19 @@ def read_parquet(data: bytes | mmap.mmap, max_bytes: int | None) -> Parts:
         check_names(file.schema_arrow.names)
         if max_bytes is not None:
             check_cells(rows, columns, max_bytes)
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
             check_bytes(sum(group.total_byte_size for group in groups), max_bytes)
+            values = sum(group.num_rows for group in groups) * columns
+            if any(map(pa.types.is_nested, file.schema_arrow.types)):
+                values = sum(g.column(at).num_values for g in groups for at in range(columns))
+            check_values(values, max_bytes)
             # Polars keeps one copy of a text that the file repeats; PyArrow would expand them all.
-            yield pl.read_parquet(bytes(data)), 1.0
+            yield _finished(pl.read_parquet(bytes(data)), max_bytes, wanted), 1.0
             return
         read = 0
         for batch in file.iter_batches(max(_CELLS_PER_PART // max(columns, 1), 1000)):
             read += batch.num_rows
-            yield from_arrow(pa.table(batch)), read / rows
+            yield plain(from_arrow(batch), wanted), read / max(rows, read, 1)
 
 
 def _number(data: Any, at: int, kind: str = "i") -> int:
@@ -80,20 +101,23 @@ def _structs(data: Any, table: int, index: int, size: int) -> range:
     return range(at + 4, at + 4 + size * _number(data, at), size) if at else range(0)
 
 
-def _expanded_size(message: Any) -> int:
-    """PyArrow has no way to ask. The field numbers are those of Arrow's Message.fbs."""
+def _expanded_size(message: Any) -> tuple[int, int]:
+    """Bytes and values. PyArrow has no way to ask. Field numbers are from Arrow's Message.fbs."""
     header = message.metadata
     root = _number(header, 0)
     kind, batch = _number(header, _field(header, root, 1), "B"), _child(header, root, 2)
     if kind not in (_DICTIONARY_MESSAGE, _BATCH_MESSAGE):
-        return 0
+        return 0, 0
     batch = _child(header, batch, 1) if kind == _DICTIONARY_MESSAGE else batch
+    nodes = _structs(header, batch, 1, 16)
+    lengths = struct.iter_unpack("<Qq", memoryview(header)[nodes.start : nodes.stop])
+    values = sum(length for length, _ in lengths)
     if not _field(header, batch, 3):
-        return int(message.body.size)
+        return int(message.body.size), values
     # A compressed buffer begins with its length once expanded.
     buffers = (struct.unpack_from("<qq", header, at) for at in _structs(header, batch, 2, 16))
     body = message.body
-    return sum(max(_number(body, start, "q"), length) for start, length in buffers if length)
+    return sum(max(_number(body, at, "q"), length) for at, length in buffers if length), values
 
 
 def _messages(buffer: Any, is_file: bool) -> Iterator[Any]:
@@ -106,19 +130,24 @@ def _messages(buffer: Any, is_file: bool) -> Iterator[Any]:
             yield pa.ipc.read_message(buffer.slice(_number(buffer, at, "q")))
 
 
-def read_arrow(data: bytes | mmap.mmap, max_bytes: int | None) -> Parts:
+def read_arrow(
+    data: bytes | mmap.mmap, max_bytes: int | None, wanted: Sequence[str] | None
+) -> Parts:
     with _damage_refused("Arrow"):
         buffer, is_file = pa.py_buffer(data), data[:6] == b"ARROW1"
         stream = pa.BufferReader(buffer)
         reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream)
         if max_bytes is not None:
-            check_bytes(sum(map(_expanded_size, _messages(buffer, is_file))), max_bytes)
+            sizes = list(map(_expanded_size, _messages(buffer, is_file)))
+            check_bytes(sum(size for size, _ in sizes), max_bytes)
+            check_values(sum(values for _, values in sizes), max_bytes)
             table = reader.read_all()
             check_cells(table.num_rows, table.num_columns, max_bytes)
             table.validate(full=True)
-            yield from_arrow(table), 1.0
+            yield _finished(from_arrow(table), max_bytes, wanted), 1.0
             return
         count = reader.num_record_batches if is_file else 0
         for at, batch in enumerate(map(reader.get_batch, range(count)) if is_file else reader, 1):
             batch.validate(full=True)
-            yield from_arrow(pa.table(batch)), at / count if is_file else stream.tell() / len(data)
+            done = at / count if is_file else stream.tell() / len(data)
+            yield plain(from_arrow(batch), wanted), done

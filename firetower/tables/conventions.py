@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from firetower.contract.options import Options
-from firetower.tables.categories import FEW_ROWS, distinct, map_distinct
+from firetower.tables.categories import FEW_ROWS, TEXT_TYPES, distinct, map_distinct
 from firetower.tables.numbers import CURRENCIES, read_number
 from firetower.tables.problems import Problems, quoted
 from firetower.tables.times import full_year, read_seconds
@@ -43,8 +43,9 @@ def _any_match(text: pl.Series, pattern: str) -> bool:
 
 def _text_columns(table: pl.DataFrame, names: Collection[str]) -> Iterator[pl.Series]:
     for name, dtype in zip(table.columns, table.dtypes, strict=True):
-        if name in names and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
-            yield table.get_column(name).cast(pl.String)
+        if name in names and isinstance(dtype, TEXT_TYPES):
+            values = table.get_column(name)
+            yield values if type(dtype) is pl.String else values.cast(pl.String)
 
 
 def _only(choices: Iterable[str]) -> str | None:
@@ -70,9 +71,9 @@ class Conventions:
         )
 
     def _has_commas(self, table: pl.DataFrame) -> bool:
-        return any(
-            self.options.decimal_mark == "," or _any_match(text, _NOT_PLAIN)
-            for text in _text_columns(table, self.numeric)
+        texts = list(_text_columns(table, self.numeric))
+        return bool(texts) and (
+            self.options.decimal_mark == "," or _any_match(pl.concat(texts), _NOT_PLAIN)
         )
 
     def observe(self, table: pl.DataFrame) -> None:

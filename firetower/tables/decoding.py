@@ -1,6 +1,5 @@
 """From bytes to text."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,33 +7,27 @@ from contextlib import contextmanager
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.sources import Source
 
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_UNREADABLE = (
-    "This is not CSV, JSON, Parquet or Arrow, or its encoding is unknown. Save it as UTF-8."
-)
+_SAMPLE_BYTES = 16 << 20
+# Each encoding that chardet may answer, and the codec that also reads what follows the sample.
+_CODECS = {
+    "ascii": "utf-8",
+    **{name: name for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
+}
 
 
 def find_encoding(source: Source) -> str:
-    """Reads to the end, since the first accent may come in the last row."""
-    stream, utf8 = source.open(), codecs.getincrementaldecoder("utf-8")()
-    block = stream.read(2**16)
-    try:
-        if b"\0" not in block[:4]:
-            while block:
-                utf8.decode(block)
-                block = stream.read(2**16)
-            utf8.decode(block, final=True)
-            return "utf-8-sig"
-    except UnicodeDecodeError as error:
-        block = error.object
-    from charset_normalizer import from_bytes
+    from chardet import detect
 
-    match = from_bytes(
-        block, cp_isolation=_ENCODINGS if b"\0" in block else _ENCODINGS[-1:], threshold=1
-    ).best()
-    if match is None:
-        raise InvalidInputError(_UNREADABLE)
-    return match.encoding
+    found = detect(
+        source.open().read(_SAMPLE_BYTES),
+        max_bytes=_SAMPLE_BYTES,
+        include_encodings=_CODECS,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if found not in _CODECS:
+        raise _unreadable()
+    return _CODECS[found]
 
 
 @contextmanager
@@ -44,4 +37,11 @@ def open_text(source: Source, encoding: str) -> Iterator[io.TextIOWrapper]:
         with io.TextIOWrapper(source.open(), encoding) as text:
             yield text
     except UnicodeError:
-        raise InvalidInputError(_UNREADABLE) from None
+        raise _unreadable() from None
+
+
+def _unreadable() -> InvalidInputError:
+    return InvalidInputError(
+        "This is not CSV, JSON, Parquet or Arrow, or it is text in an unknown or mixed encoding. "
+        "Save it as UTF-8, without NUL or other control characters."
+    )

@@ -5,14 +5,18 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
+from firetower.tables.categories import side_by_side
+from firetower.tables.frames import from_arrow
 from firetower.tables.header import Layout, find_layout
 from firetower.tables.limits import MAX_ROW_LENGTH, check_count, check_shape
 from firetower.tables.problems import quoted
 
 BLOCK = 2**23
+_COLUMNS_PER_BLOCK = 1_000  # each column of a block costs as much as hundreds of its values
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _UNIT = re.compile(r"[-$€£¥%]|[(\[]\D+[)\]]|°[CF]|kg|km|cm|mm|ms|EUR|USD|GBP|years|days|hours")
 _SAMPLE_LINES, _SAMPLE_LENGTH = 100, 2**16
@@ -37,10 +41,14 @@ def _sample(text: IO[str]) -> tuple[int, list[str]]:
     return skipped, lines
 
 
-def _blocks(text: IO[str], start: str) -> Iterator[str]:
+def _quotes(block: str) -> int:
+    return block.count('"') if '"' in block else 0  # searching is ten times faster than counting
+
+
+def _blocks(text: IO[str], start: str, size: int) -> Iterator[str]:
     """Each ends where a row does."""
-    while block := start + text.read(BLOCK) + _line(text):
-        rest, length, quotes = [], 0, block.count('"')
+    while block := start + text.read(size) + _line(text):
+        rest, length, quotes = [], 0, _quotes(block)
         while quotes % 2 and length < MAX_ROW_LENGTH and (line := _line(text)):
             rest.append(line)
             length, quotes = length + len(line), quotes + line.count('"')
@@ -74,7 +82,7 @@ def _parse(block: str, layout: Layout, first_line: int) -> pl.DataFrame:
         ragged.append(row)
         return "error"
 
-    if block.count('"') % 2:
+    if _quotes(block) % 2:
         _check_quotes(block, layout.separator, first_line)
     data = block.encode() + b"\n"
     fields = [str(at) for at in range(layout.width)]
@@ -100,23 +108,23 @@ def _parse(block: str, layout: Layout, first_line: int) -> pl.DataFrame:
         raise _ragged(
             f"Line {first_line + above}, {quoted(row.text)},", row.actual_columns, layout
         ) from None
-    frame = pl.DataFrame(table)
-    if _is_padded(block, layout.separator):
+    frame = from_arrow(table)
+    if _is_padded(data, layout.separator):
         stripped = pl.all().str.strip_chars(" \t")
         frame = frame.select(pl.when(stripped != "").then(stripped).name.keep())
     return _tidied(frame, layout)
 
 
-def _is_padded(block: str, separator: str) -> bool:
-    spaces = [space for space in " \t" if space != separator and space in block]
-    return any(
-        edge + space in block
-        or space + edge in block
-        or block.startswith(space)
-        or block.endswith(space)
-        for space in spaces
-        for edge in (separator, "\n", '"')
-    )
+def _is_padded(data: bytes, separator: str) -> bool:
+    """Whether a space or tab stands at the edge of a value. `data` ends in a newline."""
+    characters = np.frombuffer(data, np.uint8)
+    edges = np.zeros(256, np.bool_)
+    edges[list(f'{separator}\n"'.encode())] = True
+    for space in b" \t".replace(separator.encode(), b""):
+        at = np.flatnonzero(characters == space)
+        if edges[characters[at - 1]].any() or edges[characters[at + 1]].any():
+            return True
+    return False
 
 
 def _ragged(place: str, fields: int, layout: Layout) -> InvalidInputError:
@@ -140,7 +148,8 @@ def _tidied(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         dropped = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
     if len(columns) > 1 and (last := columns[-1].eq_missing(layout.names[-1])).any():
         dropped = dropped | (last & columns[-2].eq_missing(layout.names[-2]))
-    frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
+    frame = side_by_side(columns)
+    frame.columns = layout.names
     return frame.filter(~dropped) if dropped.any() else frame
 
 
@@ -151,7 +160,8 @@ def read_delimited(text: IO[str], expected: Sequence[str]) -> Iterator[pl.DataFr
         return
     check_shape(0, layout.width)
     line, last = skipped + layout.lines + 1, None
-    for block in _blocks(text, "".join(lines[layout.lines :])):
+    size = BLOCK * (1 + layout.width // _COLUMNS_PER_BLOCK)
+    for block in _blocks(text, "".join(lines[layout.lines :]), size):
         frame = _parse(block, layout, line)
         if last is None and frame.height > 1 and _holds_units(frame):
             frame = frame.slice(1)

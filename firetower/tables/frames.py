@@ -1,31 +1,56 @@
 """Polars frames of plain columns from the tables of other libraries."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from firetower.tables.categories import blank, exact_text
-from firetower.tables.limits import check_shape
-from firetower.tables.names import check_names
+from firetower.tables.categories import blank, exact_text, side_by_side
+from firetower.tables.limits import check_nested, check_shape
+from firetower.tables.names import check_names, find_columns
 from firetower.tables.records import from_values
 
+Parts = Iterator[tuple[pl.DataFrame, float]]
+"""A table piece by piece, each with the share of the whole that has been read."""
 
-def plain(frame: pl.DataFrame) -> pl.DataFrame:
-    """Lists and structs become JSON text, and bytes and Python objects text or numbers."""
+_ODD = (pl.List, pl.Array, pl.Struct, pl.Map, pl.Object, pl.Binary, pl.BaseExtension)
+
+
+def plain(frame: pl.DataFrame, wanted: Sequence[str] | None = None) -> pl.DataFrame:
+    """Lists and structs become JSON text, and bytes and Python objects text or numbers.
+
+    That is slow, so such a column that is not `wanted`, as an embedding may be, is left empty.
+    """
     check_names(frame.columns)
-    odd = {
-        name: from_values(name, frame.get_column(name).to_list())
-        for name, dtype in zip(frame.columns, frame.dtypes, strict=True)
-        if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.BaseExtension)
+    if not any(issubclass(kind, _ODD) for kind in set(map(type, frame.dtypes))):
+        return frame
+    used = set(frame.columns if wanted is None else find_columns(wanted, frame.columns).values())
+    odd = [values for values in frame.get_columns() if isinstance(values.dtype, _ODD)]
+    check_nested(sum(_nested_values(values.alias("")) for values in odd if values.name in used))
+    made_plain = {
+        values.name: from_values(values.name, values.to_list())
+        if values.name in used
+        else blank(values.name, frame.height, pl.String)
+        for values in odd
     }
-    return pl.DataFrame(frame.to_dict() | odd) if odd else frame
+    return side_by_side([made_plain.get(values.name, values) for values in frame.get_columns()])
+
+
+def _nested_values(values: pl.Series) -> int:
+    if isinstance(values.dtype, pl.Struct):
+        fields = values.struct.unnest().get_columns()
+        return sum(len(field) + _nested_values(field.alias("")) for field in fields)
+    if isinstance(values.dtype, pl.List | pl.Array):
+        items = values.explode()
+        return len(items) + _nested_values(items)
+    return 0
 
 
 def from_arrow(table: Any) -> pl.DataFrame:
     check_names(table.schema.names)
-    return pl.DataFrame(table)
+    # As a stream it crosses in one call, and not in one for each column.
+    return pl.DataFrame(table.to_reader() if hasattr(table, "to_reader") else table)
 
 
 def from_pandas(frame: Any) -> pl.DataFrame:
@@ -35,7 +60,7 @@ def from_pandas(frame: Any) -> pl.DataFrame:
     names = list(map(str, frame.columns))
     check_names(names)
     pairs = zip(names, frame.items(), strict=True)
-    return pl.DataFrame({name: _from_pandas_column(name, column) for name, (_, column) in pairs})
+    return side_by_side([_from_pandas_column(n, column).alias(n) for n, (_, column) in pairs])
 
 
 def _from_pandas_column(name: str, column: Any) -> pl.Series:
@@ -52,27 +77,29 @@ def _from_pandas_column(name: str, column: Any) -> pl.Series:
 
 def stacked(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """One frame from parts whose columns and types may differ, as those of JSON do."""
-    frames, rows = [], 0
-    dtypes: dict[str, set[pl.DataType]] = {}
+    frames, rows, names = [], 0, dict[str, None]()
     for frame in parts:
-        for values in frame:
-            seen = dtypes.setdefault(values.name, set())
-            if values.null_count() < len(values):
-                seen.add(values.dtype)
         frames.append(frame)
         rows += frame.height
-        check_shape(rows, len(dtypes))
-    frames = [frame for frame in frames if frame.height] or frames[:1]
-    if len(frames) <= 1:
-        return frames[0] if frames else pl.DataFrame()
+        names |= dict.fromkeys(frame.columns)
+        check_shape(rows, len(names))
+    first, *others = [frame for frame in frames if frame.height] or frames[:1] or [pl.DataFrame()]
+    if not others:
+        return first
+    shape = first.columns, first.dtypes
+    if all((frame.columns, frame.dtypes) == shape for frame in others):
+        return pl.concat([first, *others])
+    return side_by_side([_stacked_column(name, [first, *others]) for name in names])
 
-    def column(name: str, frame: pl.DataFrame) -> pl.Series:
-        values = frame.get_column(name, default=None)
-        dtype = next(iter(dtypes[name])) if len(dtypes[name]) == 1 else pl.String()
-        if values is None or values.null_count() == len(values):
-            return blank(name, frame.height, dtype)
-        return values if values.dtype == dtype else exact_text(values)
 
-    return pl.DataFrame(
-        {name: pl.concat([column(name, frame) for frame in frames]) for name in dtypes}
+def _stacked_column(name: str, frames: Sequence[pl.DataFrame]) -> pl.Series:
+    given = (frame.get_column(name, default=None) for frame in frames)
+    parts = [None if v is None or v.null_count() == len(v) else v for v in given]
+    dtypes = {part.dtype for part in parts if part is not None}
+    dtype = dtypes.pop() if len(dtypes) == 1 else pl.String()
+    return pl.concat(
+        blank(name, frame.height, dtype)
+        if part is None
+        else (part if part.dtype == dtype else exact_text(part))
+        for frame, part in zip(frames, parts, strict=True)
     )

@@ -40,7 +40,7 @@ def _records(lines: Sequence[str], separator: str, expected: set[str]) -> list[_
             cells = [cell.strip().lstrip("\ufeff") for cell in row]
             if filled := sum(map(bool, cells)):
                 words = {cell for cell in cells if cell.strip("0123456789.,-")}
-                matches = len(expected & set(map(folded, words)))
+                matches = len(expected & set(map(folded, words))) if expected else 0
                 records.append(_Record(cells, reader.line_num, filled, matches))
     except csv.Error:
         pass  # A field beyond this reader's limit: the records so far must do.
@@ -65,10 +65,15 @@ def _lacks_first_name(above: _Record, first: _Record, records: Sequence[_Record]
     return not any(map(_is_number, above.cells)) and (recurs or any(map(_is_number, first.cells)))
 
 
+def _named(record: _Record) -> int:
+    """Its filled cells, and the one that pandas leaves empty above its row numbers."""
+    return record.filled + (not record.cells[0] and record.filled == len(record.cells) - 1)
+
+
 def _header(records: Sequence[_Record], width: int) -> _Record:
     """The row with most known names; failing that, the first as wide and full as the data."""
     fullest = max(record.filled for record in records if len(record.cells) == width)
-    first = next(r for r in records if len(r.cells) >= fullest and r.filled > 0.6 * fullest)
+    first = next(r for r in records if len(r.cells) >= fullest and _named(r) > 0.6 * fullest)
     above = [record for record in records if record.lines < first.lines]
     if above and _lacks_first_name(above[-1], first, records):
         return above[-1]

@@ -1,118 +1,120 @@
-"""JSON arrays and JSON Lines, read a row at a time."""
+"""JSON arrays and JSON Lines of any length."""
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from typing import IO, Any
 
-import orjson
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
+from firetower.tables.json_blocks import read_block
 from firetower.tables.limits import MAX_JSON_VALUE_LENGTH, MAX_NESTING, check_count
 from firetower.tables.records import from_records, unwrapped
 
 BLOCK = 2**20
-_VALUES_PER_FRAME = 200_000
+FIRST_VALUES = 10_000
+"""Read one by one, to learn the columns' types."""
+_LATER_VALUES = 200_000
+# A block must hold a few hundred rows to outweigh what each of its columns costs.
+_BLOCK_PER_COLUMN = 2**13
 # Not every bracket begins JSON: a header may read [id],[age].
 STARTS_AS_JSON = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|null|true|false|$))')
-# orjson would turn it into a float.
-_LONG_INTEGER = re.compile(r":\s*-?\d{19}")
 _TOKEN = re.compile(r"[^\s\ufeff]")
 
 
 class _Scanner:
-    """Unlike orjson, the standard decoder reads one value of many, and Python's NaN."""
+    """Unlike orjson, the standard decoder reads one value of many, long integers and NaN."""
 
     def __init__(self, text: IO[str]) -> None:
         self._text, self._decode = text, json.JSONDecoder().raw_decode
         self._buffer, self._at, self._lines = "", 0, 0
-        self._tried = ""
+        self._irregular = ""
 
-    def _refill(self) -> bool:
+    def rows(self) -> Iterator[Any]:
+        while self._peek():
+            if not self._skip("["):
+                yield self._value()
+                self._skip(",")
+                continue
+            while not self._skip("]"):
+                yield self._value()
+                if not self._skip(",") and self._peek() != "]":
+                    raise self._refusal("Expecting ',' or ']'", self._at)
+
+    def blocks(self, dtypes: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
+        """A shortcut between two of `rows`: those that follow, while they have these types."""
+        size = max(BLOCK, _BLOCK_PER_COLUMN * len(dtypes))
+        while self._irregular is not self._buffer:
+            if len(self._buffer) - self._at < size:
+                self._refill(size)
+            end = self._buffer.rfind("}", self._at) + 1
+            frame = read_block(self._buffer[self._at : end], dtypes)
+            if frame is None:
+                self._irregular = self._buffer
+            else:
+                self._at = end
+                yield frame
+
+    def _refill(self, size: int) -> bool:
         pending = len(self._buffer) - self._at
         check_count(pending, MAX_JSON_VALUE_LENGTH, "characters in a JSON object", "Send an array.")
-        more = self._text.read(max(BLOCK, pending))
+        more = self._text.read(max(size, pending))
         if more:
             self._lines += self._buffer.count("\n", 0, self._at)
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)
 
-    def peek(self) -> str:
+    def _peek(self) -> str:
         """The next character that is no space; empty at the end."""
         while not (token := _TOKEN.search(self._buffer, self._at)):
             self._at = len(self._buffer)
-            if not self._refill():
+            if not self._refill(BLOCK):
                 return ""
         self._at = token.start()
         return token[0]
 
-    def skip(self, character: str) -> bool:
-        found = self.peek() == character
+    def _skip(self, character: str) -> bool:
+        found = self._peek() == character
         self._at += found
         return found
 
-    def value(self) -> Any:
-        self.peek()
+    def _value(self) -> Any:
+        self._peek()
         while True:
             try:
                 value, self._at = self._decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 cut_short = error.pos > len(self._buffer) - 16 or "Unterminated" in error.msg
-                if not (cut_short and self._refill()):
-                    raise self.refusal(error.msg, error.pos) from None
+                if not (cut_short and self._refill(BLOCK)):
+                    raise self._refusal(error.msg, error.pos) from None
             except RecursionError:
                 check_count(MAX_NESTING + 1, MAX_NESTING, "levels of nesting", "Flatten the rows.")
             except ValueError:
-                raise self.refusal("A number is too long", self._at) from None
+                raise self._refusal("A number is too long", self._at) from None
             else:
                 return value
 
-    def run(self, in_array: bool) -> list[Any]:
-        """A shortcut: the buffer's whole rows at once, where orjson reads them as `value` would."""
-        if self._tried is self._buffer:
-            return []
-        self._tried = self._buffer
-        end = self._buffer.rfind("}") + 1
-        text = self._buffer[self._at : end]
-        if _LONG_INTEGER.search(text):
-            return []
-        try:
-            rows = (
-                orjson.loads(f"[{text}]")
-                if in_array
-                else [orjson.loads(line) for line in text.split("\n")]
-            )
-        except orjson.JSONDecodeError:
-            return []
-        self._at = max(end, self._at)
-        return list(rows)
-
-    def refusal(self, problem: str, at: int | None = None) -> InvalidInputError:
-        at = self._at if at is None else at
+    def _refusal(self, problem: str, at: int) -> InvalidInputError:
         line = self._lines + self._buffer.count("\n", 0, at) + 1
         place = repr(self._buffer[at : at + 30]) if at < len(self._buffer) else "the end"
         return InvalidInputError(f"Invalid JSON in line {line}, at {place}. {problem}.")
 
 
-def _rows(scanner: _Scanner) -> Iterator[Any]:
-    while scanner.peek():
-        if not scanner.skip("["):
-            yield from scanner.run(in_array=False) or [scanner.value()]
-            scanner.skip(",")
-            continue
-        while not scanner.skip("]"):
-            yield from scanner.run(in_array=True) or [scanner.value()]
-            if not scanner.skip(",") and scanner.peek() != "]":
-                raise scanner.refusal("Expecting ',' or ']'")
-
-
 def read_json(text: IO[str]) -> Iterator[pl.DataFrame]:
-    rows = _rows(_Scanner(text))
-    first_row, records = 0, unwrapped(list(islice(rows, 100)))
+    scanner = _Scanner(text)
+    rows = scanner.rows()
+    records = list(unwrapped(list(islice(rows, 2))))
+    if records and isinstance(records[0], dict):
+        records += islice(rows, FIRST_VALUES // max(len(records[0]), 1))
+    first_row, dtypes = 0, dict[str, pl.DataType]()
     while records:
         frame = from_records(records, first_row)
-        yield frame
-        first_row += len(records)
-        records = list(islice(rows, max(_VALUES_PER_FRAME // frame.width, 500)))
+        for values in frame.get_columns():
+            if values.name not in dtypes or values.null_count() < len(records):
+                dtypes[values.name] = values.dtype
+        for part in chain([frame], scanner.blocks(dtypes)):
+            yield part
+            first_row += part.height
+        records = list(islice(rows, max(_LATER_VALUES // max(len(dtypes), 1), 500)))

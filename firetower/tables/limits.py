@@ -11,6 +11,7 @@ MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_NAME_LENGTH = 1_000
 MAX_NESTING = 32
+MAX_NESTED_VALUES = 20_000_000
 MAX_SPARSITY = 500
 MAX_TEXT_LENGTH = 100_000
 MAX_ROW_LENGTH = 2**24
@@ -37,13 +38,22 @@ def check_shape(rows: int, columns: int) -> None:
     check_count(rows * columns, MAX_CELLS, "cells in one table", "Send it in parts.")
 
 
+def check_nested(count: int) -> None:
+    mend = "Leave out columns of lists, such as embeddings."
+    check_count(count, MAX_NESTED_VALUES, "values within lists and structs", mend)
+
+
 def check_bytes(count: int, limit: int | None) -> None:
     if limit is not None:
         check_count(count, limit, "bytes in one table, once decompressed", "Send it in parts.")
 
 
-def check_cells(rows: int, columns: int, max_bytes: int) -> None:
+def check_values(count: int, max_bytes: int) -> None:
     """However well a table compresses, it may hold no more than a CSV file of `max_bytes` can."""
+    check_count(count, max_bytes // 2, "cells in one request", "Send them in parts.")
+
+
+def check_cells(rows: int, columns: int, max_bytes: int) -> None:
     check_count(rows, MAX_REQUEST_ROWS, "rows in one request", "Send them in parts.")
     check_shape(rows, columns)
-    check_count(rows * columns, max_bytes // 2, "cells in one request", "Send them in parts.")
+    check_values(rows * columns, max_bytes)

@@ -45,12 +45,13 @@ def suggestion(name: str, present: Collection[str]) -> str:
 
 def check_names(names: Sequence[str]) -> None:
     check_shape(0, len(names))
-    for name in names:
-        check_count(len(name), MAX_NAME_LENGTH, "characters in a column's name", "Shorten it.")
-        if _NO_TEXT.search(name):
-            raise InvalidInputError(
-                f"The column name {quoted(name)} holds a NUL or half a character. Remove it."
-            )
+    longest = max(map(len, names), default=0)
+    check_count(longest, MAX_NAME_LENGTH, "characters in a column's name", "Shorten it.")
+    if _NO_TEXT.search("".join(names)):
+        name = next(filter(_NO_TEXT.search, names))
+        raise InvalidInputError(
+            f"The column name {quoted(name)} holds a NUL or half a character. Remove it."
+        )
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InvalidInputError(f"Several columns are named {listing(repeated)}. Rename them.")

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -54,24 +55,34 @@ def numbers(
     >>> numbers(pl.Series(["1.5", " 2 ", "NA", "two"])).to_list()
     [1.5, 2.0, None, nan]
     """
-    # Polars would take a name such as ^a$ for a pattern.
-    name, dtype, values = values.name, values.dtype, values.alias("")
-    if dtype.is_float() or dtype.is_integer() or dtype in (pl.Boolean, pl.Null):
+    dtype = values.dtype
+    if isinstance(dtype, pl.Float64):
+        typed = _without_nan(values)
+    elif dtype.is_float() or dtype.is_integer() or isinstance(dtype, pl.Boolean | pl.Null):
         typed = _without_nan(values.cast(pl.Float64))
     else:
         typed = _from_text(exact_text(values), missing, read)
     if missing is not NULL_WORDS["usual"]:
-        codes = np.isin(typed.to_numpy(), [read_number(word) for word in missing])
+        codes = np.isin(typed.to_numpy(), _codes(frozenset(missing)))
         if codes.any():
             typed = typed.clone().scatter(np.flatnonzero(codes), None)
-    return typed.alias(name)
+    return typed
+
+
+@lru_cache(256)
+def _codes(words: frozenset[str]) -> list[float]:
+    return [number for number in map(read_number, words) if not math.isnan(number)]
+
+
+def all_finite(values: pl.Series) -> bool:
+    """Of those that are not null. A shortcut: it is also False if their sum overflows."""
+    return math.isfinite(values.sum())
 
 
 def _without_nan(values: pl.Series) -> pl.Series:
-    array = values.to_numpy()
-    if np.count_nonzero(array != array) == values.null_count():
+    if all_finite(values):
         return values
-    return pl.Series(values.name, array, nan_to_null=True)
+    return pl.Series(values.name, values.to_numpy(), nan_to_null=True)
 
 
 def _from_text(
@@ -86,4 +97,6 @@ def _from_text(
         return read(value) if value and value not in missing else None
 
     left = np.flatnonzero(nulls(typed) & ~nulls(text))
-    return typed.clone().scatter(left, map_distinct(text.gather(left), convert, pl.Float64))
+    # Polars would take a name such as ^a$ for a pattern.
+    words = text.alias("").gather(left)
+    return typed.clone().scatter(left, map_distinct(words, convert, pl.Float64))

@@ -69,6 +69,7 @@ def parse_predictions(
     if table.height:
         _require_features(columns, table.columns, schema)
     numbered = numbered and not any(name in columns for name in schema.id)
+    ids: pl.Series | None
     if numbered or (reference and lacks_distinct_ids(table, schema)):
         ids = pl.int_range(table.height, eager=True).cast(pl.String).alias("id")
     else:

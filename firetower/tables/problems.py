@@ -41,7 +41,9 @@ def nulls(values: pl.Series) -> Mask:
 
 
 def _place(values: pl.Series, positions: NDArray[np.intp], first_row: int) -> str:
-    rows = listing(positions + first_row + 1)
+    rows = listing(positions[:_SHOWN] + first_row + 1)
+    if len(positions) > _SHOWN:
+        rows += f" and {len(positions) - _SHOWN:,} more"
     return f"Column {quoted(values.name)}, {'row' if len(positions) == 1 else 'rows'} {rows}"
 
 
@@ -50,6 +52,8 @@ def _describe(values: pl.Series, where: Mask, what: str, first_row: int) -> str:
     first = values.slice(int(positions[0]), 1)
     value = exact_text(first)[0]
     shown = "an empty value" if value is None else quoted(value)
+    if values.alias("").gather(positions[:FEW_ROWS]).n_unique() > 1:
+        shown += ", for one,"
     return f"{_place(values, positions, first_row)}: {shown} {what}"
 
 

@@ -9,14 +9,15 @@ import polars as pl
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.schema import Schema
+from firetower.tables.categories import side_by_side
 from firetower.tables.columns import conventions_for, expected_columns
 from firetower.tables.decoding import find_encoding, open_text
 from firetower.tables.delimited import read_delimited
-from firetower.tables.frames import from_arrow, from_pandas, plain, stacked
+from firetower.tables.frames import Parts, from_arrow, from_pandas, plain, stacked
 from firetower.tables.json_rows import STARTS_AS_JSON, read_json
-from firetower.tables.limits import MAX_BYTES, check_bytes, check_cells
+from firetower.tables.limits import MAX_BYTES, check_cells
 from firetower.tables.names import find_columns
-from firetower.tables.problems import Problems, nulls
+from firetower.tables.problems import Problems
 from firetower.tables.records import from_records, unwrapped
 from firetower.tables.sources import Source, open_source
 
@@ -33,7 +34,8 @@ __all__ = [
 Table: TypeAlias = Any
 """A pandas or Polars frame, an Arrow table, a list of dicts, one dict, or a file's path."""
 
-_Parts = Iterator[tuple[pl.DataFrame, float]]
+_BEYOND_ARROW = (pl.Categorical, pl.Enum, pl.Int128, pl.UInt128)
+_MOST_PLAIN_CELLS = 10_000_000
 
 
 class Batch(NamedTuple):
@@ -47,7 +49,7 @@ def read_table(table: Table, *, expected: Sequence[str] = ()) -> pl.DataFrame:
     """`expected` names help to find a header. CSV stays text until a schema types it."""
     if isinstance(table, str | os.PathLike):
         with open_source(table, MAX_BYTES) as source:
-            return stacked(frame for frame, _ in _passes(source, expected)())
+            return stacked(frame for frame, _ in _parts(source, expected))
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return plain(table.collect() if isinstance(table, pl.LazyFrame) else table)
     if isinstance(table, Mapping | list | tuple):
@@ -67,50 +69,34 @@ def read_bytes(
     body: bytes, *, expected: Sequence[str] = (), schema: Schema | None = None, max_bytes: int
 ) -> pl.DataFrame:
     """Format, compression and encoding are told from the content."""
-    names = [*expected, *(expected_columns(schema) if schema else ())]
+    wanted = expected_columns(schema) if schema else None
+    absent = max(len(schema.features), len(schema.score)) if schema else 0
 
     def parts() -> Iterator[pl.DataFrame]:
         rows = 0
-        for frame, _ in _passes(Source(io.BytesIO(body), max_bytes), names)():
+        for frame, _ in _parts(Source(io.BytesIO(body), max_bytes), wanted or expected, wanted):
             rows += frame.height
-            check_cells(rows, frame.width, max_bytes)
+            # A column that the table lacks is stored all the same.
+            check_cells(rows, max(frame.width, absent), max_bytes)
             yield frame
 
     return stacked(parts())
 
 
-def _passes(source: Source, expected: Sequence[str]) -> Callable[[], _Parts]:
-    """A function that reads the source from its start, each time that it is called."""
+def _parts(source: Source, expected: Sequence[str], wanted: Sequence[str] | None = None) -> Parts:
     magic = source.open().read(6)
     if magic.startswith((b"PAR1\x15", b"PAR1\x19", b"ARROW1", b"\xff\xff\xff\xff")):
         from firetower.tables.columnar import read_arrow, read_parquet
 
-        read, data = read_parquet if magic.startswith(b"PAR1") else read_arrow, source.whole()
-        return lambda: (
-            (plain(_within(frame, source.max_bytes)), done)
-            for frame, done in read(data, source.max_bytes)
-        )
+        read = read_parquet if magic.startswith(b"PAR1") else read_arrow
+        yield from read(source.whole, source.max_bytes, wanted)
+        return
     encoding = find_encoding(source)
     with open_text(source, encoding) as text:
         is_json = STARTS_AS_JSON.match(text.read(4096))
-
-    def read_text() -> _Parts:
-        with open_text(source, encoding) as text:
-            for frame in read_json(text) if is_json else read_delimited(text, expected):
-                yield frame, source.done
-
-    return read_text
-
-
-def _within(frame: pl.DataFrame, max_bytes: int | None) -> pl.DataFrame:
-    """A columnar file stores a repeated text once, but each use of it costs time."""
-    if max_bytes is not None and pl.String in frame.dtypes:
-        texts = pl.concat([values.alias("") for values in frame if values.dtype == pl.String])
-        check_bytes(
-            int(texts.str.len_bytes().to_numpy().sum(dtype=float, where=~nulls(texts))),
-            4 * max_bytes,
-        )
-    return frame
+    with open_text(source, encoding) as text:
+        for frame in read_json(text) if is_json else read_delimited(text, expected):
+            yield frame, source.done
 
 
 def read_batches(table: Table, schema: Schema, *, rows: int) -> Iterator[Batch]:
@@ -121,23 +107,22 @@ def read_batches(table: Table, schema: Schema, *, rows: int) -> Iterator[Batch]:
     """
     if isinstance(table, str | os.PathLike):
         with open_source(table, None) as source:
-            yield from _batches(_passes(source, expected_columns(schema)), schema, rows)
+            names = expected_columns(schema)
+            yield from _batches(lambda: _parts(source, names, names), schema, rows)
     else:
         frame = read_table(table)
         yield from _batches(lambda: iter([(frame, 1.0)]), schema, rows)
 
 
-def _batches(passes: Callable[[], _Parts], schema: Schema, rows: int) -> Iterator[Batch]:
+def _batches(passes: Callable[[], Parts], schema: Schema, rows: int) -> Iterator[Batch]:
     expected = expected_columns(schema)
     conventions = conventions_for(schema, {name: name for name in expected})
 
-    def renamed() -> _Parts:
+    def renamed() -> Parts:
         for frame, done in passes():
             ours = {theirs: name for name, theirs in find_columns(expected, frame.columns).items()}
             if any(theirs != name for theirs, name in ours.items()):
-                frame = pl.DataFrame(
-                    {ours.get(values.name, values.name): values for values in frame}
-                )
+                frame = side_by_side([v.alias(ours.get(v.name, v.name)) for v in frame])
             yield frame, done
 
     # Reading to the end first also finds a damaged file before any of it is sent.
@@ -152,7 +137,7 @@ def _batches(passes: Callable[[], _Parts], schema: Schema, rows: int) -> Iterato
         yield batch
 
 
-def _resized(parts: _Parts, rows: int) -> Iterator[Batch]:
+def _resized(parts: Parts, rows: int) -> Iterator[Batch]:
     pending: list[pl.DataFrame] = []
     first_row, before = 0, 0.0
     for frame, done in parts:
@@ -171,15 +156,16 @@ def _resized(parts: _Parts, rows: int) -> Iterator[Batch]:
 
 
 def to_arrow_bytes(frame: pl.DataFrame) -> bytes:
-    """The body that the client sends."""
+    """The body that the client sends. A large reference is compressed, to fit in one request."""
+    if any(issubclass(kind, _BEYOND_ARROW) for kind in set(map(type, frame.dtypes))):
+        frame = side_by_side(
+            [v.cast(pl.String) if isinstance(v.dtype, _BEYOND_ARROW) else v for v in frame]
+        )
     buffer = io.BytesIO()
-    # Text goes as plain offsets: views would carry along the whole frame that this is a slice of.
-    pl.DataFrame({v.name: _portable(v) for v in frame}).write_ipc_stream(
-        buffer, compat_level=pl.CompatLevel.oldest()
+    frame.write_ipc_stream(
+        buffer,
+        compression="zstd" if frame.height * frame.width > _MOST_PLAIN_CELLS else "uncompressed",
+        # Text goes as plain offsets: views would carry along the frame that this is a slice of.
+        compat_level=pl.CompatLevel.oldest(),
     )
     return buffer.getvalue()
-
-
-def _portable(values: pl.Series) -> pl.Series:
-    beyond_arrow = (pl.Categorical, pl.Enum, pl.Int128, pl.UInt128)
-    return values.cast(pl.String) if isinstance(values.dtype, beyond_arrow) else values

@@ -1,4 +1,4 @@
-"""Frames from Python values: lists of dicts, and pandas."""
+"""Frames from Python values."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
@@ -13,7 +13,7 @@ import orjson
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.tables.categories import LARGEST_EXACT_INTEGER, exact_text
+from firetower.tables.categories import LARGEST_EXACT_INTEGER, exact_text, side_by_side
 from firetower.tables.limits import MAX_NESTING, MAX_SPARSITY, check_count, check_shape
 from firetower.tables.names import check_names
 from firetower.tables.problems import quoted
@@ -160,7 +160,7 @@ def from_records(records: Sequence[Mapping[Any, Any]], first_row: int = 0) -> pl
         spread = cells // sum(map(len, records))
         check_count(spread, MAX_SPARSITY, "absent keys for each one given", "Use fewer keys.")
     pairs = zip(names, _columns(records, keys), strict=True)
-    return pl.DataFrame([from_values(name, values) for name, values in pairs if name])
+    return side_by_side([from_values(name, values) for name, values in pairs if name])
 
 
 def _columns(records: Sequence[Mapping[Any, Any]], keys: Sequence[Any]) -> Iterable[Sequence[Any]]:

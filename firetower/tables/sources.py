@@ -10,9 +10,11 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -90,6 +92,12 @@ class Source:
     def __post_init__(self) -> None:
         self._size = self.raw.seek(0, os.SEEK_END)
         check_bytes(self._size, self.max_bytes)
+        if self.max_bytes is not None and self._is_compressed():
+            # Measuring it first takes far less time and memory than parsing up to the limit.
+            deque(iter(partial(self.open().read, 2**20), b""), maxlen=0)
+
+    def _is_compressed(self) -> bool:
+        return self._rewound() is not self.raw
 
     def _rewound(self) -> Any:
         self.raw.seek(0)
@@ -99,9 +107,10 @@ class Source:
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(_Metered(self._rewound(), self.max_bytes), 2**16)
 
+    @cached_property
     def whole(self) -> bytes | mmap.mmap:
         """For formats that are not read front to back. Files are mapped, not loaded."""
-        if self._rewound() is not self.raw:
+        if self._is_compressed():
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(self.open(), copy)
                 copy.flush()

@@ -192,7 +192,9 @@ def parse_instant(value: str | datetime | date | float) -> int:
         micros = to_micros(moment) if moment == moment else math.inf  # pandas' NaT is a datetime
     else:
         # A plus sign that was not escaped in a URL arrives as a space.
-        text = re.sub(r"(T[\d:.]+) (\d\d:?\d\d)$", r"\1+\2", str(value).strip()[:100])
+        text = re.sub(
+            r"(T[\d:.]+|\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", str(value).strip()[:100]
+        )
         micros = _read_instant(text)
     if not _EARLIEST <= micros < _END:
         raise InvalidInputError(f"{quoted(value)} {_NO_TIME}")

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import orjson
@@ -10,12 +9,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.schema import Column, Schema
-from firetower.tables.categories import all_among, blank, category_text, exact_text, missing_words
+from firetower.tables.categories import (
+    all_among,
+    blank,
+    category_text,
+    exact_text,
+    missing_words,
+    side_by_side,
+)
 from firetower.tables.columns import typed
 from firetower.tables.ids import generate_ids
 from firetower.tables.instants import DAY
 from firetower.tables.labels import PREDICTION, USER
 from firetower.tables.limits import MAX_AHEAD, SLIGHTLY_AHEAD, check_shape
+from firetower.tables.numbers import all_finite
 from firetower.tables.outputs import (
     outside,
     read_decisions,
@@ -56,7 +63,7 @@ def read_rows(
     time, timed = _times(columns.get(schema.timestamp), np.full(count, now), schema, problems)
     if schema.timestamp in columns:
         problems.warn(columns[schema.timestamp], ~timed, "stands for the time of arrival.")
-    inputs, unparsed = _inputs(columns, schema, count, problems)
+    features, context, unparsed = _inputs(columns, schema, count, problems)
     output = read_output(columns, schema, count, problems)
     for role in ("timestamp", "score", "prediction", "batch"):
         name = getattr(schema.options, role)
@@ -75,10 +82,9 @@ def read_rows(
         pl.Series("logged", ~nulls(output)),
         read_decisions(columns, schema, count, problems),
         unparsed,
-        *(inputs[column].alias(context_column(column.name)) for column in schema.context),
+        *context,
     ]
-    features = [inputs[column] for column in schema.features]
-    rows = Rows(pl.DataFrame(facts), pl.DataFrame(features))
+    rows = Rows(side_by_side(facts), side_by_side(features))
     if schema.task is None:
         for values in (
             columns[name] for name in (schema.label, schema.prediction) if name in columns
@@ -107,36 +113,59 @@ def _times(
 
 def _inputs(
     columns: Mapping[str, pl.Series], schema: Schema, count: int, problems: Problems
-) -> tuple[dict[Column, pl.Series], pl.Series]:
-    """Features and context, and the text that stood where numbers should."""
-    inputs: dict[Column, pl.Series] = {}
-    unparsed: dict[int, dict[str, Any]] = defaultdict(dict)
-    for column in dict.fromkeys(schema.features + schema.context):
-        numeric = column.kind == "numeric"
+) -> tuple[list[pl.Series], list[pl.Series], pl.Series]:
+    """Features, context, and the text that stood where numbers should."""
+    unparsed: dict[int, dict[str, str]] = defaultdict(dict)
+
+    def read(column: Column) -> pl.Series:
         given = columns.get(column.name)
         if given is None:
-            values = blank(column.name, count, pl.Float64 if numeric else pl.String)
+            values = blank(
+                column.name, count, pl.Float64 if column.kind == "numeric" else pl.String
+            )
+        elif column.kind == "numeric":
+            values = typed(given, column, schema.options)
+            if not all_finite(values):
+                _note_invalid(given, values, column.name, unparsed, problems)
         elif column.categories and all_among(given, column.categories):
             values = given
         else:
             values = typed(given, column, schema.options)
-            if numeric and not np.isfinite(array := values.to_numpy()).all():
-                text = np.isnan(array) & ~nulls(values)
-                problems.warn(given, text, "is no number, and counts as invalid.")
-                problems.warn(given, np.isinf(array), "is infinite, and counts as invalid.")
-                if text.any():
-                    sent = exact_text(given.alias("").filter(text)).to_list()
-                    for row, value in zip(np.flatnonzero(text).tolist(), sent, strict=True):
-                        unparsed[row][column.name] = value[:_LONGEST_UNPARSED]
-            elif column.categories:
+            if column.categories:
                 problems.warn(given, outside(values, column.categories), "is not in the reference.")
-        inputs[column] = values if values.name == column.name else values.alias(column.name)
-        problems.note_missing(inputs[column])
+        values = values if values.name == column.name else values.alias(column.name)
+        problems.note_missing(values)
+        return values
+
+    features = list(map(read, schema.features))
+    context = []
+    if schema.context:
+        known = {v.name: (column, v) for column, v in zip(schema.features, features, strict=True)}
+        for column in schema.context:
+            same, values = known.get(column.name, (None, None))
+            values = read(column) if values is None or same != column else values
+            context.append(values.alias(context_column(column.name)))
     encoded = blank("unparsed", count, pl.String)
     if unparsed:
         rows = sorted(unparsed)
         encoded = encoded.scatter(rows, [orjson.dumps(unparsed[row]).decode() for row in rows])
-    return inputs, encoded
+    return features, context, encoded
+
+
+def _note_invalid(
+    given: pl.Series,
+    values: pl.Series,
+    name: str,
+    unparsed: dict[int, dict[str, str]],
+    problems: Problems,
+) -> None:
+    array = values.to_numpy()
+    text = np.isnan(array) & ~nulls(values)
+    problems.warn(given, text, "is no number, and counts as invalid.")
+    problems.warn(given, np.isinf(array), "is infinite, and counts as invalid.")
+    sent = exact_text(given.alias("").filter(text)).to_list()
+    for row, value in zip(np.flatnonzero(text).tolist(), sent, strict=True):
+        unparsed[row][name] = value[:_LONGEST_UNPARSED]
 
 
 def label_rows(

@@ -46,7 +46,7 @@ def problem_response(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status = error.status_code
         detail = _ROUTING_DETAILS.get(status, error.detail)
-        return _respond(status, HTTPStatus(status).phrase, detail, error.headers)
+        return _respond(status, HTTPStatus(status).phrase.capitalize(), detail, error.headers)
     if isinstance(error, RequestValidationError):
         problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors()[:5])
         error = InvalidInputError("Invalid request. " + "; ".join(problems))

@@ -52,7 +52,7 @@ def test_odd_features_are_stored_and_warned_of():
     )
     assert json.loads(result.rows.facts["unparsed"][5]) == {"x": "twelve"}
     assert result.warnings == [
-        "Column 'x', rows 106, 109: 'twelve' is no number, and counts as invalid.",
+        "Column 'x', rows 106, 109: 'twelve', for one, is no number, and counts as invalid.",
         "Column 'x', row 104: 'inf' is infinite, and counts as invalid.",
         "Absent or empty, and counted as missing: 'kind', 'score'.",
         "Some values are missing in 'x'.",

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
-from firetower.tables import delimited, json_rows
+from firetower.tables import decoding, delimited, json_rows
 from firetower.tables.parse import parse_predictions
 from firetower.tables.reader import read_batches, read_bytes, read_table, to_arrow_bytes
 from firetower.tables.rows import Rows
@@ -171,6 +171,8 @@ def test_blocks_may_end_anywhere(name, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 50)
     monkeypatch.setattr(delimited, "_SAMPLE_LINES", 3)
     monkeypatch.setattr(json_rows, "BLOCK", 333)
+    monkeypatch.setattr(json_rows, "FIRST_VALUES", 20)
+    monkeypatch.setattr(json_rows, "_BLOCK_PER_COLUMN", 1)
     assert_same_rows(completed(read(FILES[name]), SCHEMA), ROWS)
 
 
@@ -182,8 +184,28 @@ def test_what_the_csv_module_writes_is_read_back(rows):
     assert read_bytes(body, expected=["id", "a", "b"], max_bytes=10**6).rows() == rows
 
 
-def test_an_accent_in_the_last_row_settles_the_encoding():
-    assert read(("a,b\n" + "1,x\n" * 40_000 + "2,é €\n").encode("cp1252")).row(-1) == ("2", "é €")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])
+def test_a_lone_accent_in_the_last_row_is_read(encoding):
+    assert read(("a,b\n" + "1,x\n" * 100_000 + "2,é\n").encode(encoding)).row(-1) == ("2", "é")
+
+
+def test_beyond_the_sample_an_accent_is_utf_8_or_refused(monkeypatch):
+    monkeypatch.setattr(decoding, "_SAMPLE_BYTES", 100)
+    text = "a,b\n" + "1,x\n" * 100 + "2,é\n"
+    assert read(text).row(-1) == ("2", "é")
+    with pytest.raises(InvalidInputError, match="Save it as UTF-8"):
+        read(text.encode("cp1252"))
+
+
+def test_one_column_saved_with_pandas_row_numbers():
+    assert read(",object\n2500,14\n2501,3\n").columns == ["Unnamed: 0", "object"]
+
+
+def test_a_column_of_lists_is_spelt_out_only_if_it_is_used():
+    lists = pl.Series([[1.5, 2.5]] * 20)
+    body = to_arrow_bytes(FRAME.with_columns(home_city=lists, embedding=lists))
+    table = read_bytes(body, schema=SCHEMA, max_bytes=10**6)
+    assert table["home_city", "embedding"].row(0) == ("[1.5,2.5]", None)
 
 
 def test_json_keeps_long_integers_and_keys_that_come_late():
@@ -247,12 +269,12 @@ ZEROS = pl.DataFrame({"x": [0.0] * 100_000})
         (gzip.compress(b"a\n" + b"1\n" * 400_000), "bytes"),
         (written(lambda buffer: ZEROS.write_ipc_stream(buffer, compression="zstd")), "bytes"),
         (written(lambda buffer: ZEROS.write_ipc(buffer, compression="lz4")), "bytes"),
-        (written(pl.concat([ZEROS] * 5).write_parquet), "bytes"),
+        (written(pl.concat([ZEROS] * 5).write_parquet), "cells"),
         (written(pl.DataFrame({"x": ["y" * 5000] * 1000}).write_parquet), "bytes"),
         (",".join(f"c{at}" for at in range(20_001)), "20,000 columns"),
         ("[" * 100_000, "nesting"),
         ('{"a": 1, "b": ' + "[" * 40 + "]" * 40 + "}", "nesting"),
-        (json.dumps([{"a": 1}] * 100 + [{f"k{at}": 1} for at in range(3000)]), "bytes|keys"),
+        (json.dumps([{"a": 1}] * 100 + [{f"k{at}": 1} for at in range(3000)]), "cells|keys"),
         ("a" * 2000 + ",b\n1,2", "column's name"),
     ],
     ids=range(10),

@@ -1,6 +1,5 @@
 """Status, reports and comparisons."""
 
-import re
 from functools import partial
 from typing import Annotated, Any
 
@@ -26,9 +25,6 @@ Where = Annotated[
 Wait = Annotated[float, Query(ge=0, le=60, description="Most seconds to wait for the workers")]
 
 PATIENCE = 10
-
-# The plus of an offset such as +02:00 reaches us as a space unless the caller escaped it.
-_LOST_PLUS = re.compile(r"(\d:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
 
 
 @router.get(MODEL + "/status")
@@ -92,7 +88,7 @@ async def compare(
 
 
 def instant(text: str | None) -> int | None:
-    return parse_instant(_LOST_PLUS.sub(r"\1+\2", text)) if text else None
+    return parse_instant(text) if text else None
 
 
 def filters(clauses: list[str]) -> dict[str, list[Any]]:
