@@ -15,9 +15,8 @@ from dashboards.source.panels import (
     number,
     styled,
 )
-from dashboards.source.queries import VERDICTS, many
+from dashboards.source.queries import VERDICTS, VERSION_LEGEND, many
 
-_VERSION = "{{model}} {{version}}"
 _ACTIVE = many("version_info", where='state="active"')
 _GRAVE = many.incidents('severity!="info"')
 
@@ -84,7 +83,7 @@ def build() -> Dashboard:
     trends = [
         lines(
             About("Traffic", "Predictions that arrive each second.", "rowsps", NO_PREDICTIONS),
-            {_VERSION: many.per_second("predictions_total")},
+            {VERSION_LEGEND: many.per_second("predictions_total")},
         ),
         lines(
             About(
@@ -93,7 +92,7 @@ def build() -> Dashboard:
                 "none",
                 "No scores yet",
             ),
-            {_VERSION: many("score_drift_jensen_shannon")},
+            {VERSION_LEGEND: many("score_drift_jensen_shannon")},
         ).min(0),
     ]
     rows: frame.Rows = {

@@ -5,9 +5,8 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from dashboards.source import frame
 from dashboards.source.panels import NO_FIRETOWER, About, coloured, grid, lines, number, styled
-from dashboards.source.queries import many
+from dashboards.source.queries import VERSION_LEGEND, many
 
-_VERSION = "{{model}} {{version}}"
 _STATES = {"watching": "green", "waiting": "blue", "off": "text", "failed": "red"}
 
 
@@ -103,7 +102,7 @@ def build() -> Dashboard:
         ),
     }
     throughput = {
-        f"{_VERSION} {word}": many.per_second(f"{name}_total")
+        f"{VERSION_LEGEND} {word}": many.per_second(f"{name}_total")
         for word, name in (("stored", "predictions"), ("explained", "explained"))
     }
     # Each version repeats its model's count of labels.
@@ -120,7 +119,10 @@ def build() -> Dashboard:
                     throughput,
                     width=8,
                 ),
-                *(lines(about, {_VERSION: query}, width=8) for about, query in by_version.items()),
+                *(
+                    lines(about, {VERSION_LEGEND: query}, width=8)
+                    for about, query in by_version.items()
+                ),
                 lines(
                     _about("Unmatched labels", "Labelled ids that no version has logged."),
                     unmatched,

@@ -66,6 +66,7 @@ VERDICTS = (
 
 one = Scope('model="$model", version="$version"', ())
 many = Scope('model=~"$model", version=~"$version"', ("model", "version"))
+VERSION_LEGEND = "{{model}} {{version}}"
 
 
 def largest(expression: str, limit: int = 10) -> str:

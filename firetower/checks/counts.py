@@ -109,7 +109,7 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Estimate]:
         raise Lacking(NO_DECISIONS if decisions.rows else NO_ROWS)
     return {
         name: share(mass, decisions.decided, NO_DECISIONS)
-        for name, mass in zip(baseline.schema.classes, decisions.of_class, strict=True)
+        for name, mass in zip(baseline.schema.class_names, decisions.of_class, strict=True)
     }
 
 
@@ -123,7 +123,7 @@ def _series(result: dict[str, Estimate]) -> Iterable[Bundle]:
 
 
 def _blank(baseline: Baseline, reason: str) -> dict[str, Estimate]:
-    return dict.fromkeys(baseline.schema.classes, Estimate.undefined(reason))
+    return dict.fromkeys(baseline.schema.class_names, Estimate.undefined(reason))
 
 
 DECISION_SHARES = Check("decision_shares", (DECISIONS,), _assess, _blank, (_SHARES,), _series)

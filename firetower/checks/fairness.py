@@ -180,7 +180,7 @@ def _classifier_gaps(schema: Schema, groups: Groups, reference: str | None) -> d
     }
     if schema.favourable is not None:
         ratio = spread(groups, partial(_selection, schema.favourable)).ratio(reference)
-        favourable = schema.classes[schema.favourable]
+        favourable = schema.class_names[schema.favourable]
         gaps["four_fifths"] = FourFifths(
             favourable=favourable, ratio=ratio, verdict=_verdict(ratio)
         )

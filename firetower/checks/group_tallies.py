@@ -137,7 +137,7 @@ def group_sums(
         return GroupSums(
             decisions,
             round(sums["confusion"][0] + sums["errors"][0]),
-            Confusion(sums["confusion"][1:], schema.classes, {*hidden, *decisions.hidden}),
+            Confusion(sums["confusion"][1:], schema.class_names, {*hidden, *decisions.hidden}),
             Reliability(sums["reliability"][1:].reshape(CELLS, 6)),
             Mean(*sums["predictions"].tolist()),
             Errors(sums["errors"]),

@@ -49,7 +49,7 @@ def groupings(schema: Schema) -> list[Grouping]:
 
 
 def grouping_meaning(schema: Schema) -> list[object]:
-    return [(group.name, group.bands) for group in schema.groups]
+    return [(group.name, group.bands, group.true_false) for group in schema.groups]
 
 
 def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[Any], Groups]]:

@@ -75,7 +75,7 @@ def _assess(baseline: Baseline, totals: Totals) -> Performance:
 def _classifier(baseline: Baseline, totals: Totals, hidden: list[int]) -> dict[str, Any]:
     schema, count = baseline.schema, len(baseline.schema.classes)
     matrix = totals.cells(MATRIX, "mass", 3).dense(count * count).reshape(count, count, 3)
-    confusion = Confusion(margins_of(matrix), schema.classes, hidden)
+    confusion = Confusion(margins_of(matrix), schema.class_names, hidden)
     no_decisions, no_scores = why_empty(totals, NO_DECISIONS), why_empty(totals, NO_SCORES)
 
     def of_class(index: int, part: str) -> ClassPerformance:
@@ -98,7 +98,7 @@ def _classifier(baseline: Baseline, totals: Totals, hidden: list[int]) -> dict[s
     }
     if confusion.total.rows:
         figures["confusion_matrix"] = ConfusionMatrix(
-            classes=list(schema.classes),
+            classes=list(schema.class_names),
             rows=matrix[:, :, 0].astype(int).tolist(),
             weights=matrix[:, :, 1].tolist(),
         )

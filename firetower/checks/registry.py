@@ -58,7 +58,7 @@ def stamps(baseline: Baseline) -> dict[str, str]:
 
 
 def layouts(baseline: Baseline) -> dict[str, str]:
-    """Like `stamps`, but blind to the settings that only decide what a row's decision or label is."""
+    """Like `stamps`, but blind to the settings that a `RowRule` marks."""
     return dict(baseline.prepared(_layouts))
 
 

@@ -10,17 +10,18 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Change, Detail, Explanation, Method
+from firetower.contract.schema import Schema
 from firetower.inspection.doubts import Doubts
 from firetower.inspection.neighbours import Neighbours
 from firetower.inspection.wording import (
     class_name,
     completed_at,
+    decisions,
     engine_of,
     features_named,
     label_value,
     shown,
 )
-from firetower.tables.decisions import decided_from
 from firetower.tables.instants import from_micros
 from firetower.tables.names import find_columns
 from firetower.tables.parse import parse_predictions
@@ -47,6 +48,7 @@ def explain_row(
         unparsed=facts["unparsed"],
         method=method,
     )
+    explanation = _with_class_name(explanation, baseline.schema)
     if not include:
         return explanation
     facts = completed_at(baseline, row, now).facts.row(0, named=True)
@@ -70,8 +72,8 @@ def what_if(
     engine, schema = engine_of(baseline), baseline.schema
     features = changed_features(baseline, row, values)
     outputs = engine.predict(features)
-    decided = decided_from(pl.Series(outputs if outputs.shape[1] > 1 else outputs[:, 0]), schema)[0]
-    explanation = engine.explain(features, method=method)
+    decided = decisions(outputs, schema)[0]
+    explanation = _with_class_name(engine.explain(features, method=method), schema)
     known: dict[str, Any] = {"decision": None if np.isnan(decided) else class_name(decided, schema)}
     if row is not None:
         known |= {
@@ -80,6 +82,13 @@ def what_if(
             "output_before": float(engine.predict(row.features)[0, outputs.argmax()]),
         }
     return _detailed(baseline, features, explanation.model_copy(update=known), include)
+
+
+def _with_class_name(explanation: Explanation, schema: Schema) -> Explanation:
+    if schema.class_names == schema.classes:
+        return explanation
+    name = class_name(schema.classes.index(str(explanation.explained_class)), schema)
+    return explanation.model_copy(update={"explained_class": name})
 
 
 def changed_features(

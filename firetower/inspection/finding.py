@@ -128,7 +128,7 @@ def explanation_table(baseline: Baseline, rows: Rows, method: Method) -> pl.Data
     """One line for each completed row. The columns are the same for any rows, or none."""
     schema, engine = baseline.schema, engine_of(baseline)
     outputs, base, shares = _explained(baseline, rows, method)
-    classes = pl.Series(schema.classes, dtype=pl.String)
+    classes = pl.Series(schema.class_names, dtype=pl.String)
 
     def named(indices: pl.Series) -> pl.Series:
         return classes.gather(indices.cast(pl.UInt32)) if schema.classes else indices

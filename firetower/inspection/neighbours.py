@@ -11,6 +11,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.summaries import Floats
 from firetower.contract.explanations import Explanation, SimilarCase
 from firetower.inspection.wording import engine_of, label_value, shown
+from firetower.tables.draws import drawn
 
 _MOST_CELLS = 2_000_000
 _MOST_ROWS, _FEWEST_ROWS = 50_000, 200
@@ -29,12 +30,8 @@ class Neighbours:
         forest, rows = self._engine.forest, baseline.completed_reference
         width = len(forest.features) * forest.outputs if forest.linear else forest.trees
         most = int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
-        if len(rows) > most:
-            rows = rows.take(
-                np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))
-            )
-        self._rows = rows
-        self.places = self.place(rows.features)
+        self._rows = drawn(rows, most)
+        self.places = self.place(self._rows.features)
         """(rows, trees) of leaves, or (rows, terms)."""
         if forest.linear:
             shuffled = np.random.default_rng(0).permutation(self.places)

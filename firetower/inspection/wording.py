@@ -7,9 +7,11 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.registry import label_horizon
+from firetower.checks.summaries import Floats
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Value
 from firetower.contract.schema import Column, Schema
+from firetower.tables.decisions import decided_from
 from firetower.tables.names import find_columns, suggestion
 from firetower.tables.problems import quoted
 from firetower.tables.rows import Rows
@@ -22,8 +24,13 @@ def shown(value: Value) -> Value:
     return value
 
 
+def decisions(outputs: Floats, schema: Schema) -> Floats:
+    """Class indices or values, from the trees' outputs of (rows, outputs)."""
+    return decided_from(pl.Series(outputs if outputs.shape[1] > 1 else outputs[:, 0]), schema)
+
+
 def class_name(index: float | None, schema: Schema) -> str | None:
-    return schema.classes[int(index)] if schema.classes and index is not None else None
+    return schema.class_names[int(index)] if schema.classes and index is not None else None
 
 
 def label_value(label: float | None, schema: Schema) -> Value:

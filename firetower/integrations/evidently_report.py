@@ -16,6 +16,7 @@ from firetower.checks.baseline import Baseline
 from firetower.contract.errors import FiretowerError
 from firetower.contract.schema import Schema
 from firetower.tables.decisions import complete
+from firetower.tables.draws import drawn
 from firetower.tables.problems import listing
 from firetower.tables.rows import Rows
 
@@ -34,10 +35,7 @@ _MARKUP = {r"<([A-Za-z/!])": "\N{FULLWIDTH LESS-THAN SIGN}$1", r"\]\(": "]\N{WOR
 
 def render(baseline: Baseline, rows: Rows, title: str, first: Sequence[str] = ()) -> bytes:
     """`first` names features that must not be among those left out."""
-    schema, reference = baseline.schema, baseline.reference
-    if len(reference) > MOST_ROWS:
-        drawn = np.random.default_rng(0).choice(len(reference), MOST_ROWS, replace=False)
-        reference = reference.take(np.sort(drawn))
+    schema, reference = baseline.schema, drawn(baseline.reference, MOST_ROWS)
     names = sorted(rows.features.columns, key=lambda name: name not in first)
     sides = [
         [own.features.get_column(name) for name in names[:MOST_FEATURES]] + _output(own, schema)

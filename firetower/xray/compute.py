@@ -13,6 +13,7 @@ from firetower.checks.registry import label_horizon
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.xray import Finding, XRay
 from firetower.tables.decisions import group_labels
+from firetower.tables.draws import drawn
 from firetower.tables.instants import from_micros
 from firetower.tables.rows import Rows
 from firetower.xray.audit import AUDITS, ranked
@@ -33,7 +34,7 @@ Progress = Callable[[float, str], object]
 
 
 def xray_reference(baseline: Baseline, progress: Progress | None = None) -> Record:
-    rows = _drawn(baseline, baseline.reference)
+    rows = _sampled(baseline, baseline.reference)
     return _xray(baseline, rows, baseline.labelled_before, "reference", (None, None), progress)
 
 
@@ -49,16 +50,13 @@ def xray_period(
     if not rows:
         raise InvalidInputError("That period has no predictions. Choose another.")
     horizon = label_horizon(baseline.schema, now)
-    return _xray(baseline, _drawn(baseline, rows), horizon, "logged", period, progress)
+    return _xray(baseline, _sampled(baseline, rows), horizon, "logged", period, progress)
 
 
-def _drawn(baseline: Baseline, rows: Rows) -> Rows:
-    positions = np.flatnonzero(rows.facts["weight"].to_numpy() > 0)
-    if not len(positions):
+def _sampled(baseline: Baseline, rows: Rows) -> Rows:
+    if not (rows := rows.filter(rows.facts["weight"] > 0)):
         raise InvalidInputError("An X-ray needs rows whose weight is above zero.")
-    if len(positions) > (most := most_drawn(baseline.schema)):
-        positions = np.sort(np.random.default_rng(0).choice(positions, most, replace=False))
-    return rows.take(positions)
+    return drawn(rows, most_drawn(baseline.schema))
 
 
 def _xray(

@@ -87,7 +87,7 @@ class Examination:
         return Judge(self.task, labels, part.weights, 0.5 if threshold is None else threshold)
 
     def class_name(self, output: int) -> str | None:
-        return self.schema.classes[-self.outputs :][output] if self.schema.classes else None
+        return self.schema.class_names[-self.outputs :][output] if self.schema.classes else None
 
     def class_among_several(self, output: int) -> str | None:
         return self.class_name(output) if self.outputs > 1 else None

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from firetower.contract.results import Estimate
 
+MOST_ROWS = 20
 _WIDTH_OF_A_FILE = 120
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from firetower.contract.explanations import Explanation, SimilarCase, Value
 from firetower.contract.search import LoggedPrediction
-from firetower_service.cli.output import heading, number, say, show_table
-from firetower_service.cli.views import MOST_ROWS
+from firetower_service.cli.output import MOST_ROWS, heading, number, say, show_table
 
 _SIMILAR_COLUMNS = 4
 

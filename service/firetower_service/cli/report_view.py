@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from firetower.contract.outcomes import ConceptDrift
 from firetower.contract.report import Calibration, Drift, Fairness, Gap, Performance, Report
 from firetower.contract.results import Estimate, Result
-from firetower_service.cli.output import figure, heading, number, say, show_table, warn
-from firetower_service.cli.views import MOST_ROWS, title
+from firetower_service.cli.output import MOST_ROWS, figure, heading, number, say, show_table, warn
+from firetower_service.cli.titles import title
 
 _SHARES = ("missing", "invalid", "out_of_range", "unseen")
 _GROUP_FIGURES = (

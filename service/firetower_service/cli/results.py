@@ -25,6 +25,7 @@ from firetower_service.cli.parameters import (
     Wait,
     connect,
 )
+from firetower_service.cli.titles import title
 from firetower_service.standing import troubles
 
 Where = Annotated[
@@ -120,12 +121,13 @@ def compare(
     url: Url = None,
 ) -> None:
     """Compare two versions on the ids that both scored."""
-    from firetower_service.cli.views import show_comparison
+    from firetower_service.cli.comparison_view import show_comparison
 
     comparison = connect(url).model(model).compare(a, b, start=start, end=end)
     if as_json:
         show_json(comparison.to_dict())
     else:
+        warn(comparison.warnings)
         show_comparison(comparison)
 
 
@@ -146,7 +148,7 @@ def status(
         return
     counts = {name: count for name, count in state if isinstance(count, int)}
     show_table(
-        [name.replace("_", " ").capitalize() for name in counts],
+        [title(name) for name in counts],
         [[f"{count:,}" for count in counts.values()]],
     )
     show_detectors(state.detectors)

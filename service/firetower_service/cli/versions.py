@@ -20,6 +20,7 @@ from firetower_service.cli.parameters import (
     Start,
     Url,
     Version,
+    Yes,
     connect,
 )
 
@@ -64,7 +65,7 @@ def register(
     schema = info.columns
     say(f"Registered {_state(info)}, with {info.reference_rows:,} reference rows.")
     if schema.task == "binary":
-        say(f"Task: binary, and the positive class is {schema.classes[1]}.")
+        say(f"Task: binary, and the positive class is {schema.class_names[1]}.")
     elif schema.task:
         say(f"Task: {schema.task}.")
     for kind in ("numeric", "categorical"):
@@ -155,7 +156,7 @@ def baseline(
 def delete(
     model: Name,
     version: Annotated[str | None, typer.Option(help="Delete this version alone.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    yes: Yes = False,
     url: Url = None,
 ) -> None:
     """Delete a model, or one version, with all that was logged to it."""

@@ -1,0 +1,24 @@
+"""What several pages read from the store."""
+
+from firetower.store import Store
+from firetower.store.history import Span
+from firetower_service.pages.place import Place
+from firetower_service.pages.report_view import ReportView
+from firetower_service.pages.timeline import Timeline, timeline
+from firetower_workers.clock import now
+
+_INCIDENTS_DRAWN = 200
+
+
+def stored_view(store: Store, place: Place) -> ReportView:
+    version = place.info.version
+    report = store.overviews.report(place.model, version, place.start, place.end, now=now())
+    return ReportView(report, place.info.columns)
+
+
+def stored_timeline(store: Store, model: str, version: str, asked: Span, logged: Span) -> Timeline:
+    """The newest incidents of the range, and every open one however old."""
+    before = f"{asked[1]}_"
+    newest, _ = store.incidents.page(model, version, cursor=before, limit=_INCIDENTS_DRAWN)
+    unresolved, _ = store.incidents.page(model, version, open_only=True, limit=_INCIDENTS_DRAWN)
+    return timeline({each.id: each for each in newest + unresolved}.values(), asked, logged)
