@@ -64,7 +64,7 @@ class Schema(Result):
     """Columns kept beside the outputs, for `groups`, `segments` and `label_if`."""
     groups: tuple[Group, ...] = ()
     true_false: tuple[str, ...] = ()
-    """Those of the label, prediction and context columns that hold only true and false."""
+    """Those of the label, prediction, group and segment columns that hold only true and false."""
 
     # The user's column for each role. It need not be present in every table.
     id: tuple[str, ...] = ("id",)
@@ -97,6 +97,7 @@ class Schema(Result):
     @property
     def class_names(self) -> tuple[str, ...]:
         """`classes` as results spell them."""
-        if {self.label, self.prediction}.isdisjoint(self.true_false):
-            return self.classes
-        return tuple(TRUE_FALSE.get(name, name) for name in self.classes)
+        worded = not {self.label, self.prediction}.isdisjoint(self.true_false)
+        if worded and TRUE_FALSE.keys() == set(self.classes):
+            return tuple(TRUE_FALSE[name] for name in self.classes)
+        return self.classes

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Group, Schema
+from firetower.contract.schema import TRUE_FALSE, Group, Schema
 from firetower.tables.bands import MISSING_GROUP, band_names, banded
 from firetower.tables.categories import blank, map_distinct, scalar_text
 from firetower.tables.labels import label_values
@@ -109,6 +109,8 @@ def complete(rows: Rows, schema: Schema) -> Rows:
 def group_labels(rows: Rows, group: Group) -> pl.Series:
     values = rows.facts.get_column(context_column(group.name))
     text = banded(values, group.bands) if group.bands else values
+    if group.true_false:
+        text = map_distinct(text, lambda name: TRUE_FALSE.get(name, name), pl.String)
     text = text.fill_null(MISSING_GROUP) if text.null_count() else text
     return text.alias(group.name)
 

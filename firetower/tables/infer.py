@@ -19,7 +19,13 @@ from firetower.tables.columns import (
 from firetower.tables.conventions import Conventions, settled
 from firetower.tables.doubts import doubts
 from firetower.tables.folding import folded
-from firetower.tables.kinds import categorical_column, distinct_numbers, holds_numbers, infer_column
+from firetower.tables.kinds import (
+    categorical_column,
+    distinct_numbers,
+    holds_numbers,
+    holds_true_false,
+    infer_column,
+)
 from firetower.tables.limits import MAX_CONTEXT_COLUMNS, check_count
 from firetower.tables.names import check_names, find_columns, suggestion
 from firetower.tables.problems import Problems, capped, listing, quoted
@@ -50,6 +56,10 @@ def infer_schema(
     if inputs:
         used = {*expected_columns(options), *inputs}
         columns = {n: v for n, v in columns.items() if n in used or n.lower().startswith("score")}
+    shown = dict.fromkeys([roles["label"], roles["prediction"], *options.groups, *options.segments])
+    true_false = [
+        name for name in shown if name in columns and holds_true_false(columns[name], options)
+    ]
     columns = _with_plain_numbers(
         columns,
         options,
@@ -70,6 +80,7 @@ def infer_schema(
     schema = Schema(
         options=options,
         features=(),
+        true_false=tuple(true_false),
         id=tuple(options.id or [roles["id"]]),
         timestamp=roles["timestamp"],
         label=roles["label"],

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from firetower.contract.options import Options
 from firetower.contract.schema import Column, NullWords
-from firetower.tables.categories import category_text, distinct, exact_text, missing_words
+from firetower.tables.categories import TRUTH, category_text, distinct, exact_text, missing_words
 from firetower.tables.conventions import looks_numeric, looks_temporal
 from firetower.tables.numbers import numbers
 
@@ -48,6 +48,13 @@ def holds_numbers(values: pl.Series, options: Options) -> bool:
         return fits.all()
     # Beside a few whole numbers, a rare word such as "3+" is one more category.
     return text.filter(fits).n_unique() > 10 or text.filter(fits).str.contains("[.,]0*[1-9]").any()
+
+
+def holds_true_false(values: pl.Series, options: Options) -> bool:
+    if values.dtype != pl.String:
+        return values.dtype == pl.Boolean
+    words = _words_in(values.alias("").unique(), options).str.to_lowercase()
+    return bool(len(words)) and set(words.head(100)) <= TRUTH.keys()
 
 
 def infer_column(values: pl.Series, options: Options, *, encoded: bool | None = None) -> Column:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import GroupOptions
-from firetower.contract.schema import Group, Schema
+from firetower.contract.schema import TRUE_FALSE, Group, Schema
 from firetower.tables.bands import MISSING_GROUP, automatic_edges, band_names
 from firetower.tables.categories import distinct, scalar_text
 from firetower.tables.decisions import decided_class, where_mask
@@ -176,4 +176,6 @@ def _group(name: str, given: GroupOptions, schema: Schema, reference: Rows) -> G
         raise InvalidInputError(
             f"{quoted(name)} has no group {quoted(favoured)}. {suggestion(favoured, names)}"
         )
+    if name in schema.true_false and not edges:
+        return Group(name=name, reference=TRUE_FALSE.get(favoured or "", favoured), true_false=True)
     return Group(name=name, bands=edges, reference=favoured)
