@@ -7,6 +7,7 @@ where the model is miscalibrated. Intervals are for the figure that the labels w
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.counts import DECISIONS, NO_DECISIONS, NO_PREDICTIONS, NO_SCORES, decisions_of
@@ -21,6 +22,7 @@ from firetower.checks.outcomes.doubt import (
     summarise_spread,
 )
 from firetower.checks.outcomes.expected import ClassModel, ValueModel, expected_outcome
+from firetower.checks.outcomes.leftover import Leftover
 from firetower.checks.outcomes.sample import bounded, labelled_reference, lack_of_labels
 from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.contract.outcomes import EstimatedPerformance
@@ -50,17 +52,40 @@ def _sum_classes(model: ClassModel, rows: Rows, cells: Codes) -> Summary:
     shares = model.expect(rows, cells).shares.T
     expected = shares * weights
     variance = expected * (1 - shares)
-    decided = rows.facts["prediction"].fill_null(len(shares)).to_numpy().astype(np.int64)
+    decided = _decided(rows, len(shares)).astype(np.int64)
     summary = {"decisions": Cells.of(decided, [ones, weights, *expected, *variance])}
     if (ranking := model.ranking(rows)) is not None:
         count = len(ranking)
-        bins = np.floor(ranking * _BINS_PER_LOG_ODDS + _BINS / 2).clip(0, _BINS - 1)
-        keys = bins.astype(np.int64) + _BINS * np.arange(count)[:, None]
+        keys = _binned(ranking).astype(np.int64) + _BINS * np.arange(count)[:, None]
         masses = [np.tile(column, count) for column in (ones, weights)]
         summary["scores"] = Cells.of(
             keys.ravel(), [*masses, expected[-count:].ravel(), variance[-count:].ravel()]
         )
     return summary
+
+
+def _decided(rows: Rows, classes: int) -> NDArray[np.int16]:
+    """Rows without a decision come after the last class."""
+    return rows.facts["prediction"].fill_null(classes).to_numpy().astype(np.int16)
+
+
+def _binned(ranking: Floats) -> NDArray[np.int16]:
+    return np.floor(ranking * _BINS_PER_LOG_ODDS + _BINS / 2).clip(0, _BINS - 1).astype(np.int16)
+
+
+def _leftovers(baseline: Baseline) -> tuple[list[Leftover], list[Leftover]]:
+    """Each class's by decision, and each modelled class's by score."""
+    reference, model = baseline.prepared(labelled_reference), baseline.prepared(expected_outcome)
+    assert isinstance(model, ClassModel)
+    expectation = model.expect(reference.rows, reference.cells)
+    count = expectation.shares.shape[1]
+    seen = model.classes(reference.rows, expectation) == np.arange(count)[:, None]
+    residuals = np.ascontiguousarray(seen - expectation.shares.T, np.float32)
+    decided, ranking = _decided(reference.rows, count), model.ranking(reference.rows)
+    by_decision = [Leftover(decided, own) for own in residuals]
+    if ranking is None:
+        return by_decision, []
+    return by_decision, list(map(Leftover, _binned(ranking), residuals[-len(ranking) :]))
 
 
 def _sum_errors(model: ValueModel, rows: Rows, cells: Codes) -> Summary:
@@ -89,16 +114,24 @@ def _assess(baseline: Baseline, totals: Totals) -> EstimatedPerformance:
     modelled = [1] if count == 2 else range(count)
     table = totals.cells(FORETOLD, "decisions", 2 + 2 * count).dense(count + 1)[:count]
     figures = dict.fromkeys(_CLASS_FIGURES, Estimate.undefined(NO_DECISIONS))
+    by_decision, by_score = baseline.prepared(_leftovers)
+    likeness = doubt.likeness(baseline.prepared(labelled_reference))
     if table[:, 0].any():
-        decided, expected, variance = table[:, 1], table[:, 2 : 2 + count], table[:, 2 + count :]
+        decided, variance = table[:, 1], table[:, 2 + count :]
+        expected = np.column_stack(
+            [own.corrected(table[:, 2 + i], decided, likeness) for i, own in enumerate(by_decision)]
+        )
         weight = decided.sum()
         figures["accuracy"] = _share(expected.trace() / weight, variance.trace() / weight, doubt)
         by_class = [_rates(index, decided, expected, variance, doubt) for index in modelled]
         for name in ("precision", "recall", "f1"):
             figures[name] = macro_average([rates[name] for rates in by_class])
-    scores = totals.cells(FORETOLD, "scores", 4)
-    bins = (scores.between(i * _BINS, (i + 1) * _BINS).sums for i in range(len(modelled)))
-    figures["roc_auc"] = macro_average([_roc_auc(sums, doubt) for sums in bins])
+    scores = totals.cells(FORETOLD, "scores", 4).dense(len(modelled) * _BINS).reshape(-1, _BINS, 4)
+    areas = [
+        _roc_auc(own.corrected(sums[:, 2], sums[:, 1], likeness), sums[:, 1], sums[:, 3], doubt)
+        for own, sums in zip(by_score, scores, strict=False)
+    ]
+    figures["roc_auc"] = macro_average(areas) if areas else Estimate.undefined(NO_SCORES)
     if hidden := decisions_of(baseline, totals).hidden:
         seen = {"precision"} if count == 2 and 1 not in hidden else set()
         figures |= dict.fromkeys(figures.keys() - seen, Estimate.undefined(_HIDDEN))
@@ -133,15 +166,15 @@ def _rates(
     }
 
 
-def _roc_auc(sums: Floats, doubt: Doubt) -> Estimate:
-    if not len(sums):
-        return Estimate.undefined(NO_SCORES)
-    positive, negative, variance = sums[:, 2], sums[:, 1] - sums[:, 2], sums[:, 3]
+def _roc_auc(positive: Floats, masses: Floats, variance: Floats, doubt: Doubt) -> Estimate:
+    negative = masses - positive
+    if not (positive.any() and negative.any()):
+        return Estimate.undefined("all rows are expected to have the same label")
     beaten = (negative.cumsum() - negative / 2) / negative.sum()
     beating = 1 - (positive.cumsum() - positive / 2) / positive.sum()
     value = float(positive @ beaten / positive.sum())
     influence = (beaten - value) / positive.sum() - (beating - value) / negative.sum()
-    return _share(value, float(variance @ influence**2 * sums[:, 1].sum()), doubt)
+    return _share(value, float(variance @ influence**2 * masses.sum()), doubt)
 
 
 def _errors(baseline: Baseline, totals: Totals, doubt: Doubt) -> EstimatedPerformance:

@@ -28,7 +28,7 @@ class EstimatedPerformance(Result):
     """Performance as it would be if labels followed from the features as in the reference."""
 
     assumption: str = (
-        "Labels follow from the features as they did in the reference: "
+        "Assumes that labels follow from the features as they did in the reference: "
         "this estimate cannot see concept drift."
     )
     roc_auc: Estimate | None = optional()

@@ -25,10 +25,10 @@ NOT_EXPECTED = "needs a report of one version, on observable rows that have the 
 
 # Before any of its rows is seen, the score says about as much of a cell as this many labels would.
 _PRIOR_ROWS = 100
-# What an additive model cannot express is taken to be as large as its sampling error.
-_MODEL_ALLOWANCE = 2
+# In variances of the reference's mean: its own, and two for what an additive model cannot express.
+_MODEL_ALLOWANCE = 3
 # One feature's cells show only part of a shift: it may split cells, or involve other features.
-_SHIFT_ALLOWANCE = 2
+_SHIFT_ALLOWANCE = 4
 _MASS_COLUMNS = 6
 
 
@@ -88,7 +88,7 @@ class Doubt:
         by_feature = (shares * ratios).sum(axis=1)
         moved = int(by_feature.argmax()) if len(by_feature) else None
         shifted = max(by_feature.max(initial=0) - 1 / size, 0)
-        sampling = _MODEL_ALLOWANCE * (1 / size + _SHIFT_ALLOWANCE * shifted)
+        sampling = _MODEL_ALLOWANCE / size + _SHIFT_ALLOWANCE * shifted
         luck = tests.variation.correlation[0].max() * (1 / days + tests.variation.same_day[0, 0])
         factor = 1 / mass.effective + sampling + luck
         return cls(mass, mass.effective / days, factor, moved, ratios * worth * mass.weight)
