@@ -25,6 +25,7 @@ _SWEEPS = 6
 _NEWTON_STEPS = 8
 _LARGEST_STEP = 2.0
 _LARGEST_EXPONENT = 30.0
+_STALE = 0.15
 # Candidate prior variances, as multiples of the variance of a mean over the whole reference.
 _PRIOR_VARIANCES = np.geomspace(1.0, 1e6, 25)
 
@@ -62,6 +63,7 @@ def fit_additive(
     line = np.array([0.0, 1.0])
     linear = base.copy()
     effects = [np.zeros(len(term.prior)) for term in terms]
+    shrinkers: dict[int, _Shrinker] = {}
     for _ in range(_SWEEPS if terms else 0):
         line += _refit_line(link, target, weights, design, linear)
         gradient, curvature = _derivatives(link, target, weights, linear)
@@ -69,12 +71,14 @@ def fit_additive(
         dispersion = float(np.square(gradient).sum() / curvature.sum())
         if dispersion == 0:
             break
-        for term, effect in zip(terms, effects, strict=True):
+        for index, (term, effect) in enumerate(zip(terms, effects, strict=True)):
             first, second = cells[term.first], cells[term.second]
             sums = np.zeros((len(effect), 2))
             gather_term(first, second, term.level, gradient, curvature, sums)
             pull, mass = sums.T
-            step = _shrunk(pull + mass * effect, mass, term.prior, dispersion) - effect
+            if not ((shrinker := shrinkers.get(index)) and shrinker.serves(mass)):
+                shrinker = shrinkers[index] = _Shrinker(mass, term.prior)
+            step = shrinker.shrunk(pull + shrinker.mass * effect, dispersion) - effect
             if link != "identity":
                 step = step.clip(-_LARGEST_STEP, _LARGEST_STEP)
             if step.any():
@@ -128,19 +132,28 @@ def _refit_line(
     return moved
 
 
-def _shrunk(pull: Floats, mass: Floats, prior: Floats, dispersion: float) -> Floats:
-    """The posterior mean of a term's effects, or zeros if the data speak against having any."""
-    root = np.sqrt(mass / mass.sum())
-    spectrum, basis = np.linalg.eigh(root[:, None] * prior * root)
-    standard = np.divide(
-        pull, np.sqrt(mass * dispersion), out=np.zeros_like(pull), where=mass * dispersion > 0
-    )
-    projected = basis.T @ standard
-    signal = _PRIOR_VARIANCES[:, None] * spectrum.clip(0)
-    support = (projected**2 * signal / (1 + signal) - np.log1p(signal)).sum(axis=1) / 2
-    if support.max() <= 0:
-        return np.zeros_like(pull)
-    belief = np.exp(support - support.max())
-    gain = belief @ (_PRIOR_VARIANCES[:, None] / (1 + signal)) / belief.sum()
-    effects: Floats = prior @ (root * (basis @ (gain * projected)))
-    return effects * float(np.sqrt(dispersion / mass.sum()))
+class _Shrinker:
+    """A term's prior, decomposed for the information that each of its levels has."""
+
+    def __init__(self, mass: Floats, prior: Floats) -> None:
+        self.mass, total = mass, mass.sum()
+        root = np.sqrt(mass / total)
+        spectrum, basis = np.linalg.eigh(root[:, None] * prior * root)
+        self._project = basis.T * np.divide(1, np.sqrt(mass), np.zeros_like(mass), where=mass > 0)
+        self._restore = prior * root @ basis / np.sqrt(total)
+        signal = _PRIOR_VARIANCES[:, None] * spectrum.clip(0)
+        self._share, self._cost = signal / (1 + signal), np.log1p(signal).sum(axis=1)
+        self._gains = _PRIOR_VARIANCES[:, None] / (1 + signal)
+
+    def serves(self, mass: Floats) -> bool:
+        """Stale information slows a fit a little, but hardly moves where it ends."""
+        return bool((np.abs(mass - self.mass) <= _STALE * self.mass).all())
+
+    def shrunk(self, pull: Floats, dispersion: float) -> Floats:
+        """The posterior mean of the effects, or zeros if the data speak against having any."""
+        projected = self._project @ pull
+        support = (self._share @ projected**2 / dispersion - self._cost) / 2
+        if (most := support.max()) <= 0:
+            return np.zeros_like(pull)
+        belief = np.exp(support - most)
+        return np.asarray(self._restore @ (belief @ self._gains / belief.sum() * projected))

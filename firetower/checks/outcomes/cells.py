@@ -34,6 +34,8 @@ class NumericCells:
     slack: Floats
     quantile_edges: Floats
     """Those of `edges` that do not come from trees, and so change little between versions."""
+    whole: bool = False
+    """Whether the reference has only whole numbers."""
 
     @property
     def size(self) -> int:
@@ -112,6 +114,7 @@ def cut_numbers(name: str, values: Floats, splits: Sequence[float] = ()) -> Nume
         np.r_[ordered[0] - margin, cuts, ordered[-1] + margin],
         np.r_[0.0, _SLACK * (ordered[inner] - cuts), 0.0],
         np.array(quantile_edges),
+        bool((ordered == ordered.round()).all()),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -69,6 +70,7 @@ def sharpened(reference: LabelledReference, rule: Rule, cells: Codes, gains: Flo
     return tuple(conditions)
 
 
+@lru_cache(maxsize=4096)
 def cell_mask(allowed: frozenset[int]) -> NDArray[np.bool_]:
     mask = np.zeros(MOST_CELLS, np.bool_)
     mask[list(allowed)] = True
@@ -87,6 +89,7 @@ class Cutter:
         counts = np.bincount(reference.cells[column], minlength=self.feature.size)
         self._counted = counts[1:-1].cumsum() / counts.sum()
         self._column = reference.rows.features.get_column(self.feature.name)
+        self._twentieths = np.round(20 * self.below).astype(int).tolist()
 
     def singles(self) -> Iterator[Condition]:
         name = self.feature.name
@@ -121,7 +124,7 @@ class Cutter:
         if side.threshold is None or len(feature.edges) < 3:
             return None
         # The edge that divides the reference's rows most nearly as the split does.
-        under = np.mean(self._column.to_numpy() <= side.threshold)
+        under = np.count_nonzero(self._column.to_numpy() <= side.threshold) / len(self._column)
         edge = 1 + int(np.abs(self._counted[1:-1] - under).argmin())
         return self._between(feature, *((edge, None) if side.inside else (None, edge)))
 
@@ -158,12 +161,16 @@ class Cutter:
             terms["at_most"] = float(feature.edges[upper])
         if upper is None:
             text = f"{feature.name} > {terms['above']:.15g}"
+        elif (
+            feature.whole and lower is not None and terms["at_most"] // 1 == terms["above"] // 1 + 1
+        ):
+            text = f"{feature.name} = {terms['at_most'] // 1:.15g}"
         else:
             text = f"{feature.name} <= {terms['at_most']:.15g}"
             text = text if lower is None else f"{terms['above']:.15g} < {text}"
         first = 1 if lower is None else lower + 2
         allowed = frozenset(range(first, feature.size if upper is None else upper + 2))
-        span = [None if edge is None else round(20 * self.below[edge]) for edge in (lower, upper)]
+        span = [None if edge is None else self._twentieths[edge] for edge in (lower, upper)]
         return Condition(self.column, allowed, text, terms, f"{feature.name}\n{span}")
 
     def _among(self, feature: CategoryCells, named: tuple[str, ...], inside: bool) -> Condition:

@@ -1,15 +1,12 @@
 """The segments in which outcomes are watched: all rows, and rules on one or two features."""
 
-from collections.abc import Iterable, Sequence
-from itertools import combinations, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, islice, product
 
 import numpy as np
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.outcomes.cells import (
-    MOST_CELLS,
-    Codes,
-)
+from firetower.checks.outcomes.cells import MOST_CELLS, Codes
 from firetower.checks.outcomes.kernels import LANES, add_by_segment
 from firetower.checks.outcomes.rules import Cutter, Rule, cell_mask, rule_likeness
 from firetower.checks.outcomes.sample import LabelledReference, labelled_reference
@@ -54,27 +51,37 @@ class Segments:
 def watched_segments(baseline: Baseline) -> Segments:
     reference = baseline.prepared(labelled_reference)
     cutters = [Cutter(reference, column) for column in range(len(reference.features))]
-    singles = _distinct((c,) for cutter in cutters for c in cutter.singles())
+    singles = list(_distinct((c,) for cutter in cutters for c in cutter.singles()))
     halves = [list(cutter.halves()) for cutter in cutters[:_PAIRED_FEATURES]]
     # Ordered so that pairs of the most important features come first.
     couples = sorted(combinations(range(len(halves)), 2), key=sum)
     plain = [pair for a, b in couples for pair in product(halves[a], halves[b])]
+    grown = _distinct(_grown(reference, cutters))
+    own: list[Rule] = []
+    while len(own) < _MOST_PAIRS // 2 and (some := list(islice(grown, _MOST_PAIRS // 2))):
+        own += _sized(reference, some, *_PAIR_SHARES)
+    pairs = _distinct([*own[: _MOST_PAIRS // 2], *_sized(reference, plain, *_PAIR_SHARES)])
+    return Segments(
+        [*_sized(reference, singles, _SMALLEST_SHARE, 0.75), *islice(pairs, _MOST_PAIRS)]
+    )
+
+
+def _grown(reference: LabelledReference, cutters: list[Cutter]) -> Iterator[Rule]:
+    """The trees' own pairs, the strongest first."""
     by_name = {cutter.feature.name: cutter for cutter in cutters}
-    grown: list[Rule] = []
     for sides in reference.splits.pairs if reference.splits else ():
-        found = [by_name[s.feature].of_side(s) if s.feature in by_name else None for s in sides]
-        if found[0] and found[1]:
-            grown.append(tuple(sorted((found[0], found[1]), key=lambda c: c.column)))
-    own = _sized(reference, _distinct(grown), *_PAIR_SHARES)[: _MOST_PAIRS // 2]
-    pairs = _distinct([*own, *_sized(reference, plain, *_PAIR_SHARES)])[:_MOST_PAIRS]
-    return Segments([*_sized(reference, singles, _SMALLEST_SHARE, 0.75), *pairs])
+        if all(side.feature in by_name for side in sides):
+            first, second = (by_name[side.feature].of_side(side) for side in sides)
+            if first and second:
+                yield (first, second) if first.column < second.column else (second, first)
 
 
-def _distinct(rules: Iterable[Rule]) -> list[Rule]:
-    kept: dict[int, Rule] = {}
+def _distinct(rules: Iterable[Rule]) -> Iterator[Rule]:
+    seen = set()
     for rule in rules:
-        kept.setdefault(rule_likeness(rule), rule)
-    return list(kept.values())
+        if (likeness := rule_likeness(rule)) not in seen:
+            seen.add(likeness)
+            yield rule
 
 
 def _sized(

@@ -1,6 +1,7 @@
 """What a forest's own splits say about where outcomes differ."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,7 @@ from firetower.trees.forest import Forest
 _STRONGEST_NODES = 600
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(NamedTuple):
     """One side of a split: of a threshold, or of a set of categories."""
 
     feature: str
@@ -48,14 +48,13 @@ def forest_splits(forest: Forest) -> ForestSplits:
     parent = np.full(len(forest.left), -1)
     parent[left] = parent[left + 1] = inner
     pairs = []
-    for node in inner[np.argsort(-gains, kind="stable")[:_STRONGEST_NODES]]:
+    for node in inner[np.argsort(-gains, kind="stable")[:_STRONGEST_NODES]].tolist():
         if (above := parent[node]) < 0:
             continue
         branch = _side(forest, above, right=bool(node != forest.left[above]))
-        for right in (False, True):
-            twig = _side(forest, node, right=right)
-            if branch and twig and branch.feature != twig.feature:
-                pairs.append((branch, twig))
+        twig = _side(forest, node, right=False)
+        if branch and twig and branch.feature != twig.feature:
+            pairs += [(branch, twig), (branch, twig._replace(inside=not twig.inside))]
     return ForestSplits(dict(zip(forest.feature_names, by_feature.tolist(), strict=True)), pairs)
 
 

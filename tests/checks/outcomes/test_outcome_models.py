@@ -61,6 +61,12 @@ def test_a_rule_holds_the_rows_that_its_text_says():
         assert count == inside.sum()
 
 
+def test_a_range_that_holds_one_whole_number_names_it():
+    table = trips(2, 2_000).select("label", plan=pl.col("hour") % 4, rate=pl.col("hour") % 4 / 2)
+    rules = Monitor(table, task="binary").baseline.prepared(watched_segments).rules
+    assert {"plan = 1", "plan = 2", "0.5 < rate <= 1"} <= set(map(rule_text, rules))
+
+
 def test_pairs_come_from_the_trees_own_splits():
     def table(seed):
         frame = trips(seed, 4_000).select("hour", "distance")
