@@ -54,6 +54,9 @@ class _Tests(NamedTuple):
     calm_days: Floats
     """An allowance takes long to drain; this many calm days clear a test as well."""
     group_ends: Integers
+    sample: Floats
+    """For tests that refine the reference: its share, its size, the tolerance, and the standard
+    errors to allow for. Otherwise empty."""
 
 
 def _margins(size: Floats, tolerance: Floats, surprise: Floats) -> tuple[Floats, Floats]:
@@ -101,10 +104,12 @@ class Watch:
         tolerance: ArrayLike,
         floor: float = 0.0,
         falls: bool = True,
+        refines: bool = False,
     ) -> "Watch":
         """A group is in alarm while any of its gauges is. Gauges of a negative group are ignored.
 
-        `tolerance` is in standard deviations, and a share must also move by `floor`.
+        `tolerance` is in standard deviations, and a share must also move by `floor`. If it
+        `refines` the reference, all gauges must be shares: see `_relief`.
         """
         tolerances = np.broadcast_to(np.asarray(tolerance, dtype=np.float64), shares.shape)
         unit = np.where(shares, np.sqrt(np.abs(normal.mean * (1 - normal.mean))), 1)
@@ -135,6 +140,9 @@ class Watch:
         allowance = np.hypot(normal.swing[gauge], margin) - margin + lasting * normal.spell[gauge]
         kept = np.flatnonzero(gain > 0)
         kept = kept[np.argsort(groups[gauge[kept]], kind="stable")]
+        # Where hours or days differ, the first of them are no fair sample.
+        size = normal.size[gauge] * (band + normal.swing[gauge] == 0)
+        sample = np.column_stack([rising, size, tolerances[gauge], surprise])
         tests = _Tests(
             gauge[kept],
             sign[kept],
@@ -146,6 +154,7 @@ class Watch:
             restless[gauge[kept]] * _MORE_THAN_A_DAY,
             np.clip(allowance / np.maximum(3 * margin, 1e-9), 2, 14)[kept],
             np.bincount(groups[gauge[kept]]).cumsum(),
+            sample[kept if refines else kept[:0]],
         )
         return cls(tests, normal.daily_rows)
 
@@ -156,6 +165,7 @@ class Watch:
             f"{prefix}since": np.zeros(tests, dtype=np.int64),
             f"{prefix}open": np.zeros(tests, dtype=np.bool_),
             f"{prefix}groups": np.zeros((3, len(self.tests.group_ends)), dtype=np.int64),
+            f"{prefix}seen": np.zeros((len(self.tests.sample), 5)),
         }
 
     def advance(
@@ -174,9 +184,28 @@ class Watch:
             stretch.positions,
             alarm_level(1.0, 1, stretch.positions),
             np.maximum(stretch.daily_rows, self.daily_rows),
-            *(state[prefix + name] for name in ("sums", "since", "open", "groups")),
+            *(state[prefix + name] for name in ("sums", "since", "open", "groups", "seen")),
         )
         return [Verdict(*verdict) for verdict in verdicts]
+
+
+@compiled
+def _relief(sample: Floats, hits: float, rows: float) -> float:
+    """How much nearer the break-even point may lie, given live rows that showed no change.
+
+    A rare share is known only roughly from the reference, and they are a second sample of it. They
+    never move the point out, or a slow drift would be learnt as normal. They weigh at most as much
+    as the reference, and take at most half of the margin, so that a return to it is no alarm.
+    """
+    share, size, tolerance, surprise = sample[0], sample[1], sample[2], sample[3]
+    if min(size, rows) <= 0:
+        return 0.0
+    added = min(rows, size)
+    pooled = min(max((share * size + hits * added / rows) / (size + added), 0.0), 1.0)
+    before = np.arcsin(np.sqrt(share)) + max(tolerance, surprise / np.sqrt(size)) / 2
+    after = np.arcsin(np.sqrt(pooled)) + max(tolerance, surprise / np.sqrt(size + added)) / 2
+    old, new = np.sin(min(before, _RIGHT_ANGLE)) ** 2, np.sin(min(after, _RIGHT_ANGLE)) ** 2
+    return float(min(max(old - new, 0.0), (old - share) / 2))
 
 
 @compiled
@@ -191,6 +220,7 @@ def _run(
     least_days: Floats,
     calm_days: Floats,
     group_ends: Integers,
+    sample: Floats,
     sums: Floats,
     counts: Floats,
     starts: Integers,
@@ -201,9 +231,13 @@ def _run(
     since: Integers,
     opened: NDArray[np.bool_],
     groups: Integers,
+    seen: Floats,
 ) -> list[tuple[int, int, int]]:
     evidence, window_sum, window_rows, haste = running[0], running[1], running[2], running[3]
     told, alarmed_until, hold = groups[0], groups[1], groups[2]
+    # Rows count as ordinary once the evidence that they gave has come to nothing.
+    run_hits, run_rows, usual_hits, usual_rows = seen[:, 0], seen[:, 1], seen[:, 2], seen[:, 3]
+    reliefs, refines = seen[:, 4], len(seen) > 0
     verdicts = []
     for step in range(len(starts)):
         first = 0
@@ -211,8 +245,20 @@ def _run(
             alarms, onset = 0, -1
             for test in range(first, group_ends[group]):
                 total, rows = sign[test] * sums[step, gauge[test]], counts[step, gauge[test]]
+                relief = reliefs[test] if refines else 0.0
                 if not opened[test]:
-                    grown = evidence[test] + gain[test] * (total - rows * even[test])
+                    grown = evidence[test] + gain[test] * (total - rows * (even[test] - relief))
+                    if refines:
+                        if evidence[test] == 0:
+                            run_hits[test] = run_rows[test] = 0
+                        run_hits[test] += total + rows * (sign[test] < 0)
+                        run_rows[test] += rows
+                        if grown <= 0:
+                            usual_hits[test] += run_hits[test]
+                            usual_rows[test] += run_rows[test]
+                            reliefs[test] = _relief(
+                                sample[test], usual_hits[test], usual_rows[test]
+                            )
                     if grown <= 0:
                         evidence[test] = 0
                         continue
@@ -222,7 +268,7 @@ def _run(
                 steady = base_levels[step] + level[test]
                 limit = steady + allowance[test] * daily_rows[step]
                 if opened[test]:
-                    change = gain[test] * (total - rows * calm[test])
+                    change = gain[test] * (total - rows * (calm[test] - _HYSTERESIS * relief))
                     if limit <= 2 * steady:
                         change *= haste[first]
                     evidence[test] = min(evidence[test] + change, limit)

@@ -50,6 +50,7 @@ class PredictionDrift(Detector):
             np.arange(len(shares)),
             budget=_DECISION_BUDGET,
             tolerance=rate_tolerance(self.tolerance, self._usual.mean),
+            refines=True,
         )
 
     def _output(self, rows: Rows) -> pl.Series:
