@@ -1,7 +1,7 @@
 """The one path from a version's rows to its incidents, for workers and replays alike."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,8 +16,8 @@ from firetower.incidents.book import Book, Case
 from firetower.incidents.detector import Detector, Event, State
 from firetower.incidents.gate import UPLOAD_PATIENCE, Gated, gate, timely
 from firetower.incidents.lane import Lane, Setting, retried
-from firetower.incidents.ledger import Ledger
-from firetower.incidents.memory import Memory
+from firetower.incidents.ledger import Ledger, all_blank, without_coarse
+from firetower.incidents.memory import Memory, Witness
 from firetower.incidents.registry import DETECTORS
 from firetower.incidents.steps import STEP_ROWS, ends_in_batch, next_steps, read_limit, thinned
 from firetower.tables.instants import MINUTE, from_micros
@@ -42,7 +42,8 @@ class Engine:
     """Advances one version's detectors. After an exception, discard it and load the saved state.
 
     `predecessor` gives the saved state of the version that served before, whose evidence of a
-    change in the world still counts.
+    change in the world still counts. `succeeded` says whether a version that serves now has taken
+    over the telling of such changes.
     """
 
     def __init__(
@@ -56,13 +57,14 @@ class Engine:
         state: VersionState = "active",
         siblings: Callable[[], Mapping[str, Baseline]] = dict,
         predecessor: Callable[[], bytes | None] = lambda: None,
+        succeeded: Callable[[], bool] = lambda: False,
         detectors: Iterable[type[Detector]] = DETECTORS,
     ) -> None:
         self._baseline, self._baseline_number = baseline, baseline_number
         self._options = baseline.schema.options
         self._model, self._version, self._state = model, version, state
         self._siblings, self._predecessor = siblings, cache(predecessor)
-        self._detectors = list(detectors)
+        self._succeeded, self._detectors = succeeded, list(detectors)
         self._memory = Memory() if saved is None else Memory.from_bytes(saved)
         self._was_shadow = self._memory.state == "shadow"
         self._limit = read_limit(len(baseline.schema.features))
@@ -73,6 +75,7 @@ class Engine:
         """Do at most a few reads' worth of work. Unless `live`, arrivals are left to `hear`."""
         memory = self._memory
         self._follow_settings(now)
+        self._follow_state(now)
         if live and self._state != "retired":
             self._listen(ledger, now)
         more = self._judge_features(ledger, now)
@@ -98,6 +101,10 @@ class Engine:
     def save(self) -> bytes:
         return self._memory.to_bytes()
 
+    @property
+    def witness(self) -> Witness:
+        return self._memory.witness
+
     def open_incidents(self) -> list[Incident]:
         memory = self._memory
         incidents = {i.id: i for book in memory.books for i in self._incidents(book, book.cases)}
@@ -118,7 +125,7 @@ class Engine:
         quiet = self._state == "shadow" or (
             # The world's changes outlive a version; its own inputs and outputs stop with it.
             self._state == "retired"
-            and incident.kind != "concept_drift"
+            and (incident.kind != "concept_drift" or self._memory.succeeded)
             # What retirement ends goes into the history as grave as it was.
             and (self._was_shadow or incident.evidence.get("resolved_because") != _RETIRED)
         )
@@ -155,16 +162,21 @@ class Engine:
             for book in memory.books:
                 self._publish(book, book.mute(options.muted, now))
             memory.wait.seen, memory.wait.previewed_rows = None, 0
-        if memory.state != self._state:
-            if "retired" in (memory.state, self._state):
-                for book in (memory.features.book, memory.silence):
-                    for name in {m.detector for case in book.cases for m in case.members.values()}:
-                        self._publish(book, book.drop(name, now, _RETIRED))
-                memory.features.states, memory.rhythms = {}, Memory().rhythms
-            memory.state = self._state
-            for book in memory.books:
-                self._publish(book, book.cases)
-            self._changed |= memory.previews
+
+    def _follow_state(self, now: int) -> None:
+        memory = self._memory
+        succeeded = self._state == "retired" and (memory.succeeded or self._succeeded())
+        if (memory.state, memory.succeeded) == (self._state, succeeded):
+            return
+        if (memory.state == "retired") != (self._state == "retired"):
+            for book in (memory.features.book, memory.silence):
+                for name in {m.detector for case in book.cases for m in case.members.values()}:
+                    self._publish(book, book.drop(name, now, _RETIRED))
+            memory.features.states, memory.rhythms = {}, Memory().rhythms
+        memory.state, memory.succeeded = self._state, succeeded
+        for book in memory.books:
+            self._publish(book, book.cases)
+        self._changed |= memory.previews
 
     def _listen(self, ledger: Ledger, now: int) -> None:
         rows = len(ledger)
@@ -183,10 +195,11 @@ class Engine:
         book = self._memory.silence
         self._publish(book, [c for event in events for c in book.record("silence", event, ())])
 
-    def _setting(self, ledger: Ledger) -> Setting:
+    def _setting(self, ledger: Ledger, *, raw: bool = False) -> Setting:
         @cache
         def history(start: int, stop: int) -> Rows:
-            return timely(thinned(ledger, start, stop, self._limit), self._baseline.schema)
+            rows = thinned(ledger, start, stop, self._limit)
+            return without_coarse(rows) if raw else timely(rows, self._baseline.schema)
 
         def inherited(detector: str) -> State | None:
             saved = self._predecessor() if self._memory.labels.cursor.position == 0 else None
@@ -205,10 +218,13 @@ class Engine:
         if lane.cursor.scanned < rows or closed:
             steps = next_steps(ledger, lane.cursor, rows, self._limit, closed=closed)
             if steps is not None:
+                steps = replace(steps, rows=without_coarse(steps.rows))
                 detectors = [kind for kind in self._detectors if not kind.needs_labels]
-                setting = self._setting(ledger)
+                setting = self._setting(ledger, raw=True)
                 unknown = np.zeros(len(steps.rows), dtype=np.bool_)
                 self._publish(lane.book, lane.judge(steps, unknown, detectors, setting))
+                if all_blank(steps.rows):
+                    lane.cursor.skip_to(ledger.next_kept(lane.cursor.position))
         pending = rows - lane.cursor.position >= STEP_ROWS
         if not pending:
             memory.batch_ends_at = None
@@ -233,6 +249,8 @@ class Engine:
             if gated.ready:
                 self._publish(lane.book, self._judge_gated(lane, gated, gated.ready, ledger))
                 self._note_coverage(gated)
+                if all_blank(steps.rows):
+                    lane.cursor.skip_to(min(ledger.next_kept(lane.cursor.position), stop))
                 if lane.cursor.position < stop:
                     return True
             else:

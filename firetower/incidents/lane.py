@@ -12,6 +12,7 @@ from firetower.checks.baseline import Baseline
 from firetower.contract.errors import fault_text
 from firetower.incidents.book import Book, Case
 from firetower.incidents.detector import Detector, Event, Finding, State, Stretch
+from firetower.incidents.ledger import all_blank
 from firetower.incidents.steps import Cursor, Steps
 from firetower.incidents.traffic import Traffic
 from firetower.tables.rows import Rows
@@ -46,6 +47,9 @@ class Lane(BaseModel):
         setting: Setting,
     ) -> list[Case]:
         """Move past the steps, and return the cases that changed."""
+        self.cursor.position = int(steps.positions[-1])
+        if all_blank(steps.rows):
+            return []
         times = np.maximum.reduceat(steps.rows.facts["time"].to_numpy(), steps.starts)
         stretch = Stretch(
             baseline=setting.baseline,
@@ -67,7 +71,6 @@ class Lane(BaseModel):
         ]
         # At one step findings go first, so that one which takes over from another keeps its case.
         events.sort(key=lambda named: _order(named[1]))
-        self.cursor.position = int(steps.positions[-1])
         muted = frozenset(setting.baseline.schema.options.muted)
         return [case for name, event in events for case in self.book.record(name, event, muted)]
 

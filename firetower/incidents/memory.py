@@ -1,5 +1,6 @@
 """All that the engine remembers, and its form as bytes."""
 
+from enum import IntEnum
 from math import prod
 from typing import Self
 
@@ -14,6 +15,14 @@ from firetower.incidents.gate import LabelClock
 from firetower.incidents.lane import Lane
 from firetower.incidents.silence import Rhythm
 from firetower.tables.packing import pack, unpack
+
+
+class Witness(IntEnum):
+    """What a version can tell its users of concept drift."""
+
+    NOTHING = 0
+    JUDGING = 1
+    ALARMED = 2
 
 
 class Wait(BaseModel):
@@ -45,6 +54,19 @@ class Memory(BaseModel):
     """For each detector, what its state was gathered under."""
     muted: list[str] = []
     state: VersionState = "active"
+    succeeded: bool = False
+    """It is retired, and a serving version has taken over its watch for concept drift."""
+
+    @property
+    def witness(self) -> Witness:
+        if self.state != "active":
+            return Witness.NOTHING
+        kinds = {case.kind for case in self.labels.book.cases}
+        kinds |= {incident.kind for incident in self.previews.values() if not incident.resolved_at}
+        if "concept_drift" in kinds:
+            return Witness.ALARMED
+        judging = self.wait.last_label and "concept_drift" in self.labels.states
+        return Witness.JUDGING if judging else Witness.NOTHING
 
     @property
     def books(self) -> list[Book]:

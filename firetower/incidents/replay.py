@@ -29,6 +29,9 @@ class MemoryLedger:
     def __len__(self) -> int:
         return len(self._rows)
 
+    def next_kept(self, position: int) -> int:
+        return position
+
     def deliver(self, labels: pl.DataFrame) -> None:
         """Take the next of the labels that `positioned` gives."""
         if len(labels):

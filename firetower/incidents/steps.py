@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from firetower.checks.kernels import compiled
-from firetower.incidents.ledger import Ledger
+from firetower.incidents.ledger import Ledger, all_blank
 from firetower.tables.instants import MINUTE
 from firetower.tables.rows import Rows
 
@@ -24,6 +24,9 @@ class Cursor(BaseModel):
     """Rows before it are judged."""
     scanned: int = 0
     """How far ends of steps were looked for. Past one read, it is within a single long step."""
+
+    def skip_to(self, position: int) -> None:
+        self.position, self.scanned = position, max(self.scanned, position)
 
 
 @dataclass(frozen=True)
@@ -135,4 +138,7 @@ def _long_step(
 
 def ends_in_batch(ledger: Ledger) -> bool:
     """Whether the last two rows belong together, so that only silence can end their step."""
-    return len(ledger) > 1 and bool(_joined(ledger.rows(len(ledger) - 2, len(ledger)).facts)[0])
+    if len(ledger) < 2:
+        return False
+    last = ledger.rows(len(ledger) - 2, len(ledger))
+    return all_blank(last) or bool(_joined(last.facts)[0])

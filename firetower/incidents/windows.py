@@ -84,6 +84,8 @@ def events(
         if since < 0:
             found += [Cleared(key(verdict.group), position, time) for verdict in alike]
         else:
-            window = Window(stretch, step, since, stretch.history(since, position))
+            rows = stretch.history(since, position)
+            counted = rows.facts["weight"] > 0
+            window = Window(stretch, step, since, rows.filter(counted) if counted.any() else rows)
             found += [describe(verdict.group, window) for verdict in alike]
     return found

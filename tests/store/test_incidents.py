@@ -158,3 +158,18 @@ def test_names_that_polars_would_take_for_selectors_change_nothing(store):
         model.log(renamed(table))
     assert contents(stored(model.work())) == contents(replayed)
     assert_same_report(model.report(), report.model_copy(update={"model": "m", "version": "1"}))
+
+
+def test_a_retired_version_pages_for_concept_drift_only_until_its_successor_judges_labels(store):
+    def severities():
+        found = [i for i in stored(old.work()) if i.kind == "concept_drift"]
+        return {i.version: i.severity for i in found if i.resolved_at is None}
+
+    table = changed(traffic(1_500, 1), 0, label=1 - pl.col("label"))
+    old, new = (Handle(store, REFERENCE, forest(), version=name) for name in "12")
+    old.log(table[:700])
+    store.registry.promote("m", "2")
+    new.log(table[700:].drop("label"))
+    assert severities() == {"1": "critical"}
+    new.label(table[700:].select("id", "label"))
+    assert severities() == {"1": "info", "2": "critical"}

@@ -53,7 +53,10 @@ class Calibration(OutcomeCusum):
         return expectation.shares, self._model.classes(rows, expectation)
 
     def describe(self, episode: Episode, segment: int) -> Finding:
-        opening = f"Scores no longer mean what they did in the reference, over {episode.extent()}."
+        outputs = "Scores" if self.baseline.schema.classes else "Predictions"
+        opening = (
+            f"{outputs} no longer mean what they did in the reference, over {episode.extent()}."
+        )
         repeats = ConceptEvidence.of(self.baseline, episode).changed
         cause = " The cause is concept drift." if repeats else ""
         if len(episode.rows) < FEWEST_LABELS:

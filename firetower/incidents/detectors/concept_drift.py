@@ -62,8 +62,9 @@ class ConceptDrift(OutcomeCusum):
         forecast = (
             f"expected {shown(expected)}" if predicted is None else f"predicted {shown(predicted)}"
         )
+        where = f"Where {rule_text(rule)}" if rule else "In all rows"
         summary = (
-            f"{rule_text(rule)}: {forecast}, observed {shown(observed)}, {part.extent()}. "
+            f"{where}: {forecast}, observed {shown(observed)}, {part.extent()}. "
             f"That is the {quantity.name}; for such inputs the reference leads one to expect "
             f"{shown(expected)}. Check how the labels are made; if they are right, retrain."
         )

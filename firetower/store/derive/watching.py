@@ -6,13 +6,16 @@ import numpy as np
 from sqlalchemy import select
 
 from firetower.incidents.engine import Engine
+from firetower.incidents.ledger import with_blanks
+from firetower.incidents.memory import Memory, Witness
 from firetower.incidents.registry import DETECTORS
 from firetower.store.buckets import stamps_text
 from firetower.store.catalog import Version
 from firetower.store.derive.publishing import encode_samples
 from firetower.store.derive.writes import Writes
-from firetower.store.history import History
+from firetower.store.history import History, seqs_of
 from firetower.store.incidents import record_incidents
+from firetower.store.log.segments import next_seq
 from firetower.store.tables import versions, watches
 from firetower.tables.rows import Rows
 
@@ -29,10 +32,17 @@ class StoredLedger:
     def __len__(self) -> int:
         return int(self._history.version.joined)
 
+    def next_kept(self, position: int) -> int:
+        found = next_seq(self._history.connection, self._history.version.id, position)
+        return len(self) if found is None else min(max(found, position), len(self))
+
     def rows(self, start: int, stop: int) -> Rows:
         seqs = np.arange(start, min(stop, len(self)))
         history = self._history
-        return history.completed(history.stored(seqs)) if len(seqs) else history.no_rows()
+        kept = history.stored(seqs) if len(seqs) else None
+        places = seqs_of(kept) - start if kept else seqs[:0]
+        completed = history.completed(kept) if kept else history.no_rows()
+        return with_blanks(completed, places, len(seqs), history.baseline.completed_reference)
 
 
 def needs_watching(version: Version, now: int) -> bool:
@@ -53,17 +63,27 @@ def watch(history: History, others: Sequence[History], writes: Writes, *, now: i
         served = (v for v in earlier if v.labelled_until and v.shadow_spans != [[0, None]])
         return next((saved(other.id) for other in served), None)
 
+    def succeeded() -> bool:
+        """A later version inherits the evidence. An earlier one must have found it for itself."""
+        return any(
+            Memory.from_bytes(state).witness
+            >= (Witness.JUDGING if other.version.id > version.id else Witness.ALARMED)
+            for other in others
+            if other.version.state == "active" and (state := saved(other.version.id))
+        )
+
     engine = Engine(
         history.baseline,
         saved(version.id),
         model=version.model,
         version=version.name,
-        baseline_number=version.baseline,
+        baseline_number=version.baseline + version.reference_edits,
         state=version.state,
         siblings=lambda: {o.version.name: o.baseline for o in others if o.version.explains},
         predecessor=predecessor,
+        succeeded=succeeded,
     )
-    ledger, changed = StoredLedger(history), []
+    ledger, changed, witness = StoredLedger(history), [], engine.witness
     for _ in range(_ADVANCES_PER_STEP):
         progress = engine.advance(ledger, now)
         changed += progress.incidents
@@ -85,6 +105,10 @@ def watch(history: History, others: Sequence[History], writes: Writes, *, now: i
         watched_for=None if progress.more else _inputs(version),
         watch_at=progress.wake_at,
     )
+    if engine.witness > witness:
+        for other in others:
+            if other.version.state == "retired":
+                writes.set(versions, other.version.id, watched_for=None, watch_at=now)
 
 
 def _inputs(version: Version) -> str:

@@ -227,7 +227,7 @@ def test_real_drift_opens_with_a_summary_that_is_true_of_the_data(real_data, nam
         outputs = model.predict(inputs) if regression else model.predict_proba(inputs)[:, 1]
         verb, said, seen, count, since = re.match(
             r"(\w+) (\S+), observed (\S+), (\S+) rows, since (.+?)\.",
-            incident.summary.removeprefix(f"{incident.subject}: "),
+            incident.summary.split(": ", 1)[1],
         ).groups()
         scale = 1 if regression else 100
         assert int(count.replace(",", "")) == len(rows)
