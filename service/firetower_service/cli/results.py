@@ -11,7 +11,7 @@ from firetower_service.cli.incident_view import show_detectors
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.logs import wait_for_workers
 from firetower_service.cli.option_flags import option_flags, options_from
-from firetower_service.cli.output import note, show_json, show_table
+from firetower_service.cli.output import note, say, show_json, show_table, warn
 from firetower_service.cli.parameters import (
     AsJson,
     End,
@@ -26,7 +26,7 @@ from firetower_service.cli.parameters import (
     connect,
 )
 from firetower_service.cli.titles import title
-from firetower_service.standing import troubles
+from firetower_service.standing import period, troubles
 
 Where = Annotated[
     list[str] | None,
@@ -151,6 +151,8 @@ def status(
         [title(name) for name in counts],
         [[f"{count:,}" for count in counts.values()]],
     )
+    if state.retention:
+        say(f"Rows are kept for {period(state.retention)}.")
     show_detectors(state.detectors)
     for trouble in troubles(state):
         note(trouble)

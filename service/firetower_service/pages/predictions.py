@@ -113,9 +113,7 @@ def _prediction_page(request: Request, store: Store, place: Place, inquiry: Inqu
         if inquiry.changeable:
             features = changed_features(baseline, row, changes)
             changeable, to = inquiry.changeable, inquiry.to or None
-            flipped = flip(
-                baseline, features, id=inquiry.id, changeable=changeable, limits=(), to=to
-            )
+            flipped = flip(baseline, features, id=inquiry.id, changeable=changeable, to=to)
     except InvalidInputError as error:
         refusal = str(error)
     columns = {column.name: column for column in baseline.schema.features}

@@ -7,6 +7,7 @@ from firetower.contract.results import Estimate
 from firetower.incidents.wording import percent
 from firetower.tables.instants import from_micros
 from firetower.trees.reasons import figure, value_text
+from firetower_service.standing import period
 
 NOTHING = "–"
 _DAY_SECONDS = 86_400
@@ -100,6 +101,6 @@ FILTERS = {
     spell.__name__: spell
     for spell in (
         *(title, sentence, number, signed, share, interval, count, value, typed),
-        *(day, moment, iso, value_text),
+        *(day, moment, iso, period, value_text),
     )
 }
