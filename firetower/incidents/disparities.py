@@ -14,9 +14,9 @@ from firetower.checks.periods import calendar
 from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Group
 from firetower.incidents.wording import number, percent, text
-from firetower.tables.bands import MISSING_GROUP, band_names
 from firetower.tables.decisions import group_labels
-from firetower.tables.rows import Rows, context_column
+from firetower.tables.rows import Rows
+from firetower.trees.vocabulary import Vocabulary
 
 FOUR_FIFTHS = 0.8
 _MOST_GROUPS, _MOST_CLASSES = 30, 10
@@ -102,7 +102,7 @@ class Rates:
         else:
             counts = np.bincount(facts["prediction"].drop_nulls().cast(pl.Int64).to_numpy())
             self._classes = np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist()
-            self.rates = [Rate(f"rate of {text(schema.classes[c])}") for c in self._classes]
+            self.rates = [Rate(f"rate of {text(schema.class_names[c])}") for c in self._classes]
 
     def parts(self, rows: Rows, unknown: NDArray[np.bool_]) -> Floats:
         """For each rate, by row: its value, whether it counts, and if it might add a 0 or a 1."""
@@ -136,21 +136,13 @@ class Attribute:
 
     def tally(self, rows: Rows, parts: Floats, weights: Floats, ends: Integers) -> Floats:
         """(steps, 4, rates, groups): the sums of `Rates.parts`."""
-        values = rows.facts.get_column(context_column(self.group.name))
-        if self.group.bands:
-            numbers = values.to_numpy()
-            bands = np.searchsorted(self.group.bands, numbers, side="right")
-            groups = self._band_groups[np.where(np.isfinite(numbers), bands, -1)]
-        else:
-            known = values.fill_null(MISSING_GROUP).cast(pl.Enum(self.names[:-1]), strict=False)
-            groups = known.to_physical().cast(pl.Int64).fill_null(len(self.names) - 1).to_numpy()
-        return _tally(groups.copy(), len(self.names), parts, weights, ends)
+        groups = self._vocabulary.codes(group_labels(rows, self.group)) % len(self.names)
+        return _tally(groups, len(self.names), parts, weights, ends)
 
     @cached_property
-    def _band_groups(self) -> Integers:
-        """Each band's group, and last that of missing values."""
-        names = [*band_names(self.group.bands or ()), MISSING_GROUP]
-        return np.array([self.names.index(n if n in self.names else _OTHERS) for n in names])
+    def _vocabulary(self) -> Vocabulary:
+        """It gives -1 for the other groups, which come last."""
+        return Vocabulary(self.names[:-1])
 
     def gaps(self, sums: Floats, z: Floats | float) -> tuple[Floats, Floats]:
         """The least and the greatest that each gap can be, by rate, higher group and lower group.

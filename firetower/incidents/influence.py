@@ -100,7 +100,7 @@ class Influence:
         scale = self._baseline.forest.scale if self._baseline.forest else None
         what = f"mean prediction ({scale})" if scale else "mean prediction"
         if len(self._spread) > 1:
-            what += f" for {text(self._baseline.schema.classes[output])}"
+            what += f" for {text(self._baseline.schema.class_names[output])}"
         sentence = (
             f" It moves the {what} by {'+' if shift > 0 else ''}{number(float(f'{shift:.2g}'))}."
         )

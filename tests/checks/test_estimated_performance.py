@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
+from firetower import Monitor
 from tests.support.outcomes import trip_monitor, trips
 
 
@@ -53,6 +54,22 @@ def test_follows_a_shift_that_leaves_the_scores_alone(task, name):
     before, after = (realised(each, task)[name] for each in (reference, table))
     estimate = getattr(estimated(trip_monitor(reference), table), name)
     assert abs(estimate.value - after) < abs(before - after) / 4
+
+
+def test_what_the_fit_cannot_express_is_made_up_for_after_a_shift():
+    """The label depends on three features together, and on no pair of them."""
+
+    def table(seed, chance):
+        rng = np.random.default_rng(seed)
+        a, b, c = rng.random((3, 20_000)) < [[chance], [0.5], [0.5]]
+        truth = np.where(b, 0.7, 0.3) + np.where(a ^ b ^ c, 0.15, -0.15)
+        columns = {"a": a, "b": b, "c": c, "label": rng.random(20_000) < truth}
+        return pl.DataFrame(columns).with_columns(score=0.4, prediction=pl.Series(b ^ c))
+
+    later = table(2, 0.95)
+    truth = (later["label"] == later["prediction"]).mean()
+    estimate = estimated(Monitor(table(1, 0.5)), later).accuracy.value
+    assert abs(estimate - truth) < 0.6 * abs(0.5 - truth)
 
 
 def test_says_that_it_cannot_see_concept_drift_and_does_not():

@@ -83,6 +83,27 @@ def test_a_rare_decision_that_triples():
     assert monitor.report(tripled).decision_drift.drifted
 
 
+def evenly(rows, one_in):
+    return traffic(rows, 0).select("income", prediction=(ROW % one_in == 0).cast(pl.Int64))
+
+
+def rate_findings(reference, *live):
+    return of_kind(Monitor(reference).replay(pl.concat(live)), "prediction_drift")
+
+
+def test_ordinary_rows_correct_a_reference_that_overstates_a_rare_rate():
+    reference, usual, tripled = evenly(10_000, 333), evenly(5_000, 555), evenly(20_000, 185)
+    assert rate_findings(reference, tripled) == []
+    (incident,) = rate_findings(reference, usual, tripled)
+    assert incident.evidence["rate"] == pytest.approx(1 / 185, rel=0.05)
+
+
+def test_a_return_to_the_reference_is_no_alarm_and_a_slow_rise_is_not_learnt():
+    reference = evenly(10_000, 333)
+    assert rate_findings(reference, evenly(30_000, 700), evenly(60_000, 333)) == []
+    assert rate_findings(reference, *(evenly(20_000, n) for n in (280, 240, 205, 175, 150, 130)))
+
+
 def unfair(reference, live, **options):
     return of_kind(Monitor(reference, groups=["sex"], **options).replay(live), "fairness")
 
@@ -93,6 +114,14 @@ def test_a_gap_that_opens_and_closes_is_one_incident():
     assert (incident.subject, incident.evidence["groups"]) == ("sex", ["m", "f"])
     assert 0.1 <= incident.evidence["limit"] < incident.evidence["gap_low"] < 0.4
     assert incident.resolved_at
+
+
+def test_groups_of_a_true_or_false_column_are_told_apart():
+    reference, live = (
+        table.with_columns(sex=pl.col("sex") == "f")
+        for table in (decisions(4_000, 1), decisions(3_000, 3, (0.6, 0.2)))
+    )
+    assert unfair(reference, live)[0].evidence["groups"] == ["false", "true"]
 
 
 def test_a_point_past_the_limit_is_not_enough():

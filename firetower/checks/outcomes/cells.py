@@ -10,6 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.summaries import Floats
+from firetower.tables.problems import nulls
+from firetower.trees.vocabulary import Vocabulary
 
 Codes = NDArray[np.uint8]
 """(columns, rows). Cell 0 holds missing and invalid values."""
@@ -59,15 +61,14 @@ class CategoryCells:
         return len(self.categories) + 2
 
     @cached_property
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.categories)
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.categories)
 
     def of(self, column: pl.Series) -> NDArray[np.uint8]:
-        column = column.alias("")  # or Polars would read a name such as `^a$` as a pattern
-        codes = column.cast(self._enum, strict=False).to_physical().to_numpy()
-        if codes.dtype.kind == "f":
-            codes = np.where(np.isnan(codes), -1.0 - column.is_null().to_numpy(), codes)
-        return np.asarray((codes + 2).astype(np.uint8))
+        cells = (self._vocabulary.codes(column) + 2).astype(np.uint8)
+        if column.null_count():
+            cells[nulls(column)] = 0
+        return cells
 
 
 FeatureCells = NumericCells | CategoryCells

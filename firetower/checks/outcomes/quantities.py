@@ -32,7 +32,7 @@ def headline_name(schema: Schema) -> str:
 
 
 def _share_name(schema: Schema, index: int) -> str:
-    return f"share of {schema.label} = {schema.classes[index]}"
+    return f"share of {schema.label} = {schema.class_names[index]}"
 
 
 def quantities(schema: Schema, rows: Rows, expectation: Expectation) -> Iterator[Quantity]:

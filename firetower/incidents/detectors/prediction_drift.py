@@ -124,7 +124,7 @@ class PredictionDrift(Detector):
             float(sums[0, group] / max(counts[0, group], 1e-300)),
             float(self._usual.mean[group]),
         )
-        name = self.baseline.schema.classes[self._classes[group]]
+        name = self.baseline.schema.class_names[self._classes[group]]
         binary = self.baseline.schema.task == "binary"
         return window.finding(
             str(group),
