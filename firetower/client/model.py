@@ -14,6 +14,7 @@ from firetower.client.exports import ExportMethods
 from firetower.client.integrations import IntegrationMethods
 from firetower.client.logger import BackgroundLogger
 from firetower.client.parameters import Instant, as_json, period
+from firetower.client.retention import RetentionMethods
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError, WaitTimeoutError
 from firetower.contract.incidents import Incident
@@ -38,7 +39,7 @@ def model_path(name: str) -> str:
     return f"/models/{path_segment(name)}"
 
 
-class Model(ExportMethods, IntegrationMethods):
+class Model(ExportMethods, IntegrationMethods, RetentionMethods):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 
     def __init__(self, connection: Connection, name: str, version: str | None) -> None:

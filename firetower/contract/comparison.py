@@ -1,5 +1,7 @@
 """Two versions of a model, on the ids that both scored."""
 
+from pydantic import Field
+
 from firetower.contract.results import Estimate, Result, optional
 
 
@@ -15,6 +17,7 @@ class Comparison(Result):
     b: str
     rows: int
     labelled_rows: int
+    warnings: list[str] = Field(default_factory=list)
     agreement: Estimate | None = optional()
     """Share of rows on which two classifiers decide alike."""
     mean_absolute_difference: Estimate | None = optional()

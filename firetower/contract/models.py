@@ -1,6 +1,6 @@
 """What the service says about registered models and their logs."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -55,6 +55,8 @@ class Status(Result):
     """Why the workers' last attempt failed."""
     set_aside_until: datetime | None = optional()
     """After repeated failures, when workers try again. An edit or a rebuild ends the wait."""
+    retention: timedelta | None = optional()
+    """How long the model's raw features are kept, if not for good."""
     follow_error: str | None = optional()
     """Why the alias in MLflow that the model follows could not be followed."""
     detectors: dict[str, DetectorStatus] = Field(default_factory=dict)

@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from firetower.store.catalog import Catalog
 from firetower.store.database import Database
+from firetower.store.erasure import Erasures
 from firetower.store.evidently_reports import EvidentlyReports
 from firetower.store.exports import Exports
 from firetower.store.follows import Follows
@@ -16,6 +17,7 @@ from firetower.store.outbox import Outbox
 from firetower.store.overviews import Overviews
 from firetower.store.predictions import Predictions
 from firetower.store.queries import Queries
+from firetower.store.rebuilding import rebuild
 from firetower.store.registry import Registry
 from firetower.store.sessions import Sessions
 from firetower.store.tokens import Tokens
@@ -35,6 +37,7 @@ class Store:
         self.predictions = Predictions(self.queries)
         self.exports = Exports(self.queries)
         self.work = Work(self.database, catalog)
+        self.erasures = Erasures(self.database, catalog)
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)
         self.xrays = XRays(self.database, self.jobs)
@@ -48,6 +51,9 @@ class Store:
 
     def migrate(self) -> None:
         migrate(self.database)
+
+    def rebuild(self, model: str) -> int:
+        return rebuild(self.database, model)
 
     def ping(self) -> None:
         with self.database.read() as connection:

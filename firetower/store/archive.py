@@ -16,6 +16,7 @@ from firetower.checks.summaries import Summaries, add, decode, encode
 from firetower.store.buckets import ALL_TIME, Period, period_at
 from firetower.store.derive.writes import Writes
 from firetower.store.history import History, Span
+from firetower.store.horizons import day_of
 from firetower.store.tables import archive
 from firetower.tables.instants import DAY
 
@@ -63,10 +64,6 @@ class Archived:
         return found, {name: rows for name, rows in lacking.items() if rows}
 
 
-def day_of(time: int) -> int:
-    return time - time % DAY
-
-
 def add_to_archive(history: History, shelves: Mapping[Shelf, Archived], writes: Writes) -> None:
     grown: dict[tuple[Period, bool], Archived] = defaultdict(Archived)
     for (day, served), entry in shelves.items():
@@ -92,13 +89,11 @@ def read_archive(
     return total
 
 
-def snapped(histories: Sequence[History], time: int | None, *, forward: bool) -> int | None:
+def snapped(histories: Sequence[History], time: int, *, forward: bool) -> int:
     """A range's edge, moved to the edge of its day if rows of that day are in the archive."""
-    if time is None or time == (day := day_of(time)):
-        return time
-    for history in histories:
-        if next(_largest_within(history, (day, day + DAY)), None):
-            return day + DAY if forward else day
+    day = day_of(time)
+    if time > day and any(next(_largest_within(h, (day, day + DAY)), None) for h in histories):
+        return day + DAY if forward else day
     return time
 
 

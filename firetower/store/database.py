@@ -15,6 +15,7 @@ _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",  # a commit is on disk before it returns
     "foreign_keys = ON",
+    "secure_delete = ON",  # or an erased row would live on in the pages that a merge has freed
     "journal_size_limit = 67108864",
     "wal_autocheckpoint = 4096",
 )
@@ -67,6 +68,15 @@ class Database:
     def write(self) -> AbstractContextManager[Connection]:
         begin = "BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRESQL_WRITE
         return self._transaction(begin, self._writers)
+
+    def purge(self) -> None:
+        """Empty SQLite's write-ahead log, which holds earlier versions of pages."""
+        if self.is_sqlite:
+            with self._writers, self.engine.connect() as connection:
+                # Writers wait meanwhile, so a reader that takes long is not waited for.
+                connection.exec_driver_sql("PRAGMA busy_timeout = 2000")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.invalidate()
 
     @contextmanager
     def _transaction(self, begin: str, turn: AbstractContextManager[Any]) -> Iterator[Connection]:

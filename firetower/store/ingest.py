@@ -21,6 +21,7 @@ from firetower.contract.errors import (
 from firetower.contract.models import Receipt
 from firetower.contract.schema import Schema
 from firetower.store import backlog
+from firetower.store.admission import admitted, erased_warnings
 from firetower.store.catalog import Catalog, Version, find_version, find_versions
 from firetower.store.database import Database
 from firetower.store.history import History
@@ -202,20 +203,25 @@ class Ingest:
             log = Log.read(connection, version.id, lock=True)
             if verify and not verify(log):
                 raise _OutdatedError
+            history = History(connection, self._catalog, version)
+            wanted, warnings = admitted(history, log, rows, keys, now)
+            labels = parsed.labels
+            if warnings:
+                rows, keys = rows.filter(wanted), keys[wanted]
+                labels = labels.filter(labels["id"].is_in(rows.facts["id"].implode()))
             known = index.find(connection, log, keys)
-            stored = (
-                History(connection, self._catalog, version).stored(known) if len(known) else None
-            )
+            stored = history.stored(known) if len(known) else None
             fresh = new_predictions(rows, keys, stored, schema)
             if count := int(fresh.sum()):
                 index.append(
                     connection, log, rows.filter(fresh), keys[fresh], new_ids=count, now=now
                 )
-            _, warnings = self._append_labels(connection, version, parsed.labels, now)
+            warnings += self._append_labels(connection, version, labels, now)[1]
             if warnings and shared:
                 raise _WarnedTogetherError
         index.committed(log, keys[fresh])
-        return fresh, warnings
+        wanted[wanted] = fresh
+        return wanted, warnings
 
     def _append_labels(
         self, connection: Connection, version: Version, labels: pl.DataFrame, now: int
@@ -223,8 +229,11 @@ class Ingest:
         if labels.is_empty():
             return 0, []
         index, log = self._catalog.index, Log.read(connection, version.model_id, lock=True)
-        stored = find_labels(connection, index, log, id_keys(labels["id"]), before=log.rows)
-        fresh, accepted, warnings = new_labels(labels, stored)
+        keys = id_keys(labels["id"])
+        erased = self._catalog.tombstones.among(connection, version.model_id, log, keys)
+        stored = find_labels(connection, index, log, keys[~erased], before=log.rows)
+        fresh, accepted, warnings = new_labels(labels.filter(~erased), stored)
+        warnings += erased_warnings(erased)
         if fresh.height:
             rows = Rows(fresh.rename({"labelled_at": "time"}), pl.DataFrame())
             new_ids = int(fresh["first"].sum())

@@ -12,20 +12,18 @@ from cachetools import LRUCache
 from sqlalchemy import select
 
 from firetower.checks.compare import compare
-from firetower.checks.declarations import Totals
-from firetower.checks.distributions import with_distributions
-from firetower.checks.registry import assess, stamps, tallies_of
 from firetower.contract.comparison import Comparison
 from firetower.contract.incidents import Incident
 from firetower.contract.models import Status, VersionState
 from firetower.contract.report import Report
+from firetower.store.archive import archived_extent, snapped
 from firetower.store.buckets import ALL_TIME, span_of
 from firetower.store.catalog import VERSIONS, find_version, find_versions
 from firetower.store.database import Database
 from firetower.store.history import History, Span, times_of
 from firetower.store.log.segments import last_blocks, newest_time, oldest_time
 from firetower.store.queries import Queries, status_of
-from firetower.store.reports import chosen_summaries, pairs
+from firetower.store.reports import pairs, range_report
 from firetower.store.tables import incidents, versions, watches
 from firetower.tables.instants import MINUTE
 
@@ -93,11 +91,8 @@ class Overviews:
         with self._queries.history(model, version) as history:
 
             def compute() -> Report:
-                baseline, span = history.baseline, span_of(start, end)
-                summaries = chosen_summaries(history, baseline, stamps(baseline), span, {}, now)
-                newest = newest_time(history.connection, [history.version.id], span[1])
-                report = assess(baseline, summaries, start=start, end=end, now=now, newest=newest)
-                return with_distributions(report, baseline, Totals(summaries))
+                baseline = history.baseline
+                return range_report([history], baseline, start, end, now=now, distributions=True)
 
             return self._recall(history, ("report", start, end), now, compute)
 
@@ -108,18 +103,16 @@ class Overviews:
         with self._queries.history(model, version) as history:
 
             def period(span: Span) -> Report:
-                baseline, tallies = history.baseline, tallies_of(TREND_CHECKS)
-                wanted = {name: at for name, at in stamps(baseline).items() if name in tallies}
-                summaries = chosen_summaries(history, baseline, wanted, span, {}, now)
-                return assess(
-                    baseline, summaries, start=span[0], end=span[1], now=now, checks=TREND_CHECKS
+                return range_report(
+                    [history], history.baseline, *span, now=now, checks=TREND_CHECKS
                 )
 
             def compute() -> list[Report]:
                 asked, logged = span_of(start, end), _extent(history) or (0, 0)
                 first, stop = max(asked[0], logged[0]), min(asked[1], logged[1])
                 edges = np.clip(_calendar(first, stop), *asked).tolist() if first < stop else []
-                return [period(span) for span in pairwise(edges) if span[0] < span[1]]
+                edges = sorted({snapped([history], at, forward=at > first) for at in edges})
+                return [period(span) for span in pairwise(edges)]
 
             return self._recall(history, ("trend", start, end), now, compute)
 
@@ -144,7 +137,8 @@ class Overviews:
         """A result stands until the version's cursors move or, with `label_delay`, the clock."""
         version, schema = history.version, history.schema
         clock = now // MINUTE if schema.options.label_delay else None
-        key = (what, version.id, version.settings, version.joined, version.label_changes, clock)
+        progress = (version.joined, version.label_changes, version.removals)
+        key = (what, version.id, version.settings, progress, clock)
         with self._lock:
             sized = self._remembered.get(key)
         if sized is None:
@@ -158,7 +152,10 @@ class Overviews:
 def _extent(history: History) -> Span | None:
     first = oldest_time(history.connection, history.version.id)
     last = newest_time(history.connection, [history.version.id], ALL_TIME.end)
-    return None if first is None or last is None else (first, last + 1)
+    kept = None if first is None or last is None else (first, last + 1)
+    if not (spans := [span for span in (kept, archived_extent(history)) if span]):
+        return None
+    return min(start for start, _ in spans), max(end for _, end in spans)
 
 
 def _calendar(start: int, end: int) -> list[int]:

@@ -11,24 +11,24 @@ from sqlalchemy import select
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.compare import compare
-from firetower.checks.declarations import Totals
-from firetower.checks.distributions import with_distributions
-from firetower.checks.registry import assess
 from firetower.checks.series import Sample
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import NotFoundError
 from firetower.contract.models import EVERY_VERSION, Status, VersionState
 from firetower.contract.report import Report
+from firetower.store.backlog import predictions_reached
 from firetower.store.buckets import span_of
 from firetower.store.catalog import VERSIONS, Catalog, Version, find_version, find_versions
 from firetower.store.database import Database
 from firetower.store.derive.publishing import decode_samples
 from firetower.store.history import History
-from firetower.store.log.segments import newest_time
-from firetower.store.reports import pairs, served_summaries, version_summaries
+from firetower.store.log.index import id_keys
+from firetower.store.log.state import Log
+from firetower.store.reports import pairs, range_report
 from firetower.store.setbacks import set_aside_until
 from firetower.store.tables import follows, publications, versions, watches
-from firetower.tables.decisions import where_mask, where_warnings
+from firetower.tables.decisions import where_mask
+from firetower.tables.instants import MICROSECOND, from_micros
 from firetower.tables.rows import Rows
 
 _POLL_SECONDS = 0.05
@@ -88,7 +88,7 @@ class Queries:
         distributions: bool = False,
     ) -> Report:
         """Waits up to `patience` seconds for workers to reach what was stored before the call."""
-        span, where, every = span_of(start, end), where or {}, version == EVERY_VERSION
+        every = version == EVERY_VERSION
         self.await_workers(model, patience)
         with self.history(model, None if every else version) as history:
             connection = history.connection
@@ -96,20 +96,23 @@ class Queries:
             if where:
                 where_mask(history.no_rows(), history.schema, where)  # refuses a bad filter
             found = find_versions(connection, model) if every else [history.version]
-            if every:
-                histories = [History(connection, self._catalog, other) for other in found]
-                summaries = served_summaries(histories, against, span, where, now)
-            else:
-                summaries = version_summaries(history, against, span, where, now)
-            newest = newest_time(connection, [other.id for other in found], span[1])
+            report = range_report(
+                [History(connection, self._catalog, other) for other in found],
+                against,
+                start,
+                end,
+                now=now,
+                where=where,
+                served_only=every,
+                distributions=distributions,
+            )
         backlog = sum(other.rows - other.joined for other in found)
         backlog += found[0].label_rows - found[0].joined_labels
-        report = assess(against, summaries, start=start, end=end, now=now, newest=newest)
-        if distributions:
-            report = with_distributions(report, against, Totals(summaries))
-        return report.model_copy(
-            update={"warnings": where_warnings(against.schema, where), "backlog": backlog}
+        late = (
+            f"Workers have yet to process {backlog:,} predictions and labels, which are left out."
         )
+        warnings = [*report.warnings, late] if backlog else report.warnings
+        return report.model_copy(update={"warnings": warnings, "backlog": backlog})
 
     def compare(
         self,
@@ -127,7 +130,14 @@ class Queries:
             other = find_version(first.connection, model, b)
             second = History(first.connection, self._catalog, other)
             aligned = pairs(first, second, first.within([span_of(start, end)]))
-            return compare(first.baseline, second.baseline, aligned, names=(a, b), now=now)
+            found = compare(first.baseline, second.baseline, aligned, names=(a, b), now=now)
+        gone = [h.version.expired_until for h in (first, second) if h.version.expired_until]
+        if gone and span_of(start, end)[0] < max(gone):
+            left_out = (
+                f"Retention has dropped the rows from before {from_micros(max(gone)):%Y-%m-%d}."
+            )
+            return found.model_copy(update={"warnings": [left_out]})
+        return found
 
     def prediction(
         self, model: str, version: str | None, id: str, *, labelled: bool = False
@@ -142,7 +152,12 @@ class Queries:
                     if (rows := history.with_ids(ids, before=other.rows)) is not None:
                         break
             if rows is None:
-                raise NotFoundError(f"Model {model!r} has logged no prediction {id[:200]!r}.")
+                raise NotFoundError(_why_absent(history, id))
+            if not rows.raw():
+                raise NotFoundError(
+                    f"Prediction {id[:200]!r} is past the retention of {model!r}, which has "
+                    "dropped its features."
+                )
             return history.baseline, history.labelled(rows) if labelled else rows
 
     def published(self) -> list[Published]:
@@ -164,7 +179,7 @@ class Queries:
                 version=version.name,
                 state=version.state,
                 default=version.is_default,
-                status=status_of(version),
+                status=status_of(version).model_copy(update=_totals(version)),
                 samples=decode_samples(version.detector_samples) + decode_samples(version.samples),
                 published_at=version.published_at or None,
                 window_end=version.window_end,
@@ -183,24 +198,45 @@ class Queries:
             with self._database.read() as connection:
                 found = find_versions(connection, model)
             goals = goals or {version.id: version for version in found}
-            if found[0].error or all(
+            if all(
                 version.joined >= goal.rows and version.joined_labels >= goal.label_rows
                 for version in found
-                if (goal := goals.get(version.id))
+                if (goal := goals.get(version.id)) and not version.error
             ):
                 return
             time.sleep(_POLL_SECONDS)
 
 
+def _totals(version: Version) -> dict[str, int]:
+    """With the erased, since Prometheus takes a counter that falls for one that began again."""
+    explained = predictions_reached(version) if version.explains else 0
+    return {"predictions": version.rows, "labels": version.labelled_ids, "explained": explained}
+
+
+def _why_absent(history: History, id: str) -> str:
+    version, keys = history.version, id_keys(pl.Series([id]))
+    if history.catalog.tombstones.among(
+        history.connection, version.model_id, Log.of(version), keys
+    ):
+        return f"That prediction of {version.model!r} has been erased."
+    if version.expired_until is None:
+        return f"Model {version.model!r} has logged no prediction {id[:200]!r}."
+    return (
+        f"Model {version.model!r} has no prediction {id[:200]!r}. Its retention has dropped those "
+        f"from before {from_micros(version.expired_until):%Y-%m-%d}."
+    )
+
+
 def status_of(version: Version, detectors: dict[str, Any] | None = None) -> Status:
     backlog = version.rows - version.published_rows + version.label_rows - version.published_labels
     return Status(
-        predictions=version.rows,
-        labels=version.labelled_ids,
+        predictions=version.rows - version.erased,
+        labels=version.labelled_ids - version.erased_labels,
         unmatched_labels=version.unmatched_labels,
-        explained=version.joined if version.explains else 0,
+        explained=min(version.joined, version.rows - version.erased) if version.explains else 0,
         backlog=backlog or int(version.published_settings < version.settings),
         error=version.error,
         set_aside_until=set_aside_until(version.failures, version.retry_at),
+        retention=version.retention and version.retention * MICROSECOND,
         detectors=detectors or {},
     )

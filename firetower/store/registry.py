@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import groupby
 from typing import Any, Literal
 
@@ -33,7 +34,7 @@ from firetower.store.sampling import sample_rows
 from firetower.store.tables import baselines, definitions, logs, models, versions
 from firetower.store.xrays import queue_xray
 from firetower.tables.infer import edit_schema
-from firetower.tables.instants import from_micros
+from firetower.tables.instants import MICROSECOND, from_micros
 from firetower.tables.parse import lacks_distinct_ids
 from firetower.tables.reader import to_arrow_bytes
 from firetower.tables.rows import Rows
@@ -172,6 +173,13 @@ class Registry:
             _set_version(connection, found)
         return self.info(model, found.name)
 
+    def set_retention(self, model: str, retention: timedelta | None) -> None:
+        """For every version, later ones included. Workers drop what is older."""
+        with self._changing(model, None) as (connection, found):
+            _set_model(connection, found.model_id, retention=retention and retention // MICROSECOND)
+            for version in find_versions(connection, model):
+                _set_version(connection, version)
+
     def adopt_baseline(
         self, model: str, version: str | None, *, start: int | None, end: int | None, now: int
     ) -> VersionInfo:
@@ -190,6 +198,8 @@ class Registry:
         with self._changing(model, found.name) as (connection, current):
             if current.id != found.id:
                 raise ConflictError(f"Version {found.name} was replaced meanwhile. Try again.")
+            if current.tombstones != found.tombstones or current.erased != found.erased:
+                raise ConflictError("Rows were erased meanwhile. Try again.")
             record["number"] = current.baseline + 1
             connection.execute(insert(baselines).values(version_id=found.id, **record))
             _set_version(connection, current, baseline=record["number"])

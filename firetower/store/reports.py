@@ -1,52 +1,135 @@
 """Reports and comparisons over stored history."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.registry import TALLIES, label_horizon, stamps, summarise
+from firetower.checks.declarations import Totals
+from firetower.checks.distributions import with_distributions
+from firetower.checks.registry import (
+    CHECKS,
+    TALLIES,
+    assess,
+    label_horizon,
+    layouts,
+    stamps,
+    summarise,
+    tallies_of,
+)
 from firetower.checks.summaries import Summaries
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.report import Report
 from firetower.contract.schema import Column, Schema
-from firetower.store.buckets import Stamps
-from firetower.store.history import History, Span, seqs_of
+from firetower.store.archive import Archived, read_archive, snapped
+from firetower.store.buckets import Stamps, span_of
+from firetower.store.history import History, Span
+from firetower.store.horizons import day_of
+from firetower.store.log.segments import newest_time
 from firetower.store.ranges import Uncovered, cover, total
 from firetower.tables.categories import category_text
-from firetower.tables.decisions import where_mask
+from firetower.tables.decisions import where_mask, where_warnings
+from firetower.tables.instants import DAY, from_micros
 from firetower.tables.rows import Rows, context_column
 
 
-def version_summaries(
-    history: History, baseline: Baseline, span: Span, where: Mapping[str, Any], now: int
-) -> Summaries:
-    return chosen_summaries(history, baseline, stamps(baseline), span, where, now)
+def range_report(
+    histories: Sequence[History],
+    baseline: Baseline,
+    start: int | None,
+    end: int | None,
+    *,
+    now: int,
+    where: Mapping[str, Any] | None = None,
+    served_only: bool = False,
+    checks: Collection[str] | None = None,
+    distributions: bool = False,
+) -> Report:
+    """With `served_only`, of all that any of the versions logged while not a shadow.
 
-
-def served_summaries(
-    histories: Sequence[History], baseline: Baseline, span: Span, where: Mapping[str, Any], now: int
-) -> Summaries:
-    """All that any version logged while not a shadow, against the default version's baseline.
-
-    Each row keeps the decision that its own version's threshold gave.
+    Each row then keeps the decision that its own version's threshold gave.
     """
-    wanted = {name: s for name, s in stamps(baseline).items() if TALLIES[name].across_versions}
+    asked, where = (start, end), where or {}
+    read = TALLIES if checks is None else tallies_of(checks)
+    wanted = {
+        name: stamp
+        for name, stamp in stamps(baseline).items()
+        if name in read and (read[name].across_versions or not served_only)
+    }
+    if not where:
+        span_of(start, end)  # refuses a range that snapping would turn the right way round
+        start = start and snapped(histories, start, forward=False)
+        end = end and snapped(histories, end, forward=True)
+    span, connection = span_of(start, end), histories[0].connection
+    newest = newest_time(connection, [history.version.id for history in histories], span[1])
+    if served_only:
+        histories = _served(histories, baseline.schema, span)
+    summaries = total(
+        _chosen_summaries(history, baseline, wanted, span, where, now, served_only=served_only)
+        for history in histories
+    )
+    warnings = where_warnings(baseline.schema, where)
+    if ends := [
+        h.version.archived_until for h in histories if h.version.archived_until is not None
+    ]:
+        newest = max(ends) - 1 if newest is None else newest
+        # The archive has no rows to filter, so a filtered report only counts what it lacks.
+        layout = {n: "" if where else at for n, at in layouts(baseline).items() if n in wanted}
+        days = (day_of(span[0]), day_of(span[1] + DAY - 1))
+        parts = (read_archive(h, days, layout, served_only=served_only) for h in histories)
+        archived, lacking = sum(parts, Archived()).laid_out_as(layout)
+        summaries = total([summaries, archived])
+        warnings += _retention_warnings(asked, (start, end), lacking, filtered=bool(where))
+    report = assess(
+        baseline, summaries, start=start, end=end, now=now, checks=checks, newest=newest
+    )
+    if distributions:
+        report = with_distributions(report, baseline, Totals(summaries))
+    return report.model_copy(update={"warnings": warnings})
+
+
+def _retention_warnings(
+    asked: Sequence[int | None],
+    given: Sequence[int | None],
+    lacking: Mapping[str, int],
+    *,
+    filtered: bool,
+) -> list[str]:
+    warnings = [
+        f"Past the model's retention, figures are kept by the UTC day, so the range {verb} at "
+        f"{from_micros(edge):%Y-%m-%d} 00:00."
+        for verb, wish, edge in zip(("starts", "ends"), asked, given, strict=True)
+        if edge is not None and edge != wish
+    ]
+    by_rows = defaultdict(list)
+    for check in CHECKS.values():
+        if rows := max(lacking.get(tally.name, 0) for tally in check.tallies):
+            by_rows[rows].append(check.name)
+    why = (
+        "they cannot be filtered"
+        if filtered
+        else "they were summed for another version, baseline or setting. A report for that has them"
+    )
+    return warnings + [
+        f"{rows:,} rows of this range are past the model's retention, and are left out of "
+        f"{', '.join(names)}: {why}."
+        for rows, names in by_rows.items()
+    ]
+
+
+def _served(histories: Sequence[History], schema: Schema, span: Span) -> list[History]:
     served = [h for h in histories if h.version.joined and h.version.shadow_spans != [[0, None]]]
-    unlike = [h for h in served if _predicted(h.schema) != _predicted(baseline.schema)]
+    unlike = [history for history in served if _predicted(history.schema) != _predicted(schema)]
     for history in unlike:
-        if next(history.within([span]), None) is not None:
+        if next(history.within([span]), None) or read_archive(history, span, {}).gone_rows:
             raise InvalidInputError(
                 f"Version {history.version.name} and the default differ in task, classes or "
                 "score_kind, so their figures do not add up. Ask for each one's report, or "
                 "another range."
             )
-    return total(
-        chosen_summaries(history, baseline, wanted, span, where, now, served_only=True)
-        for history in served
-        if history not in unlike
-    )
+    return [history for history in served if history not in unlike]
 
 
 def _predicted(schema: Schema) -> object:
@@ -64,7 +147,7 @@ def pairs(first: History, second: History, chunks: Iterable[Rows]) -> Iterator[t
             yield rows, second.completed(others)
 
 
-def chosen_summaries(
+def _chosen_summaries(
     history: History,
     baseline: Baseline,
     wanted: Stamps,
@@ -72,24 +155,23 @@ def chosen_summaries(
     where: Mapping[str, Any],
     now: int,
     *,
-    served_only: bool = False,
+    served_only: bool,
 ) -> Summaries:
     horizon = label_horizon(history.schema, now)
     spans = {span: wanted}
     if horizon is not None and horizon < span[1]:
         labelled = {name: stamp for name, stamp in wanted.items() if TALLIES[name].needs_labels}
         spans = {span: dict(wanted.items() - labelled.items()), (span[0], horizon): labelled}
-    shadow_spans = history.version.shadow_spans if served_only else []
-    shadow_spans = [(first, stop) for first, stop in shadow_spans if first != stop]
+    sifted = served_only and any(first != stop for first, stop in history.version.shadow_spans)
 
     def parts() -> Iterator[Summaries]:
         for part, names in spans.items():
             uncovered: Uncovered = {frozenset(names): [part]}
-            if not where and not shadow_spans:
+            if not where and not sifted:
                 stored, uncovered = cover(history, part, names)
                 yield stored
             for tallies, left in uncovered.items():
-                for rows in _chosen(history, baseline.schema, left, where, shadow_spans):
+                for rows in _chosen(history, baseline.schema, left, where, sifted):
                     yield summarise(baseline, rows, tallies)
 
     return total(parts())
@@ -100,13 +182,10 @@ def _chosen(
     schema: Schema,
     spans: list[Span],
     where: Mapping[str, Any],
-    shadow_spans: Iterable[tuple[int, int | None]],
+    served_only: bool,
 ) -> Iterator[Rows]:
     for rows in history.within(spans):
-        for first, stop in shadow_spans:
-            seqs = seqs_of(rows)
-            rows = rows.filter((seqs < first) | (seqs >= (np.inf if stop is None else stop)))
-        if len(rows):
+        if rows := rows.filter(history.served(rows)) if served_only else rows:
             rows = _conformed(history.completed(rows), history.schema, schema)
             yield rows.filter(where_mask(rows, schema, where)) if where else rows
 

@@ -119,7 +119,7 @@ models = Table(
     Column("label_clock", BigInteger),  # the greatest labelled_at among the joined labels
     Column("retention", BigInteger),
     Column("expired_for", Text),  # the horizons for which the label log has been swept
-    _counter("swept_labels"),  # how far the sweep under way has come
+    _counter("swept_labels"),  # the block that the sweep under way has come to
     _counter("due_at"),  # when workers should look again even if nothing arrives
     _counter("leased_until"),  # 0 once a turn has ended; a lapsed one means that its worker died
     _counter("turn"),  # a worker renews or ends a lease only while this is what it claimed

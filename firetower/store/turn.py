@@ -11,6 +11,7 @@ from sqlalchemy import Update, update
 from firetower.contract.errors import NotFoundError, UnavailableError
 from firetower.store.catalog import Catalog, Version, find_versions
 from firetower.store.database import Database
+from firetower.store.derive.expiry import expire_labels, expire_predictions, expiry_key
 from firetower.store.derive.joining import join_labels, join_predictions
 from firetower.store.derive.publishing import publish
 from firetower.store.derive.rollups import fill_bucket, fill_key
@@ -99,7 +100,23 @@ class Turn:
             worked |= self._watch(version)
             if version.published_rows < self._goals[version.id].rows:
                 worked |= self._merge_index(Step("merging its index", version.id), version.id)
-        return self._merge_index(Step("merging the index of labels"), model.model_id) or worked
+        worked |= self._merge_index(Step("merging the index of labels"), model.model_id)
+        return worked or self._expire()
+
+    def _expire(self) -> bool:
+        """Retention comes last, so that rows are joined and judged before they go."""
+        worked, found = False, list(self._latest.values())
+        if found[0].retention is None:
+            return False
+        for version in self._versions():
+            if version.expired_for != expiry_key([version], self._began):
+                step = partial(_expire_predictions, now=self._began)
+                worked |= self._version_step("dropping old rows", version.id, step)
+        if not worked and found[0].labels_expired_for != expiry_key(found, self._began):
+            with self._attempt(Step("dropping old labels")):
+                self._step(partial(expire_labels, now=self._began))
+            return True
+        return worked
 
     def _merge_index(self, step: Step, log_id: int) -> bool:
         """Gets several steps a round, since each unmerged run slows every request."""
@@ -109,6 +126,8 @@ class Turn:
     def _watch(self, version: Version) -> bool:
         """Detectors read less in one step than joining does, so they get as many as they need."""
         watched = False
+        if _rebuilding(self._latest_of(version)):
+            return False
         while needs_watching(self._latest_of(version), self._began) and self._version_step(
             "running the detectors", version.id, partial(watch, now=self._now())
         ):
@@ -119,6 +138,8 @@ class Turn:
 
     def _publish(self, history: History, _: list[History], writes: Writes) -> None:
         version = history.version
+        if _rebuilding(version):
+            return
         settled = version.filled_for == fill_key(version) and not needs_watching(
             version, self._began
         )
@@ -184,6 +205,15 @@ class Turn:
 
 def _fill(history: History, _: list[History], writes: Writes) -> None:
     fill_bucket(history, writes)
+
+
+def _expire_predictions(history: History, _: list[History], writes: Writes, *, now: int) -> None:
+    expire_predictions(history, writes, now=now)
+
+
+def _rebuilding(version: Version) -> bool:
+    """Until the rows are all back, the detectors wait and /metrics keeps its last figures."""
+    return bool(version.joined < version.rewound_from)
 
 
 def _for_version(

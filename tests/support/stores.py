@@ -9,13 +9,16 @@ import polars as pl
 
 from firetower.contract.options import Options
 from firetower.store import Store
+from firetower.store.tables import metadata
 from firetower.tables.instants import to_micros
+from firetower.tables.packing import unpack
 from firetower.tables.reader import to_arrow_bytes
 from firetower.trees.export import export_model
 
 DAY = 86_400_000_000
 START = to_micros(datetime(2025, 12, 30, tzinfo=UTC))
 NOW = START + 400 * DAY
+_ZSTANDARD = bytes.fromhex("28b52ffd")
 
 
 @contextmanager
@@ -100,3 +103,13 @@ def assert_same_report(actual, expected):
 def _close(first, second):
     numbers = isinstance(first, float) and isinstance(second, float)
     return numbers and math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-7)
+
+
+def stored_bytes(store):
+    """Every value in the database, with each compressed one unpacked."""
+    with store.database.read() as connection:
+        rows = [
+            row for table in metadata.sorted_tables for row in connection.execute(table.select())
+        ]
+    values = (v if isinstance(v, bytes) else str(v).encode() for row in rows for v in row)
+    return b"\n".join(unpack(v) if v[8:12] == _ZSTANDARD else v for v in values)

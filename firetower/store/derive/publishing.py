@@ -1,13 +1,14 @@
 """The figures behind /metrics, computed over a version's newest rows and stored ready to serve."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import orjson
-from sqlalchemy import Table, delete, select, tuple_
+from sqlalchemy import Table, delete, func, select, tuple_
 
 from firetower.checks.registry import label_horizon
-from firetower.checks.series import Sample, window_samples
+from firetower.checks.series import Sample, rehearse, window_samples
 from firetower.store.buckets import ALL_TIME
 from firetower.store.catalog import Version
 from firetower.store.derive.writes import Writes
@@ -16,6 +17,7 @@ from firetower.store.incidents import resolve_open
 from firetower.store.log.segments import BLOCK_ROWS
 from firetower.store.tables import outcomes, publications, segments, versions, watches
 from firetower.tables.instants import MICROSECOND
+from firetower.tables.limits import SLIGHTLY_AHEAD
 from firetower.tables.rows import Rows
 
 SERVICE_SERIES = 20  # of each version's budget, left to the service's own
@@ -45,7 +47,10 @@ def publish(history: History, writes: Writes, *, now: int, settled: bool) -> Non
         }
     inputs = f"{version.settings} {version.joined} {version.label_changes}"
     horizon = label_horizon(history.schema, now)
-    unchanged = (version.published_for or "").partition("/")[0] == inputs
+    published = version.published_for or ""
+    # A change to all of a model's versions must not bring back the series of long-retired ones.
+    still_gone = published.endswith(f" {version.joined} {version.label_changes}/{_EXPIRED}")
+    unchanged = still_gone or published.partition("/")[0] == inputs
     idle = now - version.published_at > options.window_span // MICROSECOND
     if version.state == "retired" and unchanged:
         # Weekly retraining would otherwise add series without end.
@@ -66,10 +71,16 @@ def publish(history: History, writes: Writes, *, now: int, settled: bool) -> Non
 
 def _publication(history: History, horizon: int | None, now: int) -> dict[str, object]:
     version = history.version
-    recent = _newest(history, segments, ALL_TIME.end, lambda rows: rows)
+    if not version.joined:
+        rehearse(history.baseline, now)
+    latest = select(func.max(segments.c.max_time)).where(segments.c.log_id == version.id)
+    # Rows from a wrong zone would stay the newest for hours after it had been put right.
+    ahead = (history.connection.scalar(latest) or 0) > now + SLIGHTLY_AHEAD
+    choose = partial(_last_logged, now=now) if ahead else _newest
+    recent = choose(history, segments, ALL_TIME.end, lambda rows: rows)
     # With a default label every old row has one, so the outcomes cannot say where to look.
     source = outcomes if horizon is None else segments
-    labelled = _newest(history, source, ALL_TIME.end if horizon is None else horizon, _labelled)
+    labelled = choose(history, source, ALL_TIME.end if horizon is None else horizon, _labelled)
     detectors = select(watches.c.samples).where(watches.c.version_id == version.id)
     budget = history.schema.options.max_series - SERVICE_SERIES
     budget -= len(decode_samples(history.connection.scalar(detectors)))
@@ -89,24 +100,51 @@ def _labelled(rows: Rows) -> Rows:
 def _newest(history: History, source: Table, end: int, keep: Callable[[Rows], Rows]) -> Rows:
     """The window: the newest rows before `end` that `keep` lets through, completed."""
     options = history.schema.options
-    window: Rows | None = None
-    oldest = ALL_TIME.start
+    parts: list[Rows] = []
+    oldest, full = ALL_TIME.start, False
     for latest, blocks in _blocks_by_time(history, source, end):
-        if latest < oldest or (latest == oldest and window and len(window) == options.window_rows):
+        if latest < oldest or (latest == oldest and full):
             break
         rows = history.blocks(blocks)
         times = times_of(rows)
         rows = keep(history.completed(rows.filter((oldest <= times) & (times < end))))
         if not len(rows):
             continue
-        window = Rows.concat([window, rows]) if window else rows
-        times = times_of(window)
-        order = np.lexsort((seqs_of(window), times))[-options.window_rows :]
+        # Parts are joined only at the end, since a wide model's are many and large.
+        parts.insert(0, rows)
+        times, seqs = (np.concatenate(list(map(of, parts))) for of in (times_of, seqs_of))
+        order = np.lexsort((seqs, times))[-options.window_rows :]
         oldest = int(times[order[-1]]) - options.window_span // MICROSECOND
-        window = window.take(order[times[order] >= oldest])
-        if len(window) == options.window_rows:
-            oldest = int(times_of(window)[0])
-    return window or history.no_rows()
+        order = order[times[order] >= oldest]
+        if full := len(order) == options.window_rows:
+            oldest = int(times[order[0]])
+        inside = np.zeros(len(times), np.bool_)
+        inside[order] = True
+        masks = np.split(inside, np.cumsum([len(part) for part in parts[:-1]], dtype=np.intp))
+        kept = zip(parts, map(np.flatnonzero, masks), strict=True)
+        parts = [part.at(places) for part, places in kept if len(places)]
+    return Rows.concat(parts) if parts else history.no_rows()
+
+
+def _last_logged(
+    history: History, source: Table, end: int, keep: Callable[[Rows], Rows], *, now: int
+) -> Rows:
+    """`_newest`, going by the order of logging."""
+    if end < now:
+        return _newest(history, source, end, keep)
+    version, options = history.version, history.schema.options
+    oldest, block = now - options.window_span // MICROSECOND, source.c.block
+    query = select(block).distinct().order_by(block.desc()).limit(options.window_rows)
+    own = (source.c[0] == version.id, block * BLOCK_ROWS < version.joined)
+    blocks = history.connection.scalars(query.where(*own, source.c.max_time >= oldest)).all()
+    parts: list[Rows] = []
+    for number in blocks:
+        rows = history.blocks([number])
+        if len(rows := keep(history.completed(rows.filter(times_of(rows) >= oldest)))):
+            parts.append(rows)
+        if (count := sum(map(len, parts))) >= options.window_rows:
+            return Rows.concat(parts[::-1]).slice(count - options.window_rows, count)
+    return Rows.concat(parts[::-1]) if parts else _newest(history, source, end, keep)
 
 
 def _blocks_by_time(history: History, source: Table, end: int) -> Iterator[tuple[int, list[int]]]:

@@ -14,11 +14,13 @@ from firetower_service.cli import (
     predictions,
     processes,
     results,
+    retention,
     tokens,
     versions,
 )
 from firetower_service.cli.integrations import evidently, follow
 from firetower_service.cli.output import note
+from firetower_service.cli.rebuild import rebuild
 from firetower_service.cli.xray import xray
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
@@ -41,7 +43,15 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         versions.baseline,
         versions.delete,
     ],
-    "Data": [exports.export, backups.backup, backups.restore, backups.move_to_postgresql],
+    "Data": [
+        exports.export,
+        retention.retention,
+        retention.erase,
+        backups.backup,
+        backups.restore,
+        backups.move_to_postgresql,
+        rebuild,
+    ],
 }
 
 app = typer.Typer(

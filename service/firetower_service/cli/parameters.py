@@ -25,6 +25,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Start = Annotated[str | None, typer.Option(help="The first moment; without a zone it is UTC.")]
 End = Annotated[str | None, typer.Option(help="The first moment that is left out.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Return only once workers have caught up.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 OptionsFile = Annotated[
     Path | None, typer.Option("--options", help="A YAML file of options. Flags override it.")
 ]

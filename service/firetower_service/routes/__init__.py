@@ -13,6 +13,7 @@ from firetower_service.routes import (
     models,
     predictions,
     results,
+    retention,
     tokens,
     xray,
 )
@@ -29,6 +30,7 @@ ROUTERS = (
     follows.router,
     kserve.router,
     models.router,
+    retention.router,
     tokens.router,
     metrics.router,
     health.router,

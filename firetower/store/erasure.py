@@ -1,0 +1,184 @@
+"""Erasure by id: a prediction leaves the logs, the figures and everything that quotes it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection, delete, select, update
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.registry import stamps, summarise
+from firetower.contract.errors import ConflictError
+from firetower.contract.retention import Erasure
+from firetower.store.catalog import Catalog, find_versions, lock_model
+from firetower.store.database import Database
+from firetower.store.derive.removal import replace_rows
+from firetower.store.derive.rollups import take_rows
+from firetower.store.derive.writes import Writes
+from firetower.store.history import History, seqs_of, times_of
+from firetower.store.log.compaction import rewrite_blocks
+from firetower.store.log.frames import decode_frame, encode_frame
+from firetower.store.log.index import id_keys
+from firetower.store.log.segments import BLOCK_ROWS, batched, read_blocks
+from firetower.store.log.state import Log
+from firetower.store.mentions import forget_mentions
+from firetower.store.tables import (
+    baselines,
+    jobs,
+    kserve_events,
+    kserve_losses,
+    logs,
+    models,
+    versions,
+)
+from firetower.store.tombstones import bury
+from firetower.store.xrays import queue_xray
+from firetower.tables.rows import Rows
+
+_BLOCKS_A_COMMIT = 16  # SQLite stores no request meanwhile
+
+
+class Erasures:
+    def __init__(self, database: Database, catalog: Catalog) -> None:
+        self._database, self._catalog = database, catalog
+
+    def erase(self, model: str, ids: Sequence[str], *, now: int) -> Erasure:
+        """From every version. It takes several commits; after a failure, calling again ends it."""
+        wanted = pl.Series("id", ids, pl.String).unique()
+        keys = id_keys(wanted)
+        with self._changing(model) as (histories, _):
+            connection, model_id = histories[0].connection, histories[0].version.model_id
+            version_ids = [history.version.id for history in histories]
+            bury(connection, model_id, version_ids, keys)
+            _forget_events(connection, model_id, ids)
+        # The labels go first: the count of unmatched ones needs to see their predictions.
+        labels = predictions = references = 0
+        for blocks in self._blocks(model_id, wanted):
+            with self._changing(model) as (histories, writes):
+                labels += _erase_labels(histories, blocks, wanted, writes)
+        for version_id in version_ids:
+            for number in self._baselines_with(version_id, wanted):
+                with self._changing(model, version_id) as (histories, _):
+                    references += sum(_erase_references(h, number, wanted, now) for h in histories)
+            for blocks in self._blocks(version_id, wanted):
+                self._prepare(model, version_id)
+                with self._changing(model, version_id) as (histories, writes):
+                    predictions += sum(_erase_rows(h, blocks, wanted, writes) for h in histories)
+        self._database.purge()
+        return Erasure(predictions=predictions, labels=labels, reference_rows=references)
+
+    @contextmanager
+    def _changing(
+        self, model: str, only: int | None = None
+    ) -> Iterator[tuple[list[History], Writes]]:
+        """No worker's step that read before this commit can commit after it, merges included."""
+        with self._database.write() as connection:
+            lock_model(connection, model)
+            found = [v for v in find_versions(connection, model) if only in (None, v.id)]
+            writes = Writes()
+            yield [History(connection, self._catalog, version) for version in found], writes
+            for action in writes.actions:
+                action(connection)
+
+    def _blocks(self, log_id: int, ids: pl.Series) -> Iterator[Sequence[int]]:
+        with self._database.read() as connection:
+            seqs = self._catalog.index.find(connection, Log.read(connection, log_id), id_keys(ids))
+        return batched(np.unique(seqs // BLOCK_ROWS).tolist(), _BLOCKS_A_COMMIT)
+
+    def _prepare(self, model: str, version_id: int) -> None:
+        """Fitting a baseline's checks can take seconds, which must not pass under the lock."""
+        with self._database.read() as connection:
+            found = [v for v in find_versions(connection, model) if v.id == version_id]
+            loaded = [self._catalog.baseline(connection, version) for version in found]
+        for baseline in loaded:
+            baseline.prepared(_summarise_a_few)
+
+    def _baselines_with(self, version_id: int, ids: pl.Series) -> list[int]:
+        query = select(baselines.c.number, baselines.c.facts).filter_by(
+            version_id=version_id, numbered=False
+        )
+        with self._database.read() as connection:
+            return [
+                number
+                for number, facts in connection.execute(query)
+                if _among(decode_frame(facts), ids).any()
+            ]
+
+
+def _summarise_a_few(baseline: Baseline) -> None:
+    summarise(baseline, baseline.completed_reference.slice(0, 100), stamps(baseline))
+
+
+def _among(facts: pl.DataFrame, ids: pl.Series) -> pl.Series:
+    return facts["id"].is_in(ids.implode())
+
+
+def _forget_events(connection: Connection, model_id: int, ids: Collection[str]) -> None:
+    waiting = delete(kserve_events).filter_by(model_id=model_id)
+    connection.execute(waiting.where(kserve_events.c.id.in_(ids)))
+    connection.execute(update(kserve_losses).filter_by(model_id=model_id).values(last_refusal=None))
+
+
+def _erase_labels(
+    histories: Sequence[History], blocks: Sequence[int], ids: pl.Series, writes: Writes
+) -> int:
+    model, connection = histories[0].version, histories[0].connection
+    read = read_blocks(connection, model.model_id, blocks)
+    if read is None or not (doomed := _among(read.facts, ids)).any():
+        return 0
+    firsts = read.facts.filter(doomed, "first")
+    unmatched = firsts["id"].filter(firsts["seq"] < model.joined_labels)
+    for history in histories:
+        if logged := history.with_ids(unmatched, before=history.version.joined):
+            unmatched = unmatched.filter(~unmatched.is_in(logged.facts["id"].implode()))
+    rewrite_blocks(connection, model.model_id, read, read.filter(~doomed))
+    left = max(model.unmatched_labels - len(unmatched), 0)
+    writes.set(models, model.model_id, unmatched_labels=left)
+    writes.set(logs, model.model_id, erased=logs.c.erased + firsts.height)
+    return firsts.height
+
+
+def _erase_rows(history: History, blocks: Sequence[int], ids: pl.Series, writes: Writes) -> int:
+    version = history.version
+    read = read_blocks(history.connection, version.id, blocks)
+    if read is None or not (doomed := _among(read.facts, ids)).any():
+        return 0
+    erased, kept = read.filter(doomed), read.filter(~doomed)
+    if summarised := erased.filter(seqs_of(erased) < version.joined):
+        baseline, completed = history.baseline, history.completed(summarised)
+        take_rows(
+            history,
+            times_of(summarised),
+            np.ones(len(summarised), np.bool_),
+            lambda own: summarise(baseline, completed.at(own), stamps(baseline)),
+            writes,
+        )
+    replace_rows(history, read, kept, erased, writes)
+    forget_mentions(history.connection, version, erased, [kept, history.baseline.reference])
+    writes.set(logs, version.id, erased=logs.c.erased + len(erased))
+    return len(erased)
+
+
+def _erase_references(history: History, number: int, ids: pl.Series, now: int) -> int:
+    version, connection = history.version, history.connection
+    own = (baselines.c.version_id == version.id, baselines.c.number == number)
+    stored = connection.execute(select(baselines).where(*own)).one()
+    reference = Rows(decode_frame(stored.facts), decode_frame(stored.features))
+    doomed = _among(reference.facts, ids)
+    if doomed.all():
+        raise ConflictError(
+            f"These ids are all the rows of a baseline of version {version.name}, which cannot be "
+            "judged without one. Delete that version, and erase them again."
+        )
+    kept = reference.filter(~doomed)
+    frames = {"facts": encode_frame(kept.facts), "features": encode_frame(kept.features)}
+    connection.execute(update(baselines).where(*own).values(rows=len(kept), **frames))
+    forget_mentions(connection, version, reference.filter(doomed), [kept])
+    # Its bins may move, so summaries, detectors and jobs start afresh, as after a new baseline.
+    edits = version.reference_edits + (number == version.baseline)
+    changed = update(versions).where(versions.c.id == version.id)
+    connection.execute(changed.values(settings=version.settings + 1, reference_edits=edits))
+    connection.execute(delete(jobs).filter_by(version_id=version.id))
+    queue_xray(connection, version.id, version.settings + 1, now=now)
+    return len(reference) - len(kept)

@@ -1,0 +1,73 @@
+"""Throwing away what was derived from a model's logs, so that it is computed again."""
+
+from sqlalchemy import delete, func, select, update
+
+from firetower.store.backlog import note_rewind
+from firetower.store.catalog import find_versions, lock_model
+from firetower.store.database import Database
+from firetower.store.log.index import write_run
+from firetower.store.log.runs import SLICE_ENTRIES, Run
+from firetower.store.log.segments import next_seq, read_keys
+from firetower.store.log.state import Log
+from firetower.store.tables import buckets, index_runs, logs, models, outcomes, segments, versions
+
+
+def rebuild(database: Database, model: str) -> int:
+    """Writes the id indexes anew, and leaves the rest to workers. Returns the rows that await them.
+
+    Incidents, the detectors' evidence and the archive are a record that the logs cannot give back.
+    """
+    with database.read() as connection:
+        found = find_versions(connection, model)
+    for log_id in (*(version.id for version in found), found[0].model_id):
+        _rebuild_index(database, log_id)
+    with database.write() as connection:
+        model_id = lock_model(connection, model)
+        found = find_versions(connection, model)
+        for version in found:
+            note_rewind(connection, version)
+            for table in (buckets, outcomes):
+                connection.execute(delete(table).filter_by(version_id=version.id))
+        connection.execute(
+            update(versions)
+            .filter_by(model_id=model_id)
+            .values(
+                joined=0, published_rows=0, published_for=None, settings=versions.c.settings + 1
+            )
+        )
+        # With no prediction joined, every label is unmatched, and waits to be looked up.
+        last, clock = found[-1], select(func.max(segments.c.max_time)).filter_by(log_id=model_id)
+        connection.execute(
+            update(models)
+            .filter_by(id=model_id)
+            .values(
+                joined_labels=last.label_rows,
+                unmatched_labels=last.labelled_ids - last.erased_labels - last.expired_labels,
+                label_clock=func.coalesce(clock.scalar_subquery(), models.c.label_clock),
+            )
+        )
+    return sum(version.rows for version in found)
+
+
+def _rebuild_index(database: Database, log_id: int) -> None:
+    """The old runs serve until the new ones replace them, so requests carry on meanwhile."""
+    runs: list[Run] = []
+    position = 0
+    while True:
+        with database.read() as connection:
+            indexed, first = (
+                Log.read(connection, log_id).indexed,
+                next_seq(connection, log_id, position),
+            )
+            start = indexed if first is None else max(first, position)
+            if start >= indexed:
+                break
+            position = min(start + SLICE_ENTRIES, indexed)
+            keys = read_keys(connection, log_id, start, position)
+        with database.write() as connection:
+            runs.append(write_run(connection, log_id, start, keys))
+    with database.write() as connection:
+        Log.read(connection, log_id, lock=True)
+        others = index_runs.c.id.not_in([run.id for run in runs])
+        connection.execute(delete(index_runs).filter_by(log_id=log_id).where(others))
+        connection.execute(update(logs).filter_by(id=log_id).values(runs=runs, indexed=indexed))
