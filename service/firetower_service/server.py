@@ -77,7 +77,10 @@ def sign_in_link(settings: Settings, address: Address, page: str = "") -> str | 
     if address.token is None:
         return None
     with closing(open_store(settings)) as store:
-        code = store.sessions.open(NAME, address.token, now=now(), link=True)
+        stored = store.tokens.verify(address.token)  # a restore may have renamed it
+        code = store.sessions.open(
+            stored.name if stored else NAME, address.token, now=now(), link=True
+        )
     return with_query(f"{settings.public_url or address.url}/sign-in", code=code, next=page)
 
 

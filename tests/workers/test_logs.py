@@ -55,3 +55,28 @@ def test_no_format_shows_values_passwords_or_terminal_escapes(formatter):
 )
 def test_passwords_are_taken_out_of_addresses(text, shown):
     assert redact(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("template", "arguments", "shown"),
+    [
+        (
+            "Task %(name)s raised %(exc)s",
+            {"name": "x", "exc": "KeyError(31337)"},
+            "Task ... raised ...",
+        ),
+        ("Retry %d: %r", (3, KeyError("31337")), "Retry 3: 'KeyError'"),
+        (
+            "Cannot connect: %s",
+            (OSError("redis://:hunter2@a"),),
+            "Cannot connect: OSError: redis://:***@a",
+        ),
+        ("Never retrieved\nfuture: <Task exception=KeyError(31337)>", (), "Never retrieved"),
+        (KeyError("31337"), (), "KeyError"),
+    ],
+)
+def test_a_librarys_record_loses_the_text_that_it_fills_in(template, arguments, shown):
+    fields = {"name": "celery.app", "msg": template, "args": arguments, "data": "31337"}
+    line = JsonFormatter().format(logging.makeLogRecord(fields | {"levelname": "ERROR"}))
+    assert json.loads(line)["message"] == shown
+    assert "31337" not in line.partition('"level"')[2]

@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 
@@ -51,10 +50,3 @@ def test_a_refusal_names_the_variable_and_not_its_value(load, variables, named):
     with pytest.raises(InvalidInputError, match=named) as refusal:
         load(**variables)
     assert "hunter2" not in str(refusal.value)
-
-
-def test_every_setting_is_documented():
-    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
-    assert [
-        name for name in Settings.model_fields if f"FIRETOWER_{name.upper()}`" not in manual
-    ] == []

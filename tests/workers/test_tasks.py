@@ -13,8 +13,10 @@ from firetower_workers import tasks, worker
 from firetower_workers.app import Workers
 from firetower_workers.logs import JsonFormatter
 from firetower_workers.settings import Settings
-from firetower_workers.waiting import MARK_SECONDS, WaitingInMemory, WaitingInRedis
+from firetower_workers.waiting import WaitingInMemory, WaitingInRedis
 from tests.support.servers import eventually
+
+MARK_SECONDS = 600
 
 
 class ScriptedWork:
@@ -80,8 +82,8 @@ def test_the_sweep_finds_work_that_no_message_named_and_a_failure_stops_no_other
 @pytest.fixture(params=["memory", "redis"])
 def waiting(request):
     if request.param == "memory":
-        return WaitingInMemory()
-    return WaitingInRedis(request.getfixturevalue("redis_server").url)
+        return WaitingInMemory(MARK_SECONDS)
+    return WaitingInRedis(request.getfixturevalue("redis_server").url, MARK_SECONDS)
 
 
 def test_a_model_waits_in_the_queue_once(waiting):
@@ -91,6 +93,6 @@ def test_a_model_waits_in_the_queue_once(waiting):
 
 
 def test_the_mark_of_a_lost_message_lapses(redis_server):
-    WaitingInRedis(redis_server.url).mark("a")
+    WaitingInRedis(redis_server.url, MARK_SECONDS).mark("a")
     with redis.Redis.from_url(redis_server.url) as broker:
         assert [0 < broker.ttl(key) <= MARK_SECONDS for key in broker.scan_iter()] == [True]

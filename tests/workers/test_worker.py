@@ -72,3 +72,35 @@ def test_liveness_lapses_when_sweeps_go_unconsumed_but_not_when_redis_is_down(
         redis_server.kill()
         pulse.beat()
         assert problem(file) is None
+
+
+FORK_DURING_A_BEAT = """
+import os, signal, sys, threading, time
+from firetower_workers.app import Workers
+from firetower_workers.pulse import Pulse
+from firetower_workers.settings import Settings
+
+importing, forking = threading.Event(), threading.Event()
+os.register_at_fork(before=forking.set)
+workers = Workers(Settings.load())
+workers.send = lambda *_, **__: __import__("slow")
+Pulse(workers, "parent").start()
+importing.wait()
+if os.fork() == 0:
+    signal.alarm(30)
+    import slow
+    os._exit(0)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+SLOW_MODULE = """
+import __main__, time
+__main__.importing.set()
+__main__.forking.wait()
+time.sleep(0.5)
+"""
+
+
+def test_a_child_forked_while_the_pulse_imports_does_not_inherit_its_lock(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_MODULE)
+    (tmp_path / "parent.py").write_text(FORK_DURING_A_BEAT)
+    subprocess.run([sys.executable, tmp_path / "parent.py"], env=environment(), check=True)

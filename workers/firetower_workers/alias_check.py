@@ -14,7 +14,7 @@ from firetower.integrations.mlflow.importing import UnloadableError, import_vers
 from firetower.integrations.mlflow.tracking import ModelVersion, TrackingError, TrackingServer
 from firetower.integrations.mlflow.uris import Alias, version_uri
 from firetower.store.follows import LEASE, Turn
-from firetower.tables.instants import MINUTE
+from firetower.tables.instants import DAY, MINUTE
 from firetower_workers.app import Workers
 from firetower_workers.clock import now
 
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # A version that could not be loaded is not fetched again at every look.
 RETRY_AFTER = 15 * MINUTE
+_ATTEMPTS_WITHOUT_PAUSE = 3
 _SECOND = 1_000_000
 _RETIRED, _UNMONITORED = "retired", "not monitored"
 
@@ -73,6 +74,7 @@ class AliasCheck:
             return str(refusal["error"])
         try:
             if known is None:
+                self._note_attempt(uri)
                 self._register(target)
             elif known.columns.options.mlflow_uri != uri:
                 raise ConflictError(
@@ -82,6 +84,7 @@ class AliasCheck:
         except UnavailableError:
             raise
         except (NotFoundError, TrackingError, ConflictError) as failure:
+            self._record(refusal=None)
             return f"{uri} is not monitored. {failure}"
         except FiretowerError as failure:
             error = f"{uri} is not monitored. {failure}"
@@ -98,6 +101,20 @@ class AliasCheck:
             log.info("followed an alias", extra={"model": self._model, "version": target.version})
         return None
 
+    def _note_attempt(self, uri: str) -> None:
+        """Before loading, which may take the process with it and leave no other trace."""
+        before = self._turn.refusal
+        attempts = 1 + (before.get("attempts", 0) if before and before["uri"] == uri else 0)
+        beyond = attempts - _ATTEMPTS_WITHOUT_PAUSE
+        pause = 0 if beyond < 0 else min(RETRY_AFTER * 4**beyond, DAY)
+        error = (
+            f"{uri} is not monitored. Loading it failed or killed its worker {attempts} times. "
+            "Following the alias again retries at once."
+        )
+        self._record(
+            refusal={"uri": uri, "error": error, "until": now() + pause, "attempts": attempts}
+        )
+
     def _register(self, target: ModelVersion) -> None:
         imported = import_version(
             self._server,
@@ -106,7 +123,7 @@ class AliasCheck:
             most_table_bytes=self._settings.max_table_bytes,
         )
         # The model may have been deleted meanwhile, and must not come back.
-        if self._record(refusal=None):
+        if self._record(due_at=now() + LEASE):
             self._store.registry.register(self._model, target.version, *imported, now=now())
 
     def _tag_earlier(self, version: str) -> bool:

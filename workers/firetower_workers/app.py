@@ -56,7 +56,7 @@ class Workers:
         )
         self.waiting: Waiting
         if settings.embedded:
-            self.waiting = WaitingInMemory()
+            self.waiting = WaitingInMemory(settings.lease_seconds)
             self.celery.conf.update(
                 broker_transport_options={"polling_interval": 0.05},
                 # In-memory queues are global, and one process may hold several services.
@@ -65,7 +65,7 @@ class Workers:
                 worker_prefetch_multiplier=0,
             )
         else:
-            self.waiting = WaitingInRedis(url)
+            self.waiting = WaitingInRedis(url, settings.lease_seconds)
             self.celery.conf.update(
                 broker_transport_options={
                     "socket_timeout": SOCKET_SECONDS,

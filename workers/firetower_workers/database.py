@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from firetower.contract.errors import InvalidInputError, UnavailableError
 from firetower_workers.logs import redact
-from firetower_workers.settings import Settings
+from firetower_workers.settings import DatabaseSettings, Settings
 
 if TYPE_CHECKING:
     from firetower.store import Store
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 
 
-def create_home(settings: Settings) -> None:
+def create_home(settings: DatabaseSettings) -> None:
     try:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -26,7 +26,7 @@ def create_home(settings: Settings) -> None:
         ) from None
 
 
-def connect(settings: Settings) -> "Store":
+def connect(settings: DatabaseSettings) -> "Store":
     # A worker's main process forks, so it must not load Polars or Numba, as the store does.
     from firetower.store import Store
 

@@ -10,11 +10,11 @@ import re
 import sys
 import threading
 import traceback
-import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+import billiard.util
 import orjson
 import redis
 from kombu.exceptions import OperationalError
@@ -34,6 +34,8 @@ _ABOUT_THE_SYSTEM = (
     redis.ConnectionError,
     redis.TimeoutError,
 )
+_WARNING_PLACE = re.compile(r".*?:\d+: \w+")
+_ABOUT_A_CHILD = re.compile(r"ForkPoolWorker-\d+|exitcode \d+|signal \d+ \(SIG[A-Z]+\)")
 _OWN_PACKAGES = ("firetower", "firetower_workers", "firetower_service", "__main__")
 
 
@@ -49,17 +51,21 @@ def describe(error: BaseException) -> str:
 def _harmless(argument: object) -> object:
     if isinstance(argument, BaseException):
         return describe(argument)
-    return argument if isinstance(argument, int | float) else "..."
+    plain = isinstance(argument, str) and _ABOUT_A_CHILD.fullmatch(argument)
+    return argument if plain or isinstance(argument, int | float) else "..."
 
 
 def _foreign_message(record: logging.LogRecord) -> str:
-    """asyncio adds its objects' contents on further lines."""
+    if record.name == "py.warnings":
+        place = _WARNING_PLACE.match(record.getMessage())
+        return place[0] if place else "A warning"
     arguments: object = ()
     if isinstance(record.args, Mapping):
         arguments = {name: _harmless(value) for name, value in record.args.items()}
     elif record.args:
         arguments = tuple(map(_harmless, record.args))
     text = record.msg if isinstance(record.msg, str) else str(_harmless(record.msg))
+    # asyncio adds its objects' contents on further lines.
     return (text % arguments if arguments else text).strip().partition("\n")[0]
 
 
@@ -115,17 +121,6 @@ class TextFormatter(logging.Formatter):
         return "\n".join(lines)
 
 
-def _log_warning(
-    message: Warning | str,
-    category: type[Warning],
-    filename: str,
-    lineno: int,
-    file: object = None,
-    line: object = None,
-) -> None:
-    log.warning(category.__name__, extra={"place": f"{filename}:{lineno}"})
-
-
 def _log_uncaught(error: BaseException | None) -> None:
     if not isinstance(error, SystemExit):
         log.error("uncaught error", exc_info=error)
@@ -140,7 +135,8 @@ def configure_logging(settings: Settings) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     # Each of these would print a message or a record's arguments as they are.
     logging.raiseExceptions = False
-    warnings.showwarning = _log_warning
+    logging.captureWarnings(True)
+    billiard.util.get_logger().propagate = True
     sys.excepthook = lambda _kind, error, _stack: _log_uncaught(error)
     threading.excepthook = lambda event: _log_uncaught(event.exc_value)
     sys.unraisablehook = lambda event: _log_uncaught(event.exc_value)

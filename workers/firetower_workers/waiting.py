@@ -12,12 +12,12 @@ from redis import Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-# A killed worker takes its messages with it. Their marks must lapse for the sweep to replace them.
-MARK_SECONDS = 15
 SOCKET_SECONDS = 5
 
 
 class Waiting(Protocol):
+    """A killed worker takes its messages with it, so marks lapse for the sweep to replace them."""
+
     def mark(self, model: str) -> bool:
         """False if the model was marked already."""
 
@@ -25,8 +25,8 @@ class Waiting(Protocol):
 
 
 class WaitingInMemory:
-    def __init__(self) -> None:
-        self._marks: TTLCache[str, bool] = TTLCache(float("inf"), MARK_SECONDS)
+    def __init__(self, seconds: float) -> None:
+        self._marks: TTLCache[str, bool] = TTLCache(float("inf"), seconds)
         self._lock = threading.Lock()
 
     def mark(self, model: str) -> bool:
@@ -42,7 +42,8 @@ class WaitingInMemory:
 
 
 class WaitingInRedis:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, seconds: float) -> None:
+        self._milliseconds = round(seconds * 1000)
         self._redis = Redis.from_url(
             url,
             socket_timeout=SOCKET_SECONDS,
@@ -51,7 +52,7 @@ class WaitingInRedis:
         )
 
     def mark(self, model: str) -> bool:
-        return bool(self._redis.set(self._key(model), 1, nx=True, ex=MARK_SECONDS))
+        return bool(self._redis.set(self._key(model), 1, nx=True, px=self._milliseconds))
 
     def clear(self, model: str) -> None:
         self._redis.delete(self._key(model))

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+import billiard.pool
 from celery import bootsteps, signals
 from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
@@ -51,6 +52,8 @@ def run_worker(concurrency: int | None = None) -> None:
     signals.setup_logging.connect(_keep_our_logging)
     for variable in _THREAD_POOL_SIZES:
         os.environ.setdefault(variable, "1")
+    # At its exit a child may wait 30 s for its last result to be read. Our tasks have none.
+    billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 10
     _migrate_in_a_child(settings)
 
     workers = Workers(settings)
@@ -136,6 +139,9 @@ def _migrate_in_a_child(settings: Settings) -> None:
             open_store(settings).close()
         except FiretowerError as error:
             outcome.send(error)
+        except Exception:
+            log.exception("the migration failed")
+            sys.exit(1)
 
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
