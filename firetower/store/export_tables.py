@@ -9,12 +9,13 @@ import orjson
 import polars as pl
 
 from firetower.contract.schema import Column, Schema
-from firetower.tables.categories import exact_text
+from firetower.tables.categories import all_among, exact_text
 from firetower.tables.rows import Rows, context_column
 
 _INSTANT = pl.Datetime("us", "UTC")
 _LATEST_SECOND = 2**33  # beyond it, a float no longer tells microseconds apart
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_BITS = ("0", "1")
 _ID_PART = r"((?:[^|\\]|\\.)*)"
 
 
@@ -27,6 +28,7 @@ class PredictionTable:
     _has_decisions: bool = False
     _as_text: set[str] = field(default_factory=set)
     """Numeric columns that were sent something which their type cannot hold."""
+    _not_boolean: set[str] = field(default_factory=set)
 
     def survey(self, rows: Rows) -> None:
         self._has_outputs |= rows.facts["output"].null_count() < len(rows)
@@ -36,6 +38,8 @@ class PredictionTable:
         for column, values in self._inputs(rows):
             if column.temporal and (np.abs(values.to_numpy()) > _LATEST_SECOND).any():
                 self._as_text.add(column.name)
+            if column.name in self.schema.true_false and not all_among(exact_text(values), _BITS):
+                self._not_boolean.add(column.name)
 
     def of(self, rows: Rows) -> pl.DataFrame:
         """For labelled rows. Of a column's several roles, the one that keeps most of it wins."""
@@ -50,7 +54,7 @@ class PredictionTable:
         if schema.task is not None:
             labels = facts["label"]
             if schema.classes:
-                classes = pl.Series(schema.classes).cast(_label_type([schema]))
+                classes = _typed(pl.Series(schema.classes), schema.label, [schema])
                 labels = classes.gather(labels.cast(pl.UInt32))
             columns |= {
                 schema.label: labels,
@@ -71,13 +75,16 @@ class PredictionTable:
         return list(found.values())
 
     def _sent(self, column: Column, values: pl.Series, rows: Rows) -> pl.Series:
-        if column.name in self._as_text:
+        if column.name in self.schema.true_false and column.name not in self._not_boolean:
+            return exact_text(values) == "1"
+        if column.kind == "numeric" and column.name in self._as_text:
             text = exact_text(values)
             if self.schema.options.decimal_mark == ",":
                 text = text.str.replace(".", ",", literal=True)
             if len(invalid := values.is_nan().arg_true()):
                 unparsed = rows.facts["unparsed"].gather(invalid)
-                text = text.scatter(invalid, [orjson.loads(own)[column.name] for own in unparsed])
+                sent = [orjson.loads(own or "{}").get(column.name) for own in unparsed]
+                text = text.scatter(invalid, pl.Series(sent, dtype=pl.String))
             return text
         return (values * 1e6).round().cast(pl.Int64).cast(_INSTANT) if column.temporal else values
 
@@ -88,27 +95,33 @@ class PredictionTable:
         elif self._has_outputs:
             columns = {schema.score[0] if schema.score else schema.prediction: output}
         if self._has_decisions:
-            own_names = schema.options.positive_predictions is not None or schema.decisions
-            kind = pl.String if own_names else _label_type([schema])
-            columns[schema.prediction] = facts["decision"].cast(kind)
+            decisions = facts["decision"]
+            if schema.options.positive_predictions is None and {*schema.decisions} <= {
+                *schema.classes
+            }:
+                decisions = _typed(decisions, schema.prediction, [schema])
+            columns[schema.prediction] = decisions
         return columns
 
 
 def label_table(facts: pl.DataFrame, schema: Schema, every: Sequence[Schema]) -> pl.DataFrame:
     """Rows of a label log, under one version's column names. `every` has all versions' schemas."""
     labels = {
-        schema.label: facts["label"].cast(_label_type(every)),
+        schema.label: _typed(facts["label"], schema.label, every),
         schema.labelled_at: facts["time"].cast(_INSTANT),
     }
     ids = _id_columns(facts["id"], schema)
     return pl.DataFrame(ids | labels | ids)
 
 
-def _label_type(schemas: Sequence[Schema]) -> type[pl.DataType]:
+def _typed(outcomes: pl.Series, name: str, schemas: Sequence[Schema]) -> pl.Series:
+    """Labels or decisions, which are stored as text, in a type that suits every one of them."""
     if all(schema.task == "regression" for schema in schemas):
-        return pl.Float64
+        return outcomes.cast(pl.Float64)
+    if all(name in schema.true_false and {*schema.classes} == {*_BITS} for schema in schemas):
+        return outcomes == "1"
     whole = (s.classes and all(map(_WHOLE_NUMBER.fullmatch, s.classes)) for s in schemas)
-    return pl.Int64 if all(whole) else pl.String
+    return outcomes.cast(pl.Int64) if all(whole) else outcomes
 
 
 def _id_columns(ids: pl.Series, schema: Schema) -> dict[str, pl.Series]:

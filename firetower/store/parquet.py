@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 
 def parquet_pieces(empty: pl.DataFrame, tables: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    """A piece for each of the tables, which have the columns of `empty`, and one that ends the file.
+    """A piece for each table, all with the columns of `empty`, and one that ends the file.
 
     If a table cannot be made, that end never comes, so no reader takes the pieces for a whole file.
     """

@@ -10,7 +10,7 @@ _SQLITE_COUNTERS = table("sqlite_sequence", column("name"), column("seq"))
 def last_ids(connection: Connection, tables: MetaData) -> dict[str, int]:
     """For each table that numbers its rows, the last number handed out, or 0."""
     if connection.dialect.name == "sqlite":
-        used = {name: last for name, last in connection.execute(select(_SQLITE_COUNTERS))}
+        used: dict[str, int] = dict(connection.execute(select(_SQLITE_COUNTERS)).all())
         return {name: used.get(name, 0) for name, _ in _numbered(tables)}
     # A sequence that has just been set holds the next number instead of the last.
     last = "SELECT last_value - 1 + is_called::int FROM "

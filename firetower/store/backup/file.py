@@ -76,10 +76,10 @@ def read_backup(stream: BinaryIO) -> Contents:
 def check_backup(stream: BinaryIO) -> Manifest:
     """Read to the end, and refuse what `read_backup` would."""
     records = _records(stream)
-    manifest = _manifest(next(records))
+    first = next(records)
     for _ in records:
         pass
-    return manifest
+    return _manifest(first)
 
 
 def _manifest(record: bytes) -> Manifest:

@@ -74,12 +74,12 @@ def _require_unused(connection: Connection) -> None:
 
 
 def _empty_at(connection: Connection, revision: str) -> None:
-    if revision_of(connection) == revision:
+    if (current := revision_of(connection)) == revision:
         for own in reversed(metadata.sorted_tables):
             if own.name not in TRANSIENT_TABLES:
                 connection.execute(delete(own))
         return
-    for name in [*reversed(_quoted(connection, metadata)), VERSION_TABLE]:
+    for name in [*reversed(_quoted(connection, tables_at(str(current)))), VERSION_TABLE]:
         connection.exec_driver_sql(f"DROP TABLE {name}")
     upgrade(connection, revision)
 

@@ -112,7 +112,7 @@ def _reading(file: Path) -> Iterator[BinaryIO]:
             with file.open("rb") as stream:
                 yield stream
     except OSError as error:
-        raise InvalidInputError(f"Cannot read {file}: {error.strerror}.") from None
+        raise InvalidInputError(f"Cannot use {error.filename or file}: {error.strerror}.") from None
 
 
 @contextmanager
