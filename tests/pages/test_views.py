@@ -158,6 +158,16 @@ def test_serve_prints_a_link_that_signs_in_to_a_terminal_only(
         assert "No models yet" in http.get(link, follow_redirects=True).text
 
 
+def test_an_erased_prediction_says_so_within_its_models_tabs(shared_service, http):
+    model = Client(shared_service.url, shared_service.token).register("erased", loans.reference())
+    id = model.log(loans.loans(5)).ids[0]
+    model.erase(id)
+    reply = http.get("/models/erased/predictions", params={"id": id})
+    assert reply.status_code == 404
+    assert "has been erased" in reply.text
+    assert 'models/erased/incidents">Incidents' in reply.text
+
+
 def test_the_tabs_keep_the_range(shared_service, http):
     shared_service.register("ranged", loans.reference())
     shared_service.log("ranged", loans.loans(50))

@@ -1,4 +1,4 @@
-"""Where the check of CONTRIBUTING.md must show. tests/test_contributing.py adds it and runs these."""
+"""Where the check of CONTRIBUTING.md must show. tests/test_contributing.py runs this."""
 
 import pytest
 from prometheus_client import generate_latest

@@ -65,7 +65,9 @@ def _place(
     end: str = "",
 ) -> Place:
     info = runtime.store.registry.info(model, version or None)
-    return Place(root_of(request), info, version or None, instant(start), instant(end))
+    place = Place(root_of(request), info, version or None, instant(start), instant(end))
+    request.state.place = place  # so that an error's page keeps the model's tabs
+    return place
 
 
 Here = Annotated[Place, Depends(_place)]

@@ -86,6 +86,7 @@ def predictions_page(
         clauses=clauses,
         found=found,
         refusal=refusal,
+        retention=runtime.store.queries.status(place.model, place.version).retention,
     )
 
 

@@ -39,4 +39,5 @@ def error_page(request: Request, error: Exception) -> Response:
     problem = orjson.loads(bytes(problem_response(error).body))
     if isinstance(error, HTTPException) and error.status_code == 404:
         problem["detail"] = "There is no page at this address."
-    return page(request, "error.html", status=problem["status"], problem=problem)
+    place = getattr(request.state, "place", None)
+    return page(request, "error.html", status=problem["status"], problem=problem, place=place)

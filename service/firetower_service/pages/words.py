@@ -15,6 +15,7 @@ _LATEST_SECONDS = 5e10
 _TITLES = {
     "roc_auc": "ROC AUC",
     "mae_difference": "Error difference",
+    "equalized_odds_difference": "Equalised odds difference",
     "f1": "F1",
     "mae": "Mean absolute error",
     "rmse": "Root mean squared error",
