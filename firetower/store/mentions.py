@@ -21,7 +21,7 @@ def forget_mentions(
     names -= {name for rows in others for name in _texts(rows, among=names)}
     for table, column in ((incidents, "body"), (notifications, "incident")):
         own = table.c.version_id == version.id
-        for id, text in connection.execute(select(table.c["id", column]).where(own)).all():
+        for id, text in connection.execute(select(table.c.id, table.c[column]).where(own)).all():
             incident = Incident.model_validate_json(text)
             if (cleaned := erased_incident(incident, ids, names)) != incident:
                 change = update(table).where(own, table.c.id == id)

@@ -1,4 +1,4 @@
-"""Registering models, and the life of their versions."""
+"""The list of models, and the life of their versions."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,10 +7,8 @@ from itertools import groupby
 from typing import Any, Literal
 
 import polars as pl
-from sqlalchemy import Connection, delete, exc, insert, select, update
-from xxhash import xxh3_128
+from sqlalchemy import Connection, delete, insert, select, update
 
-from firetower.checks.registration import build_baseline
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
@@ -27,17 +25,13 @@ from firetower.store.catalog import (
 )
 from firetower.store.database import Database
 from firetower.store.history import History
-from firetower.store.log.frames import encode_frame
-from firetower.store.log.state import Log, create_log
-from firetower.store.names import check_name
+from firetower.store.log.state import Log
+from firetower.store.registration import baseline_record, create_model, register
 from firetower.store.sampling import sample_rows
 from firetower.store.tables import baselines, definitions, logs, models, versions
 from firetower.store.xrays import queue_xray
 from firetower.tables.infer import edit_schema
 from firetower.tables.instants import MICROSECOND, from_micros
-from firetower.tables.parse import lacks_distinct_ids
-from firetower.tables.reader import to_arrow_bytes
-from firetower.tables.rows import Rows
 from firetower.trees.export import ExportedModel
 
 _FEWEST_ADOPTED_ROWS = 100
@@ -59,50 +53,7 @@ class Registry:
         now: int,
     ) -> VersionInfo:
         """Registering the same content again changes nothing, so a deploy script may rerun."""
-        check_name("model", model)
-        if version is not None:
-            check_name("version", version)
-        baseline, warnings = build_baseline(reference, options, exported)
-        digest = xxh3_128(options.model_dump_json(exclude_defaults=True).encode())
-        digest.update(to_arrow_bytes(reference.rechunk()))
-        definition = {
-            "warnings": warnings,
-            "schema": baseline.schema.model_dump_json(),
-            "forest": baseline.forest.to_bytes() if baseline.forest else None,
-        }
-        digest.update(exported.to_bytes() if exported else b"")
-        stored_reference = _baseline_record(baseline.reference, 1, now)
-        stored_reference["numbered"] = lacks_distinct_ids(reference, baseline.schema)
-        self.create_model(model)
-        with self._database.write() as connection:
-            model_id = lock_model(connection, model)
-            known = list(connection.execute(VERSIONS.where(models.c.id == model_id)))
-            name = _name_of(version, digest.hexdigest(), known)
-            if all(other.name != name for other in known):
-                version_id = create_log(
-                    connection, tombstones=Log.read(connection, model_id).tombstones
-                )
-                connection.execute(
-                    insert(versions).values(
-                        id=version_id,
-                        model_id=model_id,
-                        name=name,
-                        state="shadow" if options.shadow else "active",
-                        registered_at=now,
-                        digest=digest.hexdigest(),
-                        explains=baseline.forest is not None,
-                        baseline=1,
-                        settings=1,
-                        shadow_spans=[[0, None]] if options.shadow else [],
-                    )
-                )
-                connection.execute(insert(definitions).values(version_id=version_id, **definition))
-                connection.execute(
-                    insert(baselines).values(version_id=version_id, **stored_reference)
-                )
-                queue_xray(connection, version_id, 1, now=now)
-                if not known:
-                    _set_model(connection, model_id, default_version_id=version_id)
+        name = register(self._database, model, version, options, reference, exported, now=now)
         return self.info(model, name)
 
     def models(self) -> list[ModelInfo]:
@@ -194,7 +145,7 @@ class Registry:
                 f"Workers have {len(reference or ())} predictions of that period, and a baseline "
                 f"needs {_FEWEST_ADOPTED_ROWS}. Choose a longer one, or wait for the backlog."
             )
-        record = _baseline_record(reference, 0, now)
+        record = baseline_record(reference, now, numbered=False)
         with self._changing(model, found.name) as (connection, current):
             if current.id != found.id:
                 raise ConflictError(f"Version {found.name} was replaced meanwhile. Try again.")
@@ -232,13 +183,7 @@ class Registry:
             yield connection, find_version(connection, model, version)
 
     def create_model(self, model: str) -> None:
-        """Until it has a version, nothing lists or finds it."""
-        try:
-            with self._database.write() as connection:
-                if connection.scalar(select(models.c.id).where(models.c.name == model)) is None:
-                    connection.execute(insert(models).values(id=create_log(connection), name=model))
-        except exc.IntegrityError:
-            pass  # another replica was first
+        create_model(self._database, model)
 
 
 def _keep_observed(old: Schema, new: Schema) -> None:
@@ -250,31 +195,6 @@ def _keep_observed(old: Schema, new: Schema) -> None:
             "label_if goes by decisions that follow from the threshold, so another threshold would "
             "give default_label to past rows that had no outcome. Register a new version with it."
         )
-
-
-def _name_of(wanted: str | None, digest: str, known: list[Version]) -> str:
-    digests = {version.name: version.digest for version in known}
-    if wanted is None:
-        repeats = (name for name, other in reversed(digests.items()) if other == digest)
-        numbers = (int(name) for name in digests if name.isdecimal())
-        return next(repeats, str(max(numbers, default=0) + 1))
-    if digests.get(wanted, digest) != digest:
-        raise ConflictError(
-            f"Version {wanted} is registered with other options, reference or trees. "
-            "Register a new version, or edit this one's settings."
-        )
-    return wanted
-
-
-def _baseline_record(reference: Rows, number: int, now: int) -> dict[str, Any]:
-    return {
-        "number": number,
-        "adopted_at": now,
-        "numbered": False,
-        "rows": len(reference),
-        "facts": encode_frame(reference.facts),
-        "features": encode_frame(reference.features),
-    }
 
 
 def _set_state(connection: Connection, version: Version, state: VersionState) -> None:

@@ -106,7 +106,7 @@ def test_a_misspelt_filter_and_a_misnamed_score_are_warned_of(store):
     assert model.log(rows).warnings[0].endswith("'income', 'region', 'score'.")
     where = {"Region": ["north", "South", None]}
     expected = ["where: the reference has no 'South' in 'region'. Did you mean 'south', 'north'?"]
-    assert model.report(where=where).warnings[-1:] == expected
+    assert model.work().report(where=where).warnings[-1:] == expected
     monitor = Monitor(REFERENCE, groups=["region"])
     assert monitor.report(REFERENCE, where=where).warnings[-1:] == expected
 

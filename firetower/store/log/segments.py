@@ -30,7 +30,7 @@ Seqs = NDArray[np.int64]
 _OF_LOG = segments.c.log_id == bindparam("log")
 _IN_ORDER = (segments.c.block, segments.c.first_seq)
 _BLOCKS = (
-    select(segments.c["first_seq", "rows", "facts", "features"])
+    select(*segments.c["first_seq", "rows", "facts", "features"])
     .where(_OF_LOG, segments.c.block.in_(bindparam("blocks", expanding=True)))
     .order_by(*_IN_ORDER)
 )

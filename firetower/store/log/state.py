@@ -11,7 +11,7 @@ from firetower.store.tables import logs, versions
 
 _SETTINGS = select(versions.c.settings).where(versions.c.id == logs.c.id).scalar_subquery()
 _READ = select(
-    logs.c["id", "rows", "indexed", "runs", "expired_until", "tombstones"],
+    *logs.c["id", "rows", "indexed", "runs", "expired_until", "tombstones"],
     _SETTINGS.label("settings"),
 ).where(logs.c.id == bindparam("log"))
 # FOR NO KEY UPDATE: the plain lock would also stop workers' inserts that merely refer to the log.
