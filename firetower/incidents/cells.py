@@ -97,7 +97,7 @@ def _look_up(keys: Hashes, cells: Codes, hashes: Hashes, codes: Codes) -> None:
 
 
 def _hashes(values: pl.Series) -> Hashes:
-    """Matching text by 64-bit hash stays quick for many long names, where a `Vocabulary` does not."""
+    """Matching by 64-bit hash stays quick for many long names, where a `Vocabulary` does not."""
     hashes: Hashes = values.alias("").hash().to_numpy() | np.uint64(1 << 63)
     return hashes
 

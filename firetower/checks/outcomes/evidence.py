@@ -34,6 +34,10 @@ their alarms likelier than the bound says."""
 # segments one is always far off, so they need more caution than the one test of all rows.
 _CAUTION_ALL_ROWS = 6.0
 _CAUTION_SEGMENT = 24.0
+# Short of that, an error of the reference lets evidence sink more slowly, so that the chance of an
+# alarm falls only as exp(-level * x) for some x < 1. To hold it to the budget down to x = 0.4, the
+# level rises with the logarithm of the rows this many times faster than the budget alone asks.
+_RISE = 2.5
 # An outcome that n rows never showed may yet have chance 3 / n.
 _RULE_OF_THREE = 3.0
 _MOST_RATIOS = 12_000_000
@@ -133,7 +137,8 @@ class ChangeTests:
         return np.asarray(mass * extra / self.crowding(mass, volume))
 
     def levels(self, positions: Floats | Classes | float) -> Floats:
-        return alarm_level(self._budget, len(self.alternatives), positions)
+        first, now = (alarm_level(self._budget, len(self.alternatives), n) for n in (0, positions))
+        return np.asarray(first + _RISE * (now - first))
 
     def log_ratios(self, shares: Floats, classes: Classes, *, capped: bool = True) -> Floats:
         return self.alternatives.log_ratios(self._doubted(shares), classes, capped=capped)
