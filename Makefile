@@ -7,7 +7,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 NPM := $(shell command -v npm)
 
-.PHONY: help demo test lint format bench wheel constraints dashboards tools
+.PHONY: help demo test faults lint format bench wheel constraints dashboards tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -17,6 +17,9 @@ demo: .venv/.installed ## Monitor a flight-delay model; ARGS=--exit stops afterw
 
 test: .venv/.installed-dev ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+faults: .venv/.installed-dev ## Run the fault tests at full size, which takes about half an hour
+	FIRETOWER_TEST_FAULTS=full $(BIN)/pytest tests/faults --capture no $(ARGS)
 
 lint: .venv/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -47,6 +47,17 @@ def eventually(probe, *, seconds=120, ignoring=()):
         time.sleep(0.05)
 
 
+def _process_state(pid):
+    """The fields of /proc/PID/stat that follow the name; none if it has gone."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return []
+
+
+def is_alive(pid):
+    return _process_state(pid)[:1] not in ([], ["Z"])
+
+
 class Process:
     """A server in a process group of its own, which can be killed and started again."""
 
@@ -96,11 +107,25 @@ class Process:
             self.process.wait()
             self.process = None
 
-    def stop(self):
+    def children(self):
+        pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdecimal())
+        own = [str(self.process.pid)]
+        return [pid for pid in pids if _process_state(pid)[1:2] == own and is_alive(pid)]
+
+    def signal_children(self, number):
+        for pid in eventually(self.children):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def children_ticks(self):
+        """The CPU time that they have taken."""
+        return sum(int(ticks) for pid in self.children() for ticks in _process_state(pid)[11:13])
+
+    def stop(self, number=None):
         """Ask the server to end, and return its exit code."""
         if self.process is None:
             return None
-        self.process.send_signal(self.stop_signal)
+        self.process.send_signal(number or self.stop_signal)
         try:
             return self.process.wait(60)
         finally:
