@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from firetower.contract.errors import UnavailableError
@@ -135,8 +134,8 @@ class Supervisor:
         if not self._apart:
             self._more = work_through(self._work, self._lease, TURN_SECONDS)
             return
-        order = {"database_url": self._settings.store_url, "lease": asdict(self._lease)}
-        del order["lease"]["step"]
+        lease = {name: value for name, value in vars(self._lease).items() if name != "step"}
+        order = {"database_url": self._settings.store_url, "lease": lease}
         with started("firetower_workers.turn_process", order) as self._process:
             code = self._process.wait()
         if code and not self._cut:
