@@ -64,7 +64,7 @@ class PredictionTable:
 
     def _inputs(self, rows: Rows) -> list[tuple[Column, pl.Series]]:
         """Features and context. Where retention has put stand-ins for features, they are null."""
-        coarse = rows.facts["coarse"].arg_true() if "coarse" in rows.facts else []
+        coarse = np.flatnonzero(~rows.is_raw())
         found = {
             column.name: (column, values.alias("").scatter(coarse, None))
             for column, values in zip(self.schema.features, rows.features, strict=True)

@@ -1,12 +1,11 @@
 """Logged predictions one by one: explaining them, changing them, finding and exporting them."""
 
-import io
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
+import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError, NotFoundError
@@ -20,6 +19,7 @@ from firetower.inspection.wording import engine_of
 from firetower.store.buckets import span_of
 from firetower.store.history import History, seqs_of
 from firetower.store.log.segments import BLOCK_ROWS, last_blocks, read_blocks
+from firetower.store.parquet import parquet_pieces
 from firetower.store.queries import Queries
 from firetower.tables.rows import Rows
 
@@ -136,33 +136,29 @@ class Predictions:
                 Finder(history.baseline, search, _now()),
                 history.version,
             )
-            schema = explanation_table(baseline, history.no_rows(), method).to_arrow().schema
+            empty = explanation_table(baseline, history.no_rows(), method)
             size = min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
         step, forest = size * BLOCK_ROWS, engine_of(baseline).forest
         if method == "shap":
             step = max(_NODE_VISITS_A_PIECE // (len(forest.left) * forest.value.shape[1]), 1)
 
-        def pieces() -> Iterator[bytes]:
-            sink, before = _Drain(), pinned.rows
-            with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
-                while True:
-                    with self._queries.history(model, pinned.name) as history:
-                        if history.version.id != pinned.id:
-                            raise NotFoundError("The version was deleted during its export.")
-                        if not (blocks := _blocks(history, search, before, size)):
-                            break
-                        rows, _ = _matches(history, finder, blocks, before)
-                    before = blocks[-1] * BLOCK_ROWS
-                    if rows is None:
-                        yield b""
-                        continue
-                    for start in range(0, len(rows), step):
-                        table = explanation_table(baseline, rows.slice(start, start + step), method)
-                        writer.write_table(table.to_arrow())
-                        yield sink.taken()
-            yield sink.taken()
+        def tables() -> Iterator[pl.DataFrame]:
+            before = pinned.rows
+            while True:
+                with self._queries.history(model, pinned.name) as history:
+                    if history.version.id != pinned.id:
+                        raise NotFoundError("The version was deleted during its export.")
+                    if not (blocks := _blocks(history, search, before, size)):
+                        return
+                    rows, _ = _matches(history, finder, blocks, before)
+                before = blocks[-1] * BLOCK_ROWS
+                if rows is None:
+                    yield empty
+                    continue
+                for start in range(0, len(rows), step):
+                    yield explanation_table(baseline, rows.slice(start, start + step), method)
 
-        return pieces()
+        return parquet_pieces(empty, tables())
 
     def _start(
         self, model: str, version: str | None, id: str | None
@@ -193,13 +189,3 @@ def _matches(
     if len(rows := finder.narrowed(rows)) and len(rows := finder.chosen(history.labelled(rows))):
         return rows.take(np.arange(len(rows))[::-1].copy()), count
     return None, count
-
-
-class _Drain(io.BytesIO):
-    """The Parquet writer counts its own position, so what it has written can be taken away."""
-
-    def taken(self) -> bytes:
-        written = self.getvalue()
-        self.seek(0)
-        self.truncate()
-        return written

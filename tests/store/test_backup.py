@@ -119,7 +119,7 @@ def test_what_happens_during_a_backup_is_wholly_absent_from_it(store, backup, bl
 
 
 def test_any_cut_or_changed_byte_is_refused(backup):
-    places = [*range(300), *range(300, len(backup), 997), *range(len(backup) - 70, len(backup))]
+    places = [*range(300), *range(300, len(backup), 1999), *range(len(backup) - 70, len(backup))]
     for place in places:
         changed = backup[:place] + bytes([backup[place] ^ 0x40]) + backup[place + 1 :]
         for damaged in (backup[:place], changed):

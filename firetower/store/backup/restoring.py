@@ -109,5 +109,5 @@ def _merge_tokens(
             taken.add(free)
             connection.execute(update(tokens).where(tokens.c.name == name).values(name=free))
     if own:
-        connection.execute(insert(tokens), own)
+        connection.execute(insert(tokens), [dict(token) for token in own])
     return renamed

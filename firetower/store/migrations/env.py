@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from firetower.store.migrations import VERSION_TABLE
+from firetower.store.migrations.revisions import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

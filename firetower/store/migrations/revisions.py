@@ -1,5 +1,6 @@
 """The revisions of the tables. Each function works within its caller's transaction."""
 
+from functools import cache
 from pathlib import Path
 
 from alembic import command
@@ -43,6 +44,7 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
     command.upgrade(config, revision)
 
 
+@cache
 def tables_at(revision: str) -> MetaData:
     """Firetower's tables as a revision has them, read from a scratch database in memory."""
     engine, tables = create_engine("sqlite://"), MetaData()
