@@ -16,7 +16,6 @@ LARGEST_EXACT_INTEGER = 2**53
 FEW_ROWS = 256
 """Up to here a Python loop costs less than starting a Polars query."""
 
-TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 TRUTH = {"true": "1", "false": "0"}
 _PADDING = " \0\u200b\ufeff"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")

@@ -10,14 +10,11 @@ import polars as pl
 import pyarrow as pa
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.tables.categories import TEXT_TYPES
 from firetower.tables.frames import Parts, from_arrow, plain
 from firetower.tables.limits import check_bytes, check_cells, check_values
 from firetower.tables.names import check_names
-from firetower.tables.problems import nulls
 
 _CELLS_PER_PART = 2_000_000
-_MOST_TEXT_REPEATS = 4
 _DICTIONARY_MESSAGE, _BATCH_MESSAGE = 2, 3
 
 
@@ -34,6 +31,8 @@ def _damage_refused(kind: str) -> Iterator[None]:
         struct.error,
         OSError,
         EOFError,
+        ArithmeticError,
+        LookupError,
         ValueError,
     ) as error:
         raise InvalidInputError(f"The {kind} data is damaged or cut short: {error}"[:300]) from None
@@ -42,15 +41,22 @@ def _damage_refused(kind: str) -> Iterator[None]:
 def _finished(
     frame: pl.DataFrame, max_bytes: int | None, wanted: Sequence[str] | None
 ) -> pl.DataFrame:
-    """A columnar file stores a repeated text once, but each use of it costs time."""
+    """A columnar file stores a repeated text once, but each use of it costs time and memory."""
     if max_bytes is not None:
-        kinds = zip(frame.columns, frame.dtypes, strict=True)
-        names = [name for name, dtype in kinds if isinstance(dtype, TEXT_TYPES)]
-        if texts := [frame.get_column(name).alias("").cast(pl.String) for name in names]:
-            sizes = pl.concat(texts).str.len_bytes()
-            total = int(sizes.to_numpy().sum(dtype=float, where=~nulls(sizes)))
-            check_bytes(total // _MOST_TEXT_REPEATS, max_bytes)
+        texts, size = [], 0
+        for at, dtype in enumerate(frame.dtypes):
+            if isinstance(dtype, pl.String | pl.Binary):
+                texts.append(frame.to_series(at).cast(pl.Binary))
+            elif isinstance(dtype, pl.Categorical | pl.Enum):
+                names, counts = frame.to_series(at).alias("").value_counts()
+                size += _total(names.cast(pl.String).str.len_bytes().cast(pl.Int64) * counts)
+        size += _total(pl.concat(texts).alias("").bin.size()) if texts else 0
+        check_bytes(size, max_bytes)
     return plain(frame, wanted)
+
+
+def _total(sizes: pl.Series) -> int:
+    return int(sizes.cast(pl.Int64).sum())
 
 
 def read_parquet(

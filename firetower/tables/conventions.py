@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from firetower.contract.options import Options
-from firetower.tables.categories import FEW_ROWS, TEXT_TYPES, distinct, map_distinct
+from firetower.tables.categories import FEW_ROWS, distinct, map_distinct
 from firetower.tables.numbers import CURRENCIES, read_number
 from firetower.tables.problems import Problems, quoted
 from firetower.tables.times import full_year, read_seconds
@@ -43,7 +43,7 @@ def _any_match(text: pl.Series, pattern: str) -> bool:
 
 def _text_columns(table: pl.DataFrame, names: Collection[str]) -> Iterator[pl.Series]:
     for name, dtype in zip(table.columns, table.dtypes, strict=True):
-        if name in names and isinstance(dtype, TEXT_TYPES):
+        if name in names and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
             values = table.get_column(name)
             yield values if type(dtype) is pl.String else values.cast(pl.String)
 

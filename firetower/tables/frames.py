@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from firetower.contract.errors import InvalidInputError
 from firetower.tables.categories import blank, exact_text, side_by_side
+from firetower.tables.instants import DAY
 from firetower.tables.limits import check_nested, check_shape
 from firetower.tables.names import check_names, find_columns
+from firetower.tables.problems import quoted
 from firetower.tables.records import from_values
 
 Parts = Iterator[tuple[pl.DataFrame, float]]
 """A table piece by piece, each with the share of the whole that has been read."""
 
+_FURTHEST_DAY = 30_000_000
+_TICKS_PER_DAY = {"day": 1, "ms": DAY // 1000, "us": DAY, "ns": DAY * 1000}
 _ODD = (pl.List, pl.Array, pl.Struct, pl.Map, pl.Object, pl.Binary, pl.BaseExtension)
 
 
@@ -23,18 +28,44 @@ def plain(frame: pl.DataFrame, wanted: Sequence[str] | None = None) -> pl.DataFr
     That is slow, so such a column that is not `wanted`, as an embedding may be, is left empty.
     """
     check_names(frame.columns)
-    if not any(issubclass(kind, _ODD) for kind in set(map(type, frame.dtypes))):
+    kinds = list(map(type, frame.dtypes))
+    for at in (at for at, kind in enumerate(kinds) if kind in (pl.Date, pl.Datetime)):
+        if (text := _beyond_the_calendar(frame.to_series(at))) is not None:
+            frame = frame.clone().replace_column(at, text)
+    if not any(issubclass(kind, _ODD) for kind in set(kinds)):
         return frame
     used = set(frame.columns if wanted is None else find_columns(wanted, frame.columns).values())
     odd = [values for values in frame.get_columns() if isinstance(values.dtype, _ODD)]
     check_nested(sum(_nested_values(values.alias("")) for values in odd if values.name in used))
     made_plain = {
-        values.name: from_values(values.name, values.to_list())
+        values.name: from_values(values.name, _python_values(values))
         if values.name in used
         else blank(values.name, frame.height, pl.String)
         for values in odd
     }
     return side_by_side([made_plain.get(values.name, values) for values in frame.get_columns()])
+
+
+def _beyond_the_calendar(values: pl.Series) -> pl.Series | None:
+    """As text, if it holds a time that Polars cannot print, such as a database's `infinity`."""
+    ticks = values.cast(pl.Int64)
+    most = _FURTHEST_DAY * _TICKS_PER_DAY[getattr(values.dtype, "time_unit", "day")]
+    if all(abs(end) <= most for end in (ticks.min(), ticks.max()) if isinstance(end, int)):
+        return None
+    own = pl.first()
+    days = own.to_physical().cast(pl.Float64) * (_FURTHEST_DAY / most)
+    printable = pl.when(days.abs() <= _FURTHEST_DAY).then(own).cast(pl.String)
+    text = pl.coalesce(printable, (days * float("inf")).cast(pl.String))
+    return values.alias("").to_frame().select(text).to_series().alias(values.name)
+
+
+def _python_values(values: pl.Series) -> list[Any]:
+    try:
+        return values.to_list()
+    except (pl.exceptions.PanicException, ArithmeticError, LookupError, ValueError):
+        raise InvalidInputError(
+            f"Column {quoted(values.name)} holds a time out of range within a list or struct."
+        ) from None
 
 
 def _nested_values(values: pl.Series) -> int:

@@ -35,7 +35,7 @@ def nulls(values: pl.Series) -> Mask:
     count = values.null_count()
     if count in (0, len(values)):
         return np.full(len(values), count > 0)
-    if len(values) <= FEW_ROWS:
+    if len(values) <= FEW_ROWS and not values.dtype.is_temporal():
         return np.array([value is None for value in values.to_list()])
     return values.alias("").is_null().to_numpy()
 

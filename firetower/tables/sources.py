@@ -18,12 +18,20 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.errors import FiretowerError, InvalidInputError
 from firetower.tables.limits import check_bytes
 from firetower.tables.problems import listing, quoted
 
 _WORKBOOK = "This is a spreadsheet workbook. Save the sheet as CSV."
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+_DAMAGE = (
+    EOFError,
+    OSError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    RuntimeError,
+)
 
 
 def _unzip(raw: IO[bytes]) -> IO[bytes]:
@@ -60,6 +68,8 @@ def _decompressed(raw: IO[bytes]) -> Any:
 def _damage_refused() -> Iterator[None]:
     try:
         yield
+    except FiretowerError:
+        raise
     except _DAMAGE as error:
         raise InvalidInputError(f"The file is damaged or cut short: {error}") from None
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from firetower.contract.errors import TooLargeError
+from firetower.tables.limits import MAX_CLASSES
 from firetower.trees.archive import MAX_BYTES, damaged
 from firetower.trees.lines import LARGEST
 
@@ -15,7 +16,6 @@ MAX_TREES = 100_000
 MAX_NODES = 50_000_000
 MAX_DEPTH = 2**15
 MAX_FEATURES = 50_000
-MAX_CLASSES = 1_000
 MAX_CATEGORIES = 2_000_000
 MAX_MEMBERS = 100
 # Sums over every node of a forest stay finite below this.
@@ -114,6 +114,11 @@ def _check_trees(forest: "Forest") -> None:
     _require(
         _within(forest.tree_output, 0, forest.outputs - forest.value.shape[1]),
         "a tree adds to an output that does not exist",
+    )
+    _require(
+        forest.linear
+        or len(np.unique(forest.tree_output)) * forest.value.shape[1] == forest.outputs,
+        "a class has no tree",
     )
     inner = np.flatnonzero(forest.left != -1)
     left = forest.left[inner].astype(np.int64)

@@ -197,6 +197,15 @@ def test_beyond_the_sample_an_accent_is_utf_8_or_refused(monkeypatch):
         read(text.encode("cp1252"))
 
 
+def test_the_infinite_time_of_a_database_is_an_invalid_feature_and_no_timestamp():
+    times = pl.Series([0, 2**63 - 1, None]).cast(pl.Datetime("us"))
+    schema = schema_of([{"^due$": "2024-01-01"}])
+    found = parsed(pl.DataFrame({"^due$": times}), schema).rows.features
+    assert found.to_series().to_list() == [0, float("inf"), None]
+    with pytest.raises(InvalidInputError, match="row 2: 'inf' is no time"):
+        parsed(pl.DataFrame({"^due$": 1, "timestamp": times}), schema)
+
+
 def test_one_column_saved_with_pandas_row_numbers():
     assert read(",object\n2500,14\n2501,3\n").columns == ["Unnamed: 0", "object"]
 

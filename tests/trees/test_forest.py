@@ -100,6 +100,7 @@ def test_a_schema_sets_the_order_of_features_and_classes():
         ("split_feature", 0, -1, "feature"),
         ("tree_starts", 1, 0, "divide the nodes"),
         ("tree_output", 0, 3, "output"),
+        ("tree_output", 0, 1, "class has no tree"),
         ("cut_starts", 1, 5, "divide the cuts"),
         ("cuts", 0, 2, "out of order"),
         ("cuts", 3, 4, "category that does not exist"),
