@@ -24,11 +24,6 @@ class _Request(Result):
     model_config = ConfigDict(extra="forbid", validate_by_name=True, serialize_by_alias=True)
 
     @classmethod
-    def outline(cls) -> dict[str, Any]:
-        """A JSON schema that names the fields."""
-        return {"type": "object", "properties": {name: {} for name in cls.model_fields}}
-
-    @classmethod
     def parse(cls, given: Any) -> Self:
         try:
             return cls.model_validate(given)

@@ -23,7 +23,12 @@ class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        schemas = document["components"]["schemas"]
+        schemas["Problem"] = Problem.model_json_schema()
+        for operation in (own for path in document["paths"].values() for own in path.values()):
+            for content in operation.get("requestBody", {}).get("content", {}).values():
+                for name, schema in content["schema"].pop("$defs", {}).items():
+                    schemas.setdefault(name, schema)
         return document
 
 

@@ -1,13 +1,14 @@
 """Reading request bodies, whatever their Content-Type says: curl's default one is wrong."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
 import orjson
+from pydantic import BaseModel
 from starlette.datastructures import State
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -158,3 +159,11 @@ def documented(*media_types: str, schema: dict[str, Any]) -> dict[str, Any]:
     """The `openapi_extra` of an endpoint that reads its own body."""
     content = {media_type: {"schema": schema} for media_type in media_types}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def documented_json(model: type[BaseModel], only: Collection[str] = ()) -> dict[str, Any]:
+    """`documented` for a JSON object. The app moves the `$defs` to where references lead."""
+    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+    if only:
+        schema["properties"] = {name: schema["properties"][name] for name in sorted(only)}
+    return documented("application/json", schema=schema)

@@ -8,9 +8,8 @@ from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.jobs import Job
 from firetower.integrations.evidently_report import CONTENT_POLICY
 from firetower.store.evidently_reports import KIND
-from firetower.tables.times import parse_instant
 from firetower_service.access import allow
-from firetower_service.bodies import documented, read_object
+from firetower_service.bodies import documented_json, read_object
 from firetower_service.routes.jobs import request_job
 from firetower_service.routes.models import Period
 from firetower_service.routing import MODEL, Running, Version, guarded_router
@@ -40,18 +39,14 @@ def report_response(runtime: Runtime, model: str, id: int) -> HTMLResponse:
     return HTMLResponse(runtime.store.evidently.html(model, id), headers=_HEADERS)
 
 
-@router.post(
-    MODEL + "/evidently",
-    status_code=202,
-    openapi_extra=documented("application/json", schema=Period.model_json_schema()),
-)
+@router.post(MODEL + "/evidently", status_code=202, openapi_extra=documented_json(Period))
 @allow("read")
 async def start_evidently_report(
     model: str, request: Request, runtime: Running, version: Version = None
 ) -> Job:
     """Report on a period or, with the body `{}`, all rows. Follow the job, then fetch its id."""
     period = Period.parse(await read_object(request))
-    start, end = (None if at is None else parse_instant(at) for at in (period.start, period.end))
+    start, end = period.instants()
     return await run_in_threadpool(request_report, runtime, model, version, start, end)
 
 

@@ -11,7 +11,7 @@ from firetower.contract.integrations import Follow
 from firetower.contract.options import Strict
 from firetower.integrations.mlflow.uris import Alias
 from firetower_service.access import allow
-from firetower_service.bodies import documented, read_object
+from firetower_service.bodies import documented_json, read_object
 from firetower_service.routing import MODEL, Running, guarded_router
 from firetower_service.runtime import Runtime
 from firetower_workers.app import BROKER_ERRORS
@@ -24,10 +24,7 @@ class Followed(Strict):
     uri: str = Field(description="models:/NAME@ALIAS")
 
 
-@router.put(
-    MODEL + "/follow",
-    openapi_extra=documented("application/json", schema=Followed.model_json_schema()),
-)
+@router.put(MODEL + "/follow", openapi_extra=documented_json(Followed))
 @allow("admin")
 async def follow(model: str, request: Request, runtime: Running) -> Follow:
     """Register and promote each version that the alias points to. The model need not exist."""

@@ -8,13 +8,19 @@ from starlette.concurrency import run_in_threadpool
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import Options, Strict
+from firetower.contract.options import EDITABLE_OPTIONS, Options, Strict
 from firetower.contract.results import Result
 from firetower.tables.reader import expected_columns, read_bytes
 from firetower.tables.times import parse_instant
 from firetower.trees.export import ExportedModel
 from firetower_service.access import allow, may_see
-from firetower_service.bodies import documented, read_object, read_parts, table_place
+from firetower_service.bodies import (
+    documented,
+    documented_json,
+    read_object,
+    read_parts,
+    table_place,
+)
 from firetower_service.routing import API, MODEL, Caller, Running, Version, guarded_router
 from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
@@ -36,6 +42,9 @@ class Models(Result):
 class Period(Strict):
     start: str | int | float | None = None
     end: str | int | float | None = None
+
+    def instants(self) -> list[int | None]:
+        return [None if at is None else parse_instant(at) for at in (self.start, self.end)]
 
 
 @router.get(API + "/models")
@@ -106,9 +115,7 @@ def retire(model: str, runtime: Running, version: Version = None) -> VersionInfo
     return _changed(runtime, runtime.store.registry.set_state(model, version, "retired"))
 
 
-@router.patch(
-    MODEL + "/settings", openapi_extra=documented("application/json", schema={"type": "object"})
-)
+@router.patch(MODEL + "/settings", openapi_extra=documented_json(Options, only=EDITABLE_OPTIONS))
 @allow("admin")
 async def edit_settings(
     model: str, request: Request, runtime: Running, version: Version = None
@@ -119,17 +126,14 @@ async def edit_settings(
     return _changed(runtime, info)
 
 
-@router.post(
-    MODEL + "/baselines",
-    openapi_extra=documented("application/json", schema=Period.model_json_schema()),
-)
+@router.post(MODEL + "/baselines", openapi_extra=documented_json(Period))
 @allow("admin")
 async def adopt_baseline(
     model: str, request: Request, runtime: Running, version: Version = None
 ) -> VersionInfo:
     """Make the rows logged in a period the new reference."""
     period = Period.parse(await read_object(request))
-    start, end = (None if at is None else parse_instant(at) for at in (period.start, period.end))
+    start, end = period.instants()
     adopt = runtime.store.registry.adopt_baseline
     info = await runtime.with_table(lambda: adopt(model, version, start=start, end=end, now=now()))
     return _changed(runtime, info)

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.search import MAX_PAGE, FlipRequest, PredictionPage, Search, WhatIfRequest
 from firetower_service.access import allow
-from firetower_service.bodies import documented, read_object
+from firetower_service.bodies import documented_json, read_object
 from firetower_service.routes.exports import ParquetResponse, parquet_response
 from firetower_service.routes.results import End, Start, Where, filters, instant
 from firetower_service.routing import MODEL, Running, Version, guarded_router
@@ -46,9 +46,7 @@ async def explain(
     return await run_in_threadpool(work)
 
 
-@router.post(
-    MODEL + "/what-if", openapi_extra=documented("application/json", schema=WhatIfRequest.outline())
-)
+@router.post(MODEL + "/what-if", openapi_extra=documented_json(WhatIfRequest))
 @allow("read")
 async def what_if(
     model: str, request: Request, runtime: Running, version: Version = None
@@ -59,9 +57,7 @@ async def what_if(
     return await runtime.with_report(model, work)
 
 
-@router.post(
-    MODEL + "/flip", openapi_extra=documented("application/json", schema=FlipRequest.outline())
-)
+@router.post(MODEL + "/flip", openapi_extra=documented_json(FlipRequest))
 @allow("read")
 async def flip(model: str, request: Request, runtime: Running, version: Version = None) -> Flip:
     """A small change to the changeable features that gives another decision. Stores nothing."""

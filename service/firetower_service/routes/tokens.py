@@ -10,7 +10,7 @@ from firetower.contract.options import Strict
 from firetower.contract.results import Result
 from firetower.contract.tokens import Scope, Token
 from firetower_service.access import allow
-from firetower_service.bodies import documented, read_object
+from firetower_service.bodies import documented_json, read_object
 from firetower_service.routing import API, Caller, Running, guarded_router
 from firetower_workers.clock import now
 
@@ -34,11 +34,7 @@ def list_tokens(runtime: Running) -> Tokens:
     return Tokens(tokens=runtime.store.tokens.list())
 
 
-@router.post(
-    API + "/tokens",
-    status_code=201,
-    openapi_extra=documented("application/json", schema=NewToken.model_json_schema()),
-)
+@router.post(API + "/tokens", status_code=201, openapi_extra=documented_json(NewToken))
 @allow("admin")
 async def create_token(request: Request, runtime: Running, caller: Caller) -> Token:
     """The reply holds the secret, which is never shown again."""

@@ -8,9 +8,8 @@ from firetower.contract.errors import NotFoundError
 from firetower.contract.jobs import Job
 from firetower.contract.xray import Edit, EditResult, XRay
 from firetower.store.xrays import KIND
-from firetower.tables.times import parse_instant
 from firetower_service.access import allow
-from firetower_service.bodies import documented, read_object
+from firetower_service.bodies import documented_json, read_object
 from firetower_service.routes.jobs import request_job
 from firetower_service.routes.models import Period
 from firetower_service.routing import MODEL, Running, Version, guarded_router
@@ -38,18 +37,14 @@ def request_xray(
     return finished or request_job(runtime, model, version, KIND, parameters)
 
 
-@router.post(
-    MODEL + "/xrays",
-    status_code=202,
-    openapi_extra=documented("application/json", schema=Subject.model_json_schema()),
-)
+@router.post(MODEL + "/xrays", status_code=202, openapi_extra=documented_json(Subject))
 @allow("read")
 async def start_xray(
     model: str, request: Request, runtime: Running, version: Version = None
 ) -> Job:
     """X-ray a period or, with the body `{}`, the reference. Follow the job, then fetch its id."""
     subject = Subject.parse(await read_object(request))
-    start, end = (None if at is None else parse_instant(at) for at in (subject.start, subject.end))
+    start, end = subject.instants()
     return await run_in_threadpool(
         request_xray, runtime, model, version, start, end, subject.logged
     )
@@ -70,10 +65,7 @@ def get_xray(model: str, id: int, runtime: Running) -> XRay:
     return runtime.store.xrays.get(model, id)
 
 
-@router.post(
-    MODEL + "/xrays/{id}/edits",
-    openapi_extra=documented("application/json", schema=Edit.model_json_schema()),
-)
+@router.post(MODEL + "/xrays/{id}/edits", openapi_extra=documented_json(Edit))
 @allow("read")
 async def try_edit(model: str, id: int, request: Request, runtime: Running) -> EditResult:
     """What an edit of an additive model would do to its accuracy. Nothing is changed."""
