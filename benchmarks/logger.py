@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Row, duration, faster
+from benchmarks.harness import Row, Timing, duration, faster
 from firetower import Client
 from tests.support.service import ServiceProcess
 
@@ -50,8 +50,10 @@ def run() -> Iterator[Row]:
         assert model.status().predictions == 2 * REQUESTS + REQUESTS // 10
 
     for name, percentile in (("median", 50), ("99th percentile", 99)):
-        peer = "one POST a request", float(np.percentile(direct, percentile))
+        peer = "one POST a request", Timing(float(np.percentile(direct, percentile)), None)
         for state, seconds in (("up", up), ("down", down)):
             work = f"Time in log(), {len(FEATURES)} features, service {state}, {name}"
-            yield faster("L1", work, float(np.percentile(seconds, percentile)), peer, None)
+            yield faster(
+                "L1", work, Timing(float(np.percentile(seconds, percentile)), None), peer, None
+            )
     yield Row("L1", "CPU time of the logger's thread, a row", duration(sending / REQUESTS))

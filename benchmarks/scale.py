@@ -1,4 +1,7 @@
-"""S10: a wide model and many small ones against S6's cost, and a quiet model beside a busy one."""
+"""S10: a wide model and many small ones against S6's cost, and a quiet model beside a busy one.
+
+The x-ray that follows a minute after a registration is switched off, since S6 ends before its own.
+"""
 
 import statistics
 import time
@@ -76,7 +79,7 @@ class QuietModel:
 
 def wide() -> Iterator[Row]:
     source = wide_traffic()
-    with deploy("PostgreSQL") as deployment:
+    with deploy("PostgreSQL", automatic_jobs=False) as deployment:
         small_traffic().warm_up(deployment.client)
         quiet = QuietModel(deployment)
         registered = timed(lambda: source.register(deployment.client, "wide").wait(3600))
@@ -92,7 +95,7 @@ def many() -> Iterator[Row]:
     source, share = small_traffic(), ROWS // MODELS
     values = ROWS * len(source.features)
     requests = {f"m{n}": list(source.requests(n * share, (n + 1) * share)) for n in range(MODELS)}
-    with deploy("PostgreSQL") as deployment:
+    with deploy("PostgreSQL", automatic_jobs=False) as deployment:
         source.warm_up(deployment.client)
 
         def register() -> None:

@@ -1,6 +1,7 @@
 """Throughput with one and two workers, and what a prediction costs in CPU, disk and memory.
 
-The model is S6's. One model is one worker's at a time, so there are several.
+The model is S6's. One model is one worker's at a time, so there are several. The x-ray that
+follows a registration is switched off, as it is no cost of a prediction.
 """
 
 import time
@@ -98,11 +99,12 @@ def trickle(deployment: Deployment, models: list[Model], first: int) -> Iterator
 
 def measure(workers: int) -> Iterator[Row]:
     source, which = traffic(), f"{workers} worker{'s' * (workers > 1)}"
-    with deploy("PostgreSQL", workers) as deployment:
+    with deploy("PostgreSQL", workers, automatic_jobs=False) as deployment:
         models = [source.register(deployment.client, f"m{number}") for number in range(MODELS)]
 
         def requests(start: int, stop: int) -> dict[str, list]:
-            return dict.fromkeys((m.name for m in models), list(source.requests(start, stop)))
+            tables = list(source.requests(start, stop))
+            return {model.name: tables for model in models}
 
         for start in range(0, _WARM_ROWS, REQUEST_ROWS):
             until_scraped(deployment, requests(start, start + REQUEST_ROWS))

@@ -13,7 +13,6 @@ from firetower.checks.declarations import Totals
 from firetower.checks.distributions import with_distributions
 from firetower.checks.registration import build_baseline, in_schema_order
 from firetower.checks.summaries import Floats
-from firetower.checks.vocabulary import Vocabulary
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.incidents import Replay
@@ -34,6 +33,7 @@ from firetower.tables.reader import Table, expected_columns, read_table
 from firetower.tables.rows import Rows
 from firetower.tables.times import parse_instant
 from firetower.trees.export import estimator_outputs, export_model
+from firetower.trees.vocabulary import Vocabulary
 
 Instant = str | datetime | date | float
 

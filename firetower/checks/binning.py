@@ -13,10 +13,11 @@ import polars as pl
 import xxhash
 
 from firetower.checks.intervals import Mass
-from firetower.checks.kernels import GUIDE_SLOTS, LARGEST, fill_cells, frozen, guide_for
+from firetower.checks.kernels import GUIDE_SLOTS, LARGEST, fill_cells, guide_for
 from firetower.checks.summaries import Floats, Integers
-from firetower.checks.vocabulary import Vocabulary
 from firetower.tables.problems import nulls
+from firetower.trees.kernels.compiling import frozen
+from firetower.trees.vocabulary import Vocabulary
 
 WIDTH = 4
 MISSING, INVALID = -2, -1

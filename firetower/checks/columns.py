@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.kernels import LARGEST, frozen, sum_by
+from firetower.checks.kernels import LARGEST, sum_by
 from firetower.checks.summaries import Floats, Integers
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
+from firetower.trees.kernels.compiling import frozen
 
 
 class Groups(NamedTuple):

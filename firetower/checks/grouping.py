@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Groups
 from firetower.checks.summaries import OVERFLOW, Cells, Floats, Integers, factorise
-from firetower.checks.vocabulary import Vocabulary
 from firetower.contract.schema import Group, Schema
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows
+from firetower.trees.vocabulary import Vocabulary
 
 OTHER = "(other)"
 """The groups beyond the most that a summary names."""

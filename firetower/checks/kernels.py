@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.summaries import Floats, Integers
+from firetower.trees.kernels.caching import cached
 
 F = TypeVar("F", bound=Callable[..., object])
-T = TypeVar("T", bound=np.generic)
 
 LARGEST = 1e60
 """Values are clipped here, so that even sums of their fourth powers stay finite."""
@@ -20,26 +20,16 @@ PSI_FLOOR = 1e-4
 """The least share that PSI sees, which keeps it finite where a bin is empty."""
 
 GUIDE_SLOTS = 4096
-ABSENT, LONG = -1, -2
 
 _FEW_CUTS = np.uint64(2)
-_INLINE_BYTES = 12
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def compiled(function: F) -> F:
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, cached(numba.njit(nogil=True, error_model="numpy")(function)))
 
 
 def _inlined(function: F) -> F:
     return cast(F, numba.njit(inline="always")(function))
-
-
-def frozen(values: NDArray[T]) -> NDArray[T]:
-    """Numba compiles once per layout and writability, so it is always given the same."""
-    view = np.ascontiguousarray(values).view()
-    view.flags.writeable = False
-    return view
 
 
 @compiled
@@ -123,40 +113,6 @@ def fill_cells(
     if not weighted:
         for index in range(len(table)):
             table[index, 1] = table[index, 2] = table[index, 0]
-
-
-@_inlined
-def _slot_of(head: np.uint64, tail: np.uint64, slots: NDArray[np.uint64]) -> np.uint64:
-    """Where a view is, or would go, in an open-addressed table of (head, tail, position + 1)."""
-    mask = np.uint64(len(slots) - 1)
-    mixed = (head ^ (head >> np.uint64(29)) ^ (tail * _MIXER) ^ (tail >> np.uint64(32))) * _MIXER
-    slot = (mixed >> np.uint64(40)) & mask
-    while (slots[slot, 0] != head or slots[slot, 1] != tail) and slots[slot, 2]:
-        slot = (slot + np.uint64(1)) & mask
-    return slot
-
-
-@compiled
-def fill_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64]) -> None:
-    for row in range(len(views) // 2):
-        head, tail = views[2 * row], views[2 * row + 1]
-        if np.uint32(head) <= _INLINE_BYTES:
-            slot = _slot_of(head, tail, slots)
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = head, tail, row + 1
-
-
-@compiled
-def find_slots(views: NDArray[np.uint64], slots: NDArray[np.uint64], codes: Integers) -> int:
-    """Sets each view's position, `ABSENT` or `LONG`. Returns how many are long."""
-    long = 0
-    for row in range(len(codes)):
-        head, tail = views[2 * row], views[2 * row + 1]
-        if np.uint32(head) <= _INLINE_BYTES:
-            codes[row] = np.int64(slots[_slot_of(head, tail, slots), 2]) - 1
-        else:
-            codes[row] = LONG
-            long += 1
-    return long
 
 
 @compiled

@@ -10,7 +10,9 @@ from firetower.checks.registry import CHECKS, mature, run_check, stamps, summari
 from firetower.checks.summaries import Summaries
 from firetower.tables.rows import Rows
 
-__all__ = ["METRICS", "Metric", "Sample", "window_samples"]
+__all__ = ["METRICS", "Metric", "Sample", "rehearse", "window_samples"]
+
+_REHEARSED_ROWS = 100
 
 _HEALTH = Family(
     "check",
@@ -35,6 +37,12 @@ METRICS: Mapping[str, Metric] = {
     for family in (_HEALTH, _WINDOW, *(f for check in CHECKS.values() for f in check.families))
     for metric in family.metrics()
 }
+
+
+def rehearse(baseline: Baseline, now: int) -> None:
+    """Have the checks fit now what they fit once, so that the first rows need not wait for it."""
+    rows = baseline.completed_reference.slice(0, _REHEARSED_ROWS)
+    window_samples(baseline, rows, rows, now=now, budget=0)
 
 
 def window_samples(

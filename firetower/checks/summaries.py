@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from firetower.checks.summary_kernels import add_at, join_bytes, split_bytes, unite
 from firetower.contract.errors import fault_text
 from firetower.tables.packing import pack, unpack
 
@@ -116,8 +118,29 @@ def add_parts(terms: Sequence[Summary]) -> Summary:
 def _total(terms: Sequence[Cells]) -> Cells:
     if len(terms) == 1:
         return terms[0]
+    if terms[0].keys.dtype.kind != "U":
+        return reduce(_merged, terms)
     keys = np.concatenate([term.keys for term in terms])
     return Cells.of(keys, list(np.concatenate([term.sums.T for term in terms], axis=1)))
+
+
+def _merged(first: Cells, second: Cells) -> Cells:
+    if first.sums.shape[1] != second.sums.shape[1]:
+        raise ValueError("the summaries differ in width")
+    own, other = _plain(first.keys, np.int64), _plain(second.keys, np.int64)
+    keys = np.empty(len(own) + len(other), np.int64)
+    places = np.empty(len(own), np.uint64), np.empty(len(other), np.uint64)
+    count = unite(own, other, keys, *places)
+    columns = np.zeros((first.sums.shape[1], count))
+    for term, at in zip((first, second), places, strict=True):
+        add_at(_plain(term.sums.T, np.float64), at, columns)
+    return Cells(keys[:count], columns.T)
+
+
+def _plain(values: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    """In the one layout that the kernels are compiled for."""
+    values = np.ascontiguousarray(values, dtype)
+    return values if values.flags.writeable else values.copy()
 
 
 def negate(summaries: Mapping[str, Summary | Failure]) -> Summaries:
@@ -132,7 +155,7 @@ def negate(summaries: Mapping[str, Summary | Failure]) -> Summaries:
 def encode(summaries: Mapping[str, Summary | Failure]) -> bytes:
     """A JSON layout, a newline and the arrays, compressed."""
     layout: dict[str, Any] = {}
-    arrays: list[bytes] = []
+    arrays: list[Any] = []
     for name, summary in summaries.items():
         if isinstance(summary, Failure):
             layout[name] = summary.message
@@ -142,8 +165,10 @@ def encode(summaries: Mapping[str, Summary | Failure]) -> bytes:
             names = cells.keys.tolist() if cells.keys.dtype.kind == "U" else None
             layout[name][part] = (*cells.sums.shape, names)
             if names is None:
-                arrays.append(_planes(np.diff(cells.keys, prepend=0)[:, None], "<i8"))
-            arrays.append(_planes(cells.sums, "<f8"))
+                steps = cells.keys.astype(np.int64)
+                steps[1:] -= cells.keys[:-1]
+                arrays.append(_planes(steps[None]))
+            arrays.append(_planes(_plain(cells.sums.T, np.float64)))
     return pack(b"".join([orjson.dumps(layout), b"\n", *arrays]))
 
 
@@ -153,16 +178,17 @@ def decode(data: bytes, wanted: Container[str] | None = None) -> Summaries:
     offset = plain.index(b"\n") + 1
     layout = orjson.loads(plain[:offset])
 
-    def read(height: int, width: int, dtype: str) -> NDArray[Any]:
+    def read(height: int, width: int, dtype: type[np.generic]) -> NDArray[Any]:
         nonlocal offset
         planes = np.frombuffer(plain, np.uint8, 8 * height * width, offset)
         offset += planes.size
-        values = np.ascontiguousarray(planes.reshape(width, 8, height).transpose(0, 2, 1))
-        return values.view(dtype).reshape(width, height).T
+        words = np.empty((width, height), np.uint64)
+        join_bytes(planes.reshape(width, 8, height), words)
+        return words.view(dtype).T
 
     def cells(height: int, width: int, names: list[str] | None) -> Cells:
-        keys = read(height, 1, "<i8").cumsum() if names is None else np.array(names, np.str_)
-        return Cells(keys, read(height, width, "<f8"))
+        keys = read(height, 1, np.int64).cumsum() if names is None else np.array(names, np.str_)
+        return Cells(keys, read(height, width, np.float64))
 
     summaries: Summaries = {}
     for name, parts in layout.items():
@@ -177,8 +203,8 @@ def decode(data: bytes, wanted: Container[str] | None = None) -> Summaries:
     return summaries
 
 
-def _planes(table: NDArray[Any], dtype: str) -> bytes:
+def _planes(columns: NDArray[Any]) -> NDArray[np.uint8]:
     """Each column's first bytes, then its second bytes and so on: counts become runs of zeros."""
-    height, width = table.shape
-    columns = np.ascontiguousarray(table.T, dtype)
-    return columns.view(np.uint8).reshape(width, height, 8).transpose(0, 2, 1).tobytes()
+    planes = np.empty((len(columns), 8, columns.shape[1]), np.uint8)
+    split_bytes(columns.view(np.uint64), planes)
+    return planes.ravel()

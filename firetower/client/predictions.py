@@ -115,8 +115,13 @@ class PredictionMethods:
         return self._connection.request(method, self._path + route, query=query, **parts)
 
 
+def named_id(id: Any) -> str:
+    """An id of several columns is a tuple or a list."""
+    return id_text(id if isinstance(id, tuple | list) else [id])
+
+
 def _id(id: Any) -> str | None:
-    return None if id is None else id_text(id if isinstance(id, tuple | list) else [id])
+    return None if id is None else named_id(id)
 
 
 def _values(values: Mapping[str, Any]) -> dict[str, Any]:

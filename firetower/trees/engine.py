@@ -14,13 +14,14 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation, Method
 from firetower.tables.categories import category_text, scalar_text
 from firetower.trees.calibration import linked
-from firetower.trees.encoding import CategoryCodes, as_numbers, number
+from firetower.trees.encoding import as_numbers, number
 from firetower.trees.forest import Forest
 from firetower.trees.kernels.walk import Block, keys_of, node_records, walk
 from firetower.trees.lines import Lines
 from firetower.trees.rules import RuleWriter
 from firetower.trees.shapley import Shapley, Weighted
 from firetower.trees.training_data import matches_training, may_be_training
+from firetower.trees.vocabulary import QuickCodes
 
 Floats = NDArray[np.float64]
 
@@ -37,7 +38,7 @@ class ForestEngine:
         self._names = forest.feature_names
         self._used = np.flatnonzero(np.bincount(forest.split_feature)).tolist()
         self._codes = [
-            None if f.categories is None else CategoryCodes(f.categories, f.numbered)
+            None if f.categories is None else QuickCodes(f.categories, f.numbered)
             for f in forest.features
         ]
         # Enough rows that most nodes get several, and few enough to stay in the processor's cache.

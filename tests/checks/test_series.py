@@ -5,7 +5,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from firetower.checks.series import METRICS, window_samples
+from firetower.checks.baseline import Baseline
+from firetower.checks.series import METRICS, rehearse, window_samples
 from tests.support.monitored import completed, monitor_of, predictions
 
 
@@ -75,3 +76,13 @@ def test_the_budget_goes_to_headlines_then_the_worst_features():
     assert {("check_success", "drift"), ("calibration_ece",), ("performance_roc_auc",)} <= set(
         least
     )
+
+
+def test_after_a_rehearsal_the_first_window_has_nothing_left_to_fit():
+    monitor = monitor_of("binary")
+    rows = completed(monitor, predictions("binary", 1000, 1))
+    baseline = Baseline(monitor.schema, monitor.baseline.reference, monitor.baseline.forest)
+    rehearse(baseline, now=0)
+    fitted = set(baseline._prepared)
+    assert window_samples(baseline, rows, rows, now=0, budget=1000)
+    assert set(baseline._prepared) == fitted

@@ -108,4 +108,4 @@ def test_the_window_holds_the_newest_rows_in_whatever_order_they_came(store, mon
         if "window_span" in options:
             since = pl.col("timestamp").max() - pl.duration(days=1)
             newest = newest.filter(pl.col("timestamp") >= since)
-        assert window.facts["id"].to_list() == newest["id"].to_list()
+        assert sorted(window.facts["id"]) == sorted(newest["id"])

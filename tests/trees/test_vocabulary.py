@@ -1,9 +1,11 @@
+import numpy as np
 import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firetower.checks.vocabulary import Vocabulary
 from firetower.tables.categories import all_among
+from firetower.trees.encoding import CategoryCodes
+from firetower.trees.vocabulary import QuickCodes, Vocabulary
 
 TEXT = st.text("aé\0", max_size=15)
 
@@ -23,3 +25,13 @@ def test_one_stranger_among_many_known_values_is_noticed():
     names = [f"name {number}" for number in range(2000)]
     assert all_among(pl.Series([*names, None] * 5), names)
     assert not all_among(pl.Series([*names * 5, "name 1 "]), names)
+
+
+SPELT = st.sampled_from(["a", " a", "1", "1.0", "true", "", "b", "a long name of a category"])
+
+
+@given(st.lists(SPELT, unique=True), st.lists(SPELT | st.none()), st.booleans())
+def test_quick_codes_equal_those_of_respelling_every_value(categories, values, numbered):
+    column = pl.Series("^a$", values, dtype=pl.String)
+    quick, plain = QuickCodes(categories, numbered), CategoryCodes(categories, numbered)
+    np.testing.assert_array_equal(quick.of(column), plain.of(column))
