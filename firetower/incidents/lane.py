@@ -47,9 +47,18 @@ class Lane(BaseModel):
         setting: Setting,
     ) -> list[Case]:
         """Move past the steps, and return the cases that changed."""
+        events = [] if all_blank(steps.rows) else self._advance(steps, unknown, detectors, setting)
         self.cursor.position = int(steps.positions[-1])
-        if all_blank(steps.rows):
-            return []
+        muted = frozenset(setting.baseline.schema.options.muted)
+        return [case for name, event in events for case in self.book.record(name, event, muted)]
+
+    def _advance(
+        self,
+        steps: Steps,
+        unknown: NDArray[np.bool_],
+        detectors: list[type[Detector]],
+        setting: Setting,
+    ) -> list[tuple[str, Event]]:
         times = np.maximum.reduceat(steps.rows.facts["time"].to_numpy(), steps.starts)
         stretch = Stretch(
             baseline=setting.baseline,
@@ -70,9 +79,7 @@ class Lane(BaseModel):
             for event in self._events(detector, stretch, setting)
         ]
         # At one step findings go first, so that one which takes over from another keeps its case.
-        events.sort(key=lambda named: _order(named[1]))
-        muted = frozenset(setting.baseline.schema.options.muted)
-        return [case for name, event in events for case in self.book.record(name, event, muted)]
+        return sorted(events, key=lambda named: _order(named[1]))
 
     def _events(self, kind: type[Detector], stretch: Stretch, setting: Setting) -> list[Event]:
         name = kind.name

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.outcomes.cells import MOST_CELLS, Codes
@@ -32,9 +33,14 @@ class Segments:
             for condition in rule:
                 allowed[condition.column, :, index] &= cell_mask(condition.allowed)
         self.masks = np.packbits(allowed, axis=2, bitorder="little").view(np.uint64)
+        self._features = np.array([sum(2 << c.column for c in rule) or 1 for rule in self.rules])
 
     def __len__(self) -> int:
         return len(self.rules)
+
+    def rivals(self, segment: int) -> NDArray[np.bool_]:
+        """The others that share no feature with it."""
+        return np.asarray(self._features & self._features[segment] == 0)
 
     def sums(self, cells: Codes, *columns: Floats) -> Floats:
         """(segments, columns): the sum of each column, or block of columns, over each segment."""

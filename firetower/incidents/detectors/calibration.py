@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from firetower.checks.outcomes.alternatives import DEFAULT_TOLERANCE
 from firetower.checks.outcomes.cells import Codes
 from firetower.checks.outcomes.evidence import ChangeTests, alternatives_for
 from firetower.checks.outcomes.expected import Classes, OutcomeModel, recalibration
@@ -25,9 +24,7 @@ _BUDGET = 0.05
 
 
 class Calibration(OutcomeCusum):
-    name = "calibration"
-    kind = "calibration"
-    default_tolerance = DEFAULT_TOLERANCE
+    name = kind = "calibration"
 
     def unavailable(self) -> str | None:
         if reason := super().unavailable():

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from firetower.checks.outcomes.alternatives import DEFAULT_TOLERANCE
 from firetower.checks.outcomes.cells import Codes, cells_of
 from firetower.checks.outcomes.evidence import SEGMENT_THRIFT, ChangeTests, concept_tests
 from firetower.checks.outcomes.expected import Classes, expected_outcome
@@ -21,9 +20,7 @@ _SIMPLICITY = 2.0
 
 
 class ConceptDrift(OutcomeCusum):
-    name = "concept_drift"
-    kind = "concept_drift"
-    default_tolerance = DEFAULT_TOLERANCE
+    name = kind = "concept_drift"
 
     @property
     def tests(self) -> ChangeTests:

@@ -189,7 +189,8 @@ def _windows(running: Floats, steps: Floats, looks: Integers) -> Floats:
             for cell in range(running.shape[1]):
                 running[window, cell] += steps[step, cell]
         while look < len(looks) and looks[look, 0] == step:
-            sums[look] = running[looks[look, 1]]
-            running[looks[look, 1]] = 0
+            window = looks[look, 1]
+            for cell in range(running.shape[1]):  # Copying a slice takes seconds to compile.
+                sums[look, cell], running[window, cell] = running[window, cell], 0
             look += 1
     return sums

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from firetower.checks.outcomes.alternatives import DEFAULT_TOLERANCE, error_alternatives
+from firetower.checks.outcomes.alternatives import error_alternatives
 from firetower.checks.outcomes.cells import Codes
 from firetower.checks.outcomes.evidence import ChangeTests
 from firetower.checks.outcomes.expected import Classes
@@ -24,9 +24,7 @@ _LARGE_ERROR = 0.8
 
 
 class Performance(OutcomeCusum):
-    name = "performance"
-    kind = "performance"
-    default_tolerance = DEFAULT_TOLERANCE
+    name = kind = "performance"
 
     def unavailable(self) -> str | None:
         if reason := super().unavailable():

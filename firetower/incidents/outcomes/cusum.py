@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.declarations import Family, Sample
+from firetower.checks.outcomes.alternatives import DEFAULT_TOLERANCE
 from firetower.checks.outcomes.cells import Codes
 from firetower.checks.outcomes.evidence import ChangeTests
 from firetower.checks.outcomes.expected import Classes
@@ -39,6 +40,9 @@ _MOST_EVIDENCE = 4096.0
 """Evidence is halved from here, before float32 loses sight of single rows."""
 _LEFT_TO_PROVE = 5.0
 """Nats that a new version must gather itself: retraining may have cured the change."""
+_CLEAR_LEAD, _MOST_DELAY = 5.0, 6.0
+"""A first alarm waits until its segment leads the rivals by so many nats, or is so far past its
+level. That costs a few rows, and the page then names the right place."""
 
 _EVIDENCE = Family(
     "detector",
@@ -49,6 +53,7 @@ _EVIDENCE = Family(
 
 class OutcomeCusum(Detector):
     needs_labels = True
+    default_tolerance = DEFAULT_TOLERANCE
     families = (_EVIDENCE,)
     settings = ("threshold", "positive_predictions", "default_label", "label_if")
 
@@ -141,9 +146,11 @@ class OutcomeCusum(Detector):
 
     def _tell(self, state: State, stretch: Stretch, step: int, volume: float) -> list[Event]:
         lead, evidence = state["lead"], state["evidence"]
-        leader = int(lead[_LEADER])
+        leader, first = int(lead[_LEADER]), not lead[_NEXT_TELLING]
+        if first and self._place_in_doubt(evidence, int(stretch.positions[step])):
+            lead[:] = _ALL_WELL
+            return []
         episode = self._episode(stretch, step, int(state["since"].flat[leader]), volume)
-        first = not lead[_NEXT_TELLING]
         if first and len(episode.rows):
             owed = self._owed(stretch, episode)
             evidence[:] = (evidence - _padded(owed, 0)).clip(0)
@@ -162,6 +169,13 @@ class OutcomeCusum(Detector):
         if not len(episode.rows) or (guessed and not first):
             return []
         return [self.describe(episode, leader // evidence.shape[1])]
+
+    def _place_in_doubt(self, evidence: Floats, position: int) -> bool:
+        margins = (evidence - self._offsets).max(axis=1)
+        leader = int(margins.argmax())
+        rival = margins[self.tests.segments.rivals(leader)].max(initial=-np.inf)
+        enough = min(rival + _CLEAR_LEAD, float(self.tests.levels(position)) + _MOST_DELAY)
+        return bool(margins[leader] < enough)
 
     def _owed(self, stretch: Stretch, episode: Episode) -> Floats:
         """The evidence that has a harmless cause. It is costly, so only an alarm seeks it."""

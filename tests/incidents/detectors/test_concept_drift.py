@@ -24,12 +24,12 @@ def monitor(task="binary", seed=0):
     return trip_monitor(trips(seed, 8_000, task))
 
 
-def advance(monitor, table, state=None, *, rows_at_once=100_000, unknown=None):
+def advance(monitor, table, state=None, *, rows_at_once=100_000, unknown=None, resumed=None):
     """The detector alone, in steps of 50 rows."""
     baseline = monitor.baseline
     rows = baseline.completed(monitor._labelled(table, None, 0)[0])
     detector = baseline.prepared(ConceptDrift)
-    state, events = detector.start(state), []
+    state, events = resumed or detector.start(state), []
     for start in range(0, len(rows), rows_at_once):
         part = rows.slice(start, start + rows_at_once)
         ends = np.arange(50, len(part) + 1, 50)
@@ -48,6 +48,20 @@ def advance(monitor, table, state=None, *, rows_at_once=100_000, unknown=None):
         )
         events += detector.advance(state, stretch)
     return events, state
+
+
+def test_an_alarm_waits_a_little_while_its_place_is_in_doubt():
+    detector = monitor().baseline.prepared(ConceptDrift)
+    tests, table = detector.tests, trips(1, 50)
+    rival = int(np.flatnonzero(tests.segments.rivals(1))[-1])
+
+    def opens(lead, runner_up):
+        state = detector.start(None)
+        for segment, past in ((1, lead), (rival, runner_up)):
+            state["evidence"][segment, 0] = tests.levels(50) + tests.offsets[segment, 0] + past
+        return bool(advance(monitor(), table, resumed=state)[0])
+
+    assert [opens(3, -9), opens(3, 2), opens(9, 8)] == [True, False, True]
 
 
 def described_rows(table, evidence):
