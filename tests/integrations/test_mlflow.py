@@ -107,7 +107,7 @@ def test_a_moved_alias_is_monitored_and_tagged(client, registry, monkeypatch):
     model = client.model("loans")
     assert model.follow("models:/loans@champion").version == "1"
     assert list(model.info().columns.options.groups) == ["sex"]
-    assert health("1") == "no data"
+    eventually(lambda: health("1") == "no data")
     model.log(traffic[:50])
     expected = pipeline.predict_proba(traffic[:1].select(loans.FEATURES).to_pandas())[0, 1]
     assert model.explain("loan-0").prediction == pytest.approx(expected)
@@ -126,7 +126,8 @@ def test_a_moved_alias_is_monitored_and_tagged(client, registry, monkeypatch):
     model.log(traffic.with_columns(pl.col("income") + 3))
     eventually(lambda: "data_drift" in tags(registry, "loans", "2").get("firetower.incidents", ""))
     assert health("2") in ("warning", "critical")
-    assert tags(registry, "loans", "2")["firetower.url"] == f"{PUBLIC_URL}/models/loans?version=2"
+    link = eventually(lambda: tags(registry, "loans", "2").get("firetower.url"))
+    assert link == f"{PUBLIC_URL}/models/loans?version=2"
 
     registry.set_registered_model_alias("loans", "champion", "1")
     eventually(lambda: (health("1"), health("2")) == ("ok", "retired"))
@@ -168,7 +169,7 @@ def test_a_pickle_is_refused_with_a_command_that_works(client, registry, capsys)
     model = client.model("old")
     eventually(lambda: model.following().state == "following")
     assert (model.info().version, model.info().explains) == ("1", True)
-    assert "firetower.old.error" not in tags(registry, "Old loans", "1")
+    eventually(lambda: "firetower.old.error" not in tags(registry, "Old loans", "1"))
     model.unfollow()
 
 

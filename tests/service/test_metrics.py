@@ -15,6 +15,7 @@ from firetower.store.queries import Published
 from firetower_service.collector import METRICS, StoredResults
 from tests.support import loans
 from tests.support.server_fixtures import require
+from tests.support.servers import eventually
 from tests.support.service import parse_metrics
 
 GOLDEN = Path(__file__).with_name("metrics.golden.txt")
@@ -81,13 +82,17 @@ def test_a_scrape_holds_the_windows_figures_under_users_own_names(shared_service
     shared_service.log(model_name, odd(table))
     shared_service.wait(model_name)
 
+    def heartbeat():
+        name = "firetower_worker_heartbeat_timestamp_seconds"
+        return max(each.value for each in shared_service.samples(model_name) if each.name == name)
+
+    assert eventually(heartbeat) > loans.START
     samples = shared_service.samples(model_name)
     values = {sample.name: sample.value for sample in samples}
     window = table[-700:]
     assert values["firetower_predictions_total"] == 1000
     assert values["firetower_backlog_rows"] == 0
     assert values["firetower_window_end_timestamp_seconds"] == loans.START + 60 * 999
-    assert values["firetower_worker_heartbeat_timestamp_seconds"] > loans.START
     brier = [
         sample.value
         for sample in samples
