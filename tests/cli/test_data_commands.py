@@ -12,9 +12,10 @@ from firetower.contract.errors import NotFoundError, UnavailableError
 from firetower.store.exports import Exports
 from firetower_service.cli import main
 from tests.support.server_fixtures import embedded_service
+from tests.support.servers import eventually
 from tests.support.service import bearer, parse_metrics
 from tests.support.shoppers import shoppers
-from tests.support.stores import open_store, traffic
+from tests.support.stores import NOW, Handle, open_store, traffic
 
 
 @pytest.fixture
@@ -74,13 +75,16 @@ def test_an_export_is_logged_again_and_a_cut_one_leaves_no_file(
 def test_a_running_service_is_restored_into_a_running_and_into_a_new_one(run, service, tmp_path):
     service.register("m", traffic(300, 0))
     service.log("m", traffic(500, 1))
-    report, metrics = service.report("m"), figures(service)
+    report = service.report("m")
     assert "Backed up 1 model as of" in run("backup nightly", home="home")[1]
     assert "whole" in run("restore nightly --check")[1]
     assert "holds models" in run("restore nightly", home="home", code=1)[1]
 
     def check(api):
-        assert (api.report("m"), figures(api)) == (report, metrics)
+        assert api.report("m") == report
+        # Both go on by the clock, so one may be a step ahead for a moment.
+        eventually(lambda: figures(api) == figures(service))
+        assert len(figures(api)) > 50
         assert api.http.get("/api/v1/models/m", headers=bearer(service.token)).is_success
         api.log("m", traffic(600, 2, "later"))
         assert api.report("m")["rows"] == 1_100
@@ -95,16 +99,16 @@ def test_a_running_service_is_restored_into_a_running_and_into_a_new_one(run, se
 
 def test_one_command_moves_to_postgresql(run, tmp_path, postgres_url):
     settings = {"home": "home", "database_url": postgres_url}
-    with embedded_service(tmp_path / "home") as service:
-        service.register("m", traffic(300, 0))
-        service.log("m", traffic(500, 1))
-        service.wait("m")
+    with open_store(f"sqlite:///{tmp_path}/home/firetower.db") as store:
+        Handle(store, traffic(300, 0)).log(traffic(500, 1))
+        secret = store.tokens.create("admin", ["admin"], None, now=NOW).secret
+        Path("home/admin-token").write_text(f"{secret}\n")
         assert "is in use" in run("move-to-postgresql", code=1, **settings)[1]
     assert "Set FIRETOWER_DATABASE_URL" in run("move-to-postgresql", code=1, home="home")[1]
     assert "Copied 1 model" in run("move-to-postgresql", **settings)[1]
     with open_store(postgres_url) as store:
         assert store.queries.status("m", None).predictions == 500
-        assert store.tokens.verify(service.token).name == "admin"
+        assert store.tokens.verify(secret).name == "admin"
 
 
 def test_slips_are_named_and_create_nothing(run, tmp_path):
