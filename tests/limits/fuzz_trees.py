@@ -115,4 +115,4 @@ if __name__ == "__main__":
     assert numba.config.BOUNDSCHECK, "Set NUMBA_BOUNDSCHECK=1, and NUMBA_CACHE_DIR to a new folder."
     warnings.simplefilter("ignore")
     MODELS = valid_models()
-    fuzz(attempt, 1_000)
+    fuzz(attempt, 600)

@@ -1,0 +1,88 @@
+"""docs/limits.md states the limits that the code holds."""
+
+import re
+from pathlib import Path
+
+from firetower.contract import option_files, retention, search
+from firetower.contract.options import Options
+from firetower.inspection import flips
+from firetower.store import jobs
+from firetower.tables import instants
+from firetower.tables import limits as tables
+from firetower.trees import archive, validation
+from firetower_service import bodies
+from firetower_workers.settings import Settings
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+UNITS = {"MiB": 2**20, "GiB": 2**30, "days": instants.DAY, "minutes": instants.MINUTE}
+
+
+def default(name):
+    return Settings.model_fields[name].default
+
+
+def entries(option):
+    rules = Options.model_fields[option].metadata
+    return next(rule.max_length for rule in rules if hasattr(rule, "max_length"))
+
+
+LIMITS = {
+    "A body with a table": default("max_body_bytes"),
+    "A table, once decompressed": default("max_table_bytes"),
+    "Rows in a request": tables.MAX_REQUEST_ROWS,
+    "A KServe event": bodies.MAX_EVENT_BYTES,
+    "Options, or any other": bodies.MAX_DOCUMENT_BYTES,
+    "Large bodies": bodies.FULL_BODIES_AT_ONCE,
+    "A pause": bodies.STALL_SECONDS,
+    "Backlog": default("max_backlog_rows"),
+    "Waiting jobs": jobs.MOST_WAITING,
+    "Conditions": search.MAX_CONDITIONS,
+    "Changeable": flips.MAX_CHANGEABLE,
+    "Ids in an erasure": retention.MOST_ERASED_IDS,
+    "A file": tables.MAX_BYTES,
+    "Rows in a table": tables.MAX_ROWS,
+    "Cells": tables.MAX_CELLS,
+    "Columns": tables.MAX_COLUMNS,
+    "A column's name": tables.MAX_NAME_LENGTH,
+    "An id": tables.MAX_ID_BYTES,
+    "A category": tables.MAX_TEXT_LENGTH,
+    "A line": tables.MAX_ROW_LENGTH,
+    "One JSON object": tables.MAX_JSON_VALUE_LENGTH,
+    "Nesting within": tables.MAX_NESTING,
+    "Values within": tables.MAX_NESTED_VALUES,
+    "Absent keys": tables.MAX_SPARSITY,
+    "Years": instants.FIRST_YEAR,
+    "A `timestamp`": tables.MAX_AHEAD,
+    "The same, without a warning": tables.SLIGHTLY_AHEAD,
+    "Classes": tables.MAX_CLASSES,
+    "Sensitive attributes": tables.MAX_GROUP_ATTRIBUTES,
+    "Groups": tables.MAX_GROUPS,
+    "Columns in": tables.MAX_CONTEXT_COLUMNS,
+    "Entries in `missing_values`": entries("missing_values"),
+    "Entries in `directions`": entries("directions"),
+    "Nesting in options": option_files._DEEPEST_NESTING,
+    "Trees": validation.MAX_TREES,
+    "Nodes": validation.MAX_NODES,
+    "Depth": validation.MAX_DEPTH - 1,
+    "Features": validation.MAX_FEATURES,
+    "Categories": validation.MAX_CATEGORIES,
+    "Members": validation.MAX_MEMBERS,
+    "Unpacked size": archive.MAX_BYTES,
+    "Unpacked size beyond": archive.MAX_EXPANSION,
+}
+
+
+def test_each_stated_limit_is_the_codes():
+    rows = re.findall(r"^\| (\D[^|]*) \| ([\d,]+) ?(\w*)", PAGE.read_text(), re.MULTILINE)
+    stated = {
+        what[: len(start)]: int(number.replace(",", "")) * UNITS.get(unit, 1)
+        for start, (what, number, unit) in zip(LIMITS, rows, strict=True)
+    }
+    assert stated == LIMITS
+    assert f"to {instants.LAST_YEAR} |" in PAGE.read_text()
+
+
+def test_no_limit_on_tables_or_trees_goes_unstated():
+    source = Path(__file__).read_text()
+    for module in (tables, validation):
+        assert [n for n in vars(module) if n.startswith("MAX_") and f".{n}" not in source] == []
