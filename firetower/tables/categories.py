@@ -44,6 +44,13 @@ def blank(name: str, rows: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Se
     return pl.Series(name, [None], dtype).new_from_index(0, rows)
 
 
+def may_be_rounded(values: pl.Series) -> bool:
+    """Whether it holds floats so large that they may once have been other integers."""
+    if not isinstance(values.dtype, pl.Float64):
+        return False
+    return bool((abs(values.to_numpy()) >= LARGEST_EXACT_INTEGER).any())
+
+
 def side_by_side(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """For thousands of columns, several times faster than the constructor."""
     return columns[0].to_frame().hstack(list(columns[1:])) if columns else pl.DataFrame()

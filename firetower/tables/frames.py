@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.tables.categories import blank, exact_text, side_by_side
+from firetower.tables.categories import blank, exact_text, may_be_rounded, side_by_side
 from firetower.tables.instants import DAY
 from firetower.tables.limits import check_nested, check_shape
 from firetower.tables.names import check_names, find_columns
@@ -126,6 +126,9 @@ def stacked(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
 def _stacked_column(name: str, frames: Sequence[pl.DataFrame]) -> pl.Series:
     given = (frame.get_column(name, default=None) for frame in frames)
     parts = [None if v is None or v.null_count() == len(v) else v for v in given]
+    if {type(part.dtype) for part in parts if part is not None} == {pl.Int64, pl.Float64}:
+        floats = [None if part is None else part.cast(pl.Float64) for part in parts]
+        parts = parts if any(may_be_rounded(own) for own in floats if own is not None) else floats
     dtypes = {part.dtype for part in parts if part is not None}
     dtype = dtypes.pop() if len(dtypes) == 1 else pl.String()
     return pl.concat(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from firetower.tables.categories import LARGEST_EXACT_INTEGER
+from firetower.tables.categories import may_be_rounded
 from firetower.tables.frames import from_arrow
 
 _BETWEEN_ROWS = re.compile(r"\}\s*,\s*\{")
@@ -41,10 +41,4 @@ def read_block(text: str, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame | N
     except pa.ArrowException:
         return None
     frame = from_arrow(table)
-    return None if any(map(_may_be_rounded, frame.get_columns())) else frame
-
-
-def _may_be_rounded(values: pl.Series) -> bool:
-    if not isinstance(values.dtype, pl.Float64):
-        return False
-    return bool((abs(values.to_numpy()) >= LARGEST_EXACT_INTEGER).any())
+    return None if any(map(may_be_rounded, frame.get_columns())) else frame

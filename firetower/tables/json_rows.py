@@ -14,9 +14,9 @@ from firetower.tables.limits import MAX_JSON_VALUE_LENGTH, MAX_NESTING, check_co
 from firetower.tables.records import from_records, unwrapped
 
 BLOCK = 2**20
-FIRST_VALUES = 10_000
-"""Read one by one, to learn the columns' types."""
-_LATER_VALUES = 200_000
+FIRST_VALUES = 1_000
+"""Read one by one, to learn the columns' types. So are twice as many each time that they change."""
+_MOST_VALUES = 200_000
 # A block must hold a few hundred rows to outweigh what each of its columns costs.
 _BLOCK_PER_COLUMN = 2**13
 # Not every bracket begins JSON: a header may read [id],[age].
@@ -30,7 +30,6 @@ class _Scanner:
     def __init__(self, text: IO[str]) -> None:
         self._text, self._decode = text, json.JSONDecoder().raw_decode
         self._buffer, self._at, self._lines = "", 0, 0
-        self._irregular = ""
 
     def rows(self) -> Iterator[Any]:
         while self._peek():
@@ -46,16 +45,15 @@ class _Scanner:
     def blocks(self, dtypes: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
         """A shortcut between two of `rows`: those that follow, while they have these types."""
         size = max(BLOCK, _BLOCK_PER_COLUMN * len(dtypes))
-        while self._irregular is not self._buffer:
+        while True:
             if len(self._buffer) - self._at < size:
                 self._refill(size)
             end = self._buffer.rfind("}", self._at) + 1
             frame = read_block(self._buffer[self._at : end], dtypes)
             if frame is None:
-                self._irregular = self._buffer
-            else:
-                self._at = end
-                yield frame
+                return
+            self._at = end
+            yield frame
 
     def _refill(self, size: int) -> bool:
         pending = len(self._buffer) - self._at
@@ -106,8 +104,9 @@ def read_json(text: IO[str]) -> Iterator[pl.DataFrame]:
     scanner = _Scanner(text)
     rows = scanner.rows()
     records = list(unwrapped(list(islice(rows, 2))))
-    if records and isinstance(records[0], dict):
-        records += islice(rows, FIRST_VALUES // max(len(records[0]), 1))
+    width = len(records[0]) if records and isinstance(records[0], dict) else 0
+    count = max(FIRST_VALUES // max(width, 1), 4)
+    records += islice(rows, count)
     first_row, dtypes = 0, dict[str, pl.DataType]()
     while records:
         frame = from_records(records, first_row)
@@ -117,4 +116,5 @@ def read_json(text: IO[str]) -> Iterator[pl.DataFrame]:
         for part in chain([frame], scanner.blocks(dtypes)):
             yield part
             first_row += part.height
-        records = list(islice(rows, max(_LATER_VALUES // max(len(dtypes), 1), 500)))
+        count = min(2 * count, max(_MOST_VALUES // max(len(dtypes), 1), 500))
+        records = list(islice(rows, count))

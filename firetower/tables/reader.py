@@ -35,7 +35,7 @@ Table: TypeAlias = Any
 """A pandas or Polars frame, an Arrow table, a list of dicts, one dict, or a file's path."""
 
 _BEYOND_ARROW = (pl.Categorical, pl.Enum, pl.Int128, pl.UInt128)
-_MOST_PLAIN_CELLS = 10_000_000
+_MOST_PLAIN_BYTES = 200 << 20
 
 
 class Batch(NamedTuple):
@@ -164,7 +164,7 @@ def to_arrow_bytes(frame: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
     frame.write_ipc_stream(
         buffer,
-        compression="zstd" if frame.height * frame.width > _MOST_PLAIN_CELLS else "uncompressed",
+        compression="zstd" if frame.estimated_size() > _MOST_PLAIN_BYTES else "uncompressed",
         # Text goes as plain offsets: views would carry along the frame that this is a slice of.
         compat_level=pl.CompatLevel.oldest(),
     )

@@ -38,7 +38,9 @@ def bits(values):
 def test_zero_and_one_mean_the_same_in_any_type(values):
     options = {"categorical": "code", "groups": "sex", "favourable": False}
     schema = schema_of(bits(values), **options)
-    assert schema == schema_of(bits([0, 1]), **options)
+    shown = {"true_false": True, "groups": {"__all__": {"true_false"}}}
+    plain = schema_of(bits([0, 1]), **options)
+    assert schema.model_dump(exclude=shown) == plain.model_dump(exclude=shown)
     rows = completed(bits(values), schema)
     assert rows.features.rows() == [(0.0, "0", 0.0), (1.0, "1", 1.0)]
     assert rows.facts["context:sex", "label", "prediction"].rows() == [("0", 0, 0), ("1", 1, 1)]

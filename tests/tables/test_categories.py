@@ -1,0 +1,16 @@
+import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from firetower.tables.categories import FEW_ROWS, NULL_WORDS, category_text
+
+PIECES = ["a", "1", "0", ".", "-", " ", "\t", "\0", "\ufeff", "\u0308", "TRUE", "false", "NULL"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), min_size=30))
+def test_a_value_is_spelt_the_same_among_many_categories_as_among_few(values):
+    values = [*values[:100], None, "1.00", "-3.0", "True", "NULL", " a", "a ", "", "u\u0308"]
+    crowd = [f"other {number}" for number in range(2 * FEW_ROWS)]
+    few = category_text(pl.Series("^a$", values), NULL_WORDS["certain"])
+    many = category_text(pl.Series("^a$", values + crowd), NULL_WORDS["certain"])
+    assert (many.name, many.to_list()) == ("^a$", few.to_list() + crowd)
