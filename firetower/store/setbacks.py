@@ -18,6 +18,7 @@ PAUSES = tuple(seconds * SECOND for seconds in (5, 10, 20, 40, 300, 900, 3600))
 """After the first failure, the second and so on. The last one repeats."""
 SET_ASIDE_AFTER = 4
 RELEASE = installed("firetower")
+SET_BACK = versions.c.retry_at != 0
 
 
 class Step(NamedTuple):
@@ -66,16 +67,16 @@ def record_failure(
 
 
 def record_outage(connection: Connection, model_id: int, error: str, *, at: int) -> None:
-    """The database's fault is shown, and is not counted against the model."""
-    sound = update(versions).where(versions.c.model_id == model_id, versions.c.failures == 0)
-    connection.execute(sound.values(error=error, failed_under=_circumstances()))
+    """The database's fault is never counted, and shown only if the next turn meets it too."""
     due = update(versions).where(versions.c.model_id == model_id, versions.c.retry_at <= at)
+    again = due.where(SET_BACK, versions.c.failures == 0)
+    connection.execute(again.values(error=error, failed_under=_circumstances()))
     connection.execute(due.values(retry_at=at + PAUSES[0]))
 
 
 def forgive(connection: Connection, which: ColumnElement[bool]) -> None:
     """Workers take these versions up at their next sweep, with a clean record."""
-    failing = update(versions).where(which, versions.c.error.is_not(None))
+    failing = update(versions).where(which, SET_BACK)
     clean = dict.fromkeys(("error", "failed_step", "failed_under"))
     connection.execute(failing.values(failures=0, retry_at=0, lethal=False, **clean))
 

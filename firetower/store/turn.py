@@ -18,11 +18,13 @@ from firetower.store.derive.rollups import fill_bucket, fill_key
 from firetower.store.derive.watching import needs_watching, watch
 from firetower.store.derive.writes import Writes
 from firetower.store.history import History
-from firetower.store.log.compaction import merge_runs
+from firetower.store.log.compaction import RUNS_PER_MERGE, merge_runs
+from firetower.store.log.frames import remembering_frames
 from firetower.store.setbacks import SECOND, Step, forgive
 from firetower.store.tables import models, versions
 
 _PUBLISH_WHILE_BEHIND = 10 * SECOND
+_PUBLISH_PAUSE_A_FEATURE = SECOND // 50
 _MERGE_STEPS = 4
 _START = Step("starting a turn")
 
@@ -72,6 +74,7 @@ class Turn:
         self._healthy = set(lease.version_ids)
         self.failures: dict[Step, BaseException] = {}
 
+    @remembering_frames()
     def run(self) -> bool:
         with self._attempt(_START), self._database.read() as connection:
             self._goals = {v.id: v for v in find_versions(connection, self._lease.model)}
@@ -79,10 +82,17 @@ class Turn:
         while (more := self._round()) and time.monotonic() < self._deadline:
             pass
         for version in self._versions():
-            overdue = self._now() - version.published_at >= _PUBLISH_WHILE_BEHIND
-            if not more or overdue or self._lease.careful:
+            if not more or self._lease.careful or self._overdue(version):
                 self._version_step("publishing figures", version.id, self._publish)
         return more
+
+    def _overdue(self, version: Version) -> bool:
+        """Whether to publish while behind. A wide model would otherwise do little else."""
+        if (age := self._now() - version.published_at) < _PUBLISH_WHILE_BEHIND:
+            return False
+        with self._database.read() as connection:
+            features = len(self._catalog.schema(connection, version).features)
+        return bool(age >= features * _PUBLISH_PAUSE_A_FEATURE)
 
     def _round(self) -> bool:
         """One step of each kind that is due, so that nothing starves. Says whether any was."""
@@ -99,14 +109,16 @@ class Turn:
                 worked |= self._version_step("refilling summaries", version.id, _fill)
             worked |= self._watch(version)
             if version.published_rows < self._goals[version.id].rows:
-                worked |= self._merge_index(Step("merging its index", version.id), version.id)
-        worked |= self._merge_index(Step("merging the index of labels"), model.model_id)
-        return worked or self._expire()
+                merging = Step("merging its index", version.id)
+                worked |= self._merge_index(merging, version.id, len(version.runs))
+        runs = len(self._latest_of(model).label_runs)
+        worked |= self._merge_index(Step("merging the index of labels"), model.model_id, runs)
+        return self._expire() or worked
 
     def _expire(self) -> bool:
-        """Retention comes last, so that rows are joined and judged before they go."""
+        """Rows are joined and judged before they go."""
         worked, found = False, list(self._latest.values())
-        if found[0].retention is None:
+        if found[0].retention is None or not all(map(self._caught_up, self._versions())):
             return False
         for version in self._versions():
             if version.expired_for != expiry_key([version], self._began):
@@ -118,18 +130,26 @@ class Turn:
             return True
         return worked
 
-    def _merge_index(self, step: Step, log_id: int) -> bool:
+    def _caught_up(self, version: Version) -> bool:
+        goal = self._goals[version.id]
+        joined = version.joined >= goal.rows and version.joined_labels >= goal.label_rows
+        return joined and not needs_watching(version, self._began)
+
+    def _merge_index(self, step: Step, log_id: int, runs: int) -> bool:
         """Gets several steps a round, since each unmerged run slows every request."""
         with self._attempt(step):
-            return all(merge_runs(self._database, log_id) for _ in range(_MERGE_STEPS))
+            steps = (merge_runs(self._database, log_id) for _ in range(_MERGE_STEPS))
+            return runs >= RUNS_PER_MERGE and all(steps)
 
     def _watch(self, version: Version) -> bool:
         """Detectors read less in one step than joining does, so they get as many as they need."""
         watched = False
-        if _rebuilding(self._latest_of(version)):
-            return False
-        while needs_watching(self._latest_of(version), self._began) and self._version_step(
-            "running the detectors", version.id, partial(watch, now=self._now())
+        while (
+            not _rebuilding(latest := self._latest_of(version))
+            and needs_watching(latest, self._began)
+            and self._version_step(
+                "running the detectors", version.id, partial(_watch, now=self._now())
+            )
         ):
             watched = True
             if time.monotonic() >= self._deadline:
@@ -177,8 +197,7 @@ class Turn:
                 connection.execute(lease.own_row().values(attempting=step))
         yield
         if lease.after_failure:
-            # A failure with no step was the database's.
-            mended = versions.c.failed_step.is_(None) | (versions.c.failed_step == step.name)
+            mended = versions.c.failed_step == step.name
             with self._database.write() as connection:
                 if connection.execute(lease.own_row().values(attempting=None)).rowcount:
                     forgive(connection, step.versions(lease.model_id) & mended)
@@ -207,8 +226,14 @@ def _fill(history: History, _: list[History], writes: Writes) -> None:
     fill_bucket(history, writes)
 
 
+def _watch(history: History, others: list[History], writes: Writes, *, now: int) -> None:
+    if not _rebuilding(history.version):  # one may have begun since the turn last looked
+        watch(history, others, writes, now=now)
+
+
 def _expire_predictions(history: History, _: list[History], writes: Writes, *, now: int) -> None:
-    expire_predictions(history, writes, now=now)
+    if not _rebuilding(history.version):
+        expire_predictions(history, writes, now=now)
 
 
 def _rebuilding(version: Version) -> bool:

@@ -79,7 +79,7 @@ class Work:
             turn=found.turn + 1,
             version_ids=[version.id for version in due],
             after_death=died,
-            after_failure=any(version.error for version in due),
+            after_failure=any(version.retry_at for version in due),
             lethal=any(version.lethal for version in due),
         )
 
@@ -116,10 +116,11 @@ class Work:
                     setbacks.record_failure(
                         connection, lease.model_id, step, text, lethal=False, at=now
                     )
-            if not ending.more:
-                # Nothing is left to do for these, not even a step that once failed.
-                tried = versions.c.id.in_(lease.version_ids)
-                setbacks.forgive(connection, tried & (versions.c.retry_at <= now))
+            if lease.after_failure:
+                passed = versions.c.id.in_(lease.version_ids) & (versions.c.retry_at <= now)
+                # While work is left, a step that once failed may be a part of it.
+                over = passed & (versions.c.failures == 0) if ending.more else passed
+                setbacks.forgive(connection, over)
         return ending.more or due_at <= now
 
     def abandon(self, lease: Lease, what_happened: str, *, now: int) -> None:
@@ -144,7 +145,7 @@ class Work:
         waiting = or_(
             models.c.due_at <= now,
             models.c.leased_until != _FREE,
-            versions.c.error.is_not(None),
+            setbacks.SET_BACK,
             versions.c.watch_at <= now,
             versions.c.published_rows < prediction_logs.c.rows,
             versions.c.published_labels < label_logs.c.rows,

@@ -19,7 +19,7 @@ from tests.support.servers import Redis, eventually
 from tests.support.service import ServiceProcess, WorkerProcess, body_of, succeeded
 
 HOOK = Path(__file__).parents[1] / "support" / "poison"
-QUICK = {"lease_seconds": 3, "sweep_seconds": 0.2, "automatic_jobs": False}
+QUICK = {"lease_seconds": 5, "sweep_seconds": 0.2, "automatic_jobs": False}
 
 
 class Rig:

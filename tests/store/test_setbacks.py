@@ -95,11 +95,12 @@ def test_kills_that_hit_a_model_while_it_gets_on_do_not_add_up(model, monkeypatc
     assert (status.error, status.backlog) == (None, 0)
 
 
-def test_an_outage_is_shown_and_never_counted(model, monkeypatch):
+def test_an_outage_is_shown_if_it_lasts_and_never_counted(model, monkeypatch):
     with monkeypatch.context() as patch:
         break_step(patch, "join_predictions", UnavailableError("The disk is full."))
         for attempt in range(20):
             fail(model, NOW + attempt * PAUSES[0])
+            assert bool(model.status().error) == (attempt > 0)
     assert (model.status().error, model.status().set_aside_until) == ("The disk is full.", None)
     status = model.work(NOW + 20 * PAUSES[0]).status()
     assert (status.error, status.backlog) == (None, 0)

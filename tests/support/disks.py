@@ -42,9 +42,11 @@ def no_file_may_grow(server):
     """Writes fail with EFBIG, as under a quota. This needs no rights."""
 
     def limit(size):
-        for pid in (server.process.pid, *server.children()):
+        limits = resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY)
+        resource.prlimit(server.process.pid, *limits)  # first, since new children inherit it
+        for pid in server.children():
             with suppress(ProcessLookupError):
-                resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+                resource.prlimit(pid, *limits)
 
     limit(0)
     try:

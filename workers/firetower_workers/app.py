@@ -72,7 +72,9 @@ class Workers:
                     "socket_connect_timeout": SOCKET_SECONDS,
                     "socket_keepalive": True,
                     "health_check_interval": 15,
-                    "visibility_timeout": self.task_limit_seconds,
+                    # An acknowledgement that failed as Redis went down would take up its prefetch
+                    # slot for good, and the worker would stop consuming.
+                    "ack_emulation": False,
                 },
                 task_default_queue="firetower",
                 worker_prefetch_multiplier=1,
