@@ -1,17 +1,22 @@
 """The sums behind fairness: those of the overall figures, by group."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import Facts, RowRule, decision_meaning, has_probabilities, origin
+from firetower.checks.columns import (
+    Facts,
+    Groups,
+    RowRule,
+    decision_meaning,
+    has_probabilities,
+    origin,
+)
 from firetower.checks.confusion import Confusion, margin_keys, margins_by, outcome_meaning
 from firetower.checks.counts import Decisions, decision_cells, decision_keys
 from firetower.checks.declarations import Tally, Totals
-from firetower.checks.grouping import OTHER, Grouping, assign, by_name, grouping_meaning
+from firetower.checks.grouping import OTHER, Assignment, Grouping, by_name, grouping_meaning
 from firetower.checks.intervals import Mean
 from firetower.checks.ranking import binary_views
 from firetower.checks.reliability import CELLS, Reliability, reliability_cells
@@ -20,67 +25,74 @@ from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.tables.rows import Rows
 
 
-def _cells(keys: NDArray[Any], table: Floats, width: int) -> Cells:
-    """A row per group: its row count, then its part of `table`, of `width` columns."""
-    wide = table.reshape(len(keys), -1)
-    return Cells(keys, np.column_stack([wide[:, ::width].sum(axis=1), wide])).occupied()
+def _counted(table: Floats, groups: Groups) -> Floats:
+    """A row per group: its row count, then its rows of `table` side by side."""
+    wide = table.reshape(groups.size, -1)
+    return np.column_stack([wide[:, :: table.shape[1]].sum(axis=1), wide])
 
 
 def _decided(baseline: Baseline, rows: Rows) -> Summary:
-    schema = baseline.schema
+    schema, assignment = baseline.schema, Assignment(baseline, rows)
     facts, predicted = Facts(rows), Facts(rows, "prediction")
     decisions, size = decision_keys(schema, rows), decision_cells(schema)
-    summary = {}
-    for grouping, keys, groups in assign(baseline, rows):
-        table = facts.mass_by(decisions, size, groups)
-        summary[f"decisions:{grouping.name}"] = _cells(keys, table, 3)
-        if schema.task == "regression":
-            values = predicted.numbers("prediction") - origin(baseline)
-            table = predicted.means_by(predicted.select(groups).codes, len(keys), values)
-            summary[f"predictions:{grouping.name}"] = Cells(keys, table).occupied()
+    summary = assignment.sums(
+        "decisions", lambda groups: _counted(facts.mass_by(decisions, size, groups), groups)
+    )
+    if schema.task == "regression":
+        values = predicted.numbers("prediction") - origin(baseline)
+        summary |= assignment.sums(
+            "predictions", lambda groups: predicted.means_by(*predicted.select(groups), values)
+        )
     return summary
 
 
 def _classified(baseline: Baseline, rows: Rows) -> Summary:
-    schema = baseline.schema
+    schema, assignment = baseline.schema, Assignment(baseline, rows)
     decided, scored = Facts(rows, "prediction"), Facts(rows, "output")
     margins = margin_keys(decided)
-    calibrates = has_probabilities(schema) and len(scored)
-    if calibrates:
-        _, scores, outcomes = next(binary_views(schema, scored))
-        bins = reliability_cells(scores, outcomes)
-    summary = {}
-    for grouping, keys, groups in assign(baseline, rows):
+
+    def confusion(groups: Groups) -> Floats:
         table = margins_by(decided, margins, len(schema.classes), decided.select(groups))
         if len(decided) < len(rows):
-            counts = np.bincount(groups.codes, minlength=len(keys))
+            counts = np.bincount(groups.codes, minlength=groups.size)
         else:
             counts = table[:, 0::9].sum(axis=1) + table[:, 3::9].sum(axis=1)  # hits and misses
-        confusion = Cells(keys, np.column_stack([counts, table]))
-        summary[f"confusion:{grouping.name}"] = confusion.occupied()
-        if calibrates:
-            table = scored.means_by(bins, CELLS, scores, within=scored.select(groups))
-            summary[f"reliability:{grouping.name}"] = _cells(keys, table, 6)
-    return summary
+        return np.column_stack([counts, table])
+
+    summary = assignment.sums("confusion", confusion)
+    if not (has_probabilities(schema) and len(scored)):
+        return summary
+    _, scores, outcomes = next(binary_views(schema, scored))
+    bins = reliability_cells(scores, outcomes)
+
+    def reliability(groups: Groups) -> Floats:
+        return _counted(scored.means_by(bins, CELLS, scores, within=scored.select(groups)), groups)
+
+    return summary | assignment.sums("reliability", reliability)
 
 
 def _regressed(baseline: Baseline, rows: Rows) -> Summary:
     facts = Facts(rows, "prediction")
     errors = facts.numbers("prediction") - facts.numbers("label")
     present, tier = np.unique(tiers(np.abs(errors)), return_inverse=True)
+    if not len(present):
+        return {}
+
+    def by_tier(groups: Groups) -> Floats:
+        cells = facts.select(groups).codes * len(present) + tier
+        table = error_sums(facts, errors, cells, groups.size * len(present))
+        return _counted(table, groups)
+
     summary = {}
-    for grouping, keys, groups in assign(baseline, rows):
-        cells = tier * len(keys) + facts.select(groups).codes
-        table = error_sums(facts, errors, cells, len(present) * len(keys))
-        tables = table.reshape(len(present), len(keys), ERROR_WIDTH)
+    for part, cells in Assignment(baseline, rows).sums("", by_tier).items():
+        tables = np.split(cells.sums[:, 1:], len(present), axis=1)
         for level, sums in zip(present.tolist(), tables, strict=True):
-            summary[f"errors {level}:{grouping.name}"] = Cells(keys, sums).occupied()
+            summary[f"errors {level}{part}"] = Cells(cells.keys, sums).occupied()
     return summary
 
 
 def _meaning(baseline: Baseline, settings: object) -> object:
-    schema = baseline.schema
-    return [grouping_meaning(schema), settings] if schema.groups else None
+    return [grouping_meaning(baseline), settings] if baseline.schema.groups else None
 
 
 def _decided_meaning(baseline: Baseline) -> object:

@@ -1,17 +1,16 @@
 """Which group each row is in, for each sensitive attribute and each intersection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from math import prod
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import Groups
-from firetower.checks.summaries import OVERFLOW, Cells, Floats, Integers, factorise
+from firetower.checks.columns import Groups, RowRule
+from firetower.checks.summaries import OVERFLOW, Cells, Floats, Integers, Summary, factorise
 from firetower.contract.schema import Group, Schema
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows
@@ -24,6 +23,7 @@ _AND = " & "
 _LONGEST_NAME = 200
 _MOST_CROSSED = 3
 _FEW_GROUPS = 32
+_FEW_COMBINATIONS = 256
 
 Coded = tuple[list[str], Integers]
 
@@ -48,26 +48,58 @@ def groupings(schema: Schema) -> list[Grouping]:
     return [Grouping(chosen) for size in sizes for chosen in combinations(schema.groups, size)]
 
 
-def grouping_meaning(schema: Schema) -> list[object]:
-    return [(group.name, group.bands, group.true_false) for group in schema.groups]
+def grouping_meaning(baseline: Baseline) -> list[object]:
+    """The reference's groups decide a row's key. Sums under two keys add up, but never cancel."""
+    familiar = {name: sorted(own) for name, own in baseline.prepared(_reference_groups).items()}
+    groups = [(group.name, group.bands, group.true_false) for group in baseline.schema.groups]
+    return [groups, RowRule(familiar)]
 
 
-def assign(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, NDArray[Any], Groups]]:
-    """For each grouping, the keys of its groups, and each row's position among them.
+class Assignment:
+    """Which groups some rows are in.
 
-    A key is the name after a digit that sorts the reference's groups first, so that a flood of new
-    values never pushes them out of a bounded summary.
+    Where the attributes have few combinations, rows are summed once by combination, and each
+    grouping adds those sums up.
     """
-    familiar = baseline.prepared(_reference_groups)
-    for grouping, (names, codes) in _coded(baseline, rows):
-        known = familiar[grouping.name]
-        keys, places = factorise(np.array(["01"[name not in known] + name for name in names]))
-        in_order = (places == np.arange(len(places))).all()
-        yield grouping, keys, Groups(codes if in_order else places.take(codes), len(keys))
+
+    def __init__(self, baseline: Baseline, rows: Rows) -> None:
+        self._schema, self._familiar = baseline.schema, baseline.prepared(_reference_groups)
+        self._attributes = _attributes(baseline, rows)
+        self._combinations: Groups | None = None
+        sizes = [len(names) for names, _ in self._attributes.values()]
+        if len(sizes) > 1 and (count := prod(sizes)) <= _FEW_COMBINATIONS:
+            combined = np.zeros(len(rows), np.int64)
+            of_combinations = np.unravel_index(np.arange(count), sizes)
+            for name, own in zip(self._attributes, of_combinations, strict=True):
+                names, codes = self._attributes[name]
+                combined *= len(names)
+                combined += codes
+                self._attributes[name] = names, own
+            self._combinations = Groups(combined, count)
+
+    def sums(self, kind: str, sum_by: Callable[[Groups], Floats]) -> Summary:
+        """A part `kind:grouping` for each grouping. `sum_by` gives a row for each group.
+
+        A key is the name after a digit that sorts the reference's groups first, so that a flood of
+        new values never pushes them out of a bounded summary.
+        """
+        summary = {}
+        combined = None if self._combinations is None else sum_by(self._combinations)
+        for grouping, (names, codes) in _crossed(self._schema, self._attributes):
+            known = self._familiar[grouping.name]
+            keys, places = factorise(np.array(["01"[name not in known] + name for name in names]))
+            if combined is None:
+                in_order = (places == np.arange(len(places))).all()
+                table = sum_by(Groups(codes if in_order else places.take(codes), len(keys)))
+            else:
+                table = np.zeros((len(keys), combined.shape[1]))
+                np.add.at(table, places.take(codes), combined)
+            summary[f"{kind}:{grouping.name}"] = Cells(keys, table).occupied()
+        return summary
 
 
 def by_name(*parts: Cells) -> dict[str, Floats]:
-    """Each group's sums, over parts that `assign` keyed."""
+    """Each group's sums, over parts that `Assignment` keyed."""
     named: dict[str, Floats] = {}
     for cells in parts:
         for key, sums in zip(cells.keys.tolist(), cells.sums, strict=True):
@@ -76,14 +108,17 @@ def by_name(*parts: Cells) -> dict[str, Floats]:
     return named
 
 
-def _coded(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, Coded]]:
+def _attributes(baseline: Baseline, rows: Rows) -> dict[str, Coded]:
     known = baseline.prepared(_reference_values)
-    single = {
+    return {
         group.name: _encode(group_labels(rows, group), known[group.name])
         for group in baseline.schema.groups
     }
-    for grouping in groupings(baseline.schema):
-        yield grouping, _cross([single[attribute.name] for attribute in grouping.attributes])
+
+
+def _crossed(schema: Schema, attributes: dict[str, Coded]) -> Iterator[tuple[Grouping, Coded]]:
+    for grouping in groupings(schema):
+        yield grouping, _cross([attributes[attribute.name] for attribute in grouping.attributes])
 
 
 def _encode(values: pl.Series, known: Vocabulary) -> Coded:
@@ -123,7 +158,8 @@ def _reference_values(baseline: Baseline) -> dict[str, Vocabulary]:
 
 
 def _reference_groups(baseline: Baseline) -> dict[str, frozenset[str]]:
+    attributes = _attributes(baseline, baseline.reference)
     return {
         grouping.name: frozenset(names[index] for index in np.flatnonzero(np.bincount(codes)))
-        for grouping, (names, codes) in _coded(baseline, baseline.reference)
+        for grouping, (names, codes) in _crossed(baseline.schema, attributes)
     }

@@ -30,7 +30,9 @@ class RetentionMethods(PredictionMethods):
         if isinstance(ids, PathLike) or hasattr(ids, "columns"):
             texts = self._ids_in(ids)
         else:
-            listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+            listed = (
+                ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+            )
             texts = [id_text(id if isinstance(id, tuple | list) else [id]) for id in listed]
         erased = Counter(dict.fromkeys(Erasure.model_fields, 0))
         for start in range(0, len(texts), MOST_ERASED_IDS):

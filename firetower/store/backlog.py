@@ -1,5 +1,7 @@
 """Slowing senders down while workers are far behind."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import Connection, update
 
 from firetower.contract.errors import OverloadedError
@@ -16,9 +18,11 @@ def labels_reached(version: Version) -> int:
     return int(max(version.joined_labels, version.labels_rewound_from))
 
 
-def note_rewind(connection: Connection, version: Version) -> None:
+def note_rewind(connection: Connection, found: Sequence[Version]) -> None:
     """Call before setting a cursor back, so that work done again holds no sender up."""
-    reached = {version.id: predictions_reached(version), version.model_id: labels_reached(version)}
+    reached = {version.id: predictions_reached(version) for version in found}
+    # The label log is locked last, as it is by a request, or the two could deadlock.
+    reached[found[0].model_id] = labels_reached(found[0])
     for log_id, rows in reached.items():
         connection.execute(update(logs).where(logs.c.id == log_id).values(rewound_from=rows))
 

@@ -22,7 +22,7 @@ from firetower.store.log.frames import decode_frame, encode_frame
 from firetower.store.log.index import id_keys
 from firetower.store.log.segments import BLOCK_ROWS, batched, read_blocks
 from firetower.store.log.state import Log
-from firetower.store.mentions import forget_mentions
+from firetower.store.mentions import forget_mentions, own_names
 from firetower.store.tables import (
     baselines,
     jobs,
@@ -52,19 +52,24 @@ class Erasures:
             version_ids = [history.version.id for history in histories]
             bury(connection, model_id, version_ids, keys)
             _forget_events(connection, model_id, ids)
+            for version in (history.version for history in histories):
+                if version.expired_until is not None:  # incidents outlive the rows that they name
+                    forget_mentions(connection, version, ids, set())
         # The labels go first: the count of unmatched ones needs to see their predictions.
         labels = predictions = references = 0
         for blocks in self._blocks(model_id, wanted):
             with self._changing(model) as (histories, writes):
                 labels += _erase_labels(histories, blocks, wanted, writes)
         for version_id in version_ids:
-            for number in self._baselines_with(version_id, wanted):
-                with self._changing(model, version_id) as (histories, _):
-                    references += sum(_erase_references(h, number, wanted, now) for h in histories)
             for blocks in self._blocks(version_id, wanted):
                 self._prepare(model, version_id)
                 with self._changing(model, version_id) as (histories, writes):
                     predictions += sum(_erase_rows(h, blocks, wanted, writes) for h in histories)
+        # The baselines go last, since one may be adopted from these rows for as long as they exist.
+        for version_id in version_ids:
+            for number in self._baselines_with(version_id, wanted):
+                with self._changing(model, version_id) as (histories, _):
+                    references += sum(_erase_references(h, number, wanted, now) for h in histories)
         self._database.purge()
         return Erasure(predictions=predictions, labels=labels, reference_rows=references)
 
@@ -75,6 +80,9 @@ class Erasures:
         """No worker's step that read before this commit can commit after it, merges included."""
         with self._database.write() as connection:
             lock_model(connection, model)
+            if only is None:  # or a merge could delete the index runs that a lookup is reading
+                for version in find_versions(connection, model):
+                    Log.read(connection, version.id, lock=True)
             found = [v for v in find_versions(connection, model) if only in (None, v.id)]
             writes = Writes()
             yield [History(connection, self._catalog, version) for version in found], writes
@@ -116,7 +124,8 @@ def _among(facts: pl.DataFrame, ids: pl.Series) -> pl.Series:
 
 def _forget_events(connection: Connection, model_id: int, ids: Collection[str]) -> None:
     waiting = delete(kserve_events).filter_by(model_id=model_id)
-    connection.execute(waiting.where(kserve_events.c.id.in_(ids)))
+    storable = [id for id in ids if "\0" not in id]  # PostgreSQL refuses even to look for others
+    connection.execute(waiting.where(kserve_events.c.id.in_(storable)))
     connection.execute(update(kserve_losses).filter_by(model_id=model_id).values(last_refusal=None))
 
 
@@ -135,7 +144,7 @@ def _erase_labels(
     rewrite_blocks(connection, model.model_id, read, read.filter(~doomed))
     left = max(model.unmatched_labels - len(unmatched), 0)
     writes.set(models, model.model_id, unmatched_labels=left)
-    writes.set(logs, model.model_id, erased=logs.c.erased + firsts.height)
+    writes.set(logs, model.model_id, erased=model.erased_labels + firsts.height)
     return firsts.height
 
 
@@ -155,8 +164,9 @@ def _erase_rows(history: History, blocks: Sequence[int], ids: pl.Series, writes:
             writes,
         )
     replace_rows(history, read, kept, erased, writes)
-    forget_mentions(history.connection, version, erased, [kept, history.baseline.reference])
-    writes.set(logs, version.id, erased=logs.c.erased + len(erased))
+    names = own_names(erased, [kept, history.baseline.reference])
+    forget_mentions(history.connection, version, erased.facts["id"].to_list(), names)
+    writes.set(logs, version.id, erased=version.erased + len(erased))
     return len(erased)
 
 
@@ -174,7 +184,7 @@ def _erase_references(history: History, number: int, ids: pl.Series, now: int) -
     kept = reference.filter(~doomed)
     frames = {"facts": encode_frame(kept.facts), "features": encode_frame(kept.features)}
     connection.execute(update(baselines).where(*own).values(rows=len(kept), **frames))
-    forget_mentions(connection, version, reference.filter(doomed), [kept])
+    forget_mentions(connection, version, (), own_names(reference.filter(doomed), [kept]))
     # Its bins may move, so summaries, detectors and jobs start afresh, as after a new baseline.
     edits = version.reference_edits + (number == version.baseline)
     changed = update(versions).where(versions.c.id == version.id)

@@ -13,12 +13,15 @@ from firetower.store.tables import incidents, notifications, publications, versi
 from firetower.tables.rows import Rows, context_column
 
 
+def own_names(erased: Rows, others: Sequence[Rows]) -> set[str]:
+    """The categories and groups of the erased rows that `others` do not have."""
+    names = set(_texts(erased))
+    return names - {name for rows in others for name in _texts(rows, among=names)}
+
+
 def forget_mentions(
-    connection: Connection, version: Version, erased: Rows, others: Sequence[Rows]
+    connection: Connection, version: Version, ids: Sequence[str], names: set[str]
 ) -> None:
-    """A category or group that `others` have too is not the erased rows' own, and stays."""
-    ids, names = erased.facts["id"].to_list(), set(_texts(erased))
-    names -= {name for rows in others for name in _texts(rows, among=names)}
     for table, column in ((incidents, "body"), (notifications, "incident")):
         own = table.c.version_id == version.id
         for id, text in connection.execute(select(table.c.id, table.c[column]).where(own)).all():

@@ -2,6 +2,7 @@
 
 from sqlalchemy import delete, func, select, update
 
+from firetower.contract.errors import ConflictError
 from firetower.store.backlog import note_rewind
 from firetower.store.catalog import find_versions, lock_model
 from firetower.store.database import Database
@@ -24,8 +25,8 @@ def rebuild(database: Database, model: str) -> int:
     with database.write() as connection:
         model_id = lock_model(connection, model)
         found = find_versions(connection, model)
+        note_rewind(connection, found)
         for version in found:
-            note_rewind(connection, version)
             for table in (buckets, outcomes):
                 connection.execute(delete(table).filter_by(version_id=version.id))
         connection.execute(
@@ -67,7 +68,12 @@ def _rebuild_index(database: Database, log_id: int) -> None:
         with database.write() as connection:
             runs.append(write_run(connection, log_id, start, keys))
     with database.write() as connection:
+        own, new = delete(index_runs).filter_by(log_id=log_id), [run.id for run in runs]
+        # A merge that is ending holds its run and waits for the log, so its run comes first.
+        connection.execute(own.where(index_runs.c.sources.is_not(None)))
         Log.read(connection, log_id, lock=True)
-        others = index_runs.c.id.not_in([run.id for run in runs])
-        connection.execute(delete(index_runs).filter_by(log_id=log_id).where(others))
+        connection.execute(own.where(index_runs.c.id.not_in(new)))
+        left = select(func.count()).select_from(index_runs).filter_by(log_id=log_id)
+        if connection.scalar(left) != len(new):
+            raise ConflictError("Another rebuild of this model is under way. Let it finish.")
         connection.execute(update(logs).filter_by(id=log_id).values(runs=runs, indexed=indexed))

@@ -144,12 +144,13 @@ class Registry:
             raise InvalidInputError(
                 f"Workers have {len(reference or ())} predictions of that period, and a baseline "
                 f"needs {_FEWEST_ADOPTED_ROWS}. Choose a longer one, or wait for the backlog."
+                + (" Those past the retention do not count." if found.archived_until else "")
             )
         record = baseline_record(reference, now, numbered=False)
         with self._changing(model, found.name) as (connection, current):
             if current.id != found.id:
                 raise ConflictError(f"Version {found.name} was replaced meanwhile. Try again.")
-            if current.tombstones != found.tombstones or current.erased != found.erased:
+            if current.erased != found.erased:
                 raise ConflictError("Rows were erased meanwhile. Try again.")
             record["number"] = current.baseline + 1
             connection.execute(insert(baselines).values(version_id=found.id, **record))
@@ -170,11 +171,12 @@ class Registry:
                 )
             else:
                 # Joining the labels again changes no outcome, and counts the unmatched afresh.
-                note_rewind(connection, found)
+                note_rewind(connection, [found])
                 _set_model(connection, found.model_id, joined_labels=0, unmatched_labels=0)
                 survivors = update(versions).where(versions.c.model_id == found.model_id)
                 connection.execute(survivors.values(published_labels=0))
-            connection.execute(delete(logs).where(logs.c.id.in_(doomed)))
+            for log_id in doomed:  # in the order in which a request locks them
+                connection.execute(delete(logs).where(logs.c.id == log_id))
 
     @contextmanager
     def _changing(self, model: str, version: str | None) -> Iterator[tuple[Connection, Version]]:

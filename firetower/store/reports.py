@@ -110,7 +110,7 @@ def _retention_warnings(
     why = (
         "they cannot be filtered"
         if filtered
-        else "they were summed for another version, baseline or setting. A report for that has them"
+        else "they were summed for another version, baseline or setting, or their check failed"
     )
     return warnings + [
         f"{rows:,} rows of this range are past the model's retention, and are left out of "

@@ -4,6 +4,7 @@ import io
 import itertools
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,21 @@ from sqlalchemy import func, select
 
 from firetower import Monitor
 from firetower.contract.errors import ConflictError, NotFoundError
-from firetower.store import turn
+from firetower.contract.incidents import Incident
+from firetower.incidents.wording import text
+from firetower.store import erasure, turn
+from firetower.store.incidents import record_incidents
 from firetower.store.tables import segments
 from firetower.tables.instants import from_micros
-from tests.support.stores import NOW, Handle, assert_same_report, open_store, stored_bytes, traffic
+from tests.support.stores import (
+    DAY,
+    NOW,
+    Handle,
+    assert_same_report,
+    open_store,
+    stored_bytes,
+    traffic,
+)
 
 REFERENCE = traffic(600, seed=0, prefix="r")
 OPTIONS = {"groups": ["region"]}
@@ -189,3 +201,31 @@ def test_sqlite_keeps_no_old_copy_of_the_segment_on_disk(tmp_path):
         assert on_disk()
         erase(model.work(), "the-id")
         assert not on_disk()
+
+
+def test_a_baseline_that_is_adopted_during_an_erasure_loses_the_row_too(store, monkeypatch):
+    model, prepare = Handle(store, REFERENCE), erasure.Erasures._prepare
+    model.log(traffic(200, seed=1))
+    model.log(MARKED)
+
+    def adopt_first(*arguments):
+        store.registry.adopt_baseline("m", None, start=None, end=None, now=NOW)
+        prepare(*arguments)
+
+    monkeypatch.setattr(erasure.Erasures, "_prepare", adopt_first)
+    assert erase(model.work(), "the-id", "no\0such")["reference_rows"] == 1
+    assert marks_in(model.work().store) == []
+
+
+def test_an_incident_forgets_the_id_of_a_row_that_retention_has_dropped(store):
+    model = Handle(store, REFERENCE)
+    model.log(MARKED)
+    facts = {"id": "i", "kind": "parity", "subject": "score", "severity": "info", "evidence": {}}
+    summary = f"Scores differ by up to 0.5 for id {text('the-id')}."
+    incident = Incident(summary=summary, opened_at=from_micros(NOW), resolved_at=None, **facts)
+    with store.queries.history("m", None) as history, store.database.write() as connection:
+        record_incidents(connection, history.version.id, [incident], now=NOW)
+    store.registry.set_retention("m", timedelta(days=1))
+    assert b"the-id" in marks_in(model.work(NOW + 2 * DAY).store)
+    assert erase(model, "the-id")["predictions"] == 0
+    assert marks_in(store) == []

@@ -2,8 +2,9 @@ import polars as pl
 import pytest
 from sqlalchemy import delete, update
 
-from firetower.store import tables
-from tests.support.stores import NOW, Handle, assert_same_report, traffic
+from firetower.contract.errors import ConflictError
+from firetower.store import rebuilding, tables, turn
+from tests.support.stores import DAY, NOW, Handle, assert_same_report, traffic
 
 REFERENCE = traffic(600, seed=0, prefix="r")
 
@@ -36,3 +37,58 @@ def test_a_rebuild_mends_whatever_was_derived_and_pages_nobody_again(store):
     assert_same_report(model.work().report(), report)
     assert outputs(model) == before
     assert store.outbox.claim(now=NOW, until=NOW) is None
+
+
+def test_labels_that_are_joined_again_do_not_end_their_silence(store):
+    model, rows = Handle(store, REFERENCE), traffic(10, seed=1).drop("timestamp")
+    model.log(rows.drop("label"))
+    for hour, label in enumerate(rows.select("id", "label").head(8).iter_slices(1)):
+        model.label(label, now=NOW + hour * DAY // 24)
+        model.work(NOW + hour * DAY // 24)
+
+    def silent(now):
+        found = model.work(now).store.incidents.page("m", kind="silence", open_only=True)[0]
+        return [incident.subject for incident in found]
+
+    assert silent(NOW + 9 * DAY) == ["labels"]
+    store.rebuild("m")
+    assert silent(NOW + 9 * DAY) == ["labels"]
+    model.label(rows.select("id", "label").tail(1), now=NOW + 9 * DAY)
+    store.rebuild("m")
+    assert silent(NOW + 9 * DAY) == []
+
+
+def test_the_detectors_wait_for_a_rebuild_that_begins_during_a_turn(store, monkeypatch):
+    model, needed, watch, seen = Handle(store, REFERENCE), turn.needs_watching, turn.watch, []
+    model.log(traffic(300, seed=1))
+
+    def rebuild_first(*arguments):
+        monkeypatch.setattr(turn, "needs_watching", needed)
+        store.rebuild("m")
+        return True
+
+    def noted(history, *arguments, now):
+        seen.append(history.version.joined)
+        watch(history, *arguments, now=now)
+
+    monkeypatch.setattr(turn, "needs_watching", rebuild_first)
+    monkeypatch.setattr(turn, "watch", noted)
+    model.work()
+    assert set(seen) == {300}
+
+
+@pytest.mark.usefixtures("small_runs")
+def test_of_two_rebuilds_at_once_one_gives_way(store, monkeypatch):
+    model, rows, next_seq = Handle(store, REFERENCE), traffic(200, seed=1), rebuilding.next_seq
+    model.log(rows)
+
+    def overtaken(connection, log_id, position):
+        if position:
+            monkeypatch.setattr(rebuilding, "next_seq", next_seq)
+            store.rebuild("m")
+        return next_seq(connection, log_id, position)
+
+    monkeypatch.setattr(rebuilding, "next_seq", overtaken)
+    with pytest.raises(ConflictError, match="Another rebuild"):
+        store.rebuild("m")
+    assert model.log(rows).duplicates == 200

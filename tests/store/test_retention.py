@@ -13,9 +13,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sqlalchemy import func, select
 
 from firetower import Monitor
+from firetower.checks.summaries import Failure
 from firetower.contract.errors import ConflictError, NotFoundError
 from firetower.contract.search import Search
-from firetower.store import tables
+from firetower.store import tables, turn
+from firetower.store.derive import expiry
 from firetower.tables.instants import from_micros
 from tests.support.stores import DAY, START, Handle, assert_same_report, stored_bytes, traffic
 
@@ -220,3 +222,55 @@ def test_an_old_label_stays_while_its_prediction_does(store):
     assert b"stray" not in stored_bytes(store)
     store.rebuild("m")
     assert (model.work(day(10)).report().labelled_rows, model.status().unmatched_labels) == (1, 0)
+
+
+def test_a_model_whose_every_turn_runs_out_of_time_still_drops_rows(store):
+    model = Handle(store, REFERENCE)
+    model.log(days_of_traffic(100, seed=1))
+    store.registry.set_retention("m", timedelta(days=1))
+    for number in range(3):
+        model.log(traffic(1, seed=1, prefix=f"new{number}-").drop("timestamp"), now=day(20))
+        store.work.advance("m", now=lambda: day(20), seconds=0)
+    with pytest.raises(NotFoundError, match="retention"):
+        store.queries.prediction("m", None, "p0")
+
+
+def test_ending_retention_between_two_steps_is_no_failure(store, monkeypatch):
+    model = Handle(store, REFERENCE)
+    model.log(days_of_traffic(100, seed=1))
+
+    def end_it_first(*arguments):
+        monkeypatch.undo()
+        store.registry.set_retention("m", None)
+        return expiry.expiry_key(*arguments)
+
+    monkeypatch.setattr(turn, "expiry_key", end_it_first)
+    assert keep(model, 1, now=day(20)).status().error is None
+    assert len(store.queries.prediction("m", None, "p0")[1]) == 1
+
+
+def test_a_summary_that_fails_as_its_rows_go_does_not_spoil_reports_for_good(store, monkeypatch):
+    model, summarise = Handle(store, REFERENCE), expiry.summarise
+    model.log(days_of_traffic(300, seed=1))
+
+    def failing(baseline, rows, names):
+        failed = {"features": Failure("no memory")} if "features" in names else {}
+        return summarise(baseline, rows, names) | failed
+
+    monkeypatch.setattr(expiry, "summarise", failing)
+    keep(model, 3, now=day(8))
+    store.rebuild("m")
+    report = model.work(day(8)).report(day(8))
+    assert report.checks["drift"].state == "ok"
+    assert "are left out of drift" in report.warnings[0]
+
+
+def test_a_group_that_only_a_later_baseline_knows_counts_once(store):
+    rows = days_of_traffic(600, seed=1).with_columns(pl.col("region").replace("west", "east"))
+    model = Handle(store, REFERENCE, **OPTIONS)
+    model.log(rows)
+    model.work(day(8)).store.registry.adopt_baseline("m", None, start=None, end=None, now=day(8))
+    groups = keep(model, 3, now=day(8)).report(day(8)).fairness["region"].groups
+    assert {name: own.rows for name, own in groups.items()} == dict(
+        rows["region"].value_counts().rows()
+    )

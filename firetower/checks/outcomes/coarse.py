@@ -4,33 +4,28 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.outcomes.cells import CategoryCells, FeatureCells
+from firetower.checks.outcomes.cells import CategoryCells, FeatureCells, cut_feature
 from firetower.checks.outcomes.sample import labelled_reference, lack_of_labels
 
 _OTHER = "(other)"
 
 
 def coarsened(baseline: Baseline, features: pl.DataFrame) -> pl.DataFrame:
-    """Each value replaced by one that stands for its whole cell, and null in unwatched features."""
-    watched = baseline.prepared(_representatives)
-    columns = []
-    for column in features.get_columns():
-        if column.name in watched:
-            feature, values = watched[column.name]
-            columns.append(values.gather(feature.of(column)).alias(column.name))
-        else:
-            columns.append(pl.Series(dtype=column.dtype).clear(len(column)).alias(column.name))
-    return pl.DataFrame(columns)
+    """Each value replaced by one that stands for its whole cell."""
+    cut = zip(features.get_columns(), baseline.prepared(_representatives), strict=True)
+    return pl.DataFrame(
+        [values.gather(cells.of(column)).alias(column.name) for column, (cells, values) in cut]
+    )
 
 
-def _representatives(baseline: Baseline) -> dict[str, tuple[FeatureCells, pl.Series]]:
-    if lack_of_labels(baseline):
-        return {}
-    reference = baseline.prepared(labelled_reference)
-    return {
-        feature.name: (feature, _by_cell(feature, reference.rows.features.get_column(feature.name)))
-        for feature in reference.features
-    }
+def _representatives(baseline: Baseline) -> list[tuple[FeatureCells, pl.Series]]:
+    """Of unwatched features too: a later baseline may watch them, and would find them missing."""
+    table, watched = baseline.reference.features, {}
+    if not lack_of_labels(baseline):
+        labelled = baseline.prepared(labelled_reference)
+        table, watched = labelled.rows.features, {cells.name: cells for cells in labelled.features}
+    cut = ((watched.get(column.name) or cut_feature(column), column) for column in table)
+    return [(cells, _by_cell(cells, column)) for cells, column in cut]
 
 
 def _by_cell(feature: FeatureCells, reference: pl.Series) -> pl.Series:

@@ -31,9 +31,9 @@ Mask = NDArray[np.bool_]
 
 
 def expiry_key(found: Sequence[Version], now: int) -> str:
-    """Changes once a day, and with any setting of these versions, whose model has a retention."""
+    """Changes once a day, and with any setting of these versions."""
     settings = sum(version.settings for version in found)
-    return f"{day_of(now - found[0].retention)} {len(found)} {settings}"
+    return f"{day_of(now - (found[0].retention or 0))} {len(found)} {settings}"
 
 
 def expire_predictions(history: History, writes: Writes, *, now: int) -> None:
@@ -94,7 +94,7 @@ def _drop(history: History, read: Rows, due: Mask, gone: Mask, writes: Writes) -
     replace_rows(history, read, kept, read.filter(due), writes)
     if gone.any():
         until = _end_of_last_day(times_of(read)[gone], version.expired_until)
-        writes.set(logs, version.id, expired=logs.c.expired + int(gone.sum()), expired_until=until)
+        writes.set(logs, version.id, expired=version.expired + int(gone.sum()), expired_until=until)
 
 
 def expire_labels(histories: Sequence[History], writes: Writes, *, now: int) -> None:
@@ -118,7 +118,7 @@ def expire_labels(histories: Sequence[History], writes: Writes, *, now: int) -> 
     if gone.any():
         kept, expired = read.filter(~gone), int(read.facts["first"].filter(gone).sum())
         writes.actions.append(lambda writer: rewrite_blocks(writer, model.model_id, read, kept))
-        writes.set(logs, model.model_id, expired=logs.c.expired + expired)
+        writes.set(logs, model.model_id, expired=model.expired_labels + expired)
 
 
 def _first_blocks(

@@ -99,11 +99,15 @@ def _offer(
     version = history.version
     won = standing.offer(attach_labels(rows, labels, history.schema))
     if won.any():
+        # What a rebuild joins again is no news: it would end a silence of the labels.
+        recent = labels["id"].filter(labels["seq"] >= version.labels_rewound_from)
+        redone = won & (seqs_of(rows) < version.rewound_from)
+        repeats = (~rows.facts["id"].filter(redone).is_in(recent.implode())).sum()
         writes.put(outcomes, standing.records(won))
         writes.set(
             versions,
             version.id,
-            label_changes=version.label_changes + int(won.sum()),
+            label_changes=version.label_changes + int(won.sum() - repeats),
             labelled_until=max(version.labelled_until, int(seqs_of(rows)[won].max()) + 1),
         )
     return pl.Series(won)

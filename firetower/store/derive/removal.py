@@ -23,7 +23,7 @@ def replace_rows(history: History, read: Rows, kept: Rows, changed: Rows, writes
         _drop_jobs(connection, version.id, changed)
 
     writes.actions.append(write)
-    writes.set(versions, version.id, removals=versions.c.removals + 1)
+    writes.set(versions, version.id, removals=version.removals + 1)
 
 
 def _drop_jobs(connection: Connection, version_id: int, rows: Rows) -> None:

@@ -1,6 +1,5 @@
 """Commands that drop rows: by their age, or by their ids."""
 
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.retention import Retention
 from firetower_service.cli.output import say, show_json
 from firetower_service.cli.parameters import AsJson, Name, Url, Yes, connect
+from firetower_service.standing import period
 
 
 def retention(
@@ -28,10 +28,10 @@ def retention(
         wanted = None if duration.lower() == "off" else duration
         new = Retention.parse({"retention": wanted}).retention
         if new and (kept is None or new < kept) and not yes:
-            question = f"Drop the features of {model}'s predictions after {_days(new)}, for good?"
+            question = f"Drop the features of {model}'s predictions after {period(new)}, for good?"
             typer.confirm(question, abort=True, err=True)
         kept = handle.set_retention(new).retention
-    say(f"{model} keeps raw features for {'good' if kept is None else _days(kept)}.")
+    say(f"{model} keeps raw features for {'good' if kept is None else period(kept)}.")
 
 
 def erase(
@@ -59,8 +59,3 @@ def erase(
             f"Erased {erased.predictions:,} prediction(s), {erased.labels:,} label(s) and "
             f"{erased.reference_rows:,} reference row(s)."
         )
-
-
-def _days(duration: timedelta) -> str:
-    days = duration / timedelta(days=1)
-    return "a day" if days == 1 else f"{days:g} days"

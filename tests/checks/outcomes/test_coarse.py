@@ -43,6 +43,8 @@ def test_no_raw_value_is_left():
     assert not left & {*numbers, "Graz"}
 
 
-def test_without_labels_in_the_reference_nothing_is_needed():
-    coarse = coarsened(Monitor(REFERENCE.drop("label")).baseline, features([1.0, 2.0]))
-    assert coarse.rows() == [(None,) * 4] * 2
+def test_a_reference_without_labels_keeps_the_cells_for_a_later_one_that_has_them():
+    table, watched = features([0.3, 1.0, 2.0]), BASELINE.prepared(labelled_reference).features
+    coarse = coarsened(Monitor(REFERENCE.drop("label")).baseline, table)
+    assert np.array_equal(cells_of(watched, coarse), cells_of(watched, table))
+    assert 2.0 not in coarse["*"]
