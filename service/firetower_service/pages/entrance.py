@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from firetower.contract.errors import ForbiddenError, NotFoundError, UnauthorizedError
 from firetower.store.sessions import SESSION_LIFE
+from firetower.tables.instants import SECOND
 from firetower_service.access import RULES, allow_anyone
 from firetower_service.bodies import read_body
 from firetower_service.pages.assets import MEDIA_TYPES, asset
@@ -88,7 +89,7 @@ def _signed_in(request: Request, secret: str, wanted: str) -> Response:
     response.set_cookie(
         COOKIE,
         secret,
-        max_age=SESSION_LIFE // 1_000_000,
+        max_age=SESSION_LIFE // SECOND,
         httponly=True,
         samesite="lax",  # strict would sign people out when they follow an alert's link
         secure=any(text.startswith("https") for text in (request.url.scheme, *told)),

@@ -12,7 +12,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.incidents import Incident, IncidentKind
 from firetower.contract.schema import Schema
 from firetower.store.evidently_reports import has_report
-from firetower.tables.instants import HOUR, to_micros
+from firetower.tables.instants import HOUR, SECOND, to_micros
 from firetower.tables.times import parse_instant
 from firetower_service.access import allow
 from firetower_service.pages.guard import page_router
@@ -110,7 +110,7 @@ def _end(incident: Incident) -> int | None:
     if last < parse_instant(incident.evidence.get("since") or incident.opened_at):
         # It was restated after it opened.
         last = max(parse_instant(incident.evidence["since"]), to_micros(incident.resolved_at))
-    return (last // 1_000_000 + 1) * 1_000_000
+    return (last // SECOND + 1) * SECOND
 
 
 def _feature(incident: Incident, schema: Schema) -> str | None:
