@@ -10,6 +10,7 @@ import shap
 
 from benchmarks.explanations import TREES, forest_and_rows
 from benchmarks.harness import Row, faster, in_turn, peer, weighed
+from benchmarks.traffic import traffic
 from firetower import Explainer
 
 DEPTH, ROWS = 12, 1_000
@@ -51,6 +52,24 @@ def once_set_up(forest, row: np.ndarray) -> Row:
     return faster("S3", "TreeSHAP of one row, once set up", ours, ("shap", theirs), None)
 
 
+def in_a_pipeline() -> Row:
+    """shap explains the encoded columns, which here are the features in another order."""
+    source = traffic()
+    (encoder, forest), row = source.pipeline, source.rows(0, 1)[source.features].to_pandas()
+    ours, theirs = in_turn(
+        lambda: Explainer(source.pipeline).contributions(row, method="shap")[1],
+        lambda: shap.TreeExplainer(forest).shap_values(
+            encoder.transform(row), check_additivity=False
+        ),
+        repeats=9,
+        weigh=True,
+    )
+    order = [source.features.index(n.partition("__")[2]) for n in encoder.get_feature_names_out()]
+    np.testing.assert_allclose(ours.result[:, order], theirs.result[:, :, 1], rtol=0, atol=1e-9)
+    work = "TreeSHAP with set-up, one row through S6's pipeline"
+    return faster("S3", work, ours, ("shap", theirs), None)
+
+
 def run() -> Iterator[Row]:
     forest, values = forest_and_rows(DEPTH)
     with tempfile.TemporaryDirectory() as folder:
@@ -58,3 +77,4 @@ def run() -> Iterator[Row]:
         for rows in (1, ROWS):
             yield from measure(forest, values[:rows], path)
     yield once_set_up(forest, values[:1])
+    yield in_a_pipeline()

@@ -1,7 +1,7 @@
-"""Shapley values of a model whose trees split the user's own numbers, straight from its nodes.
+"""Shapley values straight from a model's own nodes, without converting it.
 
-Folding and printable cuts cost many times as much as explaining a row. Such a model needs neither:
-its rows are cast as it would cast them, and meet its own thresholds.
+Folding and printable cuts cost many times as much as explaining a row. Here rows go through the
+preprocessing, if there is any, are cast as the model would cast them, and meet its own thresholds.
 """
 
 from collections.abc import Sequence
@@ -12,15 +12,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.trees.calibration import Floats
-from firetower.trees.encoding import as_numbers
 from firetower.trees.estimators import Estimator
+from firetower.trees.folding.preprocessing import Preprocessing
 from firetower.trees.importers.source import SourceModel
 from firetower.trees.kernels.walk import NODE, lay_out
-from firetower.trees.shapley import Shapley, Weighted
+from firetower.trees.shapley import Lineage, Shapley, Weighted
+
+_FEW_ROWS = 16
 
 
 class BareTrees:
-    def __init__(self, model: SourceModel, features: int) -> None:
+    def __init__(self, model: SourceModel, steps: Preprocessing) -> None:
+        self._steps = steps
+        sources = np.array([column.source for column in steps.columns], np.uint32)
+        self._lineage = Lineage(sources, steps.count)
         self._compared_as = model.compared_as
         sizes = [len(tree.left) for tree in model.trees]
         starts = np.cumsum([0, *sizes]).astype(np.int32)
@@ -37,14 +42,32 @@ class BareTrees:
             array.flags.writeable = False
         tables: tuple[Any, ...] = (nodes, cut_starts, np.empty(0, np.uint64), missing_right)
         trees = Weighted(starts, outputs, left, value, cover, model.intercept, model.averaged)
-        self._shapley = Shapley(trees, tables, features)
+        self._shapley = Shapley(trees, tables, steps.count)
+
+    def serves(self, columns: Sequence[pl.Series]) -> bool:
+        """Beyond a few rows, converting is the quicker way through the preprocessing.
+
+        It is also the only one that knows what steps do with infinities and single precision.
+        """
+        if self._steps.changes_nothing:
+            return True
+        floats = [column for column in columns if column.dtype.is_float()]
+        return 0 < len(columns[0]) <= _FEW_ROWS and all(
+            column.dtype == pl.Float64 and not np.isinf(column.to_numpy()).any()
+            for column in floats
+        )
 
     def shapley_values(self, columns: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         """As `ForestEngine.contributions` gives them."""
+        steps = self._steps
+        table = np.array([s.coded(c) for s, c in zip(steps.inputs, columns, strict=True)])
+        if not steps.changes_nothing:
+            table = steps.table_at(table, range(len(steps.columns))).T
         with np.errstate(over="ignore"):
-            table = np.array([as_numbers(column) for column in columns], self._compared_as)
-        base, seen = self._shapley.base.copy(), table.astype(np.float64, copy=False)
-        return base, np.stack([self._shapley.values(seen, k) for k in range(len(base))], axis=2)
+            seen = table.astype(self._compared_as).astype(np.float64, copy=False)
+        base = self._shapley.base.copy()
+        found = [self._shapley.values(seen, k, self._lineage) for k in range(len(base))]
+        return base, np.stack(found, axis=2)
 
 
 def _room(count: int, width: int) -> tuple[NDArray[Any], ...]:
@@ -63,6 +86,8 @@ def bare_trees(model: Estimator) -> BareTrees | None:
     steps, source = model.steps, model.steps.source
     if not isinstance(source, SourceModel) or model.calibrated is not None:
         return None
-    if not steps.changes_nothing or steps.entrance.flushed or any(t.sets for t in source.trees):
+    entrance = steps.entrance
+    if entrance.levels or entrance.blanks or entrance.flushed or any(t.sets for t in source.trees):
         return None
-    return BareTrees(source, steps.count)
+    # Only converting finds out whether a user's function keeps columns apart.
+    return None if any(column.function for column in steps.columns) else BareTrees(source, steps)

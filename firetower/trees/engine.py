@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation, Method
 from firetower.tables.categories import category_text, scalar_text
-from firetower.trees.calibration import linked
+from firetower.trees.calibration import Floats, linked
 from firetower.trees.encoding import as_numbers, number
 from firetower.trees.forest import Forest
 from firetower.trees.kernels.walk import Block, keys_of, node_records, walk
@@ -22,8 +22,6 @@ from firetower.trees.rules import RuleWriter
 from firetower.trees.shapley import Shapley, Weighted
 from firetower.trees.training_data import matches_training, may_be_training
 from firetower.trees.vocabulary import QuickCodes
-
-Floats = NDArray[np.float64]
 
 _CELLS_AT_ONCE = 4_000_000
 _NO_LEAVES = np.empty((0, 0), np.int32)

@@ -67,10 +67,11 @@ class Explainer:
 
         `method="shap"` gives exact Shapley values. A booster's add up to its margin.
         """
-        if method == "shap" and self._bare:
-            base, found = self._bare.shapley_values(self._columns(table))
+        columns = self._columns(table)
+        if method == "shap" and (bare := self._unconverted(columns)):
+            base, found = bare.shapley_values(columns)
         else:
-            engine, rows = self._prepared(table)
+            engine, rows = self._prepared(table, columns)
             base, found = engine.contributions(rows, method)
         return (base, found) if len(base) > 1 else (float(base[0]), found[:, :, 0])
 
@@ -89,10 +90,16 @@ class Explainer:
         """
         if hasattr(row, "ndim") and row.ndim == 1:
             row = row.to_dict() if hasattr(row, "to_dict") else row[None]
-        engine, rows = self._prepared(row)
+        engine, rows = self._prepared(row, self._columns(row))
         wanted = None if explained_class is None else scalar_text(explained_class)
         explanation = engine.explain(rows, explained_class=wanted, method=method)
         return with_reasons(explanation, engine.forest) if reasons else explanation
+
+    def _unconverted(self, columns: list[pl.Series]) -> "BareTrees | None":
+        """Once a pipeline is converted, or has a reference to give it types, that decides."""
+        if not self._model.steps.changes_nothing and (self._engines or self._reference):
+            return None
+        return self._bare if self._bare and self._bare.serves(columns) else None
 
     @cached_property
     def _bare(self) -> "BareTrees | None":
@@ -140,11 +147,10 @@ class Explainer:
                 "Name its inputs, in order, in `features`."
             )
 
-    def _prepared(self, table: Any) -> tuple[ForestEngine, pl.DataFrame]:
+    def _prepared(self, table: Any, columns: list[pl.Series]) -> tuple[ForestEngine, pl.DataFrame]:
         """The trees are converted once for each set of column types, which cuts depend on."""
         from firetower.trees.convert import convert
 
-        columns = self._columns(table)
         typed = self._reference or columns
         # That a value in a mapping is whole says nothing about its column.
         untyped = self._reference is None and isinstance(table, Mapping | list)

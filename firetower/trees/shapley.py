@@ -31,6 +31,12 @@ class Weighted(NamedTuple):
     averaged: bool
 
 
+class Lineage(NamedTuple):
+    owners: NDArray[np.uint32]
+    """The feature that each column was made from."""
+    features: int
+
+
 class Shapley:
     def __init__(self, trees: Weighted, tables: tuple[NDArray[Any], ...], features: int) -> None:
         """`tables` are the node records, cut starts, cut keys and missing sides.
@@ -59,16 +65,17 @@ class Shapley:
         points, weights = roots_legendre(count)
         self._points, self._weights = (points + 1) / 2, weights / 2
 
-    def values(self, table: Floats, output: int) -> Floats:
-        """From (features, rows) to (rows, features)."""
+    def values(self, table: Floats, output: int, made_from: Lineage | None = None) -> Floats:
+        """From (columns, rows) to (rows, features). By default the columns are the features."""
+        owners, features = made_from or (np.arange(len(table), dtype=np.uint32), len(table))
         own, (nodes, *cuts) = self._trees, self._tables
         trees, column = trees_of(own.tree_output, own.value, output)
         value = np.ascontiguousarray(own.value[:, column]).view()
         # One type for Numba to compile, whether or not that made a copy.
         value.flags.writeable = False
-        model = (nodes, own.tree_starts[trees], *cuts, self._share, value)
+        model = (nodes, own.tree_starts[trees], *cuts, self._share, value, owners)
         count = len(self._points)
-        found = np.empty(table.shape[::-1])
+        found = np.empty((table.shape[1], features))
         step = max(_LANES // count, 1)
         for start in range(0, len(found), step):
             keys = keys_of(np.ascontiguousarray(table[:, start : start + step]))
@@ -77,7 +84,8 @@ class Shapley:
             keys = keys.take(lanes // count, axis=1, mode="clip")
             rule = (self._points[lanes % count], self._weights[lanes % count])
             frames = np.zeros((self._levels + 1, 2), np.uint64)
-            state, parts = np.empty((len(frames), LAYERS, len(lanes))), np.zeros(keys.shape)
-            shapley(*model, keys, *rule, np.ones(keys.shape), frames, state, parts)
+            state = np.empty((len(frames), LAYERS, len(lanes)))
+            parts = np.zeros((features, len(lanes)))
+            shapley(*model, keys, *rule, np.ones(parts.shape), frames, state, parts)
             found[start : start + step] = parts[:, : rows * count].reshape(-1, rows, count).sum(2).T
         return found / self._divisor

@@ -15,6 +15,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeRegressor
 
+from firetower import Explainer
 from firetower.tables.reader import read_table
 from tests.support.forests import engine_of, flights_like, mixed_pipeline, own_outputs
 
@@ -90,6 +91,14 @@ def assert_follows(estimator, reference, *, native=lambda table: table):
     np.testing.assert_allclose(engine.predict(read_table(rows)), expected, rtol=0, atol=1e-12)
     base, contributions = engine.contributions(read_table(rows))
     np.testing.assert_allclose(base + contributions.sum(axis=1), expected, rtol=0, atol=1e-9)
+    # A few rows' Shapley values come without folding.
+    few = read_table(rows.iloc[np.linspace(0, len(rows) - 1, 16).astype(int)])
+    folded = engine.contributions(few, "shap")[1]
+    direct = Explainer(estimator, features=engine.forest.feature_names).contributions(
+        few, method="shap"
+    )[1]
+    expected = folded[:, :, -1] if direct.ndim == 2 else folded
+    np.testing.assert_allclose(direct, expected, rtol=0, atol=1e-12)
 
 
 def pipeline(numeric, categorical, model, *later):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from firetower.trees.calibration import Floats
 from firetower.trees.folding.ladders import ladder, profiles
 from firetower.trees.folding.preprocessing import Preprocessing
 from firetower.trees.importers.source import UnconvertibleError
 
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 MAX_CUTS = 50_000_000

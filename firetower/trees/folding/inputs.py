@@ -78,6 +78,12 @@ class Input:
         for name in ("categories", "by_code"):
             vars(self).pop(name, None)
 
+    def coded(self, column: pl.Series) -> NDArray[np.float64]:
+        """A column of the user's table as numbers, or as category codes."""
+        if self.categorical:
+            return CategoryCodes(self.categories, self.numbered).of(column)
+        return as_numbers(column)
+
     def native(self, values: NDArray[np.float64]) -> NDArray[Any]:
         """Numbers, or category codes, as the estimator takes them."""
         if self.categorical:
@@ -90,7 +96,7 @@ class Input:
         """A column of the user's table as the estimator takes it."""
         column = column.alias("")  # or Polars would read a name such as `^a$` as a pattern
         if self.categorical:
-            codes = CategoryCodes(self.categories, self.numbered).of(column)
+            codes = self.coded(column)
             values, unseen = self.native(codes), np.flatnonzero(codes == len(self.levels))
             if self.framed is not None:
                 known = pd.Index(list(self.framed))

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from firetower.trees.calibration import Floats
 from firetower.trees.encoding import as_numbers
-from firetower.trees.folding.cuts import Floats
 from firetower.trees.folding.preprocessing import Preprocessing
 
 # Fewer values than this do not show that a column keeps to a number of decimals.

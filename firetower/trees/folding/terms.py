@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.trees.encoding import CategoryCodes, as_numbers
-from firetower.trees.folding.cuts import Floats, Thresholds, fold
+from firetower.trees.calibration import Floats
+from firetower.trees.folding.cuts import Thresholds, fold
 from firetower.trees.folding.inputs import Input
 from firetower.trees.folding.ladders import Profile, ladder, profiles
 from firetower.trees.folding.preprocessing import Preprocessing
@@ -66,9 +66,7 @@ def linear_forest(
 
 
 def _values(source: Input, column: pl.Series) -> Floats:
-    if source.categorical:
-        return CategoryCodes(source.categories, source.numbered).of(column)
-    return as_numbers(column) if source.measured else np.empty(0)
+    return source.coded(column) if source.categorical or source.measured else np.empty(0)
 
 
 def _terms(steps: Preprocessing, model: LinearModel, reference: Sequence[pl.Series]) -> list[_Term]:

@@ -77,6 +77,7 @@ def shapley(
     missing_right: Any,
     share: Any,
     value: Any,
+    owners: Any,
     keys: Any,
     points: Any,
     weights: Any,
@@ -88,7 +89,8 @@ def shapley(
     """Adds each lane's part of the Shapley values to `found`, which is (features, lanes).
 
     Every row visits every node. So a lane is one row at one point, and the innermost loops take
-    `WIDTH` lanes at once. `share` is each node's part of its parent's cover.
+    `WIDTH` lanes at once. `share` is each node's part of its parent's cover. Nodes compare
+    the columns of `keys`, and `owners` gives the feature that each column was made from.
 
     The rest is scratch. `kept` is `c` by feature and lane, and comes as ones. `frames` is
     (levels, 2): each open node, and how many of its children are done. `state` is (levels, LAYERS,
@@ -107,7 +109,8 @@ def shapley(
         while True:
             node, done = nodes[frames[level, 0]], frames[level, 1]
             first, low, span = np.uint64(node.left), node.low, node.span
-            column, own, credit = keys[node.feature], kept[node.feature], found[node.feature]
+            feature = owners[node.feature]
+            column, own, credit = keys[node.feature], kept[feature], found[feature]
             given, arrival = state[level, _GIVEN], state[level, _ARRIVAL]
             right = state[level, _RIGHT]
             if done == 0 and span == SEARCH:
