@@ -6,13 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from firetower.client.connection import path_segment
-from firetower.client.parameters import Instant, period
+from firetower.client.parameters import WHOLE_MODEL, Instant, period
 from firetower.client.xrays import XRayMethods
 from firetower.contract.errors import FiretowerError, InvalidInputError, WaitTimeoutError
 from firetower.contract.integrations import Follow, KServeStatus
 from firetower.contract.jobs import Job
-
-_ANY_VERSION = {"version": None}
 
 
 class IntegrationMethods(XRayMethods):
@@ -22,7 +20,7 @@ class IntegrationMethods(XRayMethods):
         This waits for the first check, and raises if that fails. The service keeps trying.
         """
         deadline = time.monotonic() + timeout
-        self._request("PUT", "/follow", _ANY_VERSION, json={"uri": uri})
+        self._request("PUT", "/follow", WHOLE_MODEL, json={"uri": uri})
         while (state := self.following()).state == "pending":
             if time.monotonic() > deadline:
                 raise WaitTimeoutError(
@@ -35,10 +33,10 @@ class IntegrationMethods(XRayMethods):
         return state
 
     def following(self) -> Follow:
-        return Follow.model_validate(self._request("GET", "/follow", _ANY_VERSION))
+        return Follow.model_validate(self._request("GET", "/follow", WHOLE_MODEL))
 
     def unfollow(self) -> None:
-        self._request("DELETE", "/follow", _ANY_VERSION, repeatable=False)
+        self._request("DELETE", "/follow", WHOLE_MODEL, repeatable=False)
 
     def evidently_report(
         self,
@@ -55,14 +53,14 @@ class IntegrationMethods(XRayMethods):
             reply = self._request("POST", "/evidently", json=period(start, end))
         elif start is None and end is None:
             route = f"/incidents/{path_segment(incident)}/evidently"
-            reply = self._request("POST", route, _ANY_VERSION)
+            reply = self._request("POST", route, WHOLE_MODEL)
         else:
             raise InvalidInputError("Give a period or an incident, not both.")
         job = self._await_job(Job.model_validate(reply).id, "report", timeout, progress)
         file = Path(path).expanduser()
-        self._request("GET", f"/evidently/{job.id}", _ANY_VERSION, into=file)
+        self._request("GET", f"/evidently/{job.id}", WHOLE_MODEL, into=file)
         return file
 
     def kserve_status(self) -> KServeStatus:
         """Counts of KServe's events that did not become predictions, and the last refusal."""
-        return KServeStatus.model_validate(self._request("GET", "/kserve", _ANY_VERSION))
+        return KServeStatus.model_validate(self._request("GET", "/kserve", WHOLE_MODEL))

@@ -6,20 +6,19 @@ from datetime import timedelta
 from os import PathLike
 from typing import Any
 
+from firetower.client.parameters import WHOLE_MODEL
 from firetower.client.predictions import PredictionMethods
 from firetower.client.records import id_text
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import Status, VersionInfo
 from firetower.contract.retention import MOST_ERASED_IDS, Erasure, Retention
 
-_WHOLE_MODEL = {"version": None}
-
 
 class RetentionMethods(PredictionMethods):
     def set_retention(self, retention: str | timedelta | None) -> Status:
         """Drop raw features older than this, such as "90d", from now on. None keeps them."""
         body = Retention.parse({"retention": retention}).model_dump(mode="json")
-        return Status.model_validate(self._request("PUT", "/retention", _WHOLE_MODEL, json=body))
+        return Status.model_validate(self._request("PUT", "/retention", WHOLE_MODEL, json=body))
 
     def erase(self, ids: Any) -> Erasure:
         """Remove predictions and their labels for good.
@@ -37,7 +36,7 @@ class RetentionMethods(PredictionMethods):
         erased = Counter(dict.fromkeys(Erasure.model_fields, 0))
         for start in range(0, len(texts), MOST_ERASED_IDS):
             body = {"ids": texts[start : start + MOST_ERASED_IDS]}
-            erased.update(self._request("POST", "/erasures", _WHOLE_MODEL, json=body))
+            erased.update(self._request("POST", "/erasures", WHOLE_MODEL, json=body))
         return Erasure.model_validate(erased)
 
     def _ids_in(self, table: Any) -> list[str]:

@@ -4,13 +4,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from firetower.client.parameters import Instant, period
+from firetower.client.parameters import WHOLE_MODEL, Instant, period
 from firetower.client.predictions import PredictionMethods
 from firetower.contract.errors import FiretowerError, WaitTimeoutError
 from firetower.contract.jobs import Job
 from firetower.contract.xray import Edit, EditResult, XRay
-
-_ANY_VERSION = {"version": None}
 
 
 class XRayMethods(PredictionMethods):
@@ -43,11 +41,11 @@ class XRayMethods(PredictionMethods):
     ) -> XRay:
         """The X-ray of this job, once it is done."""
         job = self._await_job(id, "X-ray", timeout, progress)
-        xray = XRay.model_validate(self._request("GET", f"/xrays/{job.id}", _ANY_VERSION))
+        xray = XRay.model_validate(self._request("GET", f"/xrays/{job.id}", WHOLE_MODEL))
         return xray.edited_by(partial(self._try_edit, job.id))
 
     def job(self, id: int) -> Job:
-        return Job.model_validate(self._request("GET", f"/jobs/{int(id)}", _ANY_VERSION))
+        return Job.model_validate(self._request("GET", f"/jobs/{int(id)}", WHOLE_MODEL))
 
     def jobs(self) -> list[Job]:
         """This version's background jobs, the newest first."""
@@ -72,5 +70,5 @@ class XRayMethods(PredictionMethods):
         return job
 
     def _try_edit(self, id: int, edit: Edit) -> EditResult:
-        reply = self._request("POST", f"/xrays/{id}/edits", _ANY_VERSION, json=edit.model_dump())
+        reply = self._request("POST", f"/xrays/{id}/edits", WHOLE_MODEL, json=edit.model_dump())
         return EditResult.model_validate(reply)
