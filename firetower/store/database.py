@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from firetower.contract.errors import InvalidInputError, UnavailableError
@@ -32,6 +33,7 @@ _POSTGRESQL_WRITE = (
     # A writer whose host is lost would keep its log locked for hours.
     "SET LOCAL idle_in_transaction_session_timeout = '60s'"
 )
+_BINARY = 1  # psycopg.pq.Format.BINARY, which SQLite should not have to import
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
@@ -55,6 +57,7 @@ class Database:
                 hide_parameters=True,
                 connect_args={**_POSTGRESQL_DEFAULTS, **parsed.query, "autocommit": True},
             )
+            event.listen(self.engine, "do_execute", _fetch_in_binary)
         else:
             raise InvalidInputError(
                 "The database URL must be postgresql://user:password@host/name or sqlite:///file."
@@ -103,25 +106,31 @@ class Database:
 
 def upsert(connection: Connection, table: Table, records: Sequence[Mapping[str, Any]]) -> None:
     """Insert records, or update the given columns of those whose primary key exists."""
-    if not records:
-        return
-    statement = _insert(connection, table)
-    updated = {
-        name: statement.excluded[name] for name in records[0] if not table.c[name].primary_key
-    }
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=table.primary_key, set_=updated), records
-    )
+    if records:
+        connection.execute(_upsert(connection.dialect.name, table, tuple(records[0])), records)
+
+
+@cache
+def _upsert(dialect: str, table: Table, columns: tuple[str, ...]) -> Executable:
+    statement = _insert(dialect, table)
+    updated = {name: statement.excluded[name] for name in columns if not table.c[name].primary_key}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=updated)
 
 
 def insert_missing(
     connection: Connection, table: Table, records: Sequence[Mapping[str, Any]]
 ) -> None:
-    connection.execute(_insert(connection, table).on_conflict_do_nothing(), records)
+    connection.execute(_insert(connection.dialect.name, table).on_conflict_do_nothing(), records)
 
 
-def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(table)
+def _insert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return (sqlite.insert if dialect == "sqlite" else postgresql.insert)(table)
+
+
+def _fetch_in_binary(cursor: Any, _statement: str, _parameters: Any, context: Any) -> None:
+    """Blobs would come as hexadecimal. Plain SQL stays text, as it may hold several statements."""
+    if context.compiled is not None:
+        cursor.format = _BINARY
 
 
 def _sqlite_engine(file: Path) -> Engine:

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, delete, select
 
+from firetower.store.among import Among
 from firetower.store.database import upsert
 from firetower.store.log.segments import BLOCK_ROWS, Seqs, batched
 from firetower.store.tables import outcomes
@@ -19,10 +20,8 @@ from firetower.tables.rows import Rows
 
 NEVER = np.iinfo(np.int64).min
 _BLOCK = np.dtype([("label", "<f8", BLOCK_ROWS), ("labelled_at", "<i8", BLOCK_ROWS)])
-_READ = select(outcomes.c.block, outcomes.c.max_time, outcomes.c.labels).where(
-    outcomes.c.version_id == bindparam("version"),
-    outcomes.c.block.in_(bindparam("blocks", expanding=True)),
-)
+_LABELS = select(outcomes.c.block, outcomes.c.max_time, outcomes.c.labels)
+_READ = Among(outcomes.c.block, _LABELS.where(outcomes.c.version_id == bindparam("version")))
 
 
 class Outcomes:
@@ -36,7 +35,7 @@ class Outcomes:
         self._data = np.empty(len(self._blocks), _BLOCK)
         self._data["label"], self._data["labelled_at"] = np.nan, NEVER
         for blocks in batched(self._blocks.tolist(), 2000):
-            for stored in connection.execute(_READ, {"version": version_id, "blocks": blocks}):
+            for stored in _READ(connection, blocks, version=version_id):
                 place = np.searchsorted(self._blocks, stored.block)
                 self._data[place : place + 1] = np.frombuffer(unpack(stored.labels), _BLOCK)
                 self._max_times[place] = stored.max_time

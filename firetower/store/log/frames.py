@@ -1,10 +1,18 @@
 """Tables as stored bytes: an Arrow IPC stream, compressed whole."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import polars as pl
+from cachetools import LRUCache
+from xxhash import xxh3_128_digest
 
 from firetower.tables.packing import pack, unpack
+
+_REMEMBERED_BYTES = 96 << 20
+_remembered: ContextVar[LRUCache[bytes, pl.DataFrame] | None] = ContextVar("frames", default=None)
 
 
 def encode_frame(frame: pl.DataFrame) -> bytes:
@@ -16,4 +24,22 @@ def encode_frame(frame: pl.DataFrame) -> bytes:
 
 
 def decode_frame(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(unpack(data))
+    if (frames := _remembered.get()) is None:
+        return pl.read_ipc_stream(unpack(data))
+    key = xxh3_128_digest(data)
+    if key not in frames:
+        frames[key] = pl.read_ipc_stream(unpack(data))
+    return frames[key].clone()
+
+
+@contextmanager
+def remembering_frames() -> Iterator[None]:
+    """Decode the same bytes once, as joining, watching and publishing all read the newest rows."""
+    frames: LRUCache[bytes, pl.DataFrame] = LRUCache(
+        _REMEMBERED_BYTES, lambda frame: min(frame.estimated_size(), _REMEMBERED_BYTES)
+    )
+    token = _remembered.set(frames)
+    try:
+        yield
+    finally:
+        _remembered.reset(token)

@@ -132,6 +132,8 @@ def _add_run(connection: Connection, log: Log, keys: Keys) -> None:
 
 def _positions_among(candidates: Keys, sorted_keys: Keys) -> Seqs:
     """Where `candidates` holds one of `sorted_keys`."""
+    if len(sorted_keys) == 1:
+        return np.flatnonzero(candidates == sorted_keys[0])
     # A table of low bits discards most candidates for far less than a binary search costs.
     size = 1 << (len(sorted_keys) * 16).bit_length()
     present = np.zeros(size, np.bool_)

@@ -16,6 +16,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, insert, select
 
+from firetower.store.among import Among
 from firetower.store.tables import index_filters, index_pages
 
 Keys = NDArray[np.uint64]
@@ -32,7 +33,7 @@ _FILTER_CACHE_BYTES = 256 << 20
 _PAGES_PER_QUERY = 2000
 
 _PAGES = select(index_pages.c.entries).where(index_pages.c.run_id == bindparam("run"))
-_CHOSEN_PAGES = _PAGES.where(index_pages.c.page.in_(bindparam("pages", expanding=True)))
+_CHOSEN_PAGES = Among(index_pages.c.page, _PAGES)
 
 
 class Run(NamedTuple):
@@ -89,8 +90,8 @@ def read_pages(connection: Connection, run: Run, keys: Keys) -> Entries:
     pages = np.unique(_top(keys, run.bits(PAGE_ENTRIES))).tolist()
     found: list[bytes] = []
     for start in range(0, len(pages), _PAGES_PER_QUERY):
-        chosen = {"run": run.id, "pages": pages[start : start + _PAGES_PER_QUERY]}
-        found += connection.scalars(_CHOSEN_PAGES, chosen)
+        chosen = pages[start : start + _PAGES_PER_QUERY]
+        found += _CHOSEN_PAGES(connection, chosen, run=run.id).scalars()
     return np.frombuffer(b"".join(found), ENTRY)
 
 

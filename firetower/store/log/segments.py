@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 from sqlalchemy import Connection, and_, bindparam, delete, func, insert, or_, select
 
+from firetower.store.among import Among
 from firetower.store.log.frames import decode_frame, encode_frame
 from firetower.store.log.runs import Keys
 from firetower.store.tables import segments
@@ -29,17 +30,22 @@ Seqs = NDArray[np.int64]
 
 _OF_LOG = segments.c.log_id == bindparam("log")
 _IN_ORDER = (segments.c.block, segments.c.first_seq)
-_BLOCKS = (
-    select(*segments.c["first_seq", "rows", "facts", "features"])
-    .where(_OF_LOG, segments.c.block.in_(bindparam("blocks", expanding=True)))
-    .order_by(*_IN_ORDER)
-)
+_CONTENTS = select(*segments.c["first_seq", "rows", "facts", "features"])
+_BLOCKS = Among(segments.c.block, _CONTENTS.where(_OF_LOG).order_by(*_IN_ORDER))
 _REACHES = and_(
     segments.c.block >= bindparam("first"),
     segments.c.first_seq + segments.c.rows > bindparam("start"),
 )
 _KEYS = select(segments.c.first_seq, segments.c.id_keys).where(
     _OF_LOG, _REACHES, segments.c.block <= bindparam("last")
+)
+_FULL = func.max(segments.c.first_seq + segments.c.rows) % BLOCK_ROWS == 0
+# Two segments, which the end of every large request leaves, cost less to read than to rewrite.
+_FRAGMENTED = (
+    select(segments.c.block)
+    .where(_OF_LOG, segments.c.block.between(bindparam("first"), bindparam("last")))
+    .group_by(segments.c.block)
+    .having(func.count() > 2, or_(_FULL, func.count() >= _MERGE_OPEN_BLOCK_AT))
 )
 _INSERT = insert(segments)
 
@@ -106,7 +112,7 @@ def read_keys(connection: Connection, log_id: int, start: int, stop: int) -> Key
 
 def read_blocks(connection: Connection, log_id: int, blocks: Sequence[int]) -> Rows | None:
     """Every row of some blocks, in order, with its sequence number as the fact `seq`."""
-    found = connection.execute(_BLOCKS, {"log": log_id, "blocks": list(blocks)}).all()
+    found = _BLOCKS(connection, blocks, log=log_id).all()
     if not found:
         return None
     facts = [decode_frame(segment.facts) for segment in found]
@@ -185,18 +191,8 @@ def newest_time(connection: Connection, log_ids: Sequence[int], end: int) -> int
 
 def fragmented_blocks(connection: Connection, log_id: int, start: int, stop: int) -> list[int]:
     """Blocks that touch rows [start, stop) and are worth rewriting as one segment."""
-    full = func.max(segments.c.first_seq + segments.c.rows) % BLOCK_ROWS == 0
-    return list(
-        connection.scalars(
-            select(segments.c.block)
-            .where(
-                segments.c.log_id == log_id,
-                segments.c.block.between(start // BLOCK_ROWS, (stop - 1) // BLOCK_ROWS),
-            )
-            .group_by(segments.c.block)
-            .having(func.count() > 1, or_(full, func.count() >= _MERGE_OPEN_BLOCK_AT))
-        )
-    )
+    blocks = {"first": start // BLOCK_ROWS, "last": (stop - 1) // BLOCK_ROWS}
+    return list(connection.scalars(_FRAGMENTED, {"log": log_id, **blocks}))
 
 
 def batched(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
