@@ -104,7 +104,7 @@ def small_traffic() -> Traffic:
 
 
 def wide_traffic() -> Traffic:
-    return Traffic(datasets.synthetic(30_000, WIDE_FEATURES), Size(100, 12, 5_000, 5_000))
+    return Traffic(datasets.synthetic(20_000, WIDE_FEATURES), Size(100, 12, 5_000, 5_000))
 
 
 def send(model: Model, requests: Iterable[pl.DataFrame]) -> None:

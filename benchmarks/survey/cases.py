@@ -1,4 +1,4 @@
-"""The survey's inputs. Each differs from the large one in one respect."""
+"""The survey's inputs. Each differs from the middling one in one respect."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,7 @@ class Inputs:
 @dataclass(frozen=True)
 class Case:
     name: str
-    rows: int = ROWS // 20
+    rows: int = ROWS // 50
     reference_rows: int = ROWS // 100
     trees: int = 50
     classes: int = 2
@@ -65,7 +65,8 @@ class Case:
 SMALL = Case("Small", rows=500, reference_rows=500, by_command=True)
 CASES = (
     SMALL,
-    Case("Large", by_command=True),
+    Case("Middling"),
+    Case("Large", rows=ROWS // 10, by_command=True),
     Case("40 classes", classes=40),
     Case("10,000 categories", categories=10_000),
     Case("Ids of 512 characters", id_repeats=16),

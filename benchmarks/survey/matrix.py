@@ -46,7 +46,9 @@ def run() -> Iterator[Row | Table]:
         for case in CASES:
             for work, seconds in measure(case, deployment).items():
                 cells[work][case.name] = duration(seconds)
-    table = Table("Survey", *(case.name for case in CASES), box=box.MARKDOWN)
+    table = Table(
+        "Survey", *(f"{case.name} ({case.rows:,} rows)" for case in CASES), box=box.MARKDOWN
+    )
     for work, found in cells.items():
         table.add_row(work, *(found.get(case.name, "") for case in CASES))
     yield table
