@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from firetower.contract.options import Options
@@ -68,7 +69,14 @@ def all_among(values: pl.Series, known: Sequence[str]) -> bool:
         return False
     if len(values) <= FEW_ROWS:
         return set(known).issuperset(distinct(values))
-    return values.cast(_enum(tuple(known)), strict=False).null_count() == values.null_count()
+    if len(values) <= 64 * FEW_ROWS:
+        return values.cast(_enum(tuple(known)), strict=False).null_count() == values.null_count()
+    # Comparing 64-bit hashes costs more to set up, and a third as much for each value.
+    wanted = pl.Series([*known, None], dtype=pl.String).hash().to_numpy().view(np.int64)
+    table = np.zeros(1 << 16, np.int64)
+    table[wanted & 0xFFFF] = wanted
+    found = values.alias("").hash().to_numpy().view(np.int64)
+    return bool(np.isin(found[table.take(found & 0xFFFF) != found], wanted).all())
 
 
 @lru_cache(4096)

@@ -1,8 +1,9 @@
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firetower.tables.categories import FEW_ROWS, NULL_WORDS, category_text
+from firetower.tables.categories import FEW_ROWS, NULL_WORDS, all_among, category_text
 
 PIECES = ["a", "1", "0", ".", "-", " ", "\t", "\0", "\ufeff", "\u0308", "TRUE", "false", "NULL"]
 
@@ -14,3 +15,10 @@ def test_a_value_is_spelt_the_same_among_many_categories_as_among_few(values):
     few = category_text(pl.Series("^a$", values), NULL_WORDS["certain"])
     many = category_text(pl.Series("^a$", values + crowd), NULL_WORDS["certain"])
     assert (many.name, many.to_list()) == ("^a$", few.to_list() + crowd)
+
+
+@pytest.mark.parametrize("rows", [10, 1_000, 50_000])
+def test_one_stranger_is_found_among_any_number_of_rows(rows):
+    values = ["a", None] * rows
+    assert all_among(pl.Series("^a$", values), ("a", "b"))
+    assert not all_among(pl.Series("^a$", [*values, "c"]), ("a", "b"))
