@@ -90,17 +90,6 @@ def test_the_probe_fails_for_a_worker_that_lives_and_sends_but_takes_no_task(rig
     assert probe() == 0
 
 
-def test_a_worker_keeps_consuming_although_redis_would_refuse_its_acknowledgements(rig):
-    """As when Redis goes down between a message and its acknowledgement."""
-    rig.redis.execute_command("ACL SETUSER default -zrem")
-    try:
-        for first in (5000, 5010, 5020):
-            rig.api.log("m", loans.loans(10, first=first).drop("timestamp"))
-            rig.api.wait("m")
-    finally:
-        rig.redis.execute_command("ACL SETUSER default +zrem")
-
-
 def test_no_path_logs_a_value_an_id_or_a_secret(rig):
     api, http = rig.api, rig.api.http
     broken = loans.loans(1500, first=0).with_columns(region="marker-" + pl.col("region"))

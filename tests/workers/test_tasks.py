@@ -1,7 +1,7 @@
 """Scheduling, on a real in-process Celery worker over a store whose work is scripted."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -96,3 +96,18 @@ def test_the_mark_of_a_lost_message_lapses(redis_server):
     WaitingInRedis(redis_server.url, MARK_SECONDS).mark("a")
     with redis.Redis.from_url(redis_server.url) as broker:
         assert [0 < broker.ttl(key) <= MARK_SECONDS for key in broker.scan_iter()] == [True]
+
+
+def test_a_worker_can_take_more_after_redis_went_down_before_an_acknowledgement(redis_server):
+    settings = Settings.load(database_url="postgresql://unused", redis_url=redis_server.url)
+    with closing(Workers(settings)) as workers, workers.celery.connection_for_read() as broker:
+        workers.send(tasks.advance, "m")
+        channel = broker.channel()
+        channel.basic_qos(prefetch_count=1)
+        message = channel.basic_get("firetower")
+        assert not channel.qos.can_consume()
+        redis_server.kill()
+        with suppress(redis.ConnectionError):  # Celery only logs it
+            message.ack()
+        redis_server.start()
+        assert channel.qos.can_consume()
