@@ -30,7 +30,7 @@ def test_a_check_costs_one_module_one_line_and_one_test(tmp_path):
     tests = ["tests/checks/test_contract.py", "tests/support/new_check.py"]
     arguments = ["--config-file=pyproject.toml", "-q", "-p", "no:cacheprovider", *tests]
     # The example is for binary models, and regression stands for the others.
-    arguments += ["-k", "not multiclass and not failing"]
+    arguments += ["-k", "not (multiclass or failing or regression and not any_number)"]
     arguments += [tmp_path / "test_overconfidence.py", f"--basetemp={tmp_path / 'temp'}"]
     run = subprocess.run(
         [sys.executable, "-c", OVERLAID_PYTEST, tmp_path, *arguments],

@@ -13,6 +13,7 @@ from firetower.checks.intervals import Mean
 from firetower.checks.summaries import Cells, Floats, Summary
 from firetower.contract.report import Contribution
 from firetower.contract.results import Estimate
+from firetower.tables.draws import drawn
 from firetower.tables.rows import Rows
 
 _BLOCK_VALUES = 4_000_000
@@ -81,9 +82,7 @@ def _means(baseline: Baseline, totals: Totals) -> list[_Means]:
 
 def _reference_means(baseline: Baseline) -> list[_Means]:
     rows = baseline.reference.filter(baseline.reference.facts["weight"] > 0)
-    if len(rows) > _MOST_REFERENCE_ROWS:
-        chosen = np.random.default_rng(0).choice(len(rows), _MOST_REFERENCE_ROWS, replace=False)
-        rows = rows.take(np.sort(chosen))
+    rows = drawn(rows, _MOST_REFERENCE_ROWS)
     return _means(baseline, Totals({SUMS.name: _summarise(baseline, rows)}))
 
 

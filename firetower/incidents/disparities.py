@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.fairness import FOUR_FIFTHS
 from firetower.checks.kernels import compiled
 from firetower.checks.periods import calendar
 from firetower.checks.summaries import Floats, Integers
@@ -18,7 +19,6 @@ from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows
 from firetower.trees.vocabulary import Vocabulary
 
-FOUR_FIFTHS = 0.8
 _MOST_GROUPS, _MOST_CLASSES = 30, 10
 _ERROR_RANGE = 4.0
 """Regression errors are cut off at this many of the reference's root mean squared errors."""

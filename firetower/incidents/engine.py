@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.declarations import Sample
+from firetower.checks.outcomes.evidence import STEP_ROWS
 from firetower.contract.incidents import DetectorStatus, Incident
 from firetower.contract.models import VersionState
 from firetower.incidents import health, silence
@@ -19,7 +20,7 @@ from firetower.incidents.lane import Lane, Setting, retried
 from firetower.incidents.ledger import Ledger, all_blank, without_coarse
 from firetower.incidents.memory import Memory, Witness
 from firetower.incidents.registry import DETECTORS
-from firetower.incidents.steps import STEP_ROWS, ends_in_batch, next_steps, read_limit, thinned
+from firetower.incidents.steps import ends_in_batch, next_steps, read_limit, thinned
 from firetower.tables.instants import MINUTE, from_micros
 from firetower.tables.rows import Rows
 

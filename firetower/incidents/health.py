@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.declarations import Family, Sample
+from firetower.checks.outcomes.evidence import STEP_ROWS
 from firetower.contract.errors import fault_text
 from firetower.contract.incidents import SEVERITIES, DetectorStatus, Incident
 from firetower.incidents.detector import Detector
 from firetower.incidents.memory import Memory
 from firetower.incidents.registry import DETECTORS
 from firetower.incidents.silence import DEFAULT_TOLERANCE
-from firetower.incidents.steps import STEP_ROWS
 from firetower.incidents.wording import duration
 from firetower.tables.instants import MICROSECOND
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from firetower.checks.kernels import compiled
+from firetower.checks.outcomes.evidence import STEP_ROWS
 from firetower.incidents.ledger import Ledger, all_blank
 from firetower.tables.instants import MINUTE
 from firetower.tables.rows import Rows
 
-STEP_ROWS = 50
 # Under heavy traffic a step grows towards a minute, so that one caller's burst is diluted. It stays
 # a small share of the rows so far, so that a new version is judged at once.
 _STEP_SHARE = 200

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Text, and_, cast, or_, select, true, update
 
 from firetower.store.tables import versions
-from firetower.tables.instants import from_micros
+from firetower.tables.instants import SECOND, from_micros
 
-SECOND = 1_000_000
 PAUSES = tuple(seconds * SECOND for seconds in (5, 10, 20, 40, 300, 900, 3600))
 """After the first failure, the second and so on. The last one repeats."""
 SET_ASIDE_AFTER = 4

@@ -20,8 +20,9 @@ from firetower.store.derive.writes import Writes
 from firetower.store.history import History
 from firetower.store.log.compaction import RUNS_PER_MERGE, merge_runs
 from firetower.store.log.frames import remembering_frames
-from firetower.store.setbacks import SECOND, Step, forgive
+from firetower.store.setbacks import Step, forgive
 from firetower.store.tables import models, versions
+from firetower.tables.instants import SECOND
 
 _PUBLISH_WHILE_BEHIND = 10 * SECOND
 _PUBLISH_PAUSE_A_FEATURE = SECOND // 50

@@ -9,9 +9,10 @@ from firetower.contract.errors import NotFoundError, UnavailableError
 from firetower.store import setbacks
 from firetower.store.catalog import VERSIONS, Catalog, label_logs, prediction_logs
 from firetower.store.database import Database, upsert
-from firetower.store.setbacks import SECOND, Step
+from firetower.store.setbacks import Step
 from firetower.store.tables import heartbeats, models, versions
 from firetower.store.turn import Clock, Lease, OvertakenError, Turn
+from firetower.tables.instants import SECOND
 
 # A lease only saves duplicate work, so a step that outlasts one is harmless.
 LEASE = 20 * SECOND

@@ -2,9 +2,9 @@ import pytest
 
 from firetower.contract.errors import UnavailableError
 from firetower.store import setbacks, turn
-from firetower.store.setbacks import PAUSES, SECOND, SET_ASIDE_AFTER
+from firetower.store.setbacks import PAUSES, SET_ASIDE_AFTER
 from firetower.store.work import LEASE
-from firetower.tables.instants import from_micros
+from firetower.tables.instants import SECOND, from_micros
 from tests.support.stores import NOW, Handle, traffic
 
 REFERENCE = traffic(300, seed=0, prefix="r")

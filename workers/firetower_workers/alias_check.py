@@ -14,7 +14,7 @@ from firetower.integrations.mlflow.importing import UnloadableError, import_vers
 from firetower.integrations.mlflow.tracking import ModelVersion, TrackingError, TrackingServer
 from firetower.integrations.mlflow.uris import Alias, version_uri
 from firetower.store.follows import LEASE, Turn
-from firetower.tables.instants import DAY, MINUTE
+from firetower.tables.instants import DAY, MINUTE, SECOND
 from firetower_workers.app import Workers
 from firetower_workers.clock import now
 
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 # A version that could not be loaded is not fetched again at every look.
 RETRY_AFTER = 15 * MINUTE
 _ATTEMPTS_WITHOUT_PAUSE = 3
-_SECOND = 1_000_000
 _RETIRED, _UNMONITORED = "retired", "not monitored"
 
 
@@ -48,7 +47,7 @@ class AliasCheck:
         if error and error != self._turn.error:
             # The message may quote the reference.
             log.warning("cannot follow an alias; its status has why", extra={"model": self._model})
-        due_at = now() + round(self._settings.mlflow_poll_seconds * _SECOND)
+        due_at = now() + round(self._settings.mlflow_poll_seconds * SECOND)
         self._record(error=error and error.replace("\0", ""), checked_at=now(), due_at=due_at)
 
     def _check(self) -> str | None:
@@ -181,7 +180,7 @@ class AliasCheck:
         over = threading.Event()
 
         def renew() -> None:
-            while not over.wait(LEASE / _SECOND / 4):
+            while not over.wait(LEASE / SECOND / 4):
                 with suppress(UnavailableError):
                     self._record(due_at=now() + LEASE)
 

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from firetower.tables.instants import DAY
+from firetower.tables.instants import DAY, SECOND
 from firetower_workers.app import Workers
 from firetower_workers.clock import now
 from firetower_workers.settings import Settings
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SECOND = 1_000_000
 _TIMEOUT_SECONDS = 5
 _CLAIM_SECONDS = 30
 _TURN_SECONDS = 2
@@ -38,12 +37,12 @@ def deliver(workers: Workers) -> None:
         log.error("webhook messages given up after a day", extra={"messages": dropped})
     deadline = time.monotonic() + _TURN_SECONDS
     while settings.webhook_url and time.monotonic() < deadline:
-        news = outbox.claim(now=now(), until=now() + _CLAIM_SECONDS * _SECOND)
+        news = outbox.claim(now=now(), until=now() + _CLAIM_SECONDS * SECOND)
         if news is None:
             return
         pause = _send(news, settings.webhook_url.get_secret_value(), settings)
         if pause is not None:
-            outbox.postpone(news.id, until=now() + min(pause, _LONGEST_PAUSE_SECONDS) * _SECOND)
+            outbox.postpone(news.id, until=now() + min(pause, _LONGEST_PAUSE_SECONDS) * SECOND)
             return
         outbox.remove(news.id)
 
@@ -51,7 +50,7 @@ def deliver(workers: Workers) -> None:
 def _send(news: "Notification", url: str, settings: Settings) -> int | None:
     """Returns the seconds to wait before another attempt, if there should be one."""
     body = orjson.dumps(message(news, settings.public_url))
-    sent_at = str(now() // _SECOND)
+    sent_at = str(now() // SECOND)
     headers = {"Content-Type": "application/json", "Firetower-Timestamp": sent_at}
     if settings.webhook_secret:
         key = settings.webhook_secret.get_secret_value().encode()

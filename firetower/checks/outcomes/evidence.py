@@ -41,7 +41,8 @@ _RISE = 2.5
 # An outcome that n rows never showed may yet have chance 3 / n.
 _RULE_OF_THREE = 3.0
 _MOST_RATIOS = 12_000_000
-_STEP_ROWS = 50
+STEP_ROWS = 50
+"""The fewest rows between two looks at the evidence."""
 
 
 class ChangeTests:
@@ -172,10 +173,10 @@ def _attempts(divergence: Floats) -> Floats:
 
     This is Siegmund's approximation, with his correction for overshooting the level.
     """
-    half = np.sqrt(2 * _STEP_ROWS * divergence) / 2
+    half = np.sqrt(2 * STEP_ROWS * divergence) / 2
     overshoot = (norm.cdf(half) - 0.5) / half / (half * norm.cdf(half) + norm.pdf(half))
     # Far from the null its tails are no longer normal, so the formula's greatest value stands.
-    rate = np.where(half > 1, 0.25 / _STEP_ROWS, divergence * overshoot**2)
+    rate = np.where(half > 1, 0.25 / STEP_ROWS, divergence * overshoot**2)
     return np.asarray(rate.clip(4 / HORIZON))
 
 
