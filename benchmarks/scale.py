@@ -14,7 +14,7 @@ from benchmarks.end_to_end import until_scraped
 from benchmarks.harness import Row, Timing, duration, timed
 from benchmarks.resources import mebibytes
 from benchmarks.traffic import ROWS, WIDE_FEATURES, send, small_traffic, traffic, wide_traffic
-from firetower_workers.tasks import TURN_SECONDS
+from firetower_workers.turns import TURN_SECONDS
 
 WIDE_ROWS = ROWS // 10
 # S6's rows are dealt out among them, so at full size each gets one of its requests. They are
