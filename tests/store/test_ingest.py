@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
 from firetower.store.tables import segments
-from tests.support.stores import NOW, Handle, open_store, traffic
+from tests.support.stores import DAY, NOW, Handle, open_store, traffic
 
 ROWS = traffic(300, seed=1).drop("label")
 
@@ -60,7 +60,7 @@ def test_a_retry_does_not_undo_a_correction(model):
     assert "labelled_at" in receipt.warnings[0]
     assert positives(model) == 1
 
-    model.label({"id": ["p0"], "label": [0], "labelled_at": ["2030-01-01"]})
+    model.label({"id": ["p0"], "label": [0], "labelled_at": [NOW + DAY]})
     assert positives(model) == 0
     assert model.status().labels == 1
 
@@ -83,7 +83,7 @@ def test_labels_with_one_time_tie_alike_in_any_batches_and_are_warned_of(model, 
 
 
 def test_a_correction_that_loses_to_a_later_time_is_warned_of(model):
-    model.label({"id": ["p0"], "label": [1], "labelled_at": ["2030-01-01"]})
+    model.label({"id": ["p0"], "label": [1], "labelled_at": [NOW + DAY]})
     assert "changed nothing" in model.label({"id": ["p0"], "label": [0]}).warnings[0]
 
 
