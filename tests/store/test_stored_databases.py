@@ -1,0 +1,59 @@
+"""Databases and backups that releases have written, which every later release must open whole.
+
+If this fails, mend the code or add a migration: users hold such files. fixtures/write.py adds a
+release's folder.
+"""
+
+import json
+import lzma
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from firetower.store import Store
+from firetower.store.backup.contents import TRANSIENT_TABLES
+from firetower.store.backup.file import read_backup
+from firetower.store.backup.restoring import restore
+from firetower.store.migrations.revisions import revision_of, tables_at
+from tests.store.fixtures.facts import ONLY_IN_SQLITE, lasting_facts
+from tests.support.installation import carry_on, empty_tables
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("fixtures/*/expected.json"))
+
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+def assert_whole(store, release, *, from_sqlite=False):
+    expected = json.loads((release / "expected.json").read_text("utf-8"))
+    if not from_sqlite:
+        expected = {k: v for k, v in expected.items() if f"/{ONLY_IN_SQLITE} " not in k}
+    facts = lasting_facts(store)
+    near = {
+        k: pytest.approx(v, abs=1e-9) if isinstance(v, float) else v for k, v in expected.items()
+    }
+    assert {name: facts.get(name, "absent") for name in expected} == near
+
+
+def test_a_database_is_migrated_whole_and_carries_on(release, database_url):
+    if database_url.startswith("sqlite:"):
+        file = Path(database_url.removeprefix("sqlite:///"))
+        file.write_bytes(lzma.decompress((release / "sqlite.db.xz").read_bytes()))
+    else:
+        with psycopg.connect(database_url) as connection:
+            connection.execute(lzma.decompress((release / "postgresql.sql.xz").read_bytes()))
+    with closing(Store(database_url)) as store:
+        with store.database.read() as connection:
+            assert not empty_tables(store, tables_at(revision_of(connection)))
+        store.migrate()
+        assert_whole(store, release, from_sqlite=store.database.is_sqlite)
+        carry_on(store)
+
+
+def test_a_backup_is_restored_whole(release, database_url):
+    with closing(Store(database_url)) as store, (release / "firetower.backup").open("rb") as file:
+        contents = read_backup(file)
+        restore(store.database, contents, reserved={})
+        assert empty_tables(store, tables_at(contents.manifest.revision)) <= TRANSIENT_TABLES
+        assert_whole(store, release)
