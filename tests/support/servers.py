@@ -10,9 +10,15 @@ import tempfile
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import psycopg
+
+# Below those that the system hands out, which might go to another socket while a server is still
+# starting or is down. Each process begins in a stretch of its own.
+_RUNNER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = islice(cycle(range(10_000, 32_000)), _RUNNER * 7_000 + os.getpid() % 20 * 300, None)
 
 
 class NotInstalledError(Exception):
@@ -29,8 +35,9 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def eventually(probe, *, seconds=120, ignoring=()):
