@@ -108,6 +108,8 @@ def summarise(baseline: Baseline, rows: Rows, names: Collection[str]) -> Summari
             if kind not in subsets:
                 subsets[kind] = _subset(rows, *kind)
             summaries[name] = tally.summarise(baseline, subsets[kind]) if subsets[kind] else {}
+        except MemoryError:
+            raise  # it may pass, whereas a stored failure stays until a rebuild
         except Exception as error:
             _log.exception("The tally %s failed", name)
             summaries[name] = Failure.of(error)

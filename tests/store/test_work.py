@@ -109,3 +109,16 @@ def test_the_window_holds_the_newest_rows_in_whatever_order_they_came(store, mon
             since = pl.col("timestamp").max() - pl.duration(days=1)
             newest = newest.filter(pl.col("timestamp") >= since)
         assert sorted(window.facts["id"]) == sorted(newest["id"])
+
+
+def test_a_shortage_of_memory_is_not_stored_as_a_failed_check(store, monkeypatch):
+    def short_of_memory(*_):
+        raise MemoryError
+
+    model = Handle(store, REFERENCE)
+    model.log(traffic(50, seed=1))
+    with monkeypatch.context() as patch:
+        patch.setattr("firetower.checks.registry._subset", short_of_memory)
+        with pytest.raises(MemoryError):
+            model.work()
+    assert model.work(NOW + DAY).report().rows == 50
