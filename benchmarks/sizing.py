@@ -23,7 +23,7 @@ MODELS = 4
 SHARE = ROWS // MODELS
 LABELLED = SHARE // 4
 TRICKLE_SECONDS, IDLE_SECONDS = 15, 5
-_WARM_ROWS = 2 * REQUEST_ROWS
+_WARM_ROWS = 6 * REQUEST_ROWS  # in as many turns, so that each worker has likely met each model
 
 
 def cpu_of(deployment: Deployment, work: Callable[[], object]) -> tuple[float, dict[str, float]]:

@@ -37,6 +37,8 @@ from firetower.trees.vocabulary import Vocabulary
 
 Instant = str | datetime | date | float
 
+_ID = pl.col("id").cast(pl.String)  # row numbers are spelt out only where they are shown
+
 
 class Monitor:
     """Compares tables of predictions with a reference. It takes the options of `Client.register`.
@@ -108,7 +110,7 @@ class Monitor:
         Rows are taken in order of time, and labels in order of `labelled_at`.
         """
         rows, known, _ = self._logged(table, labels, _moment(None))
-        return replay(self.baseline, self._scored(rows), known)
+        return replay(self.baseline, self._scored(rows).with_facts(_ID), known.with_columns(_ID))
 
     def xray(
         self,
@@ -180,7 +182,7 @@ class Monitor:
             raise InvalidInputError(
                 f"explain takes one row, not {len(rows):,}. Explainer.contributions takes many."
             )
-        return rows
+        return rows.with_facts(_ID)
 
     def _read(self, table: Table) -> pl.DataFrame:
         return read_table(table, expected=expected_columns(self.schema))

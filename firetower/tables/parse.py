@@ -61,7 +61,7 @@ def parse_predictions(
     """`first_row` is the table's place in a longer file, for messages.
 
     A reference without distinct ids gets its row numbers, so that each row keeps its own label.
-    With `numbered`, so does any table without ids: that is quicker, for rows that are not stored.
+    With `numbered`, any table without ids gets them as integers: quicker, for rows not stored.
     The times of `live` rows are held against `now`.
     """
     problems = Problems(first_row, now if live else None)
@@ -71,7 +71,8 @@ def parse_predictions(
     numbered = numbered and not any(name in columns for name in schema.id)
     ids: pl.Series | None
     if numbered or (reference and lacks_distinct_ids(table, schema)):
-        ids = pl.int_range(table.height, eager=True).cast(pl.String).alias("id")
+        ids = pl.int_range(table.height, eager=True).alias("id")
+        ids = ids if numbered else ids.cast(pl.String)
     else:
         ids = read_ids(columns, schema, problems)
     rows, labels, generated = read_rows(columns, ids, schema, table.height, now, problems)

@@ -74,7 +74,7 @@ class OutcomeCusum(Detector):
         return self.baseline.prepared(labelled_reference)
 
     def unavailable(self) -> str | None:
-        return lack_of_labels(self.baseline)
+        return self.baseline.prepared(lack_of_labels)
 
     def usable(self, rows: Rows) -> NDArray[np.bool_]:
         return self.reference.usable(rows)
