@@ -119,9 +119,8 @@ def parse_labels(
     ids = read_ids(columns, schema, problems)
     if ids is None or schema.label not in columns:
         absent = schema.id[0] if ids is None else schema.label
-        raise InvalidInputError(
-            f"Labels need a column {quoted(absent)}. {suggestion(absent, table.columns)}"
-        )
+        own = [name for name in table.columns if name not in (SOURCE_COLUMN, STAMP_COLUMN)]
+        raise InvalidInputError(f"Labels need a column {quoted(absent)}. {suggestion(absent, own)}")
     labels = label_rows(columns, ids, _stamps(table, now), schema, problems)
     problems.warn(columns[schema.label], nulls(labels["label"]), "is no label, and is left out.")
     return ParsedLabels(_known(labels), problems.warnings())

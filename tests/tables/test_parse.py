@@ -221,6 +221,9 @@ def test_labels_sent_on_their_own():
     assert warnings == ["Column 'label', row 2: an empty value is no label, and is left out."]
     with pytest.raises(InvalidInputError, match="Did you mean 'lable'"):
         parse_labels(read_table({"id": 1, "lable": 1}), SCHEMA, now=NOW)
+    stamped = read_table({"label": 1, "firetower_source": 3, "firetower_stamp": NOW})
+    with pytest.raises(InvalidInputError, match=r"a column 'id'\. There are 'label'\.$"):
+        parse_labels(stamped, SCHEMA, now=NOW)
     with pytest.raises(InvalidInputError, match="row 12"):
         parse_labels(read_table({"id": [1, 1], "label": [0, 7]}), SCHEMA, now=NOW, first_row=10)
 
