@@ -110,7 +110,9 @@ def test_kernels_run_when_their_cache_has_no_room_and_never_come_back_stale(tmp_
     def run(source):
         script.write_text(source)
         variables = environment() | {"NUMBA_CACHE_DIR": str(cache)}
-        return subprocess.check_output([sys.executable, script], env=variables, text=True).strip()
+        # Under the limit, some Pythons would leave cut-off bytecode for every later process.
+        command = [sys.executable, "-B", script]
+        return subprocess.check_output(command, env=variables, text=True).strip()
 
     assert run(KERNELS.format(limit=2**30)) == "[14, 21]"
     index, code = (

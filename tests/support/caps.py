@@ -1,7 +1,6 @@
 """A service process under caps on its memory and processor time."""
 
 import os
-import re
 import resource
 import sys
 from contextlib import contextmanager, suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import peak_memory
 from tests.support.service import ServiceProcess, answers, succeeded
 
 MOST_GROWTH_BYTES = 1 << 30
@@ -31,15 +31,11 @@ class CappedService(ServiceProcess):
         resource.prlimit(pid, resource.RLIMIT_CPU, (spent + MOST_CPU_SECONDS, hard))
         with suppress(OSError):  # some sandboxes cannot reset the peak
             Path(f"/proc/{pid}/clear_refs").write_text("5")
-        before = self._peak_memory()
+        before = peak_memory(pid)
         yield self.api
-        assert self._peak_memory() - before < MOST_GROWTH_BYTES
+        assert peak_memory(pid) - before < MOST_GROWTH_BYTES
         assert answers(f"{self.url}/healthz")
         succeeded(self.api.http.get("/api/v1/models"))
-
-    def _peak_memory(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024
 
 
 def refusal(response, status):

@@ -3,7 +3,6 @@
 import faulthandler
 import os
 import random
-import resource
 import subprocess
 import sys
 import traceback
@@ -11,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from firetower.contract.errors import FiretowerError
+from tests.support.servers import peak_memory
 
 FACTOR = int(os.environ.get("FIRETOWER_FUZZ_FACTOR", "1"))
 """A long run tries this many times the cases of the suite's."""
@@ -51,8 +51,8 @@ def fuzz(attempt, cases):
             if not outcomes[kind]:
                 print(f"case {seed}: {traceback.format_exc(-8)}")
             outcomes[kind] += 1
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        assert peak * (1 if sys.platform == "darwin" else 1024) < _MOST_RESIDENT_BYTES, seed
+        if sys.platform == "linux":
+            assert peak_memory(os.getpid()) < _MOST_RESIDENT_BYTES, seed
     print(dict(outcomes))
     sound = outcomes.keys() == {"accepted", "refused"}
     sys.exit(not (sound and 10 * min(outcomes.values()) > outcomes.total()))

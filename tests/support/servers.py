@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -63,6 +64,12 @@ def _process_state(pid):
 
 def is_alive(pid):
     return _process_state(pid)[:1] not in ([], ["Z"])
+
+
+def peak_memory(pid):
+    """Its most resident bytes. getrusage would count the peak of the process that started it."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024
 
 
 class Process:
