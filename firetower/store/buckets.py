@@ -41,8 +41,8 @@ class Period(NamedTuple):
         if self.level == len(_CHILD_UNITS):
             return np.array([self.start])
         unit = f"datetime64[{_CHILD_UNITS[self.level]}]"
-        first, last = np.array([self.start, self.end], "datetime64[us]").astype(unit)
-        return np.arange(first, last + 1).astype("datetime64[us]").astype(np.int64)
+        first, last = np.array([self.start, self.end], "datetime64[us]").astype(unit).view(np.int64)
+        return np.arange(first, last + 1).astype(unit).astype("datetime64[us]").astype(np.int64)
 
     def child(self, edges: NDArray[np.int64], place: int) -> "Period":
         return Period(self.level + 1, int(edges[place]), int(edges[place + 1]))
@@ -51,7 +51,10 @@ class Period(NamedTuple):
 def period_at(level: int, start: int) -> Period:
     if level == 0:
         return ALL_TIME
-    end = np.array(start, "datetime64[us]").astype(f"datetime64[{_CHILD_UNITS[level - 1]}]") + 1
+    unit = _CHILD_UNITS[level - 1]
+    end = np.array(start, "datetime64[us]").astype(f"datetime64[{unit}]") + np.array(
+        1, f"m8[{unit}]"
+    )
     return Period(level, start, int(end.astype("datetime64[us]").astype(np.int64)))
 
 

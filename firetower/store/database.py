@@ -128,8 +128,9 @@ def _insert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:
 
 
 def _fetch_in_binary(cursor: Any, _statement: str, _parameters: Any, context: Any) -> None:
-    """Blobs would come as hexadecimal. Plain SQL stays text, as it may hold several statements."""
-    if context.compiled is not None:
+    """Blobs would come as hexadecimal. Not all of the catalogue's types can come in binary."""
+    columns = getattr(context.invoked_statement, "selected_columns", ())
+    if any(isinstance(column.type, LargeBinary) for column in columns):
         cursor.format = _BINARY
 
 

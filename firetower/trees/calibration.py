@@ -1,9 +1,10 @@
 """From margins to a model's outputs: its link function, and any calibration on top of it."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from firetower.contract.options import Finite
 from firetower.contract.results import Result
@@ -11,8 +12,9 @@ from firetower.contract.results import Result
 Floats = NDArray[np.float64]
 Link = Literal["identity", "logit", "softmax", "log"]
 
-# What scikit-learn adds to a probability before temperature scaling takes its logarithm.
+# What scikit-learn before 1.10 adds to a probability before it takes its logarithm.
 _NOT_QUITE_ZERO = 1e-12
+_RESIDUE = 1e-13
 _LARGEST_EXPONENT = 660
 
 
@@ -74,6 +76,8 @@ class Calibration(Result):
     on_margin: bool
     """Members are calibrated on their margins, not on their probabilities."""
     members: tuple[Member, ...]
+    floor: Annotated[float, Field(gt=0, lt=1e-3)] | None = None
+    """Members are calibrated on the log-odds of their probabilities, kept this far from 0 and 1."""
 
     def outputs(self, margins: Floats, link: Link) -> Floats:
         """`margins` is (rows, members, outputs)."""
@@ -81,18 +85,33 @@ class Calibration(Result):
         for index, member in enumerate(self.members):
             own = margins[:, index] if self.on_margin else linked(margins[:, index], link)
             if member.sharpness is None:
-                total += _along_curves(own, member.curves)
+                inputs = own if self.floor is None else np.subtract(*self._logs(own))
+                total += _along_curves(inputs, member.curves)
             else:
-                logits = own if self.on_margin else _logits(own)
+                logits = own if self.on_margin else self._logits(own)
                 total += linked(
                     member.sharpness * logits, "softmax" if own.shape[1] > 1 else "logit"
                 )
         return total / len(self.members)
 
+    def _logits(self, probabilities: Floats) -> Floats:
+        logs, of_rest = self._logs(probabilities)
+        return logs if probabilities.shape[1] > 1 else logs - of_rest
+
+    def _logs(self, probabilities: Floats) -> tuple[Floats, Floats]:
+        """Of each probability, and of one less it."""
+        both = np.maximum([probabilities, 1 - probabilities], 0)
+        if self.floor is None:
+            both += _NOT_QUITE_ZERO
+        else:
+            # A sum of leaves leaves a residue where all trees agree, which a logarithm would magnify.
+            both = np.where(both < _RESIDUE, 0, both).clip(self.floor, 1 - self.floor)
+        return np.log(both[0]), np.log(both[1])
+
     def mirrored(self, link: Link, averaged: bool) -> Self:
         """For the other class of two."""
         in_intercept = float(link == "identity" and not averaged)
-        total = float(link == "identity" or not self.on_margin)
+        total = float(self.floor is None and (link == "identity" or not self.on_margin))
         members = (
             member.model_copy(
                 update={
@@ -120,8 +139,17 @@ class Calibration(Result):
         return max(
             sum(curve.error_from(rounding) for curve in member.curves)
             + abs(member.sharpness or 0) * rounding
+            + self._error_near_one(member)
             for member in self.members
         )
+
+    def _error_near_one(self, member: Member) -> float:
+        """There a probability in single precision moves in steps, which its log-odds magnify."""
+        if self.floor is None or self.floor < _RESIDUE:
+            return 0.0
+        last_steps = -np.log([self.floor, 2 * self.floor])
+        curves = member.curves or (Curve(slope=member.sharpness or 0.0),)
+        return sum(float(np.ptp(curve.at(last_steps))) for curve in curves)
 
 
 def _along_curves(values: Floats, curves: tuple[Curve, ...]) -> Floats:
@@ -132,10 +160,3 @@ def _along_curves(values: Floats, curves: tuple[Curve, ...]) -> Floats:
     return np.asarray(
         np.divide(found, totals, out=np.full_like(found, 1 / len(curves)), where=totals != 0)
     )
-
-
-def _logits(probabilities: Floats) -> Floats:
-    logs = np.log(np.maximum(probabilities, 0) + _NOT_QUITE_ZERO)
-    if probabilities.shape[1] > 1:
-        return np.asarray(logs)
-    return np.asarray(logs - np.log(np.maximum(1 - probabilities, 0) + _NOT_QUITE_ZERO))

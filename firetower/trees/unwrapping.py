@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -18,6 +19,8 @@ Steps = list[tuple[str, Any]]
 """Each with its path. The last is the model."""
 
 _LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "firetower.")
+# From 1.10 on, a calibration reads `predict_proba` where there is one, and takes its log-odds.
+_PREFERS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 
 
 def _is_customised(step: Any) -> bool:
@@ -78,7 +81,12 @@ def unwrap(estimator: Any) -> Unwrapped:
 def calibration_of(calibrated: Any, forests: list[Forest], stretch: float) -> Calibration:
     """`stretch` is how many times the models' `decision_function` their margins are."""
     fitted = calibrated.calibrated_classifiers_
-    on_margin = hasattr(fitted[0].estimator, "decision_function")
+    inner, floor = fitted[0].estimator, None
+    on_margin = hasattr(inner, "decision_function")
+    if _PREFERS_PROBABILITIES and hasattr(inner, "predict_proba"):
+        on_margin = False
+        if fitted[0].method != "isotonic":
+            floor = float(np.finfo(np.float32 if forests[0].single_precision else np.float64).eps)
     stretch = stretch if on_margin else 1.0
     members = []
     for own, forest in zip(fitted, forests, strict=True):
@@ -95,7 +103,7 @@ def calibration_of(calibrated: Any, forests: list[Forest], stretch: float) -> Ca
         else:
             curves = [_curve(calibrator, stretch) for calibrator in own.calibrators]
             members.append(Member.model_validate({**shared, "curves": curves}))
-    return Calibration(on_margin=on_margin, members=tuple(members))
+    return Calibration(on_margin=on_margin, members=tuple(members), floor=floor)
 
 
 def _curve(calibrator: Any, stretch: float) -> Curve:

@@ -66,7 +66,8 @@ def read(model: Any) -> SourceModel | None:
     # The wrapper predicts up to the best iteration, and a bare Booster with every tree.
     if wrapped and (best := booster.attr("best_iteration")) is not None:
         count = forest["iteration_indptr"][int(best) + 1]
-    weights = _floats(boosting.get("weight_drop", [1] * count))
+    # Newer releases keep a dart booster's weights with its trees.
+    weights = _floats((boosting | forest).get("weight_drop") or [1] * count)
     own = zip(forest["trees"][:count], forest["tree_info"], weights, strict=False)
     trees = [_tree(tree, output).from_leaves(weight) for tree, output, weight in own]
     start = _floats(shape["base_score"].strip("[]").split(","))
