@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; FIRETOWER_TEST_DATA names their folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def client_log_level():
+    """A command that an earlier test ran in this process has silenced the client."""
+    logging.getLogger("firetower.client").setLevel(logging.NOTSET)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -104,7 +104,7 @@ class Calibration(Result):
         if self.floor is None:
             both += _NOT_QUITE_ZERO
         else:
-            # A sum of leaves leaves a residue where all trees agree, which a logarithm would magnify.
+            # Where all trees agree their sum has a residue, which a logarithm would magnify.
             both = np.where(both < _RESIDUE, 0, both).clip(self.floor, 1 - self.floor)
         return np.log(both[0]), np.log(both[1])
 

@@ -1,6 +1,7 @@
 import socket
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import httpx
@@ -11,6 +12,7 @@ from firetower.contract.errors import UnauthorizedError
 from firetower_service import access
 from firetower_service.app import create_app
 from firetower_service.routing import guarded_router
+from firetower_workers.settings import Settings
 from tests.support import loans
 from tests.support.service import Api, bearer, parse_metrics
 
@@ -22,7 +24,7 @@ MODEL = "/api/v1/models/{model}"
 
 ROUTES = [
     (method, route.path_format)
-    for route in iter_route_contexts(create_app(None).routes)
+    for route in iter_route_contexts(create_app(SimpleNamespace(settings=Settings())).routes)
     for method in sorted(route.methods - {"HEAD"})
     if route.path_format not in OPEN | ENTRANCE
 ]

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import contextmanager
 
 import pytest
 
@@ -78,13 +79,15 @@ def test_each_version_and_baseline_queues_one(client, shared_service):
 
 def test_alerts_and_requests_go_on_while_an_xray_runs(client, monkeypatch):
     """The job's process is paused part-way, which stands for an X-ray of any length."""
-    processes, attend = [], jobs._attend
+    processes, started = [], jobs.started
 
-    def remember(process, order):
-        processes.append(process)
-        attend(process, order)
+    @contextmanager
+    def remember(*arguments):
+        with started(*arguments) as process:
+            processes.append(process)
+            yield process
 
-    monkeypatch.setattr(jobs, "_attend", remember)
+    monkeypatch.setattr(jobs, "started", remember)
     model = client.register("x-rayed-busy", loans.reference(2000), loans.forest(), **loans.OPTIONS)
     model.log(loans.loans(20_000))
     id = model.start_xray(logged=True).id
