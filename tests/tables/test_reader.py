@@ -106,7 +106,7 @@ FILES = {
     "arrow file": written(FRAME.write_ipc),
     "feather": written(lambda buffer: pa.feather.write_feather(FRAME.to_arrow(), buffer)),
     "arrow stream": to_arrow_bytes(FRAME),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(FRAME.write_ndjson().encode()),
     "xz": lzma.compress(written(FRAME.write_parquet)),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -275,7 +275,7 @@ ZEROS = pl.DataFrame({"x": [0.0] * 100_000})
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (gzip.compress(b"a\n" + b"1\n" * 400_000), "bytes"),
+        (gzip.compress(b"a\n" + b"1\n" * 400_000, mtime=0), "bytes"),
         (written(lambda buffer: ZEROS.write_ipc_stream(buffer, compression="zstd")), "bytes"),
         (written(lambda buffer: ZEROS.write_ipc(buffer, compression="lz4")), "bytes"),
         (written(pl.concat([ZEROS] * 5).write_parquet), "cells"),
