@@ -1,5 +1,5 @@
 # Every target sets up what it needs in .venv. PYTHON=... chooses the interpreter.
-PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 # uv fetches in parallel, which takes seconds where pip takes minutes. UV_DEFAULT_INDEX names a mirror.
