@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from firetower.alerting import reviews
-from firetower.alerting.grouping import IncidentGrouper
-from firetower.alerting.incident_state import IncidentState, Member
+from firetower.alerting.incidents import reviews
+from firetower.alerting.incidents.grouping import IncidentGrouper
+from firetower.alerting.incidents.incident_state import IncidentState, Member
+from firetower.alerting.log.prediction_log import all_blank
+from firetower.alerting.log.steps import Cursor, Steps
+from firetower.alerting.log.traffic import Traffic
 from firetower.alerting.policy import Cause
-from firetower.alerting.prediction_log import all_blank
-from firetower.alerting.steps import Cursor, Steps
-from firetower.alerting.traffic import Traffic
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Chunk, Detector, Event, Finding, State
 from firetower.checks.disclosure import rare_classes

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 
-from firetower.alerting.incident_series import INCIDENT_METRICS, incident_samples
+from firetower.alerting.incidents.series import INCIDENT_METRICS, incident_samples
 from firetower.alerting.state import EngineState
 from firetower.checks.base import MetricGroup, Sample
 from firetower.checks.baseline import Baseline

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 
 from firetower.alerting import detector_status, policy
-from firetower.alerting.incident_updates import IncidentUpdates
-from firetower.alerting.live_log import LiveLog
+from firetower.alerting.incidents.updates import IncidentUpdates
+from firetower.alerting.log.live_log import LiveLog
+from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.alerting.obstacles import obstacles
-from firetower.alerting.prediction_log import PredictionLog
 from firetower.alerting.row_detection import RowDetection
 from firetower.alerting.state import ArrivalGroup, EngineState
 from firetower.checks.arrivals import Arrivals, Intake

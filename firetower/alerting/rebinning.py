@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from firetower.alerting.grouping import IncidentGrouper
-from firetower.alerting.incident_state import Member
+from firetower.alerting.incidents.grouping import IncidentGrouper
+from firetower.alerting.incidents.incident_state import Member
 from firetower.alerting.state import EngineState
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Detector, State

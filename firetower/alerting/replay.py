@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from firetower.alerting.engine import Engine
-from firetower.alerting.history import extended
+from firetower.alerting.incidents.history import extended
 from firetower.checks.baseline import Baseline
 from firetower.contract.incidents import Incident, Replay
 from firetower.contract.schema import Schema

@@ -7,18 +7,18 @@ from functools import cache
 import numpy as np
 
 from firetower.alerting.detector_group import DetectorContext, DetectorGroup, retried
-from firetower.alerting.incident_state import IncidentState
-from firetower.alerting.incident_updates import IncidentUpdates
-from firetower.alerting.label_maturity import (
+from firetower.alerting.incidents.incident_state import IncidentState
+from firetower.alerting.incidents.updates import IncidentUpdates
+from firetower.alerting.labels.maturity import (
     LabelledSteps,
     as_learnt,
     by_label_delay,
     plausible,
     timely,
 )
-from firetower.alerting.prediction_log import PredictionLog, all_blank, without_coarse
+from firetower.alerting.log.prediction_log import PredictionLog, all_blank, without_coarse
+from firetower.alerting.log.steps import Steps, ends_in_batch, live_count, next_steps, thinned
 from firetower.alerting.state import EngineState
-from firetower.alerting.steps import Steps, ends_in_batch, live_count, next_steps, thinned
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import STEP_ROWS, Detector, State, read_limit
 from firetower.stats import empirical

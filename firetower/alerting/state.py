@@ -8,11 +8,11 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
 from firetower.alerting.detector_group import DetectorGroup
-from firetower.alerting.event_clock import EventClock
-from firetower.alerting.grouping import IncidentGrouper
-from firetower.alerting.label_arrival import LabelArrival
-from firetower.alerting.label_maturity import LabelWatermark
-from firetower.alerting.label_selection import LabelSelection
+from firetower.alerting.incidents.grouping import IncidentGrouper
+from firetower.alerting.labels.arrival import LabelArrival
+from firetower.alerting.labels.maturity import LabelWatermark
+from firetower.alerting.labels.selection import LabelSelection
+from firetower.alerting.log.event_clock import EventClock
 from firetower.alerting.policy import Coverage
 from firetower.checks.arrivals import ArrivalDetector, Stream
 from firetower.checks.detector import Detector

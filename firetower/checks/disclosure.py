@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from firetower.checks.base import Sample
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.change_tests import concept_tests
-from firetower.checks.concept_drift.labelled_reference import LabelledReference, labelled_reference
-from firetower.checks.concept_drift.segment_rules import Rule, rule_holds, rule_text
+from firetower.checks.concept_drift.expectation.labelled_reference import (
+    LabelledReference,
+    labelled_reference,
+)
+from firetower.checks.concept_drift.segments.rules import Rule, rule_holds, rule_text
 from firetower.checks.fairness.grouping import Coded, Grouping, memberships
 from firetower.checks.segments.series import NEEDS, named_values
 from firetower.checks.segments.values import segment_columns

@@ -13,7 +13,7 @@ from firetower.checks.detector import Chunk, Cleared, Event, Finding
 from firetower.contract.disclosure import may_disclose
 from firetower.contract.incidents import Harm
 from firetower.formatting import date_text, moment
-from firetower.stats.cusum_bank import Verdict
+from firetower.stats.cusum.bank import Verdict
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import DAY, from_micros

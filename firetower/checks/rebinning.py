@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.concept_drift.labelled_reference import labelled_reference
-from firetower.checks.concept_drift.segment_rules import rule_holds
-from firetower.checks.concept_drift.segments import Segments
+from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
+from firetower.checks.concept_drift.segments.rules import rule_holds
+from firetower.checks.concept_drift.segments.selection import Segments
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, UNSEEN
 from firetower.stats.binning.bins import assign_columns

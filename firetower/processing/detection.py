@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from firetower.alerting.engine import Engine
+from firetower.alerting.log.prediction_log import with_blanks
 from firetower.alerting.policy import Coverage
-from firetower.alerting.prediction_log import with_blanks
 from firetower.alerting.state import EngineState
 from firetower.checks.arrivals import Intake
 from firetower.checks.registry import DETECTORS

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.checks.concept_drift.coarsening import coarsened
+from firetower.checks.concept_drift.expectation.coarsening import coarsened
 from firetower.checks.evaluation import fingerprints, summarise
 from firetower.checks.registry import AGGREGATORS
 from firetower.stats.summaries import Failure, Summaries, add

@@ -1,6 +1,6 @@
 """The figures behind /metrics, computed over a version's newest rows and stored ready to serve."""
 
-from firetower.alerting.event_clock import EventClock
+from firetower.alerting.log.event_clock import EventClock
 from firetower.alerting.state import saved_event_clock
 from firetower.checks.detector import STEP_ROWS
 from firetower.checks.evaluation import label_horizon

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from firetower import Monitor
-from firetower.alerting.disclosure import public_incident
 from firetower.alerting.erasure import erased_incident
+from firetower.alerting.incidents.disclosure import public_incident
 from firetower.checks.drift.descriptions import Sampled, change_of_categories, change_of_numbers
 from firetower.stats.binning import FIRST_VALUE
 from tests.support.monitored import monitor_of, predictions

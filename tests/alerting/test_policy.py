@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from firetower.alerting import policy
-from firetower.alerting.grouping import IncidentGrouper
-from firetower.alerting.history import announced, extended
+from firetower.alerting.incidents.grouping import IncidentGrouper
+from firetower.alerting.incidents.history import announced, extended
 from firetower.checks.detector import Cleared, Finding
 from firetower.contract.incidents import Harm
 from firetower.tables.values.microseconds import HOUR, from_micros

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from firetower import Monitor
-from firetower.alerting.disclosure import public_incident
+from firetower.alerting.incidents.disclosure import public_incident
 from firetower.checks.drift.prediction_detector import PredictionDrift
 from firetower.checks.performance.detector import Performance
 from firetower.tables.values.microseconds import DAY

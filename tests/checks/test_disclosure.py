@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from firetower.checks.concept_drift.forest_splits import Side
-from firetower.checks.concept_drift.labelled_reference import labelled_reference
-from firetower.checks.concept_drift.segment_rules import Cutter
+from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
+from firetower.checks.concept_drift.segments.forest_splits import Side
+from firetower.checks.concept_drift.segments.rules import Cutter
 from firetower.checks.disclosure import may_name_rule
 from firetower.checks.series import window_samples
 from tests.support.monitored import TASKS, completed, monitor_of, predictions

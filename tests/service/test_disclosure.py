@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sqlalchemy import select, update
 
 from firetower import Client
-from firetower.alerting.disclosure import public_incident
+from firetower.alerting.incidents.disclosure import public_incident
 from firetower.contract.incidents import Incident
 from firetower.store.db.tables import detector_states, notifications, publications, versions
 from firetower_workers.logs import JsonFormatter

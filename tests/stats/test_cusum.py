@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from firetower.stats.cusum import alarm_level, excursion_rate, update
-from firetower.stats.cusum_bank import CusumBank
+from firetower.stats.cusum.bank import CusumBank
+from firetower.stats.cusum.recursion import alarm_level, excursion_rate, update
 from firetower.stats.false_alarm_budget import BUDGET, HORIZON
-from firetower.stats.segment_kernels import LANES, run_cusums
+from firetower.stats.segments.kernels import LANES, run_cusums
 from firetower.stats.variation import ReferenceVariation
 
 STEP = 50

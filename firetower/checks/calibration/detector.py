@@ -10,12 +10,16 @@ import numpy as np
 from firetower.checks.concept_drift.change_tests import ChangeTests, alternatives_for
 from firetower.checks.concept_drift.changed_rows import Episode
 from firetower.checks.concept_drift.descriptions import Comparison, unless_negligible
-from firetower.checks.concept_drift.expected_outcome import Classes, OutcomeModel, recalibration
+from firetower.checks.concept_drift.expectation.expected_outcome import (
+    Classes,
+    OutcomeModel,
+    recalibration,
+)
 from firetower.checks.concept_drift.label_detector import OutcomeCusum
 from firetower.checks.concept_drift.loss_rise import ExpectedLoss
 from firetower.checks.concept_drift.quantities import quantities
-from firetower.checks.concept_drift.segment_rules import ALL_ROWS
-from firetower.checks.concept_drift.segments import Segments
+from firetower.checks.concept_drift.segments.rules import ALL_ROWS
+from firetower.checks.concept_drift.segments.selection import Segments
 from firetower.checks.detector import Finding
 from firetower.contract.incidents import Harm
 from firetower.formatting import BRIEF, number

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import norm
 
-from firetower.checks.concept_drift.expected_outcome import BAND_QUANTILES, Classes
+from firetower.checks.concept_drift.expectation.expected_outcome import BAND_QUANTILES, Classes
 from firetower.stats import empirical
 from firetower.stats.summaries import Floats
 

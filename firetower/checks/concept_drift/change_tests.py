@@ -13,19 +13,22 @@ from firetower.checks.concept_drift.alternatives import (
     band_alternatives,
     class_alternatives,
 )
-from firetower.checks.concept_drift.expected_outcome import (
+from firetower.checks.concept_drift.expectation.expected_outcome import (
     Classes,
     expected_outcome,
     held_out_forecast,
 )
-from firetower.checks.concept_drift.importance_weights import importance_weights
-from firetower.checks.concept_drift.labelled_reference import LabelledReference, labelled_reference
-from firetower.checks.concept_drift.segment_days import SegmentDays, days_of
-from firetower.checks.concept_drift.segments import Segments, watched_segments
+from firetower.checks.concept_drift.expectation.importance_weights import importance_weights
+from firetower.checks.concept_drift.expectation.labelled_reference import (
+    LabelledReference,
+    labelled_reference,
+)
+from firetower.checks.concept_drift.segments.day_effects import SegmentDays, days_of
+from firetower.checks.concept_drift.segments.selection import Segments, watched_segments
 from firetower.checks.detector import STEP_ROWS, budget_share
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
-from firetower.stats.cusum import alarm_level, excursion_rate
+from firetower.stats.cusum.recursion import alarm_level, excursion_rate
 from firetower.stats.false_alarm_budget import HORIZON
 from firetower.stats.seasonality import design_effect
 from firetower.stats.summaries import Floats

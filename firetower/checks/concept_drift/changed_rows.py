@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.change_tests import concept_tests
-from firetower.checks.concept_drift.expected_outcome import Classes, Expectation, expected_outcome
-from firetower.checks.concept_drift.labelled_reference import labelled_reference
+from firetower.checks.concept_drift.expectation.expected_outcome import (
+    Classes,
+    Expectation,
+    expected_outcome,
+)
+from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
 from firetower.checks.detector import Finding
 from firetower.checks.findings import Effects, Window
 from firetower.formatting import number, percent

@@ -14,10 +14,10 @@ from firetower.checks.concept_drift.descriptions import (
     consequence,
     main_confusion,
 )
-from firetower.checks.concept_drift.expected_outcome import Classes, expected_outcome
+from firetower.checks.concept_drift.expectation.expected_outcome import Classes, expected_outcome
 from firetower.checks.concept_drift.label_detector import OutcomeCusum
 from firetower.checks.concept_drift.loss_rise import ExpectedLoss
-from firetower.checks.concept_drift.segment_rules import (
+from firetower.checks.concept_drift.segments.rules import (
     Rule,
     rule_holds,
     rule_of,

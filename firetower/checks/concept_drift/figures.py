@@ -18,21 +18,21 @@ from firetower.checks.base import (
 )
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.change_tests import concept_tests, concept_tolerance
-from firetower.checks.concept_drift.expected_outcome import expected_outcome
-from firetower.checks.concept_drift.labelled_reference import (
+from firetower.checks.concept_drift.expectation.expected_outcome import expected_outcome
+from firetower.checks.concept_drift.expectation.labelled_reference import (
     bounded,
     labelled_reference,
     lack_of_labels,
 )
-from firetower.checks.concept_drift.quantities import headline_name, quantities
-from firetower.checks.concept_drift.segment_rules import rule_text
-from firetower.checks.concept_drift.variance import (
+from firetower.checks.concept_drift.expectation.variance import (
     NOT_EXPECTED,
     ROUNDED_LEVELS,
     SamplingVariance,
     expectation_cache_key,
     summarise_spread,
 )
+from firetower.checks.concept_drift.quantities import headline_name, quantities
+from firetower.checks.concept_drift.segments.rules import rule_text
 from firetower.checks.counts import LABELLED, why_empty
 from firetower.checks.rebinning import SpreadCarry, same_segments, segment_overlaps
 from firetower.contract.outcomes import ConceptDrift, DriftedSegment

@@ -16,21 +16,21 @@ from firetower.checks.base import MetricGroup, Sample
 from firetower.checks.concept_drift.alternatives import DEFAULT_TOLERANCE
 from firetower.checks.concept_drift.change_tests import ChangeTests
 from firetower.checks.concept_drift.changed_rows import Episode, evidence_weights
-from firetower.checks.concept_drift.expected_outcome import Classes
-from firetower.checks.concept_drift.labelled_reference import (
+from firetower.checks.concept_drift.expectation.expected_outcome import Classes
+from firetower.checks.concept_drift.expectation.labelled_reference import (
     LabelledReference,
     bounded,
     labelled_reference,
     lack_of_labels,
 )
-from firetower.checks.concept_drift.segment_rules import rule_fingerprint
+from firetower.checks.concept_drift.segments.rules import rule_fingerprint
 from firetower.checks.detector import Chunk, Cleared, Detector, Event, Finding, State, read_limit
 from firetower.checks.findings import Window
 from firetower.checks.rebinning import same_segments, segment_overlaps
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
 from firetower.stats.intervals import Z
-from firetower.stats.segment_kernels import LANES, run_cusums
+from firetower.stats.segments.kernels import LANES, run_cusums
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

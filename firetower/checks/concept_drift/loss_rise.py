@@ -7,9 +7,9 @@ import numpy as np
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.change_tests import concept_tests
 from firetower.checks.concept_drift.changed_rows import Episode
-from firetower.checks.concept_drift.expected_outcome import ValueModel, expected_outcome
-from firetower.checks.concept_drift.labelled_reference import labelled_reference
-from firetower.checks.concept_drift.segment_rules import Rule, rule_holds
+from firetower.checks.concept_drift.expectation.expected_outcome import ValueModel, expected_outcome
+from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
+from firetower.checks.concept_drift.segments.rules import Rule, rule_holds
 from firetower.checks.performance.losses import worst_stretch
 from firetower.contract.incidents import Harm
 from firetower.stats import empirical

@@ -12,16 +12,16 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import Effect, Mend, effect_of, is_severe
 from firetower.checks.dead_features.runs import Run, RunTest
 from firetower.checks.detector import STEP_ROWS, Chunk, Detector, Event, Finding, State
-from firetower.checks.feature_impact import FeatureImpact
 from firetower.checks.findings import Window, events
-from firetower.checks.mending import Mask, remapped, restored
+from firetower.checks.harm.counterfactual import Effect, Mend, effect_of, is_severe
+from firetower.checks.harm.feature_impact import FeatureImpact
+from firetower.checks.harm.mending import Mask, remapped, restored
 from firetower.contract.disclosure import may_disclose
 from firetower.contract.incidents import Harm
 from firetower.stats import empirical
-from firetower.stats.cusum_bank import Verdict
+from firetower.stats.cusum.bank import Verdict
 from firetower.stats.seasonality import calendar
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows

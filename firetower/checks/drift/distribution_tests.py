@@ -19,7 +19,7 @@ from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, SHARE_FLOOR
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, UNSEEN, Codes
 from firetower.stats.binning.bins import CategoryBins
-from firetower.stats.cusum_bank import CusumBank
+from firetower.stats.cusum.bank import CusumBank
 from firetower.stats.kernels import compiled
 from firetower.stats.summaries import Floats, Integers
 from firetower.stats.variation import ReferenceVariation, reference_variation

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import event_times
 from firetower.checks.dead_features.detector import Diagnosis, FeatureDetector, rows_before
 from firetower.checks.dead_features.runs import Run
 from firetower.checks.dead_features.step_values import Kind
@@ -21,11 +20,12 @@ from firetower.checks.drift.nonstationary import (
 )
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE
 from firetower.checks.findings import Window
-from firetower.checks.mending import Mask
+from firetower.checks.harm.counterfactual import event_times
+from firetower.checks.harm.mending import Mask
 from firetower.contract.disclosure import may_disclose
 from firetower.formatting import number, percent, text
 from firetower.stats import empirical
-from firetower.stats.cusum_bank import Verdict
+from firetower.stats.cusum.bank import Verdict
 
 _ADVICE: dict[Fault | None, str] = {
     None: " Check its source; if the change is real and lasting, adopt a new baseline.",

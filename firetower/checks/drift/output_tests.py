@@ -10,7 +10,7 @@ from firetower.checks.drift.distribution_tests import DistributionTests
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, rate_tolerance
 from firetower.contract.schema import Schema
 from firetower.stats import empirical
-from firetower.stats.cusum_bank import CusumBank
+from firetower.stats.cusum.bank import CusumBank
 from firetower.stats.seasonality import calendar
 from firetower.stats.summaries import Floats, Integers
 from firetower.stats.variation import reference_variation

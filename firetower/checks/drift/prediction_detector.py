@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import decision_name, event_times, like_reference
 from firetower.checks.dead_features.runs import RunTest
 from firetower.checks.detector import Chunk, Detector, Event, Finding, State
 from firetower.checks.drift.output_harm import OutputChange, output_change
 from firetower.checks.drift.output_tests import decision_tests, score_tests
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE
-from firetower.checks.feature_impact import FeatureImpact
 from firetower.checks.findings import Window, events
+from firetower.checks.harm.counterfactual import decision_name, event_times, like_reference
+from firetower.checks.harm.feature_impact import FeatureImpact
 from firetower.contract.incidents import Harm
 from firetower.formatting import percent
 from firetower.stats import empirical

@@ -13,20 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import event_times
 from firetower.checks.detector import Chunk, Detector, Event, Finding, State
 from firetower.checks.drift.bin_counts import feature_codes, feature_grid
 from firetower.checks.drift.nonstationary import nonstationary_features
 from firetower.checks.drift.relation_harm import Relation
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, SHARE_FLOOR
-from firetower.checks.feature_impact import FeatureImpact
 from firetower.checks.findings import Window, events
+from firetower.checks.harm.counterfactual import event_times
+from firetower.checks.harm.feature_impact import FeatureImpact
 from firetower.contract.incidents import Harm
 from firetower.formatting import percent
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, Codes
 from firetower.stats.binning.bins import NumericBins
-from firetower.stats.cusum_bank import CusumBank
+from firetower.stats.cusum.bank import CusumBank
 from firetower.stats.kernels import compiled
 from firetower.stats.summaries import Floats, Integers
 from firetower.stats.variation import reference_variation

@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import Effect, effect_of, like_reference, sample
 from firetower.checks.drift.bin_counts import feature_grid
-from firetower.checks.mending import Mask, Weighted, refilled, spread
+from firetower.checks.harm.counterfactual import Effect, effect_of, like_reference, sample
+from firetower.checks.harm.mending import Mask, Weighted, refilled, spread
 from firetower.stats import empirical
 from firetower.stats.summaries import Floats, Integers
 from firetower.tables.rows import Rows

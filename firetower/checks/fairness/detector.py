@@ -18,7 +18,7 @@ from firetower.checks.fairness.limits import Limits, Pair, widest_pair
 from firetower.checks.fairness.rates import watched_rates
 from firetower.formatting import moment
 from firetower.stats import empirical
-from firetower.stats.cusum import alarm_level
+from firetower.stats.cusum.recursion import alarm_level
 from firetower.stats.intervals import Z
 from firetower.stats.kernels import compiled
 from firetower.stats.summaries import Floats, Integers

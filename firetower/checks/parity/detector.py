@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import Comparison, sample
 from firetower.checks.detector import Chunk, Detector, Event, Finding, State
 from firetower.checks.findings import Window, events
+from firetower.checks.harm.counterfactual import Comparison, sample
 from firetower.formatting import number, percent, text
 from firetower.stats import empirical
-from firetower.stats.cusum import update
-from firetower.stats.cusum_bank import Verdict
+from firetower.stats.cusum.bank import Verdict
+from firetower.stats.cusum.recursion import update
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

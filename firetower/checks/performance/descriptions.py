@@ -9,8 +9,11 @@ import numpy as np
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift import quantities
-from firetower.checks.concept_drift.expected_outcome import expected_outcome
-from firetower.checks.concept_drift.labelled_reference import bounded, labelled_reference
+from firetower.checks.concept_drift.expectation.expected_outcome import expected_outcome
+from firetower.checks.concept_drift.expectation.labelled_reference import (
+    bounded,
+    labelled_reference,
+)
 from firetower.checks.findings import Window
 from firetower.checks.performance.losses import SURE, Losses
 from firetower.contract.schema import Schema

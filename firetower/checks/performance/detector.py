@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from firetower.checks.base import Sample
+from firetower.checks.concept_drift.expectation.labelled_reference import lack_of_labels
 from firetower.checks.concept_drift.label_detector import EVIDENCE
-from firetower.checks.concept_drift.labelled_reference import lack_of_labels
-from firetower.checks.concept_drift.segment_rules import ALL_ROWS
+from firetower.checks.concept_drift.segments.rules import ALL_ROWS
 from firetower.checks.detector import STEP_ROWS, Chunk, Cleared, Detector, Event, Finding, State
 from firetower.checks.findings import Window
 from firetower.checks.performance import descriptions, loss_kernels, loss_tests
@@ -19,7 +19,7 @@ from firetower.checks.performance.loss_tests import ABRUPT, LASTING, LossTests
 from firetower.checks.performance.losses import Losses
 from firetower.contract.incidents import Harm
 from firetower.stats import empirical
-from firetower.stats.cusum import alarm_level
+from firetower.stats.cusum.recursion import alarm_level
 from firetower.stats.summaries import Floats
 from firetower.tables.values.microseconds import DAY
 

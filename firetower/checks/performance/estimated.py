@@ -22,15 +22,19 @@ from firetower.checks.base import (
     UnavailableError,
 )
 from firetower.checks.baseline import Baseline
-from firetower.checks.concept_drift.expected_outcome import ClassModel, ValueModel, expected_outcome
-from firetower.checks.concept_drift.labelled_reference import (
+from firetower.checks.concept_drift.expectation.expected_outcome import (
+    ClassModel,
+    ValueModel,
+    expected_outcome,
+)
+from firetower.checks.concept_drift.expectation.labelled_reference import (
     bounded,
     labelled_reference,
     lack_of_labels,
 )
-from firetower.checks.concept_drift.novelty import Novelty
-from firetower.checks.concept_drift.support import Support
-from firetower.checks.concept_drift.variance import (
+from firetower.checks.concept_drift.expectation.novelty import Novelty
+from firetower.checks.concept_drift.expectation.support import Support
+from firetower.checks.concept_drift.expectation.variance import (
     NOT_EXPECTED,
     SamplingVariance,
     expectation_cache_key,

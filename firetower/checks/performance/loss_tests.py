@@ -13,7 +13,7 @@ from scipy import special
 from firetower.checks.detector import STEP_ROWS, State
 from firetower.checks.performance.losses import Losses, worst_stretch
 from firetower.stats import empirical
-from firetower.stats.cusum import alarm_level, excursion_rate
+from firetower.stats.cusum.recursion import alarm_level, excursion_rate
 from firetower.stats.false_alarm_budget import BUDGET
 from firetower.stats.summaries import Floats
 

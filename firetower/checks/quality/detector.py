@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.counterfactual import event_times
 from firetower.checks.dead_features.detector import Diagnosis, FeatureDetector
 from firetower.checks.dead_features.runs import Run
 from firetower.checks.dead_features.step_values import Kind
@@ -16,11 +15,12 @@ from firetower.checks.drift.bin_counts import feature_grid, feature_tallies
 from firetower.checks.drift.nonstationary import nonstationary_features
 from firetower.checks.drift.tolerances import SHARE_FLOOR
 from firetower.checks.findings import Window
-from firetower.checks.mending import Mask, refilled
+from firetower.checks.harm.counterfactual import event_times
+from firetower.checks.harm.mending import Mask, refilled
 from firetower.contract.disclosure import may_disclose
 from firetower.formatting import percent, text
 from firetower.stats.binning import FIRST_VALUE, MISSING, UNSEEN
-from firetower.stats.cusum_bank import CusumBank, Verdict
+from firetower.stats.cusum.bank import CusumBank, Verdict
 from firetower.stats.summaries import Floats
 from firetower.stats.variation import reference_variation
 

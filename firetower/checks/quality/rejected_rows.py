@@ -12,7 +12,7 @@ from firetower.contract.incidents import Harm
 from firetower.contract.models import RejectedRows, RejectionReason
 from firetower.formatting import moment, percent, text
 from firetower.stats import empirical
-from firetower.stats.cusum import update
+from firetower.stats.cusum.recursion import update
 
 _OF_OUTPUTS = ("invalid_output", "missing_output")
 # The other reasons are no fault of the row: retention and erasure are the user's own wish.

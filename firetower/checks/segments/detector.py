@@ -15,11 +15,12 @@ from firetower.checks.findings import Window
 from firetower.checks.segments.findings import Segment
 from firetower.checks.segments.values import SegmentColumn, segment_columns, segment_names
 from firetower.contract.disclosure import may_disclose
-from firetower.stats import empirical, segment_runs
+from firetower.stats import empirical
 from firetower.stats.binning import Codes
 from firetower.stats.seasonality import calendar
-from firetower.stats.segment_levels import FIRST_SCORE, ROWS, Levels, Scores, reference_levels
-from firetower.stats.segment_runs import Runs
+from firetower.stats.segments import runs as segment_runs
+from firetower.stats.segments.levels import FIRST_SCORE, ROWS, Levels, Scores, reference_levels
+from firetower.stats.segments.runs import Runs
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

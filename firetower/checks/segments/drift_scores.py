@@ -6,12 +6,12 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.drift.bin_counts import feature_grid
 from firetower.checks.drift.nonstationary import nonstationary_features
-from firetower.checks.mending import Mask
+from firetower.checks.harm.mending import Mask
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, Codes
 from firetower.stats.binning.bins import CategoryBins
 from firetower.stats.seasonality import ratio
-from firetower.stats.segment_levels import FIRST_SCORE, ROWS, Scores
+from firetower.stats.segments.levels import FIRST_SCORE, ROWS, Scores
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

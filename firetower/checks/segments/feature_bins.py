@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.concept_drift.forest_splits import forest_splits
+from firetower.checks.concept_drift.segments.forest_splits import forest_splits
 from firetower.checks.drift.features import feature_histograms
 from firetower.checks.segments.values import SegmentColumn, segment_columns
 from firetower.stats.binning import FIRST_VALUE, UNSEEN

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from firetower.checks.counterfactual import Mend, effect_of, sample
 from firetower.checks.dead_features.runs import RunTest
 from firetower.checks.detector import Chunk, Finding
 from firetower.checks.drift.bin_counts import Grid, feature_codes, feature_grid
@@ -22,8 +21,9 @@ from firetower.checks.drift.descriptions import (
 )
 from firetower.checks.drift.nonstationary import nonstationary_features
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, SHARE_FLOOR
-from firetower.checks.feature_impact import FeatureImpact
-from firetower.checks.mending import mended, refilled, remapped
+from firetower.checks.harm.counterfactual import Mend, effect_of, sample
+from firetower.checks.harm.feature_impact import FeatureImpact
+from firetower.checks.harm.mending import mended, refilled, remapped
 from firetower.checks.quality.detector import DataQuality
 from firetower.checks.segments.detector import SegmentDetector
 from firetower.checks.segments.drift_scores import DriftScores, fractional, mass_by_bin
@@ -35,7 +35,7 @@ from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, INVALID, MISSING, UNSEEN, Codes
 from firetower.stats.binning.bins import CategoryBins
 from firetower.stats.seasonality import ratio
-from firetower.stats.segment_levels import FIRST_SCORE, ROWS, Scores
+from firetower.stats.segments.levels import FIRST_SCORE, ROWS, Scores
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

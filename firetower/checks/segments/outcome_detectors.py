@@ -14,8 +14,12 @@ from firetower.checks.concept_drift.descriptions import (
     main_confusion,
     z_score,
 )
-from firetower.checks.concept_drift.expected_outcome import Classes, Expectation, expected_outcome
-from firetower.checks.concept_drift.labelled_reference import (
+from firetower.checks.concept_drift.expectation.expected_outcome import (
+    Classes,
+    Expectation,
+    expected_outcome,
+)
+from firetower.checks.concept_drift.expectation.labelled_reference import (
     bounded,
     labelled_reference,
     lack_of_labels,
@@ -32,7 +36,7 @@ from firetower.contract.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.binning.bins import assign_columns
 from firetower.stats.seasonality import calendar
-from firetower.stats.segment_levels import Scores, mean_scores
+from firetower.stats.segments.levels import Scores, mean_scores
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

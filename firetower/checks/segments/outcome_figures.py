@@ -6,8 +6,8 @@ import numpy as np
 
 from firetower.checks.calibration.reliability import loss_estimate
 from firetower.checks.columns import has_probabilities
-from firetower.checks.concept_drift.labelled_reference import lack_of_labels
-from firetower.checks.concept_drift.variance import NOT_EXPECTED
+from firetower.checks.concept_drift.expectation.labelled_reference import lack_of_labels
+from firetower.checks.concept_drift.expectation.variance import NOT_EXPECTED
 from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES
 from firetower.checks.performance.confusion import Confusion, margins_of
 from firetower.checks.performance.ranking import Ranking

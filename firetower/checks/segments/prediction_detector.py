@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from firetower.checks.counterfactual import decision_name, output_spread
 from firetower.checks.detector import Chunk, Finding
 from firetower.checks.drift.output_tests import score_tests
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, SHARE_FLOOR
+from firetower.checks.harm.counterfactual import decision_name, output_spread
 from firetower.checks.segments.detector import SegmentDetector, own_scores
 from firetower.checks.segments.drift_scores import mass_by_bin, tail_scores
 from firetower.checks.segments.findings import Segment
@@ -15,7 +15,7 @@ from firetower.contract.incidents import Harm
 from firetower.formatting import number, percent
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE
-from firetower.stats.segment_levels import Scores
+from firetower.stats.segments.levels import Scores
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

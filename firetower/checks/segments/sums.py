@@ -21,10 +21,16 @@ from firetower.checks.columns import (
     has_probabilities,
     origin,
 )
-from firetower.checks.concept_drift.expected_outcome import expected_outcome
-from firetower.checks.concept_drift.labelled_reference import bounded, labelled_reference
+from firetower.checks.concept_drift.expectation.expected_outcome import expected_outcome
+from firetower.checks.concept_drift.expectation.labelled_reference import (
+    bounded,
+    labelled_reference,
+)
+from firetower.checks.concept_drift.expectation.variance import (
+    ROUNDED_LEVELS,
+    expectation_cache_key,
+)
 from firetower.checks.concept_drift.quantities import loss, quantities
-from firetower.checks.concept_drift.variance import ROUNDED_LEVELS, expectation_cache_key
 from firetower.checks.drift.features import HISTOGRAMS
 from firetower.checks.performance.confusion import outcome_cache_key
 from firetower.checks.performance.residuals import tiers

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, insert, select
 
-from firetower.alerting.history import MessageEvent
+from firetower.alerting.incidents.history import MessageEvent
 from firetower.contract.incidents import Incident
 from firetower.store.db.database import Database
 from firetower.store.db.tables import notifications

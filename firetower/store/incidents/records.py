@@ -5,7 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, tuple_, update
 
-from firetower.alerting.history import acknowledged, announced, dated, extended, with_history
+from firetower.alerting.incidents.history import (
+    acknowledged,
+    announced,
+    dated,
+    extended,
+    with_history,
+)
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.incidents import Incident
 from firetower.contract.models import EVERY_VERSION

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import ColumnElement, Select, Table, func, select, tuple_
 
-from firetower.alerting.event_clock import UNSET_TIMES, EventClock, is_unset
+from firetower.alerting.log.event_clock import UNSET_TIMES, EventClock, is_unset
 from firetower.stats import empirical
 from firetower.stats.summaries import Integers
 from firetower.store.db.tables import outcomes, segments

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import orjson
 from sqlalchemy import Connection, select
 
-from firetower.alerting.disclosure import columns_of
+from firetower.alerting.incidents.disclosure import columns_of
 from firetower.checks.series import Sample
 from firetower.contract.disclosure import may_disclose
 from firetower.store.db.tables import detector_states

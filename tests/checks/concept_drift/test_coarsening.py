@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firetower import Monitor
-from firetower.checks.concept_drift.coarsening import coarsened
-from firetower.checks.concept_drift.labelled_reference import labelled_reference
+from firetower.checks.concept_drift.expectation.coarsening import coarsened
+from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
 from firetower.stats.binning.bins import assign_columns
 
 NUMBERS = st.lists(st.one_of(st.none(), st.floats(), st.integers(-3, 120)), min_size=1)

@@ -7,10 +7,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 from firetower import Monitor
 from firetower.checks.concept_drift.alternatives import band_alternatives, class_alternatives
-from firetower.checks.concept_drift.expected_outcome import expected_outcome
-from firetower.checks.concept_drift.labelled_reference import MOST_FEATURES, labelled_reference
-from firetower.checks.concept_drift.segment_rules import rule_holds, rule_text
-from firetower.checks.concept_drift.segments import watched_segments
+from firetower.checks.concept_drift.expectation.expected_outcome import expected_outcome
+from firetower.checks.concept_drift.expectation.labelled_reference import (
+    MOST_FEATURES,
+    labelled_reference,
+)
+from firetower.checks.concept_drift.segments.rules import rule_holds, rule_text
+from firetower.checks.concept_drift.segments.selection import watched_segments
 from firetower.stats.binning.bins import assign_columns
 from tests.support.outcomes import trip_monitor, trips
 

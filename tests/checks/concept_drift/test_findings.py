@@ -8,9 +8,9 @@ import pytest
 from scipy.special import softmax
 
 from firetower import Monitor
-from firetower.checks.concept_drift.labelled_reference import labelled_reference
-from firetower.checks.concept_drift.segment_rules import rule_of
-from firetower.checks.concept_drift.segments import watched_segments
+from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
+from firetower.checks.concept_drift.segments.rules import rule_of
+from firetower.checks.concept_drift.segments.selection import watched_segments
 from tests.support.outcomes import late_delta, of_kind, timed, trip_monitor, trips
 
 ACTIVITIES = ["walking", "running", "cycling", "sitting", "standing", "lying"]

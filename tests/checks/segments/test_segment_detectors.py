@@ -7,8 +7,8 @@ import pytest
 from scipy.special import expit
 
 from firetower import Monitor
-from firetower.alerting.disclosure import public_incident
 from firetower.alerting.erasure import erased_incident, erased_state
+from firetower.alerting.incidents.disclosure import public_incident
 from firetower.alerting.rebinning import carried_state
 from firetower.alerting.state import EngineState
 from firetower.checks.baseline import Baseline

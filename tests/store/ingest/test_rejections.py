@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from firetower.alerting.disclosure import public_incident
+from firetower.alerting.incidents.disclosure import public_incident
 from firetower.contract.errors import ConflictError, FiretowerError, InvalidInputError
 from firetower.processing.scheduler import Scheduler
 from firetower.store.ingest.partial import PartialRequest

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from firetower import Explainer, Monitor
-from firetower.checks.concept_drift.forest_splits import forest_splits
+from firetower.checks.concept_drift.segments.forest_splits import forest_splits
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.reader import read_table
 from tests.support.forests import engine_of, flights_like

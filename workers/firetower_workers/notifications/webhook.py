@@ -88,7 +88,9 @@ def _post(content: dict[str, object], url: str, settings: Settings) -> tuple[int
 
 
 def message(notification: "Notification", public_url: str | None) -> dict[str, object]:
-    from firetower.alerting.disclosure import public_incident  # it loads Polars: not before a fork
+    from firetower.alerting.incidents.disclosure import (
+        public_incident,  # it loads Polars: not before a fork
+    )
 
     incident, link = public_incident(notification.incident), _link(notification, public_url)
     return {

@@ -1,0 +1,1 @@
+"""Which labels have come, and when they may be judged."""

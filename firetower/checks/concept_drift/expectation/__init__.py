@@ -1,0 +1,1 @@
+"""The outcomes to expect, learnt from the labelled reference, and how surely."""

@@ -1,0 +1,1 @@
+"""The parts of the input space in which outcomes are watched."""

@@ -1,0 +1,1 @@
+"""What a change of inputs does to single predictions."""

@@ -1,0 +1,1 @@
+"""The CUSUM (Page, 1954): the one sequential test behind every detector."""

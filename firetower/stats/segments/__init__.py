@@ -1,0 +1,1 @@
+"""Sequential tests of many segments at once."""
