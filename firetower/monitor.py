@@ -23,8 +23,9 @@ from firetower.checks.baseline_building import (
 from firetower.checks.drift.histograms import with_distributions
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.fields import Scalar
 from firetower.contract.incidents import Replay
-from firetower.contract.options import Options, Scalar
+from firetower.contract.options import Options
 from firetower.contract.report import Report
 from firetower.contract.search import Condition
 from firetower.contract.xray import XRay

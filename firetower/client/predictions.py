@@ -13,7 +13,7 @@ from firetower.client.handle import Handle
 from firetower.client.parameters import Instant, as_json, period
 from firetower.client.records import id_text
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
-from firetower.contract.options import Scalar
+from firetower.contract.fields import Scalar
 from firetower.contract.search import MAX_PAGE, Condition, LoggedPrediction, PredictionPage, Search
 
 Conditions = Sequence[str | Mapping[str, Any] | Condition]

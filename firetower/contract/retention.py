@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from firetower.contract.options import Duration, Strict
+from firetower.contract.fields import Duration, Strict
 from firetower.contract.results import Result
 
 MOST_ERASED_IDS = 500

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Detail, Method, Value
-from firetower.contract.options import Finite, Name, Scalar
+from firetower.contract.fields import Finite, Name, Scalar
 from firetower.contract.results import Result, optional
 
 MAX_CONDITIONS = 50

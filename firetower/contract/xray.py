@@ -7,7 +7,8 @@ from typing import Literal, Self
 from pydantic import Field, PrivateAttr
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Direction, Names, Strict, Task
+from firetower.contract.fields import Names, Strict
+from firetower.contract.options import Direction, Task
 from firetower.contract.results import Estimate, Result, optional
 
 Twin = Literal["scores", "outcomes"]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Scalar
+from firetower.contract.fields import Scalar
 from firetower.contract.schema import Column
 from firetower.contract.search import Condition
 from firetower.tables.problems import Mask, nulls, quoted

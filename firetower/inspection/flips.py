@@ -8,7 +8,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError, TooLargeError
 from firetower.contract.explanations import Flip
-from firetower.contract.options import Scalar
+from firetower.contract.fields import Scalar
 from firetower.contract.search import Condition
 from firetower.formatting import BRIEF, number, value_text
 from firetower.inspection.conditions import meets

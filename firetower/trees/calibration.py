@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from firetower.contract.options import Finite
+from firetower.contract.fields import Finite
 from firetower.contract.results import Result
 
 Floats = NDArray[np.float64]

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation, Method
-from firetower.contract.options import Options, Scalar
+from firetower.contract.fields import Scalar
+from firetower.contract.options import Options
 from firetower.tables.formats.arrays import from_array, is_array, is_sparse, without_absent
 from firetower.tables.reader import Table, read_table
 from firetower.tables.values.categories import scalar_text

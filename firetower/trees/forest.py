@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Scale
-from firetower.contract.options import Finite
+from firetower.contract.fields import Finite
 from firetower.contract.results import Result
 from firetower.contract.schema import Schema
 from firetower.trees.calibration import Calibration, Link

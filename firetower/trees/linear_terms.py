@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from firetower.contract.options import Finite
+from firetower.contract.fields import Finite
 from firetower.contract.results import Result
 from firetower.trees.calibration import Floats
 

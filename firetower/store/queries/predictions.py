@@ -11,7 +11,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
-from firetower.contract.options import Scalar
+from firetower.contract.fields import Scalar
 from firetower.contract.search import MAX_PAGE, Condition, PredictionPage, Search
 from firetower.inspection.explaining import changed_features, explain_row, what_if
 from firetower.inspection.flips import flip

@@ -6,9 +6,10 @@ from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.fields import Strict
 from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import EDITABLE_OPTIONS, Options, Strict
+from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower.contract.results import Result
 from firetower.tables.problems import capped
 from firetower.tables.reader import Skipped, read_reference

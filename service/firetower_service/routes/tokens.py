@@ -6,7 +6,7 @@ from fastapi import Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from firetower.contract.options import Strict
+from firetower.contract.fields import Strict
 from firetower.contract.results import Result
 from firetower.contract.tokens import Scope, Token
 from firetower_service.auth.authenticator import allow
