@@ -191,12 +191,17 @@ class Model(PredictionMethods, IntegrationMethods, RetentionMethods):
         """Take the version out of service. It keeps its history and still takes labels."""
         return self._change_state("retire", version)
 
-    def edit(self, **settings: Any) -> VersionInfo:
-        """Change settings such as `threshold` or `label_delay`. None restores the default."""
+    def edit(self, *, correct_history: bool = False, **settings: Any) -> VersionInfo:
+        """Change settings such as `threshold` or `label_delay`. None restores the default.
+
+        Rows that are already logged keep the decisions and labels that they have, unless
+        `correct_history` says that the settings named here held for them too.
+        """
         cleared = {name: None for name, value in settings.items() if value is None}
         given = Options.parse({name: settings[name] for name in settings if name not in cleared})
         changes = given.model_dump(mode="json", exclude_unset=True) | cleared
-        return VersionInfo.model_validate(self._request("PATCH", "/settings", json=changes))
+        query = {"correct_history": correct_history or None}
+        return VersionInfo.model_validate(self._request("PATCH", "/settings", query, json=changes))
 
     def adopt_baseline(
         self, start: Instant | None = None, end: Instant | None = None

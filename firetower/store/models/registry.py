@@ -120,7 +120,14 @@ class Registry:
             _set_state(connection, found, state, now)
         return self.info(model, found.name)
 
-    def edit(self, model: str, version: str | None, changes: Mapping[str, Any]) -> VersionInfo:
+    def edit(
+        self,
+        model: str,
+        version: str | None,
+        changes: Mapping[str, Any],
+        *,
+        correct_history: bool = False,
+    ) -> VersionInfo:
         """Settings apply to all history: workers recompute the summaries that they affect."""
         with self._changing(model, version) as (connection, found):
             baseline = self._catalog.baseline(connection, found)

@@ -124,11 +124,17 @@ def retire(model: str, runtime: Running, version: Version = None) -> VersionInfo
 @router.patch(MODEL + "/settings", openapi_extra=documented_json(Options, only=EDITABLE_OPTIONS))
 @allow("admin")
 async def edit_settings(
-    model: str, request: Request, runtime: Running, version: Version = None
+    model: str,
+    request: Request,
+    runtime: Running,
+    version: Version = None,
+    correct_history: Annotated[
+        bool, Query(description="The options that are named held for the rows already logged too")
+    ] = False,
 ) -> VersionInfo:
-    """Change the options that are named, and keep the others."""
-    changes = await read_object(request)
-    info = await run_in_threadpool(runtime.store.registry.edit, model, version, changes)
+    """Change the options that are named from now on, and keep the others."""
+    changes, edit = await read_object(request), runtime.store.registry.edit
+    info = await run_in_threadpool(edit, model, version, changes, correct_history=correct_history)
     return _changed(runtime, info)
 
 

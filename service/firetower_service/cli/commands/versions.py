@@ -116,11 +116,17 @@ def settings(
     unset: Annotated[
         list[str] | None, typer.Option(help="An option to return to its default; repeatable.")
     ] = None,
+    correct_history: Annotated[
+        bool,
+        typer.Option(
+            "--correct-history", help="The settings given held for the rows already logged too."
+        ),
+    ] = False,
     as_json: AsJson = False,
     url: Url = None,
     **flags: Any,
 ) -> None:
-    """Show a version's settings, or change them without losing history."""
+    """Show a version's settings, or change them from now on."""
     from firetower.client.client import gather_options
 
     given = gather_options(options, options_from(flags))
@@ -129,11 +135,14 @@ def settings(
     current, wanted = handle.info().columns.options, Options.parse(given)
     # The file that registered the version also holds the options that cannot change.
     changes = {
-        name: given[name] for name in given if getattr(wanted, name) != getattr(current, name)
+        name: given[name]
+        for name in given
+        if getattr(wanted, name) != getattr(current, name)
+        or (correct_history and name in EDITABLE_OPTIONS)
     }
     changes |= {name.replace("-", "_"): None for name in unset or []}
     if changes:
-        current = handle.edit(**changes).columns.options
+        current = handle.edit(correct_history=correct_history, **changes).columns.options
     values = current.model_dump(mode="json", include=set(EDITABLE_OPTIONS))
     if as_json:
         show_json(values)
