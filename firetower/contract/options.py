@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from firetower.contract.fields import Duration, Finite, Name, Names, Scalar, Scalars, Strict, listed
+from firetower.contract.metrics import MOST_METRICS, Costs, MetricName, MetricOptions
 
 Task = Literal["binary", "multiclass", "regression"]
 # A multiclass model's direction names the class whose probability moves.
@@ -33,11 +34,6 @@ class GroupOptions(Strict):
     reference: Scalar | None = Field(None, description="The group that others are compared with")
 
 
-class Costs(Strict):
-    false_positive: Annotated[Finite, Field(gt=0, le=1e15)]
-    false_negative: Annotated[Finite, Field(gt=0, le=1e15)]
-
-
 class Options(Strict):
     """A column option left at None takes the column of that option's name, if there is one."""
 
@@ -61,6 +57,9 @@ class Options(Strict):
     segments: Names = Field(
         [], description="Further columns whose values are each watched and reported"
     )
+    metadata: Names = Field(
+        [], description="Further columns that are stored for metrics and lookups, and are no inputs"
+    )
     weight: Name | None = Field(None, description="Column of sampling weights")
     batch: Name | None = Field(None, description="Rows that share this value are judged together")
     score_kind: Literal["probability", "rank"] = Field(
@@ -80,7 +79,12 @@ class Options(Strict):
         {}, description="{check: the size of change that is too small to matter}"
     )
     costs: Costs | None = Field(
-        None, description="{false_positive, false_negative}: what each mistake costs"
+        None, description="{false_positive, false_negative}: each mistake's cost, or its column"
+    )
+    metrics: dict[MetricName, MetricOptions] = Field(
+        {},
+        max_length=MOST_METRICS,
+        description="{name: {mean or sum: SQL}} or {name: {ratio: [SQL, SQL]}}: your own metrics",
     )
     muted: Names = Field([], description="Features that open no incident")
     watch: dict[Name, bool] = Field(
@@ -122,6 +126,7 @@ EDITABLE_OPTIONS = frozenset(
         "label_if",
         "tolerances",
         "costs",
+        "metrics",
         "muted",
         "watch",
         "directions",

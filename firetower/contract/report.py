@@ -220,6 +220,8 @@ class Report(Result):
     estimated_performance: EstimatedPerformance | None = optional()
     concept_drift: ConceptDrift | None = optional()
     costs: ThresholdCosts | None = optional()
+    metrics: dict[str, Estimate] = Field(default_factory=dict)
+    """Those of the option `metrics`, by name."""
     calibration: Calibration | None = optional()
     fairness: dict[str, Fairness] = Field(default_factory=dict)
     segments: dict[str, Segments] = Field(default_factory=dict)

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from firetower.contract.results import Estimate, Result, optional
 
 Loss = Literal["brier", "error_rate", "mae"]
@@ -62,6 +64,9 @@ class Segment(Result):
     """Likewise of the error rate or the mean absolute error, in which opposite changes add up."""
     concept_drift: bool | None = None
     """Whether either difference is beyond chance and not small; None where they are undefined."""
+
+    metrics: dict[str, Estimate] = Field(default_factory=dict, exclude_if=lambda found: not found)
+    """Those of the option `metrics`, by name."""
 
 
 class Segments(Result):

@@ -26,7 +26,7 @@ from firetower.checks.counts import (
 from firetower.checks.performance.confusion import MATRIX
 from firetower.checks.performance.ranking import SCORES, ranking_of
 from firetower.checks.score_bins import log_odds_at, ranks_at
-from firetower.contract.options import Costs
+from firetower.contract.metrics import Costs
 from firetower.contract.outcomes import ThresholdCosts
 from firetower.contract.results import Estimate
 from firetower.stats.intervals import Mean, difference

@@ -28,6 +28,7 @@ def named_columns(options: Options) -> dict[str, list[str]]:
         "categorical": options.categorical,
         "groups": options.groups,
         "segments": options.segments,
+        "metadata": options.metadata,
         "label_if": options.label_if,
     }
     for role in ("timestamp", "label", "labelled_at", "prediction", "weight", "batch"):

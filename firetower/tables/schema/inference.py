@@ -39,6 +39,7 @@ Columns = Mapping[str, pl.Series]
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _MOST_CODES = 10
+_REQUIRED = ("features", "categorical", "groups", "segments", "metadata", "label_if")
 
 
 def infer_schema(
@@ -115,7 +116,7 @@ def infer_schema(
         for name in options.label_if
         if name != schema.prediction and (name != "prediction" or name in columns)
     ]
-    kept = dict.fromkeys([*options.groups, *options.segments, *conditions])
+    kept = dict.fromkeys([*options.groups, *options.segments, *conditions, *options.metadata])
     check_count(len(kept), MAX_CONTEXT_COLUMNS, "groups and segments", "Leave some out.")
     context = tuple(_context(columns[name], features.get(name), options) for name in kept)
     schema = schema.model_copy(update={"features": tuple(features.values()), "context": context})
@@ -227,7 +228,7 @@ def _check_named(
     for option, names in named.items():
         for name in (name for name in names if name not in columns):
             problem = f"{option}: the reference has no column {quoted(name)}."
-            required = option in ("features", "categorical", "groups", "segments", "label_if")
+            required = option in _REQUIRED
             if required or (
                 option in ("label", "score", "prediction")
                 and not estimator
@@ -279,6 +280,7 @@ def _default_features(
         *named_columns(options)["score"],
         *options.segments,
         *options.label_if,
+        *options.metadata,
     }
     if schema.score and folded(schema.score[0]) == folded(f"score{schema.classes[-1]}"):
         taken |= set(find_columns([f"score_{schema.classes[0]}"], columns).values())
