@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from firetower.contract.channels import Notify
 from firetower.contract.fields import Duration, Finite, Name, Names, Scalar, Scalars, Strict, listed
 from firetower.contract.metrics import MOST_METRICS, Costs, MetricName, MetricOptions
 
@@ -86,6 +87,9 @@ class Options(Strict):
         max_length=MOST_METRICS,
         description="{name: {mean or sum: SQL}} or {name: {ratio: [SQL, SQL]}}: your own metrics",
     )
+    notify: Notify = Field(
+        {}, description="The operator's channels to tell: names, or {critical or warning: names}"
+    )
     muted: Names = Field([], description="Features that open no incident")
     watch: dict[Name, bool] = Field(
         {}, description="{feature: true or false}: whether its drift opens incidents"
@@ -127,6 +131,7 @@ EDITABLE_OPTIONS = frozenset(
         "tolerances",
         "costs",
         "metrics",
+        "notify",
         "muted",
         "watch",
         "directions",
