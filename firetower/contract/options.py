@@ -8,7 +8,9 @@ from pydantic import BeforeValidator, Field
 
 from firetower.contract.channels import Notify
 from firetower.contract.fields import Duration, Finite, Name, Names, Scalar, Scalars, Strict, listed
+from firetower.contract.incidents import Severity
 from firetower.contract.metrics import MOST_METRICS, Costs, MetricName, MetricOptions
+from firetower.contract.rules import Rules
 
 Task = Literal["binary", "multiclass", "regression"]
 # A multiclass model's direction names the class whose probability moves.
@@ -87,6 +89,12 @@ class Options(Strict):
         max_length=MOST_METRICS,
         description="{name: {mean or sum: SQL}} or {name: {ratio: [SQL, SQL]}}: your own metrics",
     )
+    rules: Rules = Field(
+        [], description="Limits on figures: {name, metric, above or below, window, where, severity}"
+    )
+    severities: dict[Name, Severity] = Field(
+        {}, description="{kind of incident: info, warning or critical}, in place of its own"
+    )
     notify: Notify = Field(
         {}, description="The operator's channels to tell: names, or {critical or warning: names}"
     )
@@ -131,6 +139,8 @@ EDITABLE_OPTIONS = frozenset(
         "tolerances",
         "costs",
         "metrics",
+        "rules",
+        "severities",
         "notify",
         "muted",
         "watch",

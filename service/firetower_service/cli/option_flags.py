@@ -23,6 +23,10 @@ def _shapes(annotation: Any) -> dict[Any, Any]:
     return {origin or annotation: arguments}
 
 
+def _lists_records(shapes: Mapping[Any, Any]) -> bool:
+    return list in shapes and hasattr(shapes[list][0], "model_fields")
+
+
 def _parameter(name: str) -> inspect.Parameter:
     field = Options.model_fields[name]
     shapes = _shapes(field.annotation)
@@ -30,6 +34,8 @@ def _parameter(name: str) -> inspect.Parameter:
     metavar: str | None = "VALUE"
     if field.annotation is bool:
         kind, metavar = bool | None, None
+    elif _lists_records(shapes):
+        kind, metavar = list[str] | None, "YAML"
     elif list in shapes or dict in shapes:
         kind, metavar = list[str] | None, "A,B" if list in shapes else "A,B or A=B"
     flag = typer.Option(
@@ -70,6 +76,9 @@ def options_from(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _collection(name: str, texts: list[str]) -> Any:
     shapes = _shapes(Options.model_fields[name].annotation)
+    if _lists_records(shapes):
+        given = [_yaml(text) for text in texts if text]
+        return [item for each in given for item in (each if isinstance(each, list) else [each])]
     if dict not in shapes:
         return [item for text in texts for item in _items(text)]
     if str in shapes and len(texts) == 1 and "=" not in texts[0] and texts[0][:1] != "{":

@@ -1,0 +1,1 @@
+"""The option `rules`: limits on any figure of a report, and the incidents of their breach."""
