@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from firetower.alerting.incidents import reviews
+from firetower.alerting.incidents import out_of_order, reviews
 from firetower.alerting.incidents.grouping import IncidentGrouper
 from firetower.alerting.incidents.incident_state import IncidentState, Member
 from firetower.alerting.log.prediction_log import all_blank
+from firetower.alerting.log.step_order import Order, StepOrder
 from firetower.alerting.log.steps import Cursor, Steps
 from firetower.alerting.log.traffic import Traffic
 from firetower.alerting.policy import Cause
@@ -41,6 +42,7 @@ class DetectorContext:
     siblings: Callable[[], Mapping[str, Baseline]]
     inherited: Callable[[str], State | None]
     upstream: Sequence[Cause] = ()
+    clock_restarted: int = 0
 
 
 class DetectorGroup(BaseModel):
@@ -49,6 +51,9 @@ class DetectorGroup(BaseModel):
     grouper: IncidentGrouper = Field(validation_alias="book", serialization_alias="book")
     cursor: Cursor = Cursor()
     traffic: Traffic = Traffic()
+    order: StepOrder = StepOrder()
+    settled: int = 0
+    """The end of the past rows whose findings have been confirmed or dropped."""
     failures: dict[str, str] = {}
     states: dict[str, State] = Field({}, exclude=True)
 
@@ -85,13 +90,30 @@ class DetectorGroup(BaseModel):
             for detector in context.detectors
             for event in self._events(detector, chunk, context)
         ]
-        muted, changed = frozenset(context.baseline.schema.options.muted), []
-        for name, event in sorted(events, key=lambda named: _order(named[1])):
-            changed += self._review(
-                chunk, int(chunk.positions.searchsorted(event.position)), context
-            )
-            changed += self.grouper.record(name, event, muted, context.upstream)
-        return changed + self._review(chunk, len(chunk.positions), context)
+        return self._record(sorted(events, key=lambda named: _order(named[1])), chunk, context)
+
+    def _record(
+        self, events: list[tuple[str, Event]], chunk: Chunk, context: DetectorContext
+    ) -> list[IncidentState]:
+        """The events, with the reviews that fall between them."""
+        muted, upstream = frozenset(context.baseline.schema.options.muted), context.upstream
+        steps = chunk.positions.searchsorted([event.position for _, event in events]).tolist()
+        first, changed = 0, []
+        for run in self.order.runs(chunk, context.clock_restarted):
+            present = run.order is Order.PRESENT
+            if present and self.settled < run.past[1]:
+                self.settled, at = (
+                    run.past[1],
+                    (int(chunk.positions[first]), int(chunk.times[first])),
+                )
+                changed += out_of_order.settle(self.grouper, self.settled, at, muted, upstream)
+            for step, (name, event) in zip(steps, events, strict=True):
+                if first <= step < run.stop:
+                    changed += self._review(chunk, step, context) if present else []
+                    changed += out_of_order.record(self.grouper, name, event, run, muted, upstream)
+            changed += self._review(chunk, run.stop, context) if present else []
+            first = run.stop
+        return changed
 
     def _review(self, chunk: Chunk, stop: int, context: DetectorContext) -> list[IncidentState]:
         """Do the reviews that are due before the step `stop`, in order."""

@@ -136,7 +136,7 @@ class RowDetection:
         upstream = self.state.features.grouper.causes if labelled else []
         return DetectorContext(
             *(self.baseline, detectors, retried(history), retried(live_rows)),
-            *(self.siblings, inherited, upstream),
+            *(self.siblings, inherited, upstream, self.state.event_clock.restarted),
         )
 
     def _judge(

@@ -36,16 +36,23 @@ class IncidentGrouper(BaseModel):
     """Then most kinds page nobody, and so cannot stand for another."""
 
     def record(
-        self, detector: str, event: Event, muted: Collection[str], upstream: Sequence[Cause] = ()
+        self,
+        detector: str,
+        event: Event,
+        muted: Collection[str],
+        upstream: Sequence[Cause] = (),
+        *,
+        past: bool = False,
     ) -> list[IncidentState]:
+        """`past`: it is about rows that were logged after newer ones."""
         key = f"{detector}:{event.key}"
         dormant = self.dormant.pop(key, None)
         if isinstance(event, Cleared):
             self.muted.pop(key, None)
-            return self._clear(key, event.position, event.time)
+            return self.clear(key, event.position, event.time)
         if "segment" in event.evidence and any(i.predates_upgrade(event) for i in self.open):
             event = replace(event, abrupt=False)  # only its detector is new
-        incident = self._holding(key)
+        incident = self.holding(key)
         before = incident.members[key] if incident else dormant
         anew = event.abrupt and (incident is None or event.since >= incident.announced_at)
         member = Member(
@@ -58,12 +65,12 @@ class IncidentGrouper(BaseModel):
         )
         if policy.is_muted(event, muted):
             self.muted[key] = member
-            return self._clear(key, event.position, event.time, _MUTED)
+            return self.clear(key, event.position, event.time, _MUTED)
         if incident is None and policy.is_uneventful(event):
             self.dormant[key] = member
             return []
         causes, held = (*self.causes, *upstream), before if incident else None
-        incident = self._admit(_inhibit(member, held, event, causes, event.position))
+        incident = self._admit(_inhibit(member, held, event, causes, event.position), past=past)
         incident.keep_worst(reviewed=False)
         return [incident]
 
@@ -77,12 +84,12 @@ class IncidentGrouper(BaseModel):
         finding = replace(latest, since=earlier.since, started_at=earlier.started_at, abrupt=False)
         grade = policy.graded(finding, before.grade, anew=False)
         member = before.model_copy(update={"finding": finding, "grade": grade})
-        incident = self._holding(key)
+        incident = self.holding(key)
         # A relapse must be clear, or harm that hovers about the limit would open one after another.
         harmless = policy.is_harmless(finding, 1 if incident else 1 / empirical.CLEAR_CHANGE)
         if harmless or (incident is None and grade.severity == "info"):
             self.dormant[key] = member
-            return self._clear(key, latest.position, latest.time, _HARMLESS)
+            return self.clear(key, latest.position, latest.time, _HARMLESS)
         if self.dormant.pop(key, None):
             member.finding, member.position = replace(latest, abrupt=False), latest.position
         # Unless it is clearly worse, what began with it still explains it.
@@ -100,7 +107,7 @@ class IncidentGrouper(BaseModel):
         self.muted = {key: m for key, m in self.muted.items() if m.detector != detector}
         self.dormant = {key: m for key, m in self.dormant.items() if m.detector != detector}
         keys = [key for key, member in self._mildest_first() if member.detector == detector]
-        return [incident for key in keys for incident in self._clear(key, row, time, ending)]
+        return [incident for key in keys for incident in self.clear(key, row, time, ending)]
 
     def mute(
         self, features: Collection[str], row: int, time: int, upstream: Sequence[Cause] = ()
@@ -112,7 +119,7 @@ class IncidentGrouper(BaseModel):
         for key, member in self._mildest_first():
             if policy.is_muted(member.finding, features):
                 self.muted[key] = member.model_copy()
-                changed += self._clear(key, row, time, _MUTED)
+                changed += self.clear(key, row, time, _MUTED)
         for member in returning.values():
             changed += self.record(member.detector, member.finding, features, upstream)
         known = {(cause.kind, cause.number) for cause in (*self.causes, *upstream)}
@@ -137,7 +144,11 @@ class IncidentGrouper(BaseModel):
 
     def findings(self, detector: str) -> list[Finding]:
         """Those of a detector that still hold, in an incident or not."""
-        return [m.finding for m in self.members() if m.detector == detector and not m.cleared]
+        return [
+            m.finding
+            for m in self.members()
+            if m.detector == detector and not (m.cleared or m.unconfirmed)
+        ]
 
     def members(self) -> list[Member]:
         grouped = (member for incident in self.open for member in incident.members.values())
@@ -165,15 +176,15 @@ class IncidentGrouper(BaseModel):
         """Findings that end together must not seem to improve on the way."""
         return sorted(self._active(), key=lambda item: rank(item[1].severity))
 
-    def _holding(self, key: str) -> IncidentState | None:
+    def holding(self, key: str) -> IncidentState | None:
         holding = (i for i in self.open if key in i.members and not i.members[key].cleared)
         return next(holding, None)
 
-    def _admit(self, member: Member) -> IncidentState:
+    def _admit(self, member: Member, *, past: bool = False) -> IncidentState:
         finding, key, (row, time) = member.finding, member.key, member.reviewed
-        incident = self._holding(key)
+        incident = self.holding(key)
         before = incident.members[key] if incident else None
-        incident = incident or self._to_join(member)
+        incident = incident or self._to_join(member, past)
         if incident is None:
             number = self.opened[finding.kind] = self.opened.get(finding.kind, 0) + 1
             incident = IncidentState(
@@ -183,6 +194,7 @@ class IncidentGrouper(BaseModel):
                 opened_at=time,
                 started_at=finding.started_at,
                 members={key: member},
+                past=past,
             )
             self.open.append(incident)
             self._append(incident, "opened", member, row, time, member.severity != "info")
@@ -209,19 +221,19 @@ class IncidentGrouper(BaseModel):
                 self._append(incident, "worsened", member, row, time, True)
         return incident
 
-    def _to_join(self, member: Member) -> IncidentState | None:
+    def _to_join(self, member: Member, past: bool) -> IncidentState | None:
         finding = member.finding
-        for incident in reversed(self.open):
+        for incident in (each for each in reversed(self.open) if each.past == past):
             others = [other.finding for other in incident.active()]
             joins = policy.joins(finding, others, incident.position)
             if incident.kind == finding.kind and (joins or incident.predates_upgrade(finding)):
                 return incident
         return None
 
-    def _clear(
+    def clear(
         self, key: str, row: int, time: int, ending: str | None = None
     ) -> list[IncidentState]:
-        incident = self._holding(key)
+        incident = self.holding(key)
         if incident is None:
             return []
         was = incident.leader().severity

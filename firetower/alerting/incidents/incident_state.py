@@ -32,6 +32,8 @@ class Member(BaseModel):
     news_at: int = 0
     """The position at which it was announced as a new cause within its incident."""
     cleared: bool = False
+    unconfirmed: bool = False
+    """Its detector has cleared it, but on older rows."""
 
     @model_validator(mode="before")
     @classmethod
@@ -73,6 +75,8 @@ class IncidentState(BaseModel):
     """As it seemed at the opening."""
     upgraded_at: int | None = None
     """The position at which it was taken over from storage format 0001."""
+    past: bool = False
+    """It was found in rows that were logged after newer ones, so users see it as resolved."""
     resolved_at: int | None = None
     ending: str | None = None
     """What ended it, if not the data."""
@@ -143,15 +147,18 @@ class IncidentState(BaseModel):
         leader = self.leader()
         others = [m for m in self.members.values() if m.key != leader.key]
         others.sort(key=lambda member: (-rank(member.severity), -member.finding.size))
-        ended = self.resolved_at is not None
+        resolved_at = self.resolved_at
+        if self.past and resolved_at is None:
+            resolved_at = to_micros(self.history[-1].at)
+        ended = resolved_at is not None
         current = [leader, *(m for m in others if ended or not m.cleared)]
         related = list(dict.fromkeys(member.finding.subject for member in current))[1:]
         evidence: dict[str, Any] = leader.finding.evidence | {
             "row": self.position,
             "findings": [_listed(m, ended) for m in (leader, *others)][:_LISTED_FINDINGS],
         }
-        if self.ending:
-            evidence["resolved_because"] = self.ending
+        if self.ending or self.past:
+            evidence["resolved_because"] = self.ending or "newer rows had not shown it"
         if leader.inhibited_by:
             evidence["inhibited_by"] = leader.inhibited_by.kind
         first = min(self.members.values(), key=lambda member: member.position).finding.started_at
@@ -166,7 +173,7 @@ class IncidentState(BaseModel):
             severity=leader.severity,
             opened_at=from_micros(self.opened_at),
             started_at=None if first is None else from_micros(min(first, self.opened_at)),
-            resolved_at=None if self.resolved_at is None else from_micros(self.resolved_at),
+            resolved_at=None if resolved_at is None else from_micros(resolved_at),
             summary=leader.summary + (f" Related: {some(related)}." if related else ""),
             harm=leader.finding.harm,
             examples=list(leader.finding.examples),

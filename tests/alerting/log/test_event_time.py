@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firetower import Monitor
+from firetower.alerting.incidents.history import announced, extended
 from firetower.alerting.log.event_clock import EventClock
 from firetower.alerting.state import saved_event_clock
 from firetower.checks.registry import DETECTORS
 from firetower.stats.empirical import UPLOAD_TIMEOUT
+from firetower.tables.values.microseconds import from_micros
 from tests.support.traffic import (
     NOW,
     ROW,
@@ -24,7 +26,7 @@ from tests.support.traffic import (
 )
 
 MINUTE, HOUR, DAY, YEAR = 60, 3_600, 86_400, 365 * 86_400
-MICROS = 1_000_000
+MICROS, TODAY = 1_000_000, from_micros(NOW)
 QUALITY = [detector for detector in DETECTORS if detector.kind == "data_quality"]
 
 
@@ -153,6 +155,61 @@ def test_a_first_load_is_no_backfill(order):
     worker.stored.registered_at = NOW
     assert of_kind(worker.finish(), "data_quality")
     assert saved_event_clock(worker.saved).backfill_rows == 0
+
+
+def months(*faults):
+    """A file for each month, from the oldest."""
+    table = traffic(1_440 * len(faults), 16, 30 * MINUTE)
+    files = [table[1_440 * at : 1_440 * (at + 1)] for at in range(len(faults))]
+    return [faulty(file) if fault else file for file, fault in zip(files, faults, strict=True)]
+
+
+def messages_of(*files):
+    """What the service would send, with a turn after each file; and the incidents in the end."""
+    worker, told, messages = live_worker(pl.concat(files, how="vertical_relaxed")), {}, []
+    worker.stored.registered_at = NOW
+    for rows in np.cumsum([len(file) for file in files]).tolist():
+        send(worker, rows)
+        for incident in worker.turn(after=UPLOAD_TIMEOUT):
+            before = told.get(incident.id)
+            event, told[incident.id] = announced(before, extended(before, incident, TODAY))
+            messages += [(incident.kind, event)] if event else []
+    return messages, list(told.values())
+
+
+def test_older_healthy_files_neither_resolve_the_newest_fault_nor_make_it_page_again():
+    first, second, third, live = months(False, False, True, True)
+    messages, _ = messages_of(third, second, first, live)
+    assert ("data_quality", "opened") in messages
+    assert messages == messages_of(third)[0]
+
+
+def test_a_fault_that_older_files_interrupted_resolves_once_present_rows_are_healthy():
+    first, second, live = months(False, True, False)
+    messages, incidents = messages_of(second, first, live)
+    assert ("data_quality", "resolved") in messages
+    assert min(i.resolved_at for i in incidents).timestamp() > live["timestamp"][0]
+
+
+def test_a_fault_in_older_files_is_history_until_present_rows_have_it_too():
+    first, second, live = months(True, False, True)
+    messages, incidents = messages_of(second, first)
+    assert messages == []
+    assert {"data_quality", "concept_drift"} <= {i.kind for i in incidents if i.resolved_at}
+    assert ("data_quality", "opened") in messages_of(second, first, live)[0]
+
+
+@pytest.mark.slow
+@settings(max_examples=4)
+@given(st.sets(st.integers(1, 5_700), max_size=5), st.tuples(*[st.booleans()] * 4))
+def test_batching_changes_nothing_in_a_load_that_is_out_of_order(cuts, faults):
+    first, second, third, live = months(*faults)
+    found = []
+    for own in (cuts, ()):
+        worker = live_worker(pl.concat([third, first, second, live], how="vertical_relaxed"))
+        worker.stored.registered_at = NOW
+        found.append([send(worker, rows) for rows in sorted({*own, 5_760})][-1])
+    assert found[0] == found[1]
 
 
 def test_last_year_is_a_backfill_to_a_stream_of_past_times_too():
