@@ -174,7 +174,8 @@ def _covering(
     finding: Finding, own: Severity, causes: Iterable[Cause], open_after: int
 ) -> Cause | None:
     loss = _overall_loss(finding)
-    for cause in causes if own != "info" else ():
+    # A record of a loss, as of calibration, says which incident has told of that loss.
+    for cause in causes if own != "info" or (finding.minor and loss is not None) else ():
         is_open = cause.start <= finding.position and (cause.stop or open_after + 1) > open_after
         if not is_open or rank(cause.severity) < rank(own):
             continue

@@ -76,6 +76,13 @@ def test_a_seasonal_feature_that_sticks_at_a_usual_value_pages(seasonal, moment)
     assert moment < page.row <= moment + 200
 
 
+def test_a_lasting_harmless_fault_is_not_blamed_for_what_another_does(seasonal):
+    live = changed(weather(range(1, 2), 2)[:3_000], 0, snow=None)
+    live = changed(live, 1_500, heat=None)
+    live = live.with_columns(prediction=pl.col("heat").fill_null(40) + 2 * pl.col("index"))
+    assert [page.summary.split()[0] for page in pages(seasonal.replay(live), 1_500)] == ["heat"]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_batching_changes_no_event(seed):
     rng = np.random.default_rng(seed)

@@ -224,7 +224,7 @@ class FeatureDetector(Detector):
         return replace(finding, examples=effect.examples)
 
     def _effect(self, found: Diagnosis, window: Window) -> Effect | None:
-        mend, broken = found.mend, found.broken
+        mend, broken = found.mend, _may_surprise(found, window.reviewed)
         if found.is_faulty is not None:
             surplus = max(1 - found.evidence["reference_share"] / found.evidence["share"], 0)
             mend = partial(restored, is_faulty=found.is_faulty, surplus=surplus)
@@ -251,3 +251,14 @@ class FeatureDetector(Detector):
             return [rows]
         stale = window.started_at - rows.facts["time"][-1] > empirical.SEASON_WIDTH
         return [None] if stale else [rows, None]
+
+
+def _may_surprise(found: Diagnosis, reviewed: Finding | None) -> bool:
+    """Whether it may be why logged outputs depart from a stand-in's, which another fault may be.
+
+    One that has lasted, and not spread, has already shown what it does.
+    """
+    if reviewed is None or is_severe(reviewed.harm):
+        return found.broken
+    now, before = (each.evidence.get("share", 0) for each in (found, reviewed))
+    return found.broken and bool(now > empirical.CLEAR_CHANGE * before)

@@ -16,6 +16,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Chunk, Cleared, Detector, Event, Finding, State
 from firetower.checks.fairness.limits import Limits, Pair, widest_pair
 from firetower.checks.fairness.rates import watched_rates
+from firetower.checks.findings import examples
 from firetower.formatting import moment
 from firetower.stats import empirical
 from firetower.stats.cusum.recursion import alarm_level
@@ -170,7 +171,9 @@ class Fairness(Detector):
                 start = moment(first) if timed else f"row {since:,}"
                 span = since, position, chunk.live_rows(since, position), time, start
                 finding = self._finding(key, limits, sums[look], gap, least[look][gap], span)
-                found.append(replace(finding, started_at=first))
+                latest = chunk.history(max(since, position - empirical.IMPACT_ROWS), position)
+                shown = examples(latest, limits.widening(latest, gap))
+                found.append(replace(finding, started_at=first, examples=shown))
         return found
 
     def _finding(

@@ -141,6 +141,12 @@ class Limits:
         hits, rows = sums[:2, pair.rate][:, [pair.higher, pair.lower]]
         return (float(hits[0] / rows[0]), float(hits[1] / rows[1])) if rows.all() else None
 
+    def widening(self, rows: Rows, pair: Pair) -> Floats:
+        """How far each row pulls a gap open: up in the higher group, or down in the lower."""
+        each = self.count(rows, np.ones(len(rows)), np.arange(len(rows)) + 1)[:, :2, pair.rate]
+        hits, counted = np.moveaxis(each, 1, 0)
+        return np.asarray(hits[:, pair.higher] + (counted - hits)[:, pair.lower])
+
     def may_name(self, sums: Floats, pair: Pair) -> bool:
         """Whether enough rows are behind both groups' rates, in `sums` and in the reference."""
         groups = [pair.higher, pair.lower]

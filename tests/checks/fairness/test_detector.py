@@ -48,6 +48,14 @@ def test_a_gap_that_opens_and_closes_is_one_incident():
     assert incident.resolved_at
 
 
+def test_its_examples_are_rows_that_widen_the_gap():
+    live = decisions(3_000, 3, (0.6, 0.2)).with_columns(id=ROW)
+    (incident,) = unfair(decisions(4_000, 1), live)
+    shown = live[list(map(int, incident.examples))]
+    assert len(shown) >= 5
+    assert (shown["prediction"] == (shown["sex"] == "m")).all()
+
+
 def test_groups_of_a_true_or_false_column_are_told_apart():
     reference, live = (
         table.with_columns(sex=pl.col("sex") == "f")
