@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import NotRequired, TypedDict, Unpack
 
 import polars as pl
 from cachetools import LRUCache
@@ -56,11 +57,18 @@ class _ConflictingRowsError(ConflictError):
         self.conflicts = conflicts
 
 
-class Ingest:
-    """With `max_backlog`, a call is refused once that many rows wait for the workers.
+class _Request(TypedDict):
+    """What comes with a table of either log."""
 
-    `first_row` is a body's place in a longer table, by which messages number its rows.
-    """
+    now: int
+    max_bytes: int
+    max_backlog: NotRequired[int | None]
+    first_row: NotRequired[int]
+    """The body's place in a longer table, by which messages number its rows."""
+
+
+class Ingest:
+    """With `max_backlog`, a call is refused once that many rows wait for the workers."""
 
     def __init__(self, database: Database, catalog: Catalog) -> None:
         self._database, self._catalog = database, catalog
@@ -68,19 +76,11 @@ class Ingest:
         self._lock = threading.Lock()
 
     def predictions(
-        self,
-        model: str,
-        version: str | None,
-        body: bytes,
-        *,
-        now: int,
-        max_bytes: int,
-        max_backlog: int | None = None,
-        first_row: int = 0,
+        self, model: str, version: str | None, body: bytes, **request: Unpack[_Request]
     ) -> Receipt:
         found, schema = self._find(model, version)
-        backpressure.check_predictions(found, max_backlog)
-        with self._reading(found, schema, "predictions", body, max_bytes, now) as (table, skipped):
+        now, first_row = request["now"], request.get("first_row", 0)
+        with self._reading(found, schema, "predictions", body, request) as (table, skipped):
             parsed = parse_predictions(table, schema, now=now, live=True, first_row=first_row)
             if not len(parsed.rows):
                 return receipt(skipped + parsed.warnings, accepted=0, duplicates=0)
@@ -177,19 +177,11 @@ class Ingest:
         return store_valid(self._database, self._catalog, found, schema, requests, now, max_bytes)
 
     def labels(
-        self,
-        model: str,
-        version: str | None,
-        body: bytes,
-        *,
-        now: int,
-        max_bytes: int,
-        max_backlog: int | None = None,
-        first_row: int = 0,
+        self, model: str, version: str | None, body: bytes, **request: Unpack[_Request]
     ) -> Receipt:
         found, schema = self._find(model, version)
-        backpressure.check_labels(found, max_backlog)
-        with self._reading(found, schema, "labels", body, max_bytes, now) as (table, skipped):
+        now, first_row = request["now"], request.get("first_row", 0)
+        with self._reading(found, schema, "labels", body, request) as (table, skipped):
             parsed = self._parse_labels(table, found, schema, now, first_row)
         with self._database.write() as connection:
             accepted, erased, warnings = append_labels(
@@ -220,9 +212,12 @@ class Ingest:
 
     @contextmanager
     def _reading(
-        self, version: Version, schema: Schema, log: LogName, body: bytes, max_bytes: int, now: int
+        self, version: Version, schema: Schema, log: LogName, body: bytes, request: _Request
     ) -> Iterator[tuple[pl.DataFrame, list[str]]]:
         """The table, with warnings about skipped lines. If the block refuses it, its rows count."""
+        check = backpressure.check_labels if log == "labels" else backpressure.check_predictions
+        check(version, request.get("max_backlog"))
+        now, max_bytes = request["now"], request["max_bytes"]
         count, skipped = partial(self.count, version.id, log, now=now), Skipped()
         try:
             table = read_bytes(body, schema=schema, max_bytes=max_bytes, skipped=skipped)
