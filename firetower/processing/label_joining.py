@@ -32,13 +32,13 @@ def join_predictions(history: History, others: Sequence[History], writes: Writes
     start = _first_left(history, version.id, version.joined, version.rows)
     stop = min(version.rows, (start // BLOCK_ROWS + history.blocks_at_once) * BLOCK_ROWS)
     rows = history.stored(np.arange(start, stop))
-    current = Outcomes(connection, version.id, seqs_of(rows))
     labels = None
     if version.joined_labels:
         log, keys = Log.read(connection, version.model_id), id_keys(rows.facts["id"])
         index = history.catalog.index
         labels = find_labels(connection, index, log, keys, before=version.joined_labels)
     if labels is not None:
+        current = Outcomes(connection, version.id, seqs_of(rows))
         won = _offer(history, current, rows, labels, writes)
         # What a rebuild joins again was counted the first time.
         first_time = won & pl.Series(seqs_of(rows) >= version.rewound_from)
@@ -47,7 +47,8 @@ def join_predictions(history: History, others: Sequence[History], writes: Writes
         writes.set(
             models, version.model_id, unmatched_labels=version.unmatched_labels - len(matched)
         )
-    add_rows(history, history.baseline.completed(current.attach(rows)), writes)
+        rows = current.attach(rows)
+    add_rows(history, history.baseline.completed(rows), writes)
     writes.set(versions, version.id, joined=stop)
     writes.actions.append(lambda connection: merge_segments(connection, version.id, start, stop))
 

@@ -87,7 +87,9 @@ class Rows:
 
     def filter(self, keep: NDArray[np.bool_] | pl.Series) -> Self:
         positions = np.flatnonzero(np.asarray(keep))
-        return self if len(positions) == len(self) else self.take(positions)
+        if len(positions) == len(self):
+            return self
+        return self.take(positions) if len(positions) else self.slice(0, 0)
 
     def is_raw(self) -> NDArray[np.bool_]:
         if "coarse" not in self.facts:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.concept_drift.segments.forest_splits import forest_splits
+from firetower.checks.concept_drift.segments.forest_splits import baseline_splits
 from firetower.checks.drift.features import feature_histograms
 from firetower.checks.segments.values import SegmentColumn, segment_columns
 from firetower.stats.binning import FIRST_VALUE, UNSEEN
@@ -38,8 +38,8 @@ def binned_features(baseline: Baseline) -> list[BinnedFeature]:
         for position, histogram in enumerate(baseline.prepared(feature_histograms))
         if isinstance(histogram, Histogram)
     ]
-    if baseline.forest:
-        importance = forest_splits(baseline.forest).importance
+    if splits := baseline.prepared(baseline_splits):
+        importance = splits.importance
         found.sort(key=lambda feature: -importance.get(feature.bins.name, 0.0))
     return found
 

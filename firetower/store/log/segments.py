@@ -39,6 +39,7 @@ _REACHES = and_(
 _KEYS = select(segments.c.first_seq, segments.c.id_keys).where(
     _OF_LOG, _REACHES, segments.c.block <= bindparam("last")
 )
+_NEXT = select(segments.c.first_seq).where(_OF_LOG, _REACHES).order_by(*_IN_ORDER).limit(1)
 _FULL = func.max(segments.c.first_seq + segments.c.rows) % BLOCK_ROWS == 0
 # Two segments, which the end of every large request leaves, cost less to read than to rewrite.
 _FRAGMENTED = (
@@ -155,9 +156,8 @@ def read_first_blocks(
 
 def next_seq(connection: Connection, log_id: int, start: int) -> int | None:
     """Where the first segment begins that reaches `start`, or lies beyond it."""
-    query = select(segments.c.first_seq).where(_OF_LOG, _REACHES).order_by(*_IN_ORDER).limit(1)
     at = {"log": log_id, "first": start // BLOCK_ROWS, "start": start}
-    found: int | None = connection.scalar(query, at)
+    found: int | None = connection.scalar(_NEXT, at)
     return found
 
 

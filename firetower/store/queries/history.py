@@ -77,7 +77,9 @@ class History:
         return Outcomes(self.connection, self.version.id, seqs_of(rows)).attach(rows)
 
     def completed(self, rows: Rows) -> Rows:
-        return self.baseline.completed(self.labelled(rows))
+        """Of rows as logged. The newest mostly lie beyond the last label, and need no lookup."""
+        may_have_labels = (seqs_of(rows) < self.version.labelled_until).any()
+        return self.baseline.completed(self.labelled(rows) if may_have_labels else rows)
 
     def served(self, rows: Rows) -> NDArray[np.bool_]:
         """Which rows are no shadow's.

@@ -120,13 +120,15 @@ class Bucket:
         self, change: Summaries, fingerprints: Fingerprints, *, labels_only: bool = False
     ) -> None:
         """Summaries with other fingerprints would miss this change, so they are dropped."""
-        self.fingerprints = self.current(fingerprints)
+        kept = self.current(fingerprints)
+        dropped, self.fingerprints = kept != self.fingerprints, kept
         for half in (True,) if labels_only else (True, False):
             names = {
                 n: s for n, s in self.fingerprints.items() if AGGREGATORS[n].needs_labels == half
             }
             relevant = {name: change[name] for name in names if name in change}
-            self.encoded[half] = encode(add(self.summaries(names), relevant))
+            if dropped or any(relevant.values()):
+                self.encoded[half] = encode(add(self.summaries(names), relevant))
 
     def subtract(self, change: Summaries, fingerprints: Fingerprints) -> None:
         """Keys that are left without rows go too, since they may be users' text."""

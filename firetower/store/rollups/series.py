@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import orjson
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from firetower.alerting.incidents.disclosure import columns_of
 from firetower.checks.series import Sample
@@ -14,6 +14,7 @@ SCREENED = "screened"
 """Marks stored samples, and what they were computed for, as keeping the rule of disclosure."""
 _BREAKDOWNS = frozenset({"group", "segment", "bin", "class"})
 _WINDOW_SIZES = ("firetower_window_rows", "firetower_window_labelled_rows")
+_OF_DETECTORS = select(detector_states.c.samples).filter_by(version_id=bindparam("version"))
 
 
 def encode_samples(samples: Sequence[Sample]) -> bytes:
@@ -29,8 +30,7 @@ def decode_samples(data: bytes | None) -> list[Sample]:
 
 
 def detector_samples(connection: Connection, version_id: int) -> list[Sample]:
-    query = select(detector_states.c.samples).filter_by(version_id=version_id)
-    return decode_samples(connection.scalar(query))
+    return decode_samples(connection.scalar(_OF_DETECTORS, {"version": version_id}))
 
 
 def _surely_public(samples: list[Sample]) -> list[Sample]:

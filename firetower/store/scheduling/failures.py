@@ -33,7 +33,8 @@ def due_versions(connection: Connection, model_id: int, now: int) -> Sequence[Ro
     """Those that are not backing off, as they were. An edit or a release resets a count."""
     own = versions.c.model_id == model_id
     due = connection.execute(select(versions).where(own, may_work(now))).all()
-    _reset(connection, own, _outdated())
+    if any(version.error is not None for version in due):
+        _reset(connection, own, _outdated())
     return due
 
 

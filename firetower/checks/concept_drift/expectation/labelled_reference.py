@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.concept_drift.segments.forest_splits import ForestSplits, forest_splits
+from firetower.checks.concept_drift.segments.forest_splits import ForestSplits, baseline_splits
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import Bins, assign_columns
@@ -67,7 +67,7 @@ def labelled_reference(baseline: Baseline) -> LabelledReference:
     rows, weights = _thinned(
         rows.filter(labelled & _usable(rows, source)), bool(baseline.schema.classes)
     )
-    splits = forest_splits(baseline.forest) if baseline.forest else None
+    splits = baseline.prepared(baseline_splits)
     thresholds = splits.thresholds(_SPLITS_PER_FEATURE) if splits else {}
     outcome = rows.facts["label"].to_numpy()
     names = [name for name in _screened(rows, splits) if not _counts_up(rows, name)]

@@ -1,11 +1,13 @@
 """What a forest's own splits say about where outcomes differ."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from firetower.checks.baseline import Baseline
 from firetower.stats.summaries import Floats
 from firetower.trees.forest import Forest
 
@@ -38,6 +40,10 @@ class ForestSplits:
         return {name: list(values)[:most] for name, values in found.items()}
 
 
+def baseline_splits(baseline: Baseline) -> ForestSplits | None:
+    return forest_splits(baseline.forest) if baseline.forest else None
+
+
 def forest_splits(forest: Forest) -> ForestSplits:
     inner = np.flatnonzero(forest.left >= 0)
     left = forest.left[inner]
@@ -48,11 +54,12 @@ def forest_splits(forest: Forest) -> ForestSplits:
     parent = np.full(len(forest.left), -1)
     parent[left] = parent[left + 1] = inner
     pairs = []
+    side = cache(partial(_side, forest))  # nodes share their splits
     for node in inner[np.argsort(-gains, kind="stable")[:_STRONGEST_NODES]].tolist():
         if (above := parent[node]) < 0:
             continue
-        branch = _side(forest, above, right=bool(node != forest.left[above]))
-        twig = _side(forest, node, right=False)
+        branch = side(int(forest.split[above]), right=bool(node != forest.left[above]))
+        twig = side(int(forest.split[node]), right=False)
         if branch and twig and branch.feature != twig.feature:
             pairs += [(branch, twig), (branch, twig._replace(inside=not twig.inside))]
     return ForestSplits(dict(zip(forest.feature_names, by_feature.tolist(), strict=True)), pairs)
@@ -74,8 +81,7 @@ def _gains(forest: Forest, left: NDArray[np.int32]) -> Floats:
     return gains
 
 
-def _side(forest: Forest, node: int, *, right: bool) -> Side | None:
-    split = forest.split[node]
+def _side(forest: Forest, split: int, *, right: bool) -> Side | None:
     feature = forest.features[forest.split_feature[split]]
     cuts = forest.cuts[forest.cut_starts[split] : forest.cut_starts[split + 1]]
     if feature.categories is None:

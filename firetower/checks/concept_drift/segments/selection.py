@@ -1,6 +1,7 @@
 """The segments in which outcomes are watched: all rows, and rules on one or two features."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import combinations, islice, product
 
 import numpy as np
@@ -83,9 +84,10 @@ def watched_segments(baseline: Baseline) -> Segments:
 def _grown(reference: LabelledReference, cutters: list[Cutter]) -> Iterator[Rule]:
     """The trees' own pairs, the strongest first."""
     by_name = {cutter.feature.name: cutter for cutter in cutters}
+    condition = cache(lambda side: by_name[side.feature].of_side(side))
     for sides in reference.splits.pairs if reference.splits else ():
         if all(side.feature in by_name for side in sides):
-            first, second = (by_name[side.feature].of_side(side) for side in sides)
+            first, second = map(condition, sides)
             if first and second:
                 yield (first, second) if first.column < second.column else (second, first)
 
