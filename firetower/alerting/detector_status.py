@@ -8,7 +8,7 @@ from firetower.alerting.state import EngineState
 from firetower.checks.base import MetricGroup, Sample
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import STEP_ROWS, Detector
-from firetower.checks.registry import DETECTORS
+from firetower.checks.registry import DETECTORS, plugin_failures
 from firetower.contract.errors import fault_text
 from firetower.contract.incidents import DetectorStatus, Incident
 from firetower.formatting import duration, moment
@@ -127,6 +127,8 @@ def statuses(
     for group in state.arrival_groups:
         if status := group.detectors[0].status(retired=state.version_state == "retired"):
             found[group.kind] = status
+    for name, reason in plugin_failures().items():
+        found[name] = DetectorStatus(state="failed", reason=reason)
     return found
 
 

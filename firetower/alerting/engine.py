@@ -9,6 +9,7 @@ from firetower.alerting.incidents.updates import IncidentUpdates
 from firetower.alerting.log.live_log import LiveLog
 from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.alerting.obstacles import obstacles
+from firetower.alerting.removed_plugins import drop_removed
 from firetower.alerting.row_detection import RowDetection
 from firetower.alerting.state import ArrivalGroup, EngineState
 from firetower.checks.arrivals import Arrivals, Intake
@@ -71,6 +72,7 @@ class Engine:
         self, log: PredictionLog, now: int, *, live: bool = True, intake: Intake | None = None
     ) -> Progress:
         """Do a few reads' worth of work. Unless `live`, arrivals are left to `replay_arrivals`."""
+        drop_removed(self._state, self._detectors, self._updates, now)
         self._apply_options(now)
         self._apply_version_state(now)
         state = self._state
@@ -123,7 +125,10 @@ class Engine:
         state, options = self._state, self._options
         for detector in self._detectors:
             tolerance = options.tolerances.get(detector.kind)
-            depends_on = detector.depends_on(self._baseline)
+            try:
+                depends_on = detector.depends_on(self._baseline)
+            except Exception:
+                continue  # it fails again where it runs, and is reported there
             fingerprint = repr((detector.revision, self._baseline_number, tolerance, depends_on))
             if state.fingerprints.setdefault(detector.name, fingerprint) == fingerprint:
                 continue

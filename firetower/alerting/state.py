@@ -68,6 +68,8 @@ class EngineState(BaseModel):
     """For each detector, what its state was gathered under."""
     judged: list[str] = []
     """The detectors that have ever had all that they need."""
+    plugins: dict[str, tuple[str, str]] = {}
+    """For each detector that a plugin added, that plugin and the detector's kind."""
     muted: list[str] = []
     version_state: VersionState = Field(default="active", alias="state")
     succeeded: bool = False

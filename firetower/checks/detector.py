@@ -175,11 +175,12 @@ def budget_share(weight: float) -> float:
     """The part of a model's false-alarm budget that a weight buys.
 
     A weight is a percentage while all detectors together claim at most 100. Past that, every
-    share shrinks in proportion, so that more detectors never mean more false alarms.
+    share shrinks in proportion, so that more detectors never mean more false alarms. Plugins'
+    shares come on top, so that installing one moves no other detector's limits.
     """
     from firetower.checks.registry import DETECTORS  # which imports this module
 
-    return weight / max(100, sum(detector.budget_weight for detector in DETECTORS))
+    return weight / max(100, sum(each.budget_weight for each in DETECTORS if not each.plugin))
 
 
 class Detector(ABC):
@@ -198,6 +199,8 @@ class Detector(ABC):
     """Declares what `samples` gives."""
     revision: ClassVar[int] = 1
     """Raise it when saved states lose their meaning."""
+    plugin: ClassVar[str | None] = None
+    """The plugin that it comes from. Loading sets it."""
 
     def __init__(self, baseline: "Baseline") -> None:
         self.baseline = baseline

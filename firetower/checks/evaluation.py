@@ -7,7 +7,7 @@ from typing import Any
 from firetower.checks import counts
 from firetower.checks.base import Aggregator, Check, Totals, UnavailableError
 from firetower.checks.baseline import Baseline
-from firetower.checks.registry import AGGREGATORS, CHECKS
+from firetower.checks.registry import AGGREGATORS, CHECKS, plugin_failures
 from firetower.contract.report import CheckHealth, Report
 from firetower.contract.schema import Schema
 from firetower.stats.summaries import Failure, Summaries, Summary
@@ -127,6 +127,8 @@ def assess(
     results, health = {}, {}
     for name in CHECKS if checks is None else checks:
         results[name], health[name] = run_check(CHECKS[name], baseline, totals)
+    if checks is None:
+        health |= {n: CheckHealth(state="failed", reason=r) for n, r in plugin_failures().items()}
     rows = {}
     for field, aggregator in (("rows", counts.ROWS), ("labelled_rows", counts.LABELLED)):
         summary = summaries.get(aggregator.name)

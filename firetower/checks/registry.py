@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from firetower.checks import counts
 from firetower.checks.base import Aggregator, Check
 from firetower.checks.detector import Detector
+from firetower.checks.plugins.loading import load_plugins
 from firetower.checks.topic import IncidentKind, Topic, check_kinds
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
@@ -36,7 +37,9 @@ def _by_name(declared: Iterable[_Named]) -> dict[str, _Named]:
     return found
 
 
-TOPICS: tuple[Topic, ...] = tuple(import_module(name).TOPIC for name in _TOPIC_MODULES)
+BUILT_IN: tuple[Topic, ...] = tuple(import_module(name).TOPIC for name in _TOPIC_MODULES)
+PLUGINS = load_plugins(BUILT_IN)
+TOPICS = (*BUILT_IN, *(plugin.topic for plugin in PLUGINS.values()))
 check_kinds(TOPICS)
 CHECKS: Mapping[str, Check[Any]] = _by_name(check for topic in TOPICS for check in topic.checks)
 if unseen := [n for n, check in CHECKS.items() if n not in Report.model_fields and not check.view]:
@@ -44,6 +47,15 @@ if unseen := [n for n, check in CHECKS.items() if n not in Report.model_fields a
 DETECTORS = tuple(_by_name(each for topic in TOPICS for each in topic.detectors).values())
 ARRIVAL_DETECTORS = tuple(each for topic in TOPICS for each in topic.arrival_detectors)
 INCIDENT_KINDS = _by_name(kind for topic in TOPICS for kind in topic.incident_kinds)
+
+
+def plugin_label(name: str) -> str:
+    """Its place among the checks of a report and the detectors of a status, while it fails."""
+    return f"plugin {name}"
+
+
+def plugin_failures() -> dict[str, str]:
+    return {plugin_label(name): own.failure for name, own in PLUGINS.items() if own.failure}
 
 
 def incident_kind(name: str) -> IncidentKind:

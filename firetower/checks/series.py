@@ -1,5 +1,6 @@
 """The figures of the newest rows as Prometheus samples, within a budget of series."""
 
+import logging
 from collections.abc import Mapping
 from time import perf_counter
 
@@ -13,6 +14,8 @@ from firetower.stats.summaries import Summaries
 from firetower.tables.rows import Rows
 
 __all__ = ["METRICS", "Metric", "Sample", "rehearse", "window_samples"]
+
+_log = logging.getLogger(__name__)
 
 _REHEARSED_ROWS = 100
 
@@ -77,6 +80,7 @@ def window_samples(
         try:
             groups += [g._replace(samples=screen.allowed(g.samples)) for g in check.series(result)]
         except Exception:
+            _log.exception("The series of the check %s failed", check.name)
             success = False
         figures = {
             "success": success,

@@ -22,6 +22,7 @@ from firetower.store.queries.history import History, seqs_of
 from firetower.store.rollups.buckets import fingerprints_text
 from firetower.store.rollups.rebuilding import is_rebuilding
 from firetower.store.rollups.series import SCREENED, encode_samples
+from firetower.store.scheduling.plugins import plugins_key
 from firetower.tables.rows import Rows
 
 _ADVANCES_PER_STEP = 4  # loading and saving the engine costs about as much as one
@@ -119,4 +120,4 @@ def run_detectors(history: History, others: Sequence[History], writes: Writes, *
 def _inputs(version: Version) -> str:
     revisions = fingerprints_text({detector.name: str(detector.revision) for detector in DETECTORS})
     progress = f"{version.joined} {version.label_changes} {version.label_clock}"
-    return f"{SCREENED} {version.settings} {progress} {revisions}"
+    return f"{SCREENED} {version.settings} {progress} {revisions}{plugins_key()}"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.concept_drift.expectation.coarsening import coarsened
 from firetower.checks.evaluation import fingerprints, summarise
-from firetower.checks.registry import AGGREGATORS
+from firetower.checks.registry import AGGREGATORS, PLUGINS
 from firetower.stats.summaries import Failure, Summaries, add
 from firetower.store.db.tables import logs, models, segments, versions
 from firetower.store.db.writes import Writes
@@ -68,6 +68,7 @@ def _archive(history: History, rows: Rows, gone: Mask, writes: Writes) -> str | 
     """Each aggregator's summary moves when the rows lose what that aggregator reads.
 
     Returns why the rows must stay, if an aggregator has failed: it would lack them for good.
+    A plugin's must do without them, since it may never be mended.
     """
     baseline, names = history.baseline, fingerprints(history.baseline)
     of_raw = [name for name in names if AGGREGATORS[name].needs_raw_features]
@@ -76,6 +77,8 @@ def _archive(history: History, rows: Rows, gone: Mask, writes: Writes) -> str | 
     places = 2 * (times // DAY) + history.served(rows)
     entries: dict[ArchiveKey, Archived] = defaultdict(Archived)
     failed: set[str] = set()
+    added = (check for plugin in PLUGINS.values() for check in plugin.topic.checks)
+    of_plugins = {aggregator.name for check in added for aggregator in check.aggregators}
 
     def archive_day(place: int, positions: Positions) -> Summaries:
         stripped, dropped = positions[raw[positions]], positions[gone[positions]]
@@ -83,9 +86,10 @@ def _archive(history: History, rows: Rows, gone: Mask, writes: Writes) -> str | 
             summarise(baseline, completed.at(stripped), of_raw),
             summarise(baseline, completed.at(dropped), of_rest),
         )
-        failed.update(name for name, own in summaries.items() if isinstance(own, Failure))
+        sound = {name: own for name, own in summaries.items() if not isinstance(own, Failure)}
+        failed.update(summaries.keys() - sound.keys() - of_plugins)
         key = ArchiveKey(place // 2 * DAY, bool(place % 2))
-        entries[key] += Archived.of(history, summaries, len(stripped), len(dropped))
+        entries[key] += Archived.of(history, sound, len(stripped), len(dropped))
         return summaries
 
     def summaries_of(own: Positions) -> Summaries:

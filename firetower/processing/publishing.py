@@ -12,6 +12,7 @@ from firetower.store.incidents.records import resolve_open
 from firetower.store.log.window import read_windows
 from firetower.store.queries.history import History
 from firetower.store.rollups.series import SCREENED, detector_samples, encode_samples
+from firetower.store.scheduling.plugins import plugins_key
 from firetower.tables.values.microseconds import MICROSECOND
 
 SERVICE_SERIES = 30  # of each version's budget, left to the service's own
@@ -45,6 +46,7 @@ def publish(history: History, writes: Writes, *, now: int, settled: bool) -> Non
         # The detectors may tell the backfill from the live rows only after these are published.
         behind = version.joined - clock.scanned >= STEP_ROWS
         moment += f" {clock.backfill_rows} {clock.restarted} {clock.unset_at} {behind}"
+        moment += plugins_key()
     if version.published_for != f"{inputs}/{moment}":
         progress |= {"published_for": f"{inputs}/{moment}", "published_at": now}
         if moment == _EXPIRED:

@@ -17,10 +17,14 @@ REVISIT_AFTER = 600 * SECOND
 class Scheduler:
     def __init__(self, store: Store) -> None:
         self._store, self._database = store, store.database
+        self._swept = False
 
     def behind(self, now: int) -> list[str]:
+        """Plugins count only at first, or workers that differ in them would never come to rest."""
         with self._database.read() as connection:
-            return turns.models_behind(connection, now)
+            found = turns.models_behind(connection, now, plugins=not self._swept)
+        self._swept = True
+        return found
 
     def advance(self, model: str, *, now: Clock, seconds: float) -> bool:
         """A whole turn, unsupervised. Returns whether the model needs another at once."""

@@ -135,7 +135,10 @@ def add(*summaries: Mapping[str, Summary | Failure]) -> Summaries:
         terms = [operand[name] for operand in summaries if name in operand]
         failures = [term.message for term in terms if isinstance(term, Failure)]
         sound = [term for term in terms if not isinstance(term, Failure)]
-        total[name] = Failure(min(failures)) if failures else add_parts(sound)
+        try:
+            total[name] = Failure(min(failures)) if failures else add_parts(sound)
+        except ValueError:  # a plugin's sums may change their form without a new revision
+            total[name] = Failure("Its sums differ in width. Raise its revision.")
     return total
 
 

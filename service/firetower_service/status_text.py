@@ -30,7 +30,8 @@ def troubles(status: Status) -> list[str]:
         found.append(f"Following MLflow failed: {status.follow_error}")
     for name, detector in status.detectors.items():
         if detector.state == "failed":
-            found.append(f"The detector of {name.replace('_', ' ')} has failed: {detector.reason}")
+            what = name if name.startswith("plugin ") else f"detector of {name.replace('_', ' ')}"
+            found.append(f"The {what} has failed: {detector.reason}")
     return found
 
 

@@ -25,6 +25,7 @@ from firetower.store.queries.reports import pairs, range_report
 from firetower.store.rollups.buckets import span_of
 from firetower.store.rollups.series import decode_samples
 from firetower.store.scheduling.failures import set_aside_until
+from firetower.store.scheduling.plugins import plugin_mismatches
 from firetower.tables.decisions import where_mask
 from firetower.tables.values.microseconds import MICROSECOND, from_micros
 
@@ -220,5 +221,5 @@ def status_of(version: Version, detectors: dict[str, Any] | None = None) -> Stat
         error=version.error or version.expiry_error,
         set_aside_until=set_aside_until(version.failures, version.retry_at),
         retention=version.retention and version.retention * MICROSECOND,
-        detectors=detectors or {},
+        detectors=plugin_mismatches(version) | detectors if detectors else {},
     )

@@ -40,7 +40,8 @@ def _pool_rare_groups(history: History) -> None:
     if not (archived := _group_rows(whole_archive(history).summaries)):
         return
     root = Bucket.read(history.connection, version.id, ALL_TIME) if version.joined else None
-    kept = _group_rows(root.summaries(root.fingerprints)) if root else Counter()
+    held = {n: f for n, f in root.fingerprints.items() if n in _GROUP_AGGREGATORS} if root else {}
+    kept = _group_rows(root.summaries(held)) if root else Counter()
     rare = {name for name, rows in archived.items() if not may_disclose(rows + kept[name])}
     for group in history.schema.groups if rare else ():
         rare -= set(group_labels(history.baseline.reference, group).unique())

@@ -8,6 +8,7 @@ from firetower.store.db.tables import models, rejections, versions
 from firetower.store.models.lookup import VERSIONS, Version, label_logs, prediction_logs
 from firetower.store.scheduling.failures import RETRYING, may_work
 from firetower.store.scheduling.leases import FREE
+from firetower.store.scheduling.plugins import watched_with_other_plugins
 
 
 def read_model(connection: Connection, model: str) -> Row[Any] | None:
@@ -26,7 +27,8 @@ def raise_revision(connection: Connection, read: Version) -> bool:
     return bool(connection.execute(unchanged.values(revision=read.revision + 1)).rowcount)
 
 
-def models_behind(connection: Connection, now: int) -> list[str]:
+def models_behind(connection: Connection, now: int, *, plugins: bool = False) -> list[str]:
+    """With `plugins`, also those that were last watched with other plugins than ours."""
     waiting = or_(
         models.c.due_at <= now,
         models.c.leased_until != FREE,
@@ -36,6 +38,7 @@ def models_behind(connection: Connection, now: int) -> list[str]:
         versions.c.published_rows < prediction_logs.c.rows,
         versions.c.published_labels < label_logs.c.rows,
         versions.c.published_settings < versions.c.settings,
+        *([watched_with_other_plugins()] if plugins else []),
     )
     query = VERSIONS.with_only_columns(models.c.name).order_by(None).distinct()
     query = query.where(waiting, may_work(now), models.c.leased_until <= now)

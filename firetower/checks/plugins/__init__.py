@@ -1,0 +1,1 @@
+"""Topics that other packages add through the entry point `firetower.checks`."""
