@@ -80,14 +80,17 @@ class Aggregator:
         steps = (self.selected(rows.slice(*span)) for span in pairwise([0, *ends.tolist()]))
         return [self.summarise(baseline, step) if step else {} for step in steps]
 
-    def fingerprint(self, baseline: Baseline, *, layout_only: bool = False) -> str | None:
+    def fingerprint(
+        self, baseline: Baseline, *, layout_only: bool = False, today: bool = False
+    ) -> str | None:
         """Summaries of one fingerprint add up. None where the aggregator does not apply.
 
-        `layout_only` is blind to `placement` and to the settings that a `RowRule` marks.
+        `layout_only` is blind to `placement` and to the settings that a `RowRule` marks. With
+        `today` it changes with every edit of those, as the reference's summary does.
         """
 
         def spell(rule: RowRule) -> object:
-            return None if layout_only else rule.settings
+            return None if layout_only else rule.today if today else rule.settings
 
         try:
             key = self.cache_key(baseline)

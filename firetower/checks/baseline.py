@@ -11,7 +11,7 @@ import polars as pl
 
 from firetower.contract.schema import Schema
 from firetower.stats.summaries import Floats
-from firetower.tables.decisions import complete
+from firetower.tables.past_settings import as_logged, as_today, thresholds_without_outcomes
 from firetower.tables.rows import Rows
 
 if TYPE_CHECKING:
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
     from firetower.trees.forest import Forest
 
 T = TypeVar("T")
+
+FOLLOWS_DECISIONS = "follows_decisions"
+
+
+def follows_decisions(build: Callable[[Baseline], T]) -> Callable[[Baseline], T]:
+    """Marks what a report prepares afresh for rows that were decided by earlier settings."""
+    setattr(build, FOLLOWS_DECISIONS, True)
+    return build
 
 
 class Baseline:
@@ -57,6 +65,21 @@ class Baseline:
     def completed_reference(self) -> Rows:
         return self.prepared(_completed_reference)
 
+    @property
+    def like_rows(self) -> Rows:
+        """The reference, with labels as well as decisions by the settings of the rows reported."""
+        return self.completed_reference
+
+    @property
+    def today(self) -> Baseline:
+        """That with the present settings, whose schema also has all earlier ones."""
+        return self
+
+    def with_known_labels(self, reference: Rows) -> Rows:
+        if self.labelled_before is None:
+            return reference
+        return reference.with_facts(pl.when(pl.col("time") < self.labelled_before).then("label"))
+
     def scored(self, rows: Rows) -> Rows:
         """The rows, with the trees' output wherever they left theirs out."""
         if not rows.facts["output"].null_count() or self.engine is None:
@@ -64,7 +87,12 @@ class Baseline:
         return with_missing_outputs(rows, self.engine.predict)
 
     def completed(self, rows: Rows) -> Rows:
-        return complete(self.scored(rows), self.schema)
+        return as_logged(self.scored(rows), self.schema)
+
+    def as_reference(self, rows: Rows) -> Rows:
+        """Completed by today's settings, whenever they were logged."""
+        unseen = self.prepared(unseen_thresholds) if self.schema.past else ()
+        return as_today(self.scored(rows), self.schema, unseen)
 
     def explained(self, rows: Rows) -> Rows:
         if rows.contributions is not None or self.engine is None:
@@ -95,8 +123,9 @@ def _engine(baseline: Baseline) -> ForestEngine | None:
     return ForestEngine(baseline.forest)
 
 
+def unseen_thresholds(baseline: Baseline) -> list[Schema]:
+    return thresholds_without_outcomes(baseline.scored(baseline.reference), baseline.schema)
+
+
 def _completed_reference(baseline: Baseline) -> Rows:
-    rows = baseline.completed(baseline.reference)
-    if baseline.labelled_before is None:
-        return rows
-    return rows.with_facts(pl.when(pl.col("time") < baseline.labelled_before).then("label"))
+    return baseline.with_known_labels(baseline.as_reference(baseline.reference))

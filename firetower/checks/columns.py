@@ -125,13 +125,22 @@ class RowRule:
     """
 
     def __init__(self, *settings: object) -> None:
-        self.settings = settings
+        self.settings = self.today = settings
+
+    @classmethod
+    def of(cls, schema: Schema, *names: str) -> "RowRule":
+        """Of settings that rows keep. An edit changes no row that is summed, and so no key."""
+        first = schema.past[0].settings if schema.past else schema
+        rule = cls(*(getattr(schema, name) for name in names))
+        rule.settings = tuple(getattr(first, name) for name in names)
+        rule.settings += (schema.corrections,) if schema.corrections else ()
+        return rule
 
 
 def decision_cache_key(baseline: Baseline) -> list[object]:
     schema = baseline.schema
-    return [*output_cache_key(baseline), RowRule(schema.threshold, schema.positive_predictions)]
+    return [*output_cache_key(baseline), RowRule.of(schema, "threshold", "positive_predictions")]
 
 
 def label_cache_key(baseline: Baseline) -> list[object]:
-    return [RowRule(baseline.schema.default_label, baseline.schema.label_if)]
+    return [RowRule.of(baseline.schema, "default_label", "label_if")]

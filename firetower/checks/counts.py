@@ -8,6 +8,7 @@ from firetower.checks.base import (
     Aggregator,
     Check,
     MetricGroup,
+    Placement,
     Priority,
     SampleGroup,
     Totals,
@@ -38,10 +39,20 @@ def _count(_: Baseline, rows: Rows) -> Summary:
 def _count_and_date(baseline: Baseline, rows: Rows) -> Summary:
     days = rows.facts["time"].to_numpy() / DAY
     moments = np.array([[len(rows), days.sum(), (days**2).sum()]])
-    return _count(baseline, rows) | {"days": SparseSums(np.zeros(1, np.int64), moments)}
+    summary = _count(baseline, rows) | {"days": SparseSums(np.zeros(1, np.int64), moments)}
+    # The first period is what the others leave, so what was summed before an edit stays valid.
+    if "period" in rows.facts and (keys := rows.facts["period"].to_numpy()).any():
+        summary["periods"] = SparseSums.of(keys[keys > 0], [np.ones(np.count_nonzero(keys))])
+    return summary
 
 
-ROWS = Aggregator("rows", _count_and_date, lambda _: [], counts_weightless=True)
+ROWS = Aggregator(
+    "rows",
+    _count_and_date,
+    lambda _: [],
+    counts_weightless=True,
+    placement=Placement(lambda baseline: baseline.schema.corrections, revision=0),
+)
 LABELLED = Aggregator(
     "labelled", _count, label_cache_key, needs_labels=True, counts_weightless=True
 )
@@ -90,7 +101,7 @@ def _count_decisions(baseline: Baseline, rows: Rows) -> Summary:
 DECISIONS = Aggregator(
     "decisions",
     _count_decisions,
-    lambda baseline: [decision_cache_key(baseline), RowRule(baseline.schema.label_if)],
+    lambda baseline: [decision_cache_key(baseline), RowRule.of(baseline.schema, "label_if")],
 )
 
 

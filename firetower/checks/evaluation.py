@@ -7,10 +7,12 @@ from typing import Any
 from firetower.checks import counts
 from firetower.checks.base import Aggregator, Check, Totals, UnavailableError
 from firetower.checks.baseline import Baseline
+from firetower.checks.periods import baseline_of_range
 from firetower.checks.registry import AGGREGATORS, CHECKS, plugin_failures
 from firetower.contract.report import CheckHealth, Report
 from firetower.contract.schema import Schema
 from firetower.stats.summaries import Failure, Summaries, Summary
+from firetower.tables.past_settings import label_delays
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import MICROSECOND, from_micros
 
@@ -44,8 +46,8 @@ def label_horizon(schema: Schema, now: int) -> int | None:
 
     With `default_label`, younger rows hold only the outcomes reported so far: a biased sample.
     """
-    delay = schema.options.label_delay
-    return None if schema.default_label is None or delay is None else now - delay // MICROSECOND
+    young = ((max(now - delay, start), end) for start, end, delay in label_delays(schema))
+    return min((horizon for horizon, end in young if end is None or horizon <= end), default=None)
 
 
 def mature(rows: Rows, schema: Schema, now: int) -> Rows:
@@ -124,6 +126,7 @@ def assess(
 ) -> Report:
     """The report of a range. `newest` is the time of its last row, where the caller knows it."""
     totals = Totals(summaries)
+    baseline = baseline_of_range(baseline, totals)
     results, health = {}, {}
     for name in CHECKS if checks is None else checks:
         results[name], health[name] = run_check(CHECKS[name], baseline, totals)

@@ -48,7 +48,7 @@ class MeanShift(Detector):
 
     @classmethod
     def depends_on(cls, baseline: Baseline) -> list[object]:
-        return [*super().depends_on(baseline), cls.aggregator.fingerprint(baseline)]
+        return [*super().depends_on(baseline), cls.aggregator.fingerprint(baseline, today=True)]
 
     def unavailable(self) -> str | None:
         if self.aggregator.cache_key(self.baseline) is None:

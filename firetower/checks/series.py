@@ -9,6 +9,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.counts import LABELLED
 from firetower.checks.disclosure import Screen, without_small_remainders
 from firetower.checks.evaluation import fingerprints, mature, run_check, summarise
+from firetower.checks.periods import baseline_of_rows
 from firetower.checks.registry import CHECKS
 from firetower.stats.summaries import Summaries
 from firetower.tables.rows import Rows
@@ -64,6 +65,9 @@ def window_samples(
     labelled = without_small_remainders(baseline, labelled, labelled=True)
     screen = Screen(baseline, recent, labelled)
     applies = fingerprints(baseline)
+    against = {
+        own: baseline_of_rows(baseline, labelled if own else recent) for own in (False, True)
+    }
     summaries: Summaries = summarise(
         baseline, mature(recent, baseline.schema, now), [LABELLED.name]
     )
@@ -75,7 +79,8 @@ def window_samples(
             if aggregator.name in applies and aggregator.name not in summaries:
                 rows = labelled if aggregator.needs_labels else recent
                 summaries |= summarise(baseline, rows, [aggregator.name])
-        result, outcome = run_check(check, baseline, Totals(summaries))
+        of_labels = all(aggregator.needs_labels for aggregator in check.aggregators)
+        result, outcome = run_check(check, against[of_labels], Totals(summaries))
         success = outcome.state != "failed"
         try:
             groups += [g._replace(samples=screen.allowed(g.samples)) for g in check.series(result)]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from firetower.contract.edits import SettingsEdit
 from firetower.contract.incidents import DetectorStatus
 from firetower.contract.results import Result, optional
 from firetower.contract.schema import Schema
@@ -45,6 +46,8 @@ class VersionInfo(Result):
     explains: bool
     warnings: list[str]
     columns: Schema
+    edits: list[SettingsEdit] = Field(default_factory=list)
+    """Of the settings that rows keep, oldest first."""
 
 
 class ModelInfo(Result):

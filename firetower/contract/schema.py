@@ -5,7 +5,9 @@ Classes, categories and decisions are always held as text, in the spelling of
 `false` where the reference has those words.
 """
 
-from typing import Literal
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
 
 from firetower.contract.options import Options, Task
 from firetower.contract.results import Result, optional
@@ -61,6 +63,31 @@ class EstimatorFacts(Result):
     """Its own cut-off on the last class's probability, where that is not the larger of the two."""
 
 
+class RowSettings(Result):
+    """The settings that state facts about rows, resolved as in `Schema`."""
+
+    OPTIONS: ClassVar = ("threshold", "positive_predictions", "default_label", "label_if", "costs")
+
+    options: dict[str, Any]
+    """`OPTIONS` and `label_delay`, as JSON."""
+    threshold: float | None
+    threshold_inclusive: bool
+    positive_predictions: tuple[str, ...]
+    default_label: float | None
+    label_if: dict[str, tuple[str, ...]]
+
+
+class PastSettings(Result):
+    """What held until an edit. Times are microseconds since 1970."""
+
+    edited_at: int
+    rows: int
+    """The length of the log at the edit."""
+    until: int
+    """The latest event time in it."""
+    settings: RowSettings
+
+
 class Schema(Result):
     options: Options
     task: Task | None
@@ -105,6 +132,11 @@ class Schema(Result):
     default_label: float | None = None
     """Index into `classes`, or the value for regression."""
     label_if: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 - pydantic copies defaults
+
+    past: tuple[PastSettings, ...] = Field((), exclude_if=lambda past: not past)
+    """Oldest first."""
+    corrections: int = Field(0, exclude_if=lambda count: not count)
+    """How often `past` was rewritten, which outdates the summaries of its rows."""
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -39,7 +39,7 @@ def label_value(label: float | None, schema: Schema) -> Value:
 
 def completed_at(baseline: Baseline, rows: Rows, now: int) -> Rows:
     """A row gets `default_label` only once its own is no longer due."""
-    rows, horizon = baseline.completed(rows), label_horizon(baseline.schema, now)
+    rows, horizon = baseline.completed(rows), label_horizon(baseline.today.schema, now)
     if horizon is None:
         return rows
     settled = pl.col("labelled_at").is_not_null() | (pl.col("time") < horizon)

@@ -10,6 +10,7 @@ from firetower.alerting.log.prediction_log import with_blanks
 from firetower.alerting.policy import Coverage
 from firetower.alerting.state import EngineState
 from firetower.checks.arrivals import Intake
+from firetower.checks.periods import for_detectors
 from firetower.checks.registry import DETECTORS
 from firetower.store.db.tables import detector_states, versions
 from firetower.store.db.writes import Writes
@@ -48,7 +49,9 @@ class StoredLog:
         history = self._history
         kept = history.stored(seqs) if len(seqs) else None
         places = seqs_of(kept) - start if kept else seqs[:0]
-        completed = history.completed(kept) if kept else history.no_rows()
+        completed = (
+            for_detectors(history.baseline, history.labelled(kept)) if kept else history.no_rows()
+        )
         return with_blanks(completed, places, len(seqs), history.baseline.completed_reference)
 
 

@@ -39,7 +39,7 @@ def decided_from(output: pl.Series, schema: Schema) -> NDArray[np.float64]:
     return np.where(nulls(output), np.nan, decided)
 
 
-def _predictions(facts: pl.DataFrame, schema: Schema) -> NDArray[np.float64]:
+def predictions_of(facts: pl.DataFrame, schema: Schema) -> NDArray[np.float64]:
     """NaN where there is none. A decision that was sent outranks the score."""
     predictions = decided_from(facts["output"], schema)
     decision = facts["decision"]
@@ -83,13 +83,13 @@ def _decision_in(
 def complete(rows: Rows, schema: Schema) -> Rows:
     """Add `prediction` and `observable`, and apply `label_if` and `default_label`."""
     facts = rows.facts
-    predictions = _predictions(facts, schema)
+    predictions = predictions_of(facts, schema)
     observable = np.ones(len(rows), dtype=np.bool_)
     for name, wanted in schema.label_if.items():
         if name == schema.prediction:
             observable &= _decision_in(facts["decision"], predictions, wanted, schema)
         else:
-            observable &= _context_in(rows, schema, name, wanted)
+            observable &= _context_in(rows, schema, name, wanted, any_band=True)
     label = facts.get_column("label", default=blank("label", len(rows), pl.Float64))
     labelled_at = facts.get_column("labelled_at", default=blank("labelled_at", len(rows), pl.Int64))
     if schema.default_label is not None:
@@ -116,7 +116,10 @@ def group_labels(rows: Rows, group: Group) -> pl.Series:
     return text.alias(group.name)
 
 
-def _context_in(rows: Rows, schema: Schema, name: str, wanted: Sequence[str]) -> Mask:
+def _context_in(
+    rows: Rows, schema: Schema, name: str, wanted: Sequence[str], *, any_band: bool = False
+) -> Mask:
+    """`any_band` is for an earlier `label_if`, whose bands the group may no longer have."""
     values = stored_values(rows, schema, name)
     if values.dtype == pl.String:
         return _is_in(values.fill_null(MISSING_GROUP), wanted)
@@ -130,7 +133,7 @@ def _context_in(rows: Rows, schema: Schema, name: str, wanted: Sequence[str]) ->
         elif text not in bands:
             if not math.isnan(number := read_seconds(text)):
                 mask = mask | (array == number)
-            elif not bands and (band := band_edges(text)):
+            elif (any_band or not bands) and (band := band_edges(text)):
                 mask = mask | (np.isfinite(array) & (band[0] <= array) & (array < band[1]))
             else:
                 choices = f" or one of the bands {listing(bands, 10)}" if bands else ""

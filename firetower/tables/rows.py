@@ -50,6 +50,7 @@ class Rows:
     - `prediction` Float64: the index of the class decided on, or the regression value, or null.
     - `observable`: whether `label_if` holds. Where it does not, `label` becomes null; where it
       does, a null `label` becomes `default_label` while `labelled_at` stays null.
+    - `period`, once settings were edited: which of them the row has, as in `period_keys`.
     """
 
     facts: pl.DataFrame

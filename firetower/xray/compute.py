@@ -9,6 +9,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import label_horizon
+from firetower.checks.periods import baseline_of_rows
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.xray import Finding, XRay
 from firetower.stats.binning.rule_bins import MOST_RULE_BINS
@@ -50,6 +51,7 @@ def xray_period(
     if not rows:
         raise InvalidInputError("That period has no predictions. Choose another.")
     horizon = label_horizon(baseline.schema, now)
+    baseline = baseline_of_rows(baseline, rows)
     return _xray(baseline, _sampled(baseline, rows), horizon, "logged", period, progress)
 
 
@@ -83,7 +85,7 @@ def _xray(
 
     report = progress or (lambda share, stage: None)
     report(0.02, "sampling")
-    rows = baseline.completed(rows)
+    rows = baseline.completed(rows) if source == "logged" else baseline.as_reference(rows)
     if labelled_before is not None:
         rows = rows.with_facts(pl.when(pl.col("time") < labelled_before).then("label"))
     context = XRayContext(baseline, Sample(schema, rows), schema.task)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from firetower.checks.baseline import Baseline
+from firetower.checks.baseline import Baseline, follows_decisions
 from firetower.checks.detector import budget_share
 from firetower.checks.drift.bin_counts import Grid
 from firetower.checks.drift.distribution_tests import DistributionTests
@@ -21,6 +21,11 @@ def output_values(schema: Schema, rows: Rows, column: str) -> pl.Series:
     """A multiclass score is the greatest probability."""
     values = rows.facts[column]
     return values.arr.max() if column == "output" and schema.task == "multiclass" else values
+
+
+def compared_rows(baseline: Baseline) -> Rows:
+    """A regression's labels are summed in bins of today's reference, which must not move."""
+    return baseline.like_rows if baseline.schema.classes else baseline.completed_reference
 
 
 def _tolerance(schema: Schema) -> float:
@@ -66,7 +71,7 @@ class RateTests:
         schema, days = baseline.schema, baseline.prepared(calendar)
         self._width = max(len(schema.classes), 1)
         self.classes = np.arange(1 if schema.task == "binary" else 0, len(schema.classes))
-        values = baseline.completed_reference.facts[column].to_numpy()
+        values = baseline.like_rows.facts[column].to_numpy()
         shares = np.ones(len(self.classes), dtype=np.bool_)
         self.usual = reference_variation(
             days, lambda rows, ends: self.count(values[rows], days.weights[rows], ends), shares
@@ -95,9 +100,11 @@ def score_tests(baseline: Baseline) -> NumberTests:
     return NumberTests(baseline, "output")
 
 
+@follows_decisions
 def decision_tests(baseline: Baseline) -> RateTests:
     return RateTests(baseline, "prediction")
 
 
+@follows_decisions
 def label_tests(baseline: Baseline) -> NumberTests | RateTests:
     return (RateTests if baseline.schema.classes else NumberTests)(baseline, "label")

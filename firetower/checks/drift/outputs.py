@@ -14,7 +14,7 @@ from firetower.checks.base import (
     Totals,
     UnavailableError,
 )
-from firetower.checks.baseline import Baseline
+from firetower.checks.baseline import Baseline, follows_decisions
 from firetower.checks.columns import Facts, decision_cache_key, label_cache_key, output_cache_key
 from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES, time_covered
 from firetower.checks.drift.column_drift import NO_ROWS, blank_drift, measure
@@ -22,6 +22,7 @@ from firetower.checks.drift.features import DISTANCES
 from firetower.checks.drift.output_tests import (
     NumberTests,
     RateTests,
+    compared_rows,
     decision_tests,
     label_tests,
     output_values,
@@ -50,15 +51,19 @@ def _declare(
     name = f"{subject}_drift"
 
     def reference_histogram(baseline: Baseline) -> Histogram:
-        schema, reference = baseline.schema, baseline.completed_reference
+        schema, reference = baseline.schema, compared_rows(baseline)
         values, weights = _values(schema, reference, column), Facts(reference).weights
         return histogram_of(values, weights, schema.classes)
 
     def verdict(baseline: Baseline) -> OutputVerdict:
-        reference = _values(baseline.schema, baseline.completed_reference, column)
+        reference = _values(baseline.schema, compared_rows(baseline), column)
         return OutputVerdict(
             baseline.prepared(tests), baseline.prepared(reference_histogram), reference
         )
+
+    if column != "output":
+        follows_decisions(reference_histogram)
+        follows_decisions(verdict)
 
     def cache_key(baseline: Baseline) -> object:
         if baseline.schema.task is None or (column == "prediction" and not baseline.schema.classes):

@@ -121,7 +121,7 @@ def _cache_key(baseline: Baseline, settings: object) -> object:
 def _decided_cache_key(baseline: Baseline) -> object:
     centre = origin(baseline) if baseline.schema.task == "regression" else None
     return _cache_key(
-        baseline, [decision_cache_key(baseline), RowRule(baseline.schema.label_if), centre]
+        baseline, [decision_cache_key(baseline), RowRule.of(baseline.schema, "label_if"), centre]
     )
 
 

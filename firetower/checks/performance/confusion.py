@@ -21,7 +21,13 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     facts = Facts(rows, "prediction")
     pairs = facts.classes("label") * len(baseline.schema.classes) + facts.classes("prediction")
     keys, positions = factorise(pairs)
-    return {"mass": SparseSums(keys, facts.mass_by(positions, len(keys)))}
+    summary = {"mass": SparseSums(keys, facts.mass_by(positions, len(keys)))}
+    # For `costs`. The first period is what the others leave, as in the counts of rows.
+    if baseline.schema.past and baseline.schema.task == "binary":
+        keys, positions = factorise(4 * facts.classes("period") + pairs)
+        masses = facts.mass_by(positions, len(keys))
+        summary["periods"] = SparseSums(keys[keys >= 4], masses[keys >= 4])
+    return summary
 
 
 MATRIX = Aggregator(

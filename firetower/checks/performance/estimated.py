@@ -21,7 +21,7 @@ from firetower.checks.base import (
     Totals,
     UnavailableError,
 )
-from firetower.checks.baseline import Baseline
+from firetower.checks.baseline import Baseline, follows_decisions
 from firetower.checks.concept_drift.expectation.expected_outcome import (
     ClassModel,
     ValueModel,
@@ -101,6 +101,7 @@ def _binned(ranking: Floats) -> NDArray[np.int16]:
     return np.floor(ranking * _BINS_PER_LOG_ODDS + _BINS / 2).clip(0, _BINS - 1).astype(np.int16)
 
 
+@follows_decisions
 def _bias_corrections(baseline: Baseline) -> tuple[list[BiasCorrection], list[BiasCorrection]]:
     """Each class's by decision, and each modelled class's by score."""
     reference, model = baseline.prepared(labelled_reference), baseline.prepared(expected_outcome)

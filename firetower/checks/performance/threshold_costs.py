@@ -29,8 +29,13 @@ from firetower.checks.score_bins import log_odds_at, ranks_at
 from firetower.contract.metrics import Costs
 from firetower.contract.outcomes import ThresholdCosts
 from firetower.contract.results import Estimate
+from firetower.contract.schema import Schema
 from firetower.stats.intervals import Mean, difference
 from firetower.stats.summaries import Floats, Integers
+from firetower.tables.past_settings import in_period, keyed_periods
+
+Mistakes = tuple[Costs, Floats, Floats]
+"""Prices, with the masses of the false positives and of the false negatives."""
 
 
 def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
@@ -40,7 +45,10 @@ def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
     if decisions_of(baseline, totals).hidden:
         raise UnavailableError("label_if hides the outcomes of one decision, and so its mistakes")
     matrix, ranking = totals.part(MATRIX, "mass", 3).dense(4), ranking_of(baseline, totals, "top")
-    cost = _cost(costs, matrix[1], matrix[2], matrix.sum(axis=0), why_empty(totals, NO_DECISIONS))
+    undecided = why_empty(totals, NO_DECISIONS)
+    cost = paid = _cost([(costs, matrix[1], matrix[2])], matrix.sum(axis=0), undecided)
+    if baseline.today.schema.past:
+        paid = _cost(*_by_period(baseline.today.schema, totals), undecided)
     # Candidate i calls the bins from i up positive.
     missed, cleared = (
         np.vstack([np.zeros(3), side.cumsum(axis=0)])
@@ -50,22 +58,38 @@ def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
     totals_by_cut = costs.false_positive * alarms[:, 1] + costs.false_negative * missed[:, 1]
     best = int(totals_by_cut.round(9).argmin())
     whole = missed[-1] + cleared[-1]
-    best_cost = _cost(costs, alarms[best], missed[best], whole, why_empty(totals, NO_SCORES))
+    best_cost = _cost([(costs, alarms[best], missed[best])], whole, why_empty(totals, NO_SCORES))
     return ThresholdCosts(
         threshold=schema.threshold,
-        cost=cost,
+        cost=paid,
         best_threshold=_cut(baseline, ranking.middles, best) if len(ranking.bins) else None,
         best_cost=best_cost,
         saving=difference(cost, best_cost),
     )
 
 
-def _cost(costs: Costs, alarms: Floats, missed: Floats, whole: Floats, empty: str) -> Estimate:
-    """From the masses of the false positives, the false negatives and all rows."""
-    prices, mistakes = np.array([costs.false_positive, costs.false_negative]), (alarms, missed)
-    _, total, cross = (prices @ mistakes).tolist()
-    mean = Mean._make([*whole.tolist(), total, cross, float((prices**2 @ mistakes)[2])])
-    return mean.loss(empty, worst=float(prices.max()))
+def _by_period(schema: Schema, totals: Totals) -> tuple[list[Mistakes], Floats]:
+    """Of the periods that have prices: their mistakes, and the mass of all their rows."""
+    later = totals.part(MATRIX, "periods", 3)
+    matrices = np.zeros((len(schema.past) + 1, 4, 3))
+    np.add.at(matrices, (keyed_periods(schema, later.keys // 4), later.keys % 4), later.sums)
+    matrices[0] += totals.part(MATRIX, "mass", 3).dense(4) - matrices.sum(axis=0)
+    priced = [
+        (costs, matrices[period].clip(0))
+        for period in np.flatnonzero(matrices[:, :, 0].any(axis=1)).tolist()
+        if (costs := in_period(schema, period).options.costs)
+    ]
+    whole = sum((matrix.sum(axis=0) for _, matrix in priced), np.zeros(3))
+    return [(costs, matrix[1], matrix[2]) for costs, matrix in priced], whole
+
+
+def _cost(mistakes: list[Mistakes], whole: Floats, empty: str) -> Estimate:
+    """`whole` is the mass of all rows."""
+    prices = np.ravel([(costs.false_positive, costs.false_negative) for costs, _, _ in mistakes])
+    masses = np.reshape([own[1:] for own in mistakes], (-1, 3))
+    _, total, cross = (prices @ masses).tolist()
+    mean = Mean._make([*whole.tolist(), total, cross, float((prices**2 @ masses)[2])])
+    return mean.loss(empty, worst=float(prices.max(initial=0)))
 
 
 def _cut(baseline: Baseline, positions: Integers, first_positive: int) -> float:

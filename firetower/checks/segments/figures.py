@@ -24,12 +24,12 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Segments]:
         raise UnavailableError("needs columns to split the rows by: set the option segments")
     if not any(len(totals.part(aggregator, "all", 1).keys) for aggregator in AGGREGATORS):
         raise UnavailableError(NO_ROWS)
-    return {column.name: _segments(column, totals) for column in segment_columns(baseline)}
+    columns = segment_columns(baseline)
+    return {column.name: _segments(baseline, column, totals) for column in columns}
 
 
-def _segments(column: SegmentColumn, totals: Totals) -> Segments:
-    baseline, schema = column.baseline, column.baseline.schema
-    sums = ColumnSums(column, totals)
+def _segments(baseline: Baseline, column: SegmentColumn, totals: Totals) -> Segments:
+    schema, sums = baseline.schema, ColumnSums(column, totals)
     reference = ColumnSums(column, baseline.prepared(reference_totals))
     inputs = InputFigures(sums, reference)
     outcomes = OutcomeFigures(sums, reference, decisions_of(baseline, totals).hidden)

@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from firetower.checks.base import Aggregator, Totals
-from firetower.checks.baseline import Baseline
+from firetower.checks.baseline import Baseline, follows_decisions
 from firetower.checks.calibration.reliability import row_losses
 from firetower.checks.columns import (
     Facts,
@@ -233,6 +233,7 @@ EXPECTATIONS = Aggregator(
 AGGREGATORS = (INPUTS, OUTCOMES, EXPECTATIONS)
 
 
+@follows_decisions
 def reference_totals(baseline: Baseline) -> Totals:
     return Totals(
         {

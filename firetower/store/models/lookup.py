@@ -15,6 +15,7 @@ from firetower.store.log.frames import decode_frame
 from firetower.store.log.index import IdIndex
 from firetower.store.models.names import check_name
 from firetower.store.retention.tombstones import Tombstones
+from firetower.tables.past_settings import in_period
 from firetower.tables.rows import Rows
 from firetower.trees.forest import Forest
 
@@ -159,6 +160,7 @@ class Catalog:
         size = reference.facts.estimated_size() + reference.features.estimated_size()
         size = _PREPARED_FACTOR * (size + 2 * len(stored.forest or b"")) + _PREPARED_BYTES
         # A period adopted before its labels were complete must not pass for one without positives.
-        horizon = label_horizon(schema, stored.adopted_at) if number > 1 else None
+        today = in_period(schema, len(schema.past))
+        horizon = label_horizon(today, stored.adopted_at) if number > 1 else None
         loaded = Baseline(schema, reference, forest, labelled_before=horizon, origin=stored.origin)
         return loaded, int(size)

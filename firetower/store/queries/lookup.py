@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.periods import baseline_of_rows
 from firetower.contract.errors import NotFoundError
 from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log
@@ -16,6 +17,7 @@ from firetower.tables.values.microseconds import from_micros
 
 class Prediction(NamedTuple):
     baseline: Baseline
+    """With the row's own settings, which its what-ifs and flips go by."""
     row: Rows
     version: str
     shadow: bool
@@ -33,7 +35,7 @@ def find_prediction(asked: History, id: str, *, any_version: bool, labelled: boo
         )
     shadow = not history.served(row)[0]
     row = history.labelled(row) if labelled else row
-    return Prediction(history.baseline, row, history.version.name, shadow)
+    return Prediction(baseline_of_rows(history.baseline, row), row, history.version.name, shadow)
 
 
 def _logged_by(history: History, id: str) -> tuple[History, Rows] | None:

@@ -17,8 +17,7 @@ def sample_rows(history: History, span: Span, most: int) -> Rows | None:
             parts = [_thinned(Rows.concat(parts), most)]
     if not parts:
         return None
-    rows = history.labelled(_thinned(Rows.concat(parts), most))
-    return Rows(rows.facts.drop("seq"), rows.features)
+    return history.labelled(_thinned(Rows.concat(parts), most))
 
 
 def _thinned(rows: Rows, most: int) -> Rows:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.checks.baseline import Baseline
+from firetower.checks.baseline import Baseline, follows_decisions
 from firetower.checks.concept_drift.segments.forest_splits import ForestSplits, baseline_splits
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
@@ -56,6 +56,7 @@ def lack_of_labels(baseline: Baseline) -> str | None:
     return "all of the reference's labels are the same" if labels.n_unique() == 1 else None
 
 
+@follows_decisions
 def labelled_reference(baseline: Baseline) -> LabelledReference:
     rows = bounded(baseline.completed_reference)
     labelled = rows.facts["label"].is_not_null().to_numpy()

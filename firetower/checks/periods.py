@@ -1,0 +1,159 @@
+"""Judging rows that were logged under earlier settings.
+
+Reports bring the reference to the settings of their rows. Detectors cannot change their reference
+from row to row, so they bring the rows to today's settings.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from firetower.checks.base import Totals
+from firetower.checks.baseline import FOLLOWS_DECISIONS, Baseline, unseen_thresholds
+from firetower.checks.counts import ROWS
+from firetower.contract.edits import SettingsEdit
+from firetower.contract.schema import Schema
+from firetower.stats.summaries import Failure, Floats
+from firetower.tables.past_settings import (
+    as_in,
+    hidden,
+    in_period,
+    keyed_periods,
+    periods_of,
+)
+from firetower.tables.rows import Rows
+from firetower.tables.schema.edit_history import edits_of
+
+T = TypeVar("T")
+
+Mixture = tuple[tuple[int, int], ...]
+"""Periods in order, each with its parts of the rows."""
+
+_PARTS = 200  # shares are rounded, so that ranges which are alike share what is prepared
+_KEPT_MIXTURES = 8
+_GOLDEN = (5**0.5 - 1) / 2
+_NAMED_EDITS = 3
+
+
+class _PastBaseline(Baseline):
+    """Has the settings of the last of some periods, and a reference decided as their rows were."""
+
+    def __init__(self, today: Baseline, mixture: Mixture) -> None:
+        schema = in_period(today.schema, mixture[-1][0])
+        super().__init__(schema, today.reference, today.forest, origin=today.origin)
+        self.labelled_before, self._today, self._mixture = today.labelled_before, today, mixture
+
+    @property
+    def today(self) -> Baseline:
+        return self._today
+
+    def prepared(self, build: Callable[[Baseline], T]) -> T:
+        """All else is today's, since summaries were computed with it."""
+        own = getattr(build, FOLLOWS_DECISIONS, False)
+        return super().prepared(build) if own else self.today.prepared(build)
+
+    def completed(self, rows: Rows) -> Rows:
+        return self.today.completed(rows)
+
+    @cached_property
+    def completed_reference(self) -> Rows:
+        return self.today.completed_reference.with_facts(self.like_rows.facts["prediction"])
+
+    @cached_property
+    def like_rows(self) -> Rows:
+        rows = self.today.scored(self.reference)
+        periods, parts = np.array(self._mixture).T
+        # Multiples of the golden ratio give each period its share of every stretch of scores.
+        output = rows.facts["output"]
+        ranks = output.arg_sort().arg_sort() if output.dtype == pl.Float64 else range(len(rows))
+        places = np.asarray(ranks) * _GOLDEN % 1 * parts.sum()
+        chosen = periods[parts.cumsum().searchsorted(places, "right")]
+        unseen = self.today.prepared(unseen_thresholds)
+        return self.with_known_labels(as_in(rows, self.today.schema, chosen, unseen))
+
+
+def _past_baselines(today: Baseline) -> Callable[[Mixture], Baseline]:
+    return lru_cache(_KEPT_MIXTURES)(lambda mixture: _PastBaseline(today, mixture))
+
+
+def _mixed(baseline: Baseline, sizes: Floats) -> Baseline:
+    if not sizes[:-1].any():
+        return baseline
+    parts = np.diff(np.rint(_PARTS * sizes.cumsum() / sizes.sum()), prepend=0)
+    periods = np.union1d(np.flatnonzero(parts), np.flatnonzero(sizes)[-1:])
+    mixture = tuple((int(period), int(parts[period])) for period in periods)
+    return baseline.prepared(_past_baselines)(mixture)
+
+
+def _sizes(schema: Schema, totals: Totals) -> Floats:
+    """How many rows of each period a range has."""
+    count = len(schema.past) + 1
+    if count == 1 or isinstance(totals.summaries.get(ROWS.name), Failure):
+        return np.zeros(count)
+    later = totals.part(ROWS, "periods", 1)
+    sizes = np.bincount(keyed_periods(schema, later.keys), later.sums[:, 0], count).astype(float)
+    sizes[0] += totals.part(ROWS, "mass", 3).sums[:, 0].sum() - sizes.sum()
+    return sizes
+
+
+def baseline_of_range(baseline: Baseline, totals: Totals) -> Baseline:
+    """What the checks must compare these summaries with."""
+    return _mixed(baseline, _sizes(baseline.schema, totals))
+
+
+def baseline_of_rows(baseline: Baseline, rows: Rows) -> Baseline:
+    schema = baseline.schema
+    sizes = np.bincount(periods_of(rows, schema), minlength=len(schema.past) + 1)
+    return _mixed(baseline, sizes.astype(np.float64))
+
+
+def edits_within(schema: Schema, totals: Totals) -> list[SettingsEdit]:
+    """Those with rows of a range on both sides."""
+    present = np.flatnonzero(_sizes(schema, totals))
+    return edits_of(schema, range(present[0], present[-1])) if len(present) > 1 else []
+
+
+def edit_warnings(edits: Sequence[SettingsEdit]) -> list[str]:
+    if not edits:
+        return []
+    named = "; ".join(
+        f"{edit.summary}{f' in version {edit.version}' if edit.version else ''} after the rows up "
+        f"to {edit.rows_until:%Y-%m-%d %H:%M} UTC"
+        for edit in edits[-_NAMED_EDITS:]
+    )
+    more = f"; and {len(edits) - _NAMED_EDITS:,} earlier" if len(edits) > _NAMED_EDITS else ""
+    return [f"Settings were edited within this range: {named}{more}. Each row keeps its own."]
+
+
+def for_detectors(baseline: Baseline, rows: Rows) -> Rows:
+    """Labelled rows, completed as the reference is: by today's settings.
+
+    Where a period's labels are of other rows than the reference's, or mean something else, none of
+    them counts.
+    """
+    schema = baseline.schema
+    if not schema.past:
+        return baseline.completed(rows)
+    periods, comparable = periods_of(rows, schema), baseline.prepared(_comparable)
+    unlike = [period for period in np.unique(periods).tolist() if not comparable(period)]
+    return hidden(baseline.as_reference(rows), np.isin(periods, unlike))
+
+
+def _comparable(baseline: Baseline) -> Callable[[int], bool]:
+    schema = baseline.schema
+
+    @lru_cache(None)
+    def comparable(period: int) -> bool:
+        then = in_period(schema, period)
+        if then.default_label != schema.default_label:
+            return False
+        if not then.label_if or period == len(schema.past):
+            return True
+        rows = baseline.scored(baseline.reference)
+        seen = as_in(rows, schema, np.full(len(rows), period)).facts["observable"]
+        return not (baseline.completed_reference.facts["observable"] & ~seen).any()
+
+    return comparable
