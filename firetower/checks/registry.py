@@ -22,6 +22,7 @@ _TOPIC_MODULES = (
     "firetower.checks.fairness.topic",
     "firetower.checks.concept_drift.topic",
     "firetower.checks.segments.topic",
+    "firetower.checks.custom.topic",
     "firetower.checks.silence.topic",
     "firetower.checks.stalls.topic",
 )

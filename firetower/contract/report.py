@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from firetower.contract.outcomes import ConceptDrift, EstimatedPerformance, ThresholdCosts
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results import Estimate, MetricEstimate, Result, optional
 from firetower.contract.segments import Segments
 
 
@@ -220,7 +220,7 @@ class Report(Result):
     estimated_performance: EstimatedPerformance | None = optional()
     concept_drift: ConceptDrift | None = optional()
     costs: ThresholdCosts | None = optional()
-    metrics: dict[str, Estimate] = Field(default_factory=dict)
+    metrics: dict[str, MetricEstimate] = Field(default_factory=dict)
     """Those of the option `metrics`, by name."""
     calibration: Calibration | None = optional()
     fairness: dict[str, Fairness] = Field(default_factory=dict)

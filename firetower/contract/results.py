@@ -30,3 +30,16 @@ class Estimate(Result):
     @classmethod
     def undefined(cls, reason: str) -> Self:
         return cls(value=None, reason=reason)
+
+
+class MetricEstimate(Estimate):
+    """One of the option `metrics`."""
+
+    rows: int = 0
+    """Those that it sums."""
+    rows_without_value: int = 0
+    """Those in which an expression is NULL or not finite. They are in none of its sums."""
+    rows_left_out: int = 0
+    """Those whose columns retention had dropped before the metric was set."""
+    support: int = 0
+    """Of `rows`, those whose own values the figure could give away, for the rule on disclosure."""

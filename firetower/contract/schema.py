@@ -96,7 +96,7 @@ class Schema(Result):
     """A binary model's are (negative, positive)."""
     features: tuple[Column, ...]
     context: tuple[Column, ...] = ()
-    """Columns kept beside the outputs, for `groups`, `segments` and `label_if`."""
+    """Columns kept beside the outputs, for `groups`, `segments`, `label_if` and `metadata`."""
     groups: tuple[Group, ...] = ()
     true_false: tuple[str, ...] = ()
     """Those of the label, prediction, group and segment columns that hold only true and false."""

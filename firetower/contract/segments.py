@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results import Estimate, MetricEstimate, Result, optional
 
 Loss = Literal["brier", "error_rate", "mae"]
 
@@ -65,7 +65,9 @@ class Segment(Result):
     concept_drift: bool | None = None
     """Whether either difference is beyond chance and not small; None where they are undefined."""
 
-    metrics: dict[str, Estimate] = Field(default_factory=dict, exclude_if=lambda found: not found)
+    metrics: dict[str, MetricEstimate] = Field(
+        default_factory=dict, exclude_if=lambda found: not found
+    )
     """Those of the option `metrics`, by name."""
 
 

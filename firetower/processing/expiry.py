@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from firetower.checks.concept_drift.expectation.coarsening import coarsened
+from firetower.checks.custom.retention import stripped_for_labels
 from firetower.checks.evaluation import fingerprints, summarise
 from firetower.checks.registry import AGGREGATORS, PLUGINS
 from firetower.stats.summaries import Failure, Summaries, add
@@ -110,8 +109,7 @@ def _archive(history: History, rows: Rows, gone: Mask, writes: Writes) -> str | 
 def _drop(history: History, read: Rows, due: Mask, gone: Mask, writes: Writes) -> None:
     version, kept = history.version, read.filter(~due)
     if stripped := read.filter(due & ~gone):
-        facts = stripped.facts.with_columns(coarse=True, unparsed=pl.lit(None, pl.String))
-        both = Rows.concat([kept, Rows(facts, coarsened(history.baseline, stripped.features))])
+        both = Rows.concat([kept, stripped_for_labels(history.baseline, stripped)])
         kept = both.take(np.argsort(seqs_of(both)))
     replace_rows(history, read, kept, read.filter(due), writes)
     if gone.any():

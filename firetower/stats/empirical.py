@@ -224,6 +224,14 @@ NOVEL_SHARE, NOVELTY_RIDGE = 0.001, 0.05
 """A row is novel beyond all but this share of the reference (stored). The ridge on the features'
 correlations forgives a little noise in one that others determine."""
 
+# Intervals of a team's own metrics. Wider ones cover heavy tails more often, and say less.
+
+MISSED_JUMP = 2.0
+"""The large row that a sample may have missed, in multiples of those that make up its variance."""
+WILD_VALUES = 2
+"""So many of the reference's largest values are cut down to the next. Fewer let one typing error
+widen every later interval, and more hide a real tail."""
+
 # Parity
 
 PARITY_LEVEL = 3.5

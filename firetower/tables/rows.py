@@ -40,7 +40,8 @@ class Rows:
     - `context:<name>`, Float64 or String, for each of `Schema.context`.
 
     Retention adds `coarse`: true where the features were replaced by values that stand for their
-    bins. Those serve figures that need labels, and nothing else.
+    bins. Those serve figures that need labels, and nothing else. Such a row has also lost its
+    metadata, except for the columns that a true `kept:<name>` marks.
 
     Joining labels adds `label` (Float64: a class's index, or the value) and `labelled_at` (Int64),
     both null where there is none.

@@ -250,7 +250,7 @@ REFERENCES = {
         {"groups": ["g"]},
     ),
     "20 attributes": lambda n: (attributes(20 + n)[0], {"groups": attributes(20 + n)[1]}),
-    "200 groups and segments": lambda n: (
+    "200 groups, segments and metadata": lambda n: (
         attributes(200 + n)[0],
         {"segments": attributes(200 + n)[1]},
     ),

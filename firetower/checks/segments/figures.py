@@ -5,6 +5,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.quantities import headline_name
 from firetower.checks.counts import DECISIONS, decisions_of
 from firetower.checks.drift.column_drift import NO_ROWS
+from firetower.checks.segments import metric_figures
 from firetower.checks.segments.input_figures import InputFigures
 from firetower.checks.segments.outcome_figures import OutcomeFigures
 from firetower.checks.segments.series import FAMILIES, series
@@ -33,11 +34,15 @@ def _segments(baseline: Baseline, column: SegmentColumn, totals: Totals) -> Segm
     reference = ColumnSums(column, baseline.prepared(reference_totals))
     inputs = InputFigures(sums, reference)
     outcomes = OutcomeFigures(sums, reference, decisions_of(baseline, totals).hidden)
-    rows = sums.by_value(INPUTS, "mass", 3) + sums.by_value(OUTCOMES, "mass", 3)
+    rows, labelled = (sums.by_value(own, "mass", 3)[:, 0] for own in (INPUTS, OUTCOMES))
     found = {
-        value: Segment(**inputs(code), **(outcomes(code) if schema.task else {"labelled_rows": 0}))
+        value: Segment(
+            **inputs(code),
+            **(outcomes(code) if schema.task else {"labelled_rows": 0}),
+            metrics=metric_figures.metrics_of(column, totals, code, (rows, labelled)),
+        )
         for code, value in enumerate(column.values)
-        if rows[code, 0]
+        if rows[code] or labelled[code]
     }
     values = dict(sorted(found.items(), key=lambda entry: _weakness(entry[1]), reverse=True))
     if schema.task is None:
@@ -60,5 +65,10 @@ def _weakness(segment: Segment) -> tuple[float, int, int]:
 
 
 SEGMENTS: Check[dict[str, Segments]] = Check(
-    "segments", (*AGGREGATORS, DECISIONS), _assess, lambda *_: {}, FAMILIES, series
+    "segments",
+    (*AGGREGATORS, *metric_figures.AGGREGATORS, DECISIONS),
+    _assess,
+    lambda *_: {},
+    FAMILIES,
+    series,
 )

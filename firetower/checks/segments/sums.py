@@ -41,9 +41,9 @@ from firetower.stats.binning.bins import assign_columns
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary, add_parts, factorise
 from firetower.tables.rows import Rows
 
-_CELLS = 1 << 20
+CELLS = 1 << 20
 """Keys for each value."""
-SCORE_ZERO = _CELLS // 4
+SCORE_ZERO = CELLS // 4
 GAPS = ("outcome gaps", "error gaps")
 """Parts with the moments of observed minus expected, the expected, and the expected spread."""
 
@@ -63,7 +63,7 @@ class _Summing:
             own = facts.select(Groups(codes, len(column))).codes
             keys, places = factorise(own + len(column) * cells)
             table = facts.means_by(places, len(keys), *values)
-            keys = keys % len(column) * _CELLS + keys // len(column)
+            keys = keys % len(column) * CELLS + keys // len(column)
             order = keys.argsort()
             self.summary[f"{name} {column.key}"] = SparseSums(keys[order], table[order])
 
@@ -90,7 +90,7 @@ def _inputs(baseline: Baseline, rows: Rows) -> Summary:
         )
         table = np.hstack([facts.mass_by(places, len(present)), *tables])
         summing.summary[f"{histograms_part(column)} {column.key}"] = SparseSums(
-            present * _CELLS, table
+            present * CELLS, table
         )
     return summing.summary
 
@@ -147,7 +147,7 @@ def _expectations(baseline: Baseline, rows: Rows) -> Summary:
     return summing.summary
 
 
-def _keyed(settings: Callable[[Baseline], object]) -> Callable[[Baseline], object]:
+def keyed(settings: Callable[[Baseline], object]) -> Callable[[Baseline], object]:
     def cache_key(baseline: Baseline) -> object:
         if not segment_names(baseline.schema) or (own := settings(baseline)) is None:
             return None
@@ -178,7 +178,7 @@ def _new_codes(old: SegmentColumn, new: SegmentColumn) -> Integers:
     return np.array([places.get(*pair) for pair in zip(old.values, shared.argmax(1), strict=True)])
 
 
-def _carry(old: Baseline, new: Baseline) -> Callable[[Summary], Summary]:
+def carry(old: Baseline, new: Baseline) -> Callable[[Summary], Summary]:
     pairs = zip(segment_columns(old), segment_columns(new), strict=True)
     columns = {before.key: (after.key, _new_codes(before, after)) for before, after in pairs}
     moved = moves(old, new)
@@ -196,7 +196,7 @@ def _carry(old: Baseline, new: Baseline) -> Callable[[Summary], Summary]:
                 sums = np.hstack([sums[:, :3], counts.reshape(len(keys), -1)])
             if key in columns:
                 key, codes = columns[key]
-                part, keys = f"{name} {key}", codes[keys // _CELLS] * _CELLS + keys % _CELLS
+                part, keys = f"{name} {key}", codes[keys // CELLS] * CELLS + keys % CELLS
             parts.append({part: SparseSums.of(keys, list(sums.T))})
         return add_parts(parts)
 
@@ -207,28 +207,28 @@ def _carry(old: Baseline, new: Baseline) -> Callable[[Summary], Summary]:
 INPUTS = Aggregator(
     "segment_inputs",
     _inputs,
-    _keyed(_input_settings),
+    keyed(_input_settings),
     needs_features=True,
     placement=HISTOGRAMS.placement,
-    carry=_carry,
+    carry=carry,
 )
 OUTCOMES = Aggregator(
     "segment_outcomes",
     _outcomes,
-    _keyed(_outcome_settings),
+    keyed(_outcome_settings),
     needs_labels=True,
     needs_features=True,
-    carry=_carry,
+    carry=carry,
 )
 EXPECTATIONS = Aggregator(
     "segment_expectations",
     _expectations,
-    _keyed(expectation_cache_key),
+    keyed(expectation_cache_key),
     needs_labels=True,
     needs_features=True,
     across_versions=False,
     placement=ROUNDED_LEVELS,
-    carry=_carry,
+    carry=carry,
 )
 AGGREGATORS = (INPUTS, OUTCOMES, EXPECTATIONS)
 
@@ -258,15 +258,15 @@ class ColumnSums:
     def by_value(self, aggregator: Aggregator, name: str, width: int) -> Floats:
         """(values, width), over all cells."""
         summed, table = self._part(aggregator, name, width), np.zeros((len(self.column), width))
-        codes, starts = np.unique(summed.keys // _CELLS, return_index=True)
+        codes, starts = np.unique(summed.keys // CELLS, return_index=True)
         table[codes] = np.add.reduceat(summed.sums, starts) if len(codes) else 0
         return table
 
     def cells(self, aggregator: Aggregator, name: str) -> list[SparseSums]:
         """For each value, the masses of its cells."""
         summed = self._part(aggregator, name, 3)
-        starts = range(0, len(self.column) * _CELLS, _CELLS)
-        return [summed.between(start, start + _CELLS) for start in starts]
+        starts = range(0, len(self.column) * CELLS, CELLS)
+        return [summed.between(start, start + CELLS) for start in starts]
 
     def rows_left_out(self) -> int:
         left_out: float = max(

@@ -54,10 +54,11 @@ def _differences(first: Rows, again: Rows, schema: Schema) -> Iterator[tuple[str
     } | {context_column(column.name): column.name for column in schema.context}
     # What retention has dropped cannot be compared.
     raw, every = pl.Series(first.is_raw()), pl.Series([True])
+    dropped = {"unparsed", *map(context_column, schema.options.metadata)}
     columns = zip(first.features.get_columns(), again.features, strict=True)
     pairs = [(a.name, a, b, raw) for a, b in columns]
     pairs += [
-        (name or fact, _sent(first, fact), _sent(again, fact), raw if fact == "unparsed" else every)
+        (name or fact, _sent(first, fact), _sent(again, fact), raw if fact in dropped else every)
         for fact, name in names.items()
     ]
     for name, before, now, compared in pairs:

@@ -111,13 +111,14 @@ def infer_schema(
     for name, levels in ((estimator and estimator.levels) or {}).items():
         if name in features:
             features[name] = features[name].model_copy(update={"levels": levels})
+    _check_metadata(schema, features)
     conditions = [
         name
         for name in options.label_if
         if name != schema.prediction and (name != "prediction" or name in columns)
     ]
     kept = dict.fromkeys([*options.groups, *options.segments, *conditions, *options.metadata])
-    check_count(len(kept), MAX_CONTEXT_COLUMNS, "groups and segments", "Leave some out.")
+    check_count(len(kept), MAX_CONTEXT_COLUMNS, "groups, segments and metadata", "Leave some out.")
     context = tuple(_context(columns[name], features.get(name), options) for name in kept)
     schema = schema.model_copy(update={"features": tuple(features.values()), "context": context})
     dated = [column.name for column in context if column.temporal]
@@ -159,6 +160,15 @@ def edit_schema(schema: Schema, reference: Rows, changes: Mapping[str, Any]) -> 
     return edited.model_copy(
         update={"groups": tuple(unchanged.get(g.name, g) for g in edited.groups)}
     )
+
+
+def _check_metadata(schema: Schema, features: Collection[str]) -> None:
+    for name in schema.options.metadata:
+        if name in features or name == schema.label:
+            raise InvalidInputError(
+                f"metadata: {quoted(name)} is {'an input' if name in features else 'the label'}, "
+                "which is stored anyway and which metrics can read. Leave it out."
+            )
 
 
 def _check_segments(schema: Schema, options: Options) -> None:
@@ -305,6 +315,8 @@ def _context(values: pl.Series, feature: Column | None, options: Options) -> Col
     group = options.groups.get(values.name)
     if group and group.bands and holds_numbers(values, options):
         return Column(name=values.name, kind="numeric")
+    if values.name not in (*options.groups, *options.segments, *options.label_if):
+        return column
     if column.kind == "numeric" and not column.temporal and column.duration_bound is None:
         seen = distinct_numbers(values, options)
         if len(seen) <= _MOST_CODES and (len(seen) <= 2 or not (seen % 1).any()):

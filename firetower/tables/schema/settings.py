@@ -7,6 +7,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import GroupOptions
 from firetower.contract.schema import TRUE_FALSE, Group, Schema
 from firetower.tables.decisions import decided_class, where_mask
+from firetower.tables.expressions.expression import cost_expressions, metric_expressions
 from firetower.tables.limits import MAX_GROUP_ATTRIBUTES, MAX_GROUPS, check_count
 from firetower.tables.problems import listing, quoted
 from firetower.tables.rows import Rows, context_column
@@ -42,6 +43,8 @@ def resolve_settings(schema: Schema, reference: Rows) -> Schema:
             **_threshold(schema),
         }
     )
+    metric_expressions(schema)
+    cost_expressions(schema)
     return schema.model_copy(
         update={
             "favourable": None

@@ -52,6 +52,8 @@ def schema_warnings(reference: Mapping[str, pl.Series], schema: Schema) -> Itera
                 f"Column {quoted(name)} is categorical because of words such as {quoted(word)}. If "
                 "it holds amounts, fix them or list them in the option missing_values."
             )
+        elif name in schema.options.metadata:
+            continue
         elif not column.categories and values.n_unique() == len(values) > 100:
             yield (
                 f"Every row differs in {quoted(name)}, so every live value will be new. Name it in "

@@ -1,5 +1,7 @@
 """Features reduced to what judging labels needs of them, so that raw values can be dropped."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -14,13 +16,10 @@ from firetower.stats.binning.rule_bins import rule_bins
 _OTHER = "(other)"
 
 
-def coarsened(baseline: Baseline, features: pl.DataFrame) -> pl.DataFrame:
-    """Each value replaced by one that stands for its whole bin.
-
-    A feature that was made a segment stays, as other segments do: a late label must find its own.
-    """
-    schema = baseline.schema
-    kept = set(schema.options.segments) - {column.name for column in schema.context}
+def coarsened(
+    baseline: Baseline, features: pl.DataFrame, kept: Collection[str] = ()
+) -> pl.DataFrame:
+    """Each value replaced by one that stands for its whole bin, except in the `kept` columns."""
     cut = zip(features.get_columns(), baseline.prepared(_representatives), strict=True)
     return pl.DataFrame(
         [

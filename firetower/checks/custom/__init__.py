@@ -1,0 +1,1 @@
+"""A team's own metrics: means, sums and ratios of row-wise SQL."""

@@ -1,0 +1,80 @@
+"""The check of a team's own metrics, over all rows."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from firetower.checks.base import (
+    Aggregator,
+    Check,
+    MetricGroup,
+    Priority,
+    SampleGroup,
+    Totals,
+    UnavailableError,
+)
+from firetower.checks.baseline import Baseline
+from firetower.checks.custom.definitions import WIDTH, custom_metrics, metrics_cache_key
+from firetower.contract.disclosure import may_disclose
+from firetower.contract.results import MetricEstimate
+from firetower.stats.summaries import SparseSums, Summary
+from firetower.tables.rows import Rows
+
+Metrics = dict[str, MetricEstimate]
+
+
+def _summarise(baseline: Baseline, rows: Rows, *, labelled: bool) -> Summary:
+    summary = {"all": SparseSums(np.zeros(1, np.int64), np.array([[float(len(rows))]]))}
+    for metric in custom_metrics(baseline, labelled=labelled):
+        [summary[metric.key]] = metric.sums(rows, 0)
+    return summary
+
+
+OF_ROWS, OF_LABELS = (
+    Aggregator(
+        name,
+        partial(_summarise, labelled=labelled),
+        partial(metrics_cache_key, labelled=labelled),
+        needs_labels=labelled,
+        needs_features=True,
+    )
+    for name, labelled in (("metric_rows", False), ("metric_outcomes", True))
+)
+
+
+def _assess(baseline: Baseline, totals: Totals) -> Metrics:
+    if not baseline.schema.options.metrics:
+        raise UnavailableError("set the option metrics")
+    found = {}
+    for metric in custom_metrics(baseline):
+        aggregator = OF_LABELS if metric.needs_labels else OF_ROWS
+        offered = totals.part(aggregator, "all", 1).sums.sum()
+        found[metric.name] = metric.estimate(totals.part(aggregator, metric.key, WIDTH), offered)
+    return found
+
+
+def _blank(baseline: Baseline, reason: str) -> Metrics:
+    return dict.fromkeys(baseline.schema.options.metrics, MetricEstimate.undefined(reason))
+
+
+_VALUE = MetricGroup("metric", {"value": "One of the option metrics"}, ("metric",), bounds=True)
+_ROWS = MetricGroup(
+    "metric",
+    {
+        "rows": "Rows behind one of the option metrics",
+        "rows_without_value": "Rows in which the metric's expression is NULL or not finite",
+    },
+    ("metric",),
+)
+
+
+def _series(result: Metrics) -> Iterable[SampleGroup]:
+    for rank, (name, found) in enumerate(result.items(), 1):
+        value = _VALUE.samples({"value": found}, name) if may_disclose(found.support) else []
+        yield SampleGroup(Priority.HEADLINE, value + _ROWS.samples(found, name), rank)
+
+
+METRICS: Check[Metrics] = Check(
+    "metrics", (OF_ROWS, OF_LABELS), _assess, _blank, (_VALUE, _ROWS), _series
+)
