@@ -13,11 +13,13 @@ import polars as pl
 
 from firetower.checks.base import Totals
 from firetower.checks.baseline import FOLLOWS_DECISIONS, Baseline, unseen_thresholds
+from firetower.checks.columns import has_probabilities
 from firetower.checks.counts import ROWS
 from firetower.contract.edits import SettingsEdit
 from firetower.contract.schema import Schema
 from firetower.stats.summaries import Failure, Floats
 from firetower.tables.past_settings import (
+    Periods,
     as_in,
     hidden,
     in_period,
@@ -110,9 +112,17 @@ def baseline_of_rows(baseline: Baseline, rows: Rows) -> Baseline:
     return _mixed(baseline, sizes.astype(np.float64))
 
 
+def edits_among(schema: Schema, rows: Rows) -> list[SettingsEdit]:
+    """Those with some of these rows on both sides."""
+    return _between(schema, np.unique(periods_of(rows, schema)))
+
+
 def edits_within(schema: Schema, totals: Totals) -> list[SettingsEdit]:
     """Those with rows of a range on both sides."""
-    present = np.flatnonzero(_sizes(schema, totals))
+    return _between(schema, np.flatnonzero(_sizes(schema, totals)))
+
+
+def _between(schema: Schema, present: Periods) -> list[SettingsEdit]:
     return edits_of(schema, range(present[0], present[-1])) if len(present) > 1 else []
 
 
@@ -126,6 +136,29 @@ def edit_warnings(edits: Sequence[SettingsEdit]) -> list[str]:
     )
     more = f"; and {len(edits) - _NAMED_EDITS:,} earlier" if len(edits) > _NAMED_EDITS else ""
     return [f"Settings were edited within this range: {named}{more}. Each row keeps its own."]
+
+
+def label_settings(baseline: Baseline) -> list[object]:
+    """What a detector depends on that judges labels by probabilities, if the model has them.
+
+    Decisions do not enter its evidence then, so it keeps that, and its incidents, through an edit
+    of them: moving the threshold is a usual answer to such an incident, and mends nothing.
+    """
+    today = first = baseline.schema
+    if (
+        today.past
+        and has_probabilities(today)
+        and today.prediction not in today.label_if
+        and not baseline.completed_reference.facts["output"].has_nulls()
+    ):
+        first = in_period(today, 0)
+    decided, labelled = first.options, today.options
+    return [
+        decided.threshold,
+        decided.positive_predictions,
+        labelled.default_label,
+        labelled.label_if,
+    ]
 
 
 def for_detectors(baseline: Baseline, rows: Rows) -> Rows:

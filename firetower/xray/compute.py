@@ -1,6 +1,6 @@
 """One X-ray, part by part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal, TypeVar
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import label_horizon
-from firetower.checks.periods import baseline_of_rows
+from firetower.checks.periods import baseline_of_rows, edit_warnings, edits_among
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.xray import Finding, XRay
 from firetower.stats.binning.rule_bins import MOST_RULE_BINS
@@ -51,8 +51,9 @@ def xray_period(
     if not rows:
         raise InvalidInputError("That period has no predictions. Choose another.")
     horizon = label_horizon(baseline.schema, now)
+    edited = edit_warnings(edits_among(baseline.schema, rows))
     baseline = baseline_of_rows(baseline, rows)
-    return _xray(baseline, _sampled(baseline, rows), horizon, "logged", period, progress)
+    return _xray(baseline, _sampled(baseline, rows), horizon, "logged", period, progress, edited)
 
 
 def _sampled(baseline: Baseline, rows: Rows) -> Rows:
@@ -68,6 +69,7 @@ def _xray(
     source: Literal["reference", "logged"],
     period: tuple[int | None, int | None],
     progress: Progress | None,
+    notes: Sequence[str] = (),
 ) -> Record:
     schema = baseline.schema
     skipped: dict[str, str] = {}
@@ -120,7 +122,10 @@ def _xray(
         additive=view,
         challenger=contest,
         skipped=skipped,
-        warnings=_warnings(context, view.fidelity.r2 if view and view.fidelity else None),
+        warnings=[
+            *_warnings(context, view.fidelity.r2 if view and view.fidelity else None),
+            *notes,
+        ],
     )
     return Record(xray, editor)
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.base import MetricGroup, Sample
+from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.alternatives import DEFAULT_TOLERANCE
 from firetower.checks.concept_drift.change_tests import ChangeTests
 from firetower.checks.concept_drift.changed_rows import Episode, evidence_weights
@@ -26,6 +27,7 @@ from firetower.checks.concept_drift.expectation.labelled_reference import (
 from firetower.checks.concept_drift.segments.rules import rule_fingerprint
 from firetower.checks.detector import Chunk, Cleared, Detector, Event, Finding, State, read_limit
 from firetower.checks.findings import Window
+from firetower.checks.periods import label_settings
 from firetower.checks.rebinning import same_segments, segment_overlaps
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
@@ -50,7 +52,10 @@ class OutcomeCusum(Detector):
     needs_labels = True
     default_tolerance = DEFAULT_TOLERANCE
     metrics = (EVIDENCE,)
-    settings = ("threshold", "positive_predictions", "default_label", "label_if")
+
+    @classmethod
+    def depends_on(cls, baseline: Baseline) -> list[object]:
+        return label_settings(baseline)
 
     @property
     @abstractmethod

@@ -23,7 +23,7 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     keys, positions = factorise(pairs)
     summary = {"mass": SparseSums(keys, facts.mass_by(positions, len(keys)))}
     # For `costs`. The first period is what the others leave, as in the counts of rows.
-    if baseline.schema.past and baseline.schema.task == "binary":
+    if "period" in rows.facts and baseline.schema.task == "binary":
         keys, positions = factorise(4 * facts.classes("period") + pairs)
         masses = facts.mass_by(positions, len(keys))
         summary["periods"] = SparseSums(keys[keys >= 4], masses[keys >= 4])

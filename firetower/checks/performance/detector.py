@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from firetower.checks.base import Sample
+from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.expectation.labelled_reference import lack_of_labels
 from firetower.checks.concept_drift.label_detector import EVIDENCE
 from firetower.checks.concept_drift.segments.rules import ALL_ROWS
@@ -17,6 +18,7 @@ from firetower.checks.performance import descriptions, loss_kernels, loss_tests
 from firetower.checks.performance.descriptions import Figures
 from firetower.checks.performance.loss_tests import ABRUPT, LASTING, LossTests
 from firetower.checks.performance.losses import Losses
+from firetower.checks.periods import label_settings
 from firetower.contract.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.cusum.recursion import alarm_level
@@ -41,7 +43,10 @@ class Performance(Detector):
     needs_labels = True
     default_tolerance = 0.125
     metrics = (EVIDENCE,)
-    settings = ("threshold", "positive_predictions", "default_label", "label_if")
+
+    @classmethod
+    def depends_on(cls, baseline: Baseline) -> list[object]:
+        return label_settings(baseline)
 
     def unavailable(self) -> str | None:
         if reason := self.baseline.prepared(lack_of_labels):

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from firetower.checks.baseline import Baseline
 from firetower.checks.columns import has_probabilities
 from firetower.checks.concept_drift.alternatives import DEFAULT_TOLERANCE as ODDS_TOLERANCE
 from firetower.checks.concept_drift.descriptions import (
@@ -28,6 +29,7 @@ from firetower.checks.concept_drift.quantities import Quantity, loss, quantities
 from firetower.checks.detector import Chunk, Finding
 from firetower.checks.performance.descriptions import figures, harm_statement
 from firetower.checks.performance.losses import Losses
+from firetower.checks.periods import label_settings
 from firetower.checks.segments.detector import SegmentDetector, own_scores
 from firetower.checks.segments.findings import Segment
 from firetower.checks.segments.prediction_detector import class_scores, weighted_mean
@@ -54,7 +56,10 @@ def _rise(observed: float, usual: float, rows: int) -> float:
 class _LabelDetector(SegmentDetector):
     needs_labels = True
     default_tolerance = ODDS_TOLERANCE
-    settings = ("threshold", "positive_predictions", "default_label", "label_if")
+
+    @classmethod
+    def depends_on(cls, baseline: Baseline) -> list[object]:
+        return label_settings(baseline)
 
     def unavailable(self) -> str | None:
         return super().unavailable() or self.baseline.prepared(lack_of_labels)

@@ -9,6 +9,7 @@ import orjson
 import polars as pl
 
 from firetower.contract.schema import Column, Schema
+from firetower.tables.past_settings import as_logged
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.values.categories import all_among, exact_text
 from firetower.tables.values.levels import as_levels
@@ -33,7 +34,7 @@ class PredictionTable:
 
     def survey(self, rows: Rows) -> None:
         self._has_outputs |= not rows.unscored().all()
-        self._has_decisions |= rows.facts["decision"].null_count() < len(rows)
+        self._has_decisions |= _decisions(rows, self.schema).null_count() < len(rows)
         for text in rows.facts["unparsed"].drop_nulls().unique():
             self._as_text.update(orjson.loads(text))
         for column, values in self._inputs(rows):
@@ -44,7 +45,7 @@ class PredictionTable:
 
     def of(self, rows: Rows) -> pl.DataFrame:
         """For labelled rows. Of a column's several roles, the one that keeps most of it wins."""
-        schema, facts = self.schema, rows.facts
+        schema, facts = self.schema, rows.facts.with_columns(_decisions(rows, self.schema))
         ids = _id_columns(facts["id"], schema)
         columns = ids | {schema.timestamp: facts["time"].cast(_INSTANT)}
         inputs = {column.name: self._sent(column, own, rows) for column, own in self._inputs(rows)}
@@ -109,6 +110,19 @@ class PredictionTable:
                 decisions = _typed(decisions, schema.prediction, [schema])
             columns[schema.prediction] = decisions
         return columns
+
+
+def _decisions(rows: Rows, schema: Schema) -> pl.Series:
+    """Once the threshold was edited, scores no longer tell them, so those are given too."""
+    sent = rows.facts["decision"]
+    if schema.task != "binary" or all(
+        p.settings.threshold == schema.threshold for p in schema.past
+    ):
+        return sent
+    positive = schema.positive_predictions
+    negative = next(name for name in schema.decisions + schema.classes if name not in positive)
+    decided = as_logged(rows, schema).facts["prediction"].cast(pl.UInt32)
+    return sent.fill_null(pl.Series([negative, positive[0]]).gather(decided))
 
 
 def label_table(facts: pl.DataFrame, schema: Schema, every: Sequence[Schema]) -> pl.DataFrame:
