@@ -84,6 +84,9 @@ class Options(Strict):
     costs: Costs | None = Field(
         None, description="{false_positive, false_negative}: each mistake's cost, or its column"
     )
+    retrain_cost: Annotated[Finite, Field(ge=0)] | None = Field(
+        None, description="The summed loss, or money with costs, that one retraining is worth"
+    )
     metrics: dict[MetricName, MetricOptions] = Field(
         {},
         max_length=MOST_METRICS,
@@ -138,6 +141,7 @@ EDITABLE_OPTIONS = frozenset(
         "label_if",
         "tolerances",
         "costs",
+        "retrain_cost",
         "metrics",
         "rules",
         "severities",
