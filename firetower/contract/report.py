@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from firetower.contract.edits import SettingsEdit
 from firetower.contract.outcomes import ConceptDrift, EstimatedPerformance, ThresholdCosts
 from firetower.contract.results import Estimate, MetricEstimate, Result, optional
 from firetower.contract.segments import Segments
@@ -207,6 +208,8 @@ class Report(Result):
     backlog: int = 0
     """Stored predictions and labels that the report does not reflect yet."""
     warnings: list[str] = Field(default_factory=list)
+    edits: list[SettingsEdit] = Field(default_factory=list, exclude_if=lambda edits: not edits)
+    """Those that have rows of the range on both sides."""
     checks: dict[str, CheckHealth] = Field(default_factory=dict)
 
     drift: dict[str, Drift] = Field(default_factory=dict)
