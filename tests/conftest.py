@@ -23,6 +23,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 pytest_plugins = [
     "tests.support.browser",
+    "tests.support.channels",
     "tests.support.server_fixtures",
     "tests.support.store_fixtures",
 ]

@@ -26,6 +26,22 @@ def erased_incident(incident: Incident, ids: Collection[str], values: Collection
     return incident.model_copy(update=_Eraser(ids, values).fields(vars(incident)))
 
 
+def erased_subject(subject: str, values: Collection[str]) -> str:
+    """As `erased_incident` leaves it."""
+    return str(_Eraser((), values).fields({"subject": subject})["subject"])
+
+
+def erased_note(note: str, words: Collection[str]) -> str:
+    """What a person wrote has no fixed form, so each whole word counts.
+
+    >>> erased_note("Ticket 170: row 17, from Ulm.", ["17", "Ulm"])
+    'Ticket 170: row (erased), from (erased).'
+    """
+    if not (found := sorted((w for w in words if w and w in note), key=len, reverse=True)):
+        return note
+    return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)", ERASED, note)
+
+
 def erased_state(saved: bytes, ids: Collection[str], values: Collection[str]) -> bytes:
     """The same for what `Engine.save` gave, from which the open incidents are restated."""
     state, eraser = EngineState.from_bytes(saved), _Eraser(ids, values)

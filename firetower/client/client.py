@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from firetower.client.address import Address
 from firetower.client.connection import Connection, log, path_segment
 from firetower.client.model import Model, model_path
+from firetower.client.notifications import NotificationMethods
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
@@ -60,7 +61,7 @@ def _registration_files(reference: Table, estimator: Any, options: Options) -> d
     return {"reference": to_arrow_bytes(frame), **files}
 
 
-class Client:
+class Client(NotificationMethods):
     """Talks to a Firetower service.
 
     `url` and `token` default to FIRETOWER_URL and FIRETOWER_TOKEN, and then to those of the server

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from firetower.contract.fields import listed
+from firetower.contract.results import Result
 
 MOST_CHANNELS = 100
+WEBHOOK = "webhook"
+"""The name of the channel that FIRETOWER_WEBHOOK_URL makes."""
 
 NotifiedSeverity = Literal["critical", "warning"]
+NOTIFIED_SEVERITIES: tuple[NotifiedSeverity, ...] = ("critical", "warning")
 
 
 def check_channel_name(name: str) -> str:
@@ -29,13 +34,12 @@ def _by_severity(value: Any) -> Any:
     {'critical': ['team'], 'warning': ['team']}
     """
     value = listed(value)
-    severities = ("critical", "warning")
-    if isinstance(value, Mapping) and value.keys() - severities:
+    if isinstance(value, Mapping) and value.keys() - NOTIFIED_SEVERITIES:
         if any(names is not None for names in value.values()):
             raise ValueError("its keys are critical and warning; info is told to nobody")
         value = list(value)  # as `--notify a,b` gives them
     if isinstance(value, list | tuple):
-        return dict.fromkeys(severities, value) if value else {}
+        return dict.fromkeys(NOTIFIED_SEVERITIES, value) if value else {}
     return value
 
 
@@ -45,3 +49,52 @@ ChannelNames = Annotated[
     BeforeValidator(listed),
 ]
 Notify = Annotated[dict[NotifiedSeverity, ChannelNames], BeforeValidator(_by_severity)]
+
+
+def chosen(notify: Notify, severity: NotifiedSeverity, defaults: list[str]) -> list[str]:
+    """Only an empty list silences a severity.
+
+    Whoever hears of warnings wants to hear of worse, but not the other way round.
+
+    >>> chosen({"warning": ["chat"]}, "critical", ["ops"])
+    ['chat']
+    >>> chosen({"critical": ["pager"]}, "warning", ["ops", "pager"])
+    ['ops']
+    """
+    if severity in notify:
+        return notify[severity]
+    if severity == "critical":
+        return notify.get("warning") or defaults
+    return [name for name in defaults if name not in notify.get("critical", ())]
+
+
+def names_in(notify: Notify) -> set[str]:
+    return {name for names in notify.values() for name in names}
+
+
+class Channel(Result):
+    """A channel's health. Its address stays in the workers' settings."""
+
+    name: str
+    kind: str
+    """`slack`, `teams`, `email`, `pagerduty`, `webhook`, or the scheme of another Apprise URL."""
+    default_for: list[NotifiedSeverity]
+    """What it hears of models without `notify`."""
+    state: Literal["untried", "working", "failing"]
+    """By the last attempt."""
+    error: str | None
+    """Why that failed."""
+    backlog: int
+    oldest_message_at: datetime | None
+    last_delivered_at: datetime | None
+    delivered: int
+    failures: int
+    """Attempts that failed."""
+    given_up: int
+
+
+class ChannelTest(Result):
+    channel: str
+    delivered: bool
+    """Whether the channel's server accepted the message."""
+    error: str | None

@@ -13,7 +13,7 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """From the mildest up."""
 
 EventName = Literal[
-    "opened", "escalated", "worsened", "joined", "improved", "acknowledged", "resolved"
+    "opened", "escalated", "worsened", "joined", "improved", "acknowledged", "announced", "resolved"
 ]
 
 

@@ -7,8 +7,11 @@ from firetower.store.auth.tokens import Tokens
 from firetower.store.db.database import Database
 from firetower.store.db.migrations.revisions import upgrade
 from firetower.store.db.tables import heartbeats
+from firetower.store.incidents.channels import Channels
+from firetower.store.incidents.maintenance import Maintenance
 from firetower.store.incidents.outbox import Outbox
 from firetower.store.incidents.records import Incidents
+from firetower.store.incidents.routing import Routing
 from firetower.store.ingest.kserve import KServe
 from firetower.store.ingest.requests import Ingest
 from firetower.store.jobs.evidently_reports import EvidentlyReports
@@ -46,6 +49,9 @@ class Store:
         self.mlflow_aliases = MlflowAliases(self.database)
         self.kserve = KServe(self.database, catalog, self.ingest)
         self.outbox = Outbox(self.database)
+        self.channels = Channels(self.database)
+        self.routing = Routing(self.database)
+        self.maintenance = Maintenance(self.database)
         self.overviews = Overviews(self.database, self.queries)
         self.sessions = Sessions(self.database)
         self.tokens = Tokens(self.database)

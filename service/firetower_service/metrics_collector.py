@@ -14,8 +14,9 @@ from firetower.alerting import detector_status
 from firetower.checks import series
 from firetower.contract.models import RejectionReason
 from firetower.store.queries.results import Published
+from firetower_service.notification_metrics import MAINTENANCE_METRICS
 
-METRICS = {**series.METRICS, **detector_status.METRICS}
+METRICS = {**series.METRICS, **detector_status.METRICS, **MAINTENANCE_METRICS}
 
 _LONGEST_LABEL, _LONGEST_SUMMARY = 256, 1_024
 _MICROS = 1e6

@@ -1,12 +1,13 @@
 """What a running service holds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
 import anyio
 
+from firetower.contract.errors import UnavailableError
 from firetower.contract.models import Receipt
 from firetower.integrations.kserve.events import Event
 from firetower.store import Store
@@ -18,6 +19,7 @@ from firetower_workers.app import Workers
 from firetower_workers.clock import now
 from firetower_workers.database import open_store
 from firetower_workers.debouncer import Debouncer
+from firetower_workers.notifications.delivery import declare_channels
 from firetower_workers.settings import Settings
 from firetower_workers.worker import embedded_worker
 
@@ -89,6 +91,9 @@ def open_runtime(settings: Settings) -> Iterator[Runtime]:
     with ExitStack() as stack:
         store = stack.enter_context(closing(open_store(settings)))
         workers = stack.enter_context(closing(Workers(settings, store)))
+        # So that `notify` takes their names before a worker's first sweep.
+        with suppress(UnavailableError):  # a full disk must not keep the service from starting
+            declare_channels(workers, forget=settings.embedded)
         if settings.embedded:
             stack.enter_context(embedded_worker(workers))
         yield stack.enter_context(closing(Runtime(settings, store, workers)))

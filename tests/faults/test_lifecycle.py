@@ -96,7 +96,7 @@ def test_no_path_logs_a_value_an_id_or_a_secret(rig):
     api, http = rig.api, rig.api.http
     broken = loans.loans(1500, first=0).with_columns(region="marker-" + pl.col("region"))
     api.log("m", broken)
-    eventually(lambda: "webhook unreachable" in rig.worker.output(), seconds=300)
+    eventually(lambda: "message not delivered" in rig.worker.output(), seconds=300)
     told = [each for each in api.get("m", "/incidents")["incidents"] if each["severity"] != "info"]
     assert any("marker" in each["summary"] for each in told)
     api.log("m", {"id": "marker-1", "income": "marker-2", "score": 0.5})

@@ -10,10 +10,12 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sqlalchemy import func, select
 
 from firetower.contract.errors import ConflictError, InvalidInputError
+from firetower.contract.maintenance import NewWindow
 from firetower.integrations.kserve.events import Event
 from firetower.integrations.mlflow.uris import Alias
 from firetower.store.backup.contents import TRANSIENT_TABLES
 from firetower.store.db.tables import metadata
+from firetower.store.incidents.channels import Declaration
 from firetower.tables.values.microseconds import HOUR, MINUTE
 from firetower_workers.jobs import xray
 from tests.support.stores import DAY, NOW, Handle
@@ -67,6 +69,9 @@ def populate(store):
             store.tokens.create(name, [scope], model, now=NOW)
     store.sessions.open("admin", SECRETS["admin"], now=NOW)
     store.heartbeats.record("worker", NOW)
+    store.channels.declare({"webhook": Declaration("webhook", ["critical", "warning"])}, now=NOW)
+    window = NewWindow.parse({"model": "amounts", "duration": "2h", "note": "A new feed"})
+    store.maintenance.create(window, by="admin", now=NOW)
 
 
 def _register(store, name, label, estimator, *, version="1", **options):

@@ -106,7 +106,7 @@ class Api:
 
     def samples(self, model):
         return [
-            sample for sample in parse_metrics(self.scrape()) if sample.labels["model"] == model
+            sample for sample in parse_metrics(self.scrape()) if sample.labels.get("model") == model
         ]
 
 

@@ -4,14 +4,16 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from firetower.contract.channels import WEBHOOK, NotifiedSeverity, Notify, chosen, names_in
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.home import database_file, home_folder, url_file
+from firetower_workers.notifications.addresses import kind_of, read_channels, read_defaults
 
 MEBIBYTE = 1 << 20
 SHORTEST_TOKEN = 16
@@ -138,11 +140,21 @@ class Settings(DatabaseSettings):
     public_url: str | None = Field(
         default=None, description="Where people reach the service, for links"
     )
+    channels: Annotated[dict[str, SecretStr], NoDecode] = Field(
+        default_factory=dict,
+        description="Names and URLs of the [channels](notifications.md#channels) that hear of "
+        "incidents, as JSON or YAML",
+    )
+    default_channels: Annotated[Notify, NoDecode] = Field(
+        default_factory=dict,
+        description="The channels of [models that name none](notifications.md#who-is-told): "
+        "`a,b`, or `{critical: [a, b], warning: a}`",
+    )
     webhook_url: SecretStr | None = Field(
-        default=None, description="Where workers post news of incidents"
+        default=None, description="Short for a channel named `webhook`, with this URL"
     )
     webhook_secret: SecretStr | None = Field(
-        default=None, description="The key that signs what is posted to the webhook"
+        default=None, description="The key that signs what is posted to webhooks"
     )
     mlflow_tracking_uri: SecretStr | None = Field(
         default=None, description="The MLflow server whose aliases may be followed"
@@ -205,6 +217,32 @@ class Settings(DatabaseSettings):
             return url_file(self.home).read_text().strip()
         return None
 
+    @property
+    def addresses(self) -> dict[str, SecretStr]:
+        return self.channels | ({WEBHOOK: self.webhook_url} if self.webhook_url else {})
+
+    @property
+    def channel_kinds(self) -> dict[str, str]:
+        kinds = {name: kind_of(url.get_secret_value()) for name, url in self.channels.items()}
+        return kinds | ({WEBHOOK: "webhook"} if self.webhook_url else {})
+
+    def defaults_for(self, severity: NotifiedSeverity) -> list[str]:
+        """Unless the operator says otherwise, a warning pages only where nothing else is set up."""
+        usual = [WEBHOOK] if self.webhook_url else list(self.channels)
+        if severity == "warning":
+            usual = [name for name in usual if self.channel_kinds[name] != "pagerduty"] or usual
+        return chosen(self.default_channels, severity, usual)
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _channels(cls, value: Any) -> dict[str, SecretStr]:
+        return read_channels(value)
+
+    @field_validator("default_channels", mode="before")
+    @classmethod
+    def _default_channels(cls, value: Any) -> Any:
+        return read_defaults(value)
+
     @field_validator("log_level", "log_format", mode="before")
     @classmethod
     def _lower_case(cls, value: Any) -> Any:
@@ -255,6 +293,20 @@ class Settings(DatabaseSettings):
     def _separate_tokens(self) -> Self:
         if self.metrics_token is not None and self.metrics_token == self.admin_token:
             raise ValueError("FIRETOWER_METRICS_TOKEN must differ from FIRETOWER_ADMIN_TOKEN.")
+        return self
+
+    @model_validator(mode="after")
+    def _known_channels(self) -> Self:
+        if self.webhook_url and WEBHOOK in self.channels:
+            raise ValueError(
+                f"FIRETOWER_WEBHOOK_URL makes the channel {WEBHOOK}, which FIRETOWER_CHANNELS has "
+                "too. Remove one."
+            )
+        # The service may be given no addresses, and then has no use for the defaults either.
+        if self.addresses and (unknown := names_in(self.default_channels) - set(self.addresses)):
+            raise ValueError(
+                f"FIRETOWER_DEFAULT_CHANNELS names {min(unknown)}, which FIRETOWER_CHANNELS lacks."
+            )
         return self
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from firetower_workers.app import BROKER_ERRORS, TaskBody, Workers
 from firetower_workers.clock import now
 from firetower_workers.jobs.launcher import start_job
 from firetower_workers.mlflow.polling import follow_aliases, remove_tags
-from firetower_workers.notifications.webhook import deliver
+from firetower_workers.notifications.delivery import deliver
 from firetower_workers.turns import take_turn
 
 
@@ -45,4 +45,4 @@ def tidy_kserve(workers: Workers) -> None:
     workers.store.kserve.tidy(now=now())
 
 
-TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job, follow_aliases, remove_tags)
+TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job, follow_aliases, remove_tags, deliver)

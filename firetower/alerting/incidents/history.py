@@ -78,6 +78,13 @@ def announced(before: Incident | None, after: Incident) -> tuple[MessageEvent | 
     return event, after.model_copy(update={"history": history, "acknowledged": taken_on})
 
 
+def unannounced(before: Incident | None, after: Incident) -> Incident:
+    """`after`, where the message for its news went to nobody."""
+    known = len(before.history) if before else 0
+    unsent = [each.model_copy(update={"notified": False}) for each in after.history[known:]]
+    return after.model_copy(update={"history": after.history[:known] + unsent})
+
+
 def with_history(incident: Incident) -> Incident:
     """Storage format 0001 has no history: it gets what its other fields tell."""
     if incident.history:

@@ -15,8 +15,8 @@ from firetower.store.backup.counters import last_ids
 from firetower.store.db.database import Database
 from firetower.store.db.migrations.revisions import revision_of, tables_at
 
-TRANSIENT_TABLES = frozenset({"sessions", "heartbeats"})
-"""They describe browsers and processes, none of which a restore brings back."""
+TRANSIENT_TABLES = frozenset({"sessions", "heartbeats", "channels"})
+"""They describe browsers, processes and their settings, none of which a restore brings back."""
 
 _BYTES_AT_ONCE = 8 << 20
 _ROWS_AT_ONCE = 5_000

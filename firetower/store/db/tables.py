@@ -20,6 +20,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 metadata = MetaData()
@@ -31,6 +32,10 @@ _Id = BigInteger().with_variant(Integer(), "sqlite")
 def _owner(name: str, table: str, *, key: bool = True) -> Column[Any]:
     reference = ForeignKey(f"{table}.id", ondelete="CASCADE")
     return Column(name, _Id, reference, primary_key=key, nullable=False, autoincrement=False)
+
+
+def _optional_owner(name: str, table: str) -> Column[Any]:
+    return Column(name, _Id, ForeignKey(f"{table}.id", ondelete="CASCADE"))
 
 
 def _key(name: str) -> Column[int]:
@@ -272,21 +277,61 @@ incidents = Table(
     Column("resolved_at", BigInteger),
     Column("acknowledged", Boolean, nullable=False, default=False),
     _required("body", Text),
+    Column("recipients", JSON, nullable=False, server_default="{}"),  # see incidents/routing.py
+    Column("held", Boolean, nullable=False, server_default=false()),
     Index("incidents_by_time", "version_id", "opened_at", "id"),
+    Index("incidents_held", "held"),
 )
 
 notifications = Table(
     "notifications",
     metadata,
     Column("id", _Id, primary_key=True),
-    _owner("version_id", "versions", key=False),
+    _optional_owner("version_id", "versions"),  # none for the end of a deleted version's incident
+    Column("channel", Text, nullable=False, server_default="webhook"),
     _required("event", Text),
     _required("incident", Text),
     _required("created_at", BigInteger),
     _counter("attempts"),
     Column("turn", BigInteger, nullable=False, server_default="0"),  # the lease's fencing token
     _counter("next_attempt_at"),
+    Index("notifications_by_channel", "channel", "id"),
     sqlite_autoincrement=True,  # receivers recognise a repeat by its id
+)
+
+channels = Table(
+    "channels",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("kind", Text),
+    _required("default_for", JSON),  # severities
+    _required("seen_at", BigInteger),  # in some process's settings
+    Column("delivered_at", BigInteger),
+    Column("error", Text),  # why the last attempt failed
+    _counter("delivered"),
+    _counter("failures"),
+    _counter("given_up"),
+    _counter("tests_requested"),
+    _counter("tests_claimed"),
+    _counter("tests_finished"),
+    Column("test_error", Text),
+)
+
+maintenance_windows = Table(
+    "maintenance_windows",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _optional_owner("model_id", "models"),
+    _optional_owner("version_id", "versions"),
+    _required("kinds", JSON),
+    Column("subject", Text),
+    _required("starts_at", BigInteger),
+    _required("ends_at", BigInteger),
+    _required("author", Text),
+    _required("note", Text),
+    Column("ended_by", Text),
+    Index("maintenance_windows_by_end", "ends_at"),
+    sqlite_autoincrement=True,
 )
 
 jobs = Table(

@@ -10,6 +10,7 @@ from firetower.alerting.incidents.history import (
     announced,
     dated,
     extended,
+    unannounced,
     with_history,
 )
 from firetower.contract.errors import InvalidInputError, NotFoundError
@@ -17,7 +18,7 @@ from firetower.contract.incidents import Incident
 from firetower.contract.models import EVERY_VERSION
 from firetower.store.db.database import Database, upsert
 from firetower.store.db.tables import incidents
-from firetower.store.incidents.outbox import queue_message
+from firetower.store.incidents.routing import Audience
 from firetower.store.jobs.evidently_reports import queue_report
 from firetower.store.models.lookup import find_version, find_versions
 from firetower.tables.values.microseconds import from_micros, to_micros
@@ -35,8 +36,9 @@ def record_incidents(
         before = _incident(stored) if stored else None
         time = from_micros(now)
         event, incident = announced(before, extended(before, dated(before, latest, time), time))
-        if event:
-            queue_message(connection, version_id, event, incident, now)
+        audience = Audience.of(stored)
+        if event and not audience.tell(connection, version_id, event, incident, now):
+            incident = unannounced(before, incident)
         if stored is None:
             queue_report(connection, version_id, incident, now=now)
         records.append(
@@ -47,6 +49,7 @@ def record_incidents(
                 "resolved_at": incident.resolved_at and to_micros(incident.resolved_at),
                 "acknowledged": incident.acknowledged,
                 "body": incident.model_dump_json(),
+                **vars(audience),
             }
         )
     upsert(connection, incidents, records)

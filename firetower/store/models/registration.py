@@ -14,6 +14,7 @@ from firetower.contract.errors import ConflictError
 from firetower.contract.options import Options
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, models, versions
+from firetower.store.incidents.channels import check_notify
 from firetower.store.jobs.xrays import queue_xray
 from firetower.store.log.frames import encode_frame
 from firetower.store.log.index import id_keys
@@ -62,6 +63,7 @@ def register(
         name = _name_of(version, digest, known)
         if any(other.name == name for other in known):
             return name
+        check_notify(connection, options.notify)
         version_id = create_log(connection, tombstones=Log.read(connection, model_id).tombstones)
         connection.execute(
             insert(versions).values(

@@ -17,6 +17,8 @@ from firetower.contract.schema import Schema
 from firetower.store.auth.tokens import revoke_tokens_of
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, logs, models, versions
+from firetower.store.incidents.channels import check_notify
+from firetower.store.incidents.routing import announce_deletion
 from firetower.store.ingest.backpressure import note_rewind
 from firetower.store.jobs.xrays import queue_xray
 from firetower.store.log.index import id_keys
@@ -132,6 +134,7 @@ class Registry:
         with self._changing(model, version) as (connection, found):
             baseline = self._catalog.baseline(connection, found)
             schema = edit_schema(baseline.schema, baseline.reference, changes)
+            check_notify(connection, schema.options.notify, baseline.schema.options.notify)
             if "tolerances" in changes:
                 check_tolerances(schema.options)
             if found.rows:
@@ -204,6 +207,7 @@ class Registry:
                 _set_model(connection, found.model_id, joined_labels=0, unmatched_labels=0)
                 survivors = update(versions).where(versions.c.model_id == found.model_id)
                 connection.execute(survivors.values(published_labels=0))
+            announce_deletion(connection, deleted)
             for log_id in deleted:  # in the order in which a request locks them
                 connection.execute(delete(logs).where(logs.c.id == log_id))
 

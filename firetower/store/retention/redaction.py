@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 import polars as pl
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, or_, select, update
 
-from firetower.alerting.erasure import erased_incident, erased_state
+from firetower.alerting.erasure import erased_incident, erased_note, erased_state, erased_subject
 from firetower.contract.incidents import Incident
 from firetower.store.db.tables import (
     detector_states,
     incidents,
+    maintenance_windows,
     notifications,
     publications,
     versions,
@@ -33,6 +34,7 @@ def redact(connection: Connection, version: Version, ids: Sequence[str], names: 
             if (cleaned := erased_incident(incident, ids, names)) != incident:
                 change = update(table).where(own, table.c.id == id)
                 connection.execute(change.values({column: cleaned.model_dump_json()}))
+    _redact_windows(connection, version, ids, names)
 
     of_version = detector_states.c.version_id == version.id
     if saved := connection.execute(select(detector_states).where(of_version)).first():
@@ -48,6 +50,19 @@ def redact(connection: Connection, version: Version, ids: Sequence[str], names: 
         connection.execute(change.values(samples=_without(stored, names)))
         behind["published_for"] = None
     connection.execute(update(versions).where(versions.c.id == version.id).values(behind))
+
+
+def _redact_windows(
+    connection: Connection, version: Version, ids: Sequence[str], names: set[str]
+) -> None:
+    owner = maintenance_windows.c.model_id
+    own = select(maintenance_windows).where(or_(owner == version.model_id, owner.is_(None)))
+    for window in connection.execute(own).all():
+        subject = window.subject and erased_subject(window.subject, names)
+        note = erased_note(window.note, [*ids, *names])
+        if (subject, note) != (window.subject, window.note):
+            change = update(maintenance_windows).filter_by(id=window.id)
+            connection.execute(change.values(subject=subject, note=note))
 
 
 def _texts(rows: Rows, within: set[str] | None = None) -> Iterator[str]:

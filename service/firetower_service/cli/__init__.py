@@ -9,9 +9,11 @@ import typer
 from firetower.contract.errors import FiretowerError
 from firetower_service.cli.commands import (
     backups,
+    channels,
     exports,
     incidents,
     logs,
+    maintenance,
     predictions,
     processes,
     results,
@@ -83,6 +85,8 @@ def _options(
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+app.add_typer(maintenance.app, name="maintenance", rich_help_panel="Incidents")
+app.add_typer(channels.app, name="channel", rich_help_panel="Incidents")
 app.add_typer(tokens.app, name="token", rich_help_panel="Manage")
 
 

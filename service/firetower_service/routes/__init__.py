@@ -1,6 +1,7 @@
 """The routes, one module a topic. A new module's router goes into `ROUTERS`."""
 
 from firetower_service.routes import (
+    channels,
     evidently_reports,
     exports,
     health,
@@ -8,6 +9,7 @@ from firetower_service.routes import (
     ingest,
     jobs,
     kserve,
+    maintenance,
     metrics,
     mlflow_aliases,
     models,
@@ -24,6 +26,8 @@ ROUTERS = (
     predictions.router,
     exports.router,
     incidents.router,
+    channels.router,
+    maintenance.router,
     jobs.router,
     xray.router,
     evidently_reports.router,

@@ -9,7 +9,9 @@ from starlette.responses import PlainTextResponse, Response
 from firetower.contract.home import DEFAULT_URL
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.metrics_collector import StoredResults
+from firetower_service.notification_metrics import ChannelHealth, with_maintenance
 from firetower_service.routing import Caller, Running, guarded_router
+from firetower_workers.clock import now
 
 router = guarded_router("metrics")
 
@@ -20,9 +22,12 @@ def scrape(request: Request, runtime: Running, caller: Caller) -> Response:
     """The results that workers last stored, in Prometheus's text format."""
     store = runtime.store
     versions = [each for each in store.queries.published() if may_see(caller, each.model)]
+    versions = with_maintenance(store, versions, now())
     # Neither the Host header nor this replica's port: every replica must answer alike.
     public_url = runtime.settings.link_base() or DEFAULT_URL
     text = generate_latest(StoredResults(versions, store.heartbeats.latest(), public_url))
+    if caller.model is None:
+        text += generate_latest(ChannelHealth(store.channels.health()))
     if not gzip_accepted(request.headers.get("accept-encoding", "")):
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
     return Response(

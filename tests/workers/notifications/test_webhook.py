@@ -1,84 +1,27 @@
 import hashlib
 import hmac
 import json
-import threading
-from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from firetower.contract.incidents import Incident, IncidentEvent
-from firetower.store.incidents.records import record_incidents
-from firetower.store.models.lookup import find_version
-from firetower_workers.app import Workers
-from firetower_workers.notifications import webhook
-from firetower_workers.settings import Settings
-from tests.support.stores import DAY, NOW, Handle, open_store, traffic
-
-SECOND = 1_000_000
-TOLD = "carrier has the new category <!channel>."
-OPENED = Incident(
-    id="abc",
-    model="m",
-    version="1",
-    kind="data_quality",
-    subject="carrier",
-    severity="warning",
-    opened_at=datetime(2026, 1, 1, tzinfo=UTC),
-    resolved_at=None,
-    summary=TOLD,
-    evidence={"findings": [{"subject": "carrier", "summary": TOLD, "public_summary": TOLD}]},
-)
-RESOLVED = OPENED.model_copy(update={"resolved_at": OPENED.opened_at})
+from firetower.tables.values.microseconds import SECOND
+from tests.support.notifying import OPENED, RESOLVED, Rig, with_events
+from tests.support.stores import DAY, NOW, open_store, traffic
 
 
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.received.append((self.headers, body))
-        self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
-        self.send_header("Retry-After", "40")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-class Rig:
-    def __init__(self, store, server, monkeypatch):
-        self.store, self.server, self.now = store, server, NOW
-        self.model = Handle(store, traffic(2000, seed=0))
-        settings = Settings(
-            webhook_url=f"http://127.0.0.1:{server.server_port}/hook",
-            webhook_secret="sesame",
-            public_url="https://firetower.example",
-        )
-        self.workers = Workers(settings, store)
-        monkeypatch.setattr(webhook, "now", lambda: self.now)
-
-    def record(self, *incidents):
-        for incident in incidents:
-            with self.store.database.write() as connection:
-                version = find_version(connection, "m", None)
-                record_incidents(connection, version.id, [incident], now=self.now)
-
+class WebhookRig(Rig):
     def deliver(self, after_seconds=0):
-        self.now += after_seconds * SECOND
-        webhook.deliver(self.workers)
-        return [json.loads(body).get("event", "minimal") for _, body in self.server.received]
+        super().deliver(after_seconds)
+        return [message.get("event", "minimal") for message in self.server.messages]
 
 
 @pytest.fixture
-def rig(tmp_path, monkeypatch):
-    monkeypatch.setattr(webhook, "_TURN_SECONDS", 600)
-    with (
-        HTTPServer(("127.0.0.1", 0), Receiver) as server,
-        open_store(f"sqlite:///{tmp_path}/firetower.db") as store,
-    ):
-        server.received, server.statuses = [], []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield Rig(store, server, monkeypatch)
-        server.shutdown()
+def rig(tmp_path, monkeypatch, hook):
+    with open_store(f"sqlite:///{tmp_path}/firetower.db") as store:
+        settings = {"webhook_url": hook.url, "webhook_secret": "sesame"}
+        made = WebhookRig(store, monkeypatch, rows=2000, **settings)
+        made.server = hook
+        yield made
 
 
 def test_a_broken_feature_in_live_traffic_reaches_the_receiver(rig):
@@ -137,22 +80,6 @@ def test_a_message_that_is_never_accepted_is_an_error_and_holds_up_no_other(rig,
     assert rig.deliver() == ["opened", "minimal", "resolved"]
     assert [record.incident for record in caplog.records if record.levelname == "ERROR"] == ["abc"]
     assert rig.deliver(after_seconds=DAY // SECOND + 1) == ["opened", "minimal", "resolved"]
-
-
-def with_events(*events):
-    history = [
-        IncidentEvent(
-            at=OPENED.opened_at,
-            event=name,
-            severity=severity,
-            summary="Id 7.",
-            notified=True,
-            row=n,
-        )
-        for n, (name, severity) in enumerate(events)
-    ]
-    fields = {"history": history, "severity": history[-1].severity, "examples": ["7"]}
-    return OPENED.model_copy(update=fields)
 
 
 @pytest.mark.parametrize(("severity", "sent"), [("warning", False), ("critical", True)])

@@ -1,0 +1,82 @@
+"""Maintenance windows, during which messages are held back."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from firetower.contract.fields import Duration, Name, Names, Strict
+from firetower.contract.incidents import Incident
+from firetower.contract.results import Result
+
+LONGEST_WINDOW = timedelta(days=90)
+
+
+def _printable(text: str) -> str:
+    if not "".join(text.split()).isprintable():
+        raise ValueError("must hold no control characters")
+    return text
+
+
+_Text = Annotated[str, Field(max_length=1000), AfterValidator(_printable)]
+
+
+class NewWindow(Strict):
+    model: str | None = Field(None, description="Left out, every model")
+    version: Name | None = Field(None, description="Left out, every version")
+    kinds: Names = Field([], max_length=100, description="Of incident; left out, all")
+    subject: _Text | None = Field(None, min_length=1, description="A rule's name, or a feature")
+    start: str | int | float | None = Field(None, description="Left out, now")
+    end: str | int | float | None = Field(None, description="Give this or `duration`")
+    duration: Duration | None = Field(None, description="From the start, such as 2h")
+    author: _Text | None = Field(None, min_length=1, description="Left out, the token's name")
+    note: _Text = Field("", description="What is being done")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.end is None) == (self.duration is None):
+            raise ValueError("give either an end or a duration, such as 2h")
+        if self.version is not None and self.model is None:
+            raise ValueError("a version needs its model")
+        return self
+
+
+class MaintenanceWindow(Result):
+    """A part of the scope that is None, or empty, stands for all."""
+
+    id: int
+    model: str | None
+    version: str | None
+    kinds: list[str]
+    subject: str | None
+    start: datetime
+    end: datetime
+    state: Literal["scheduled", "active", "ended"]
+    author: str
+    note: str
+    ended_by: str | None
+    """The token that ended it early."""
+
+    def applies_to(self, model: str | None, version: str | None) -> bool:
+        return self.model in (None, model) and self.version in (None, version)
+
+    def covers(self, incident: Incident) -> bool:
+        """A window for one subject does not hide another that has joined its incident."""
+        subjects = {incident.subject} | {
+            finding["subject"]
+            for finding in incident.evidence.get("findings", ())
+            if not finding.get("cleared") and finding.get("severity") != "info"
+        }
+        return (
+            self.applies_to(incident.model, incident.version)
+            and (not self.kinds or incident.kind in self.kinds)
+            and (self.subject is None or subjects == {self.subject})
+        )
+
+    @property
+    def scope(self) -> str:
+        """In words."""
+        what = f"{', '.join(self.kinds) or 'all'} incidents"
+        about = "" if self.subject is None else f" about {self.subject}"
+        version = "" if self.version is None else f", version {self.version}"
+        return f"{what}{about} of {self.model or 'every model'}{version}"

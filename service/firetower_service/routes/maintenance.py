@@ -1,0 +1,65 @@
+"""Creating, listing and ending maintenance windows."""
+
+import logging
+from typing import Annotated
+
+from fastapi import Path, Query, Request
+from starlette.concurrency import run_in_threadpool
+
+from firetower.contract.errors import ForbiddenError
+from firetower.contract.maintenance import MaintenanceWindow, NewWindow
+from firetower.contract.results import Result
+from firetower.contract.tokens import Token
+from firetower_service.auth.authenticator import allow
+from firetower_service.bodies import documented_json, read_object
+from firetower_service.routing import API, Caller, Running, guarded_router
+from firetower_workers.clock import now
+
+log = logging.getLogger(__name__)
+router = guarded_router("maintenance")
+
+
+class Windows(Result):
+    windows: list[MaintenanceWindow]
+
+
+@router.get(API + "/maintenance")
+@allow("read", filters_by_model=True)
+def list_windows(
+    runtime: Running,
+    caller: Caller,
+    model: Annotated[str | None, Query(description="Only those that apply to it")] = None,
+    ended: Annotated[bool, Query(description="Those that have ended too")] = False,
+) -> Windows:
+    model = caller.model if model is None else model
+    _require_own(caller, model)
+    return Windows(windows=runtime.store.maintenance.windows(model, ended=ended, now=now()))
+
+
+@router.post(API + "/maintenance", status_code=201, openapi_extra=documented_json(NewWindow))
+@allow("admin", filters_by_model=True)
+async def create_window(request: Request, runtime: Running, caller: Caller) -> MaintenanceWindow:
+    """Hold messages back. What is still open at the end is announced then."""
+    new = NewWindow.parse(await read_object(request))
+    _require_own(caller, new.model)
+    create = runtime.store.maintenance.create
+    window = await run_in_threadpool(create, new, by=caller.name, now=now())
+    log.info("maintenance window created", extra={"window": window.id, "by": caller.name})
+    return window
+
+
+@router.post(API + "/maintenance/{id}/end")
+@allow("admin", filters_by_model=True)
+def end_window(
+    id: Annotated[int, Path(ge=0, lt=2**63)], runtime: Running, caller: Caller
+) -> MaintenanceWindow:
+    """End it now, or cancel it if it has not begun."""
+    maintenance = runtime.store.maintenance
+    _require_own(caller, maintenance.get(id, now=now()).model)
+    log.info("maintenance window ended", extra={"window": id, "by": caller.name})
+    return maintenance.end(id, by=caller.name, now=now())
+
+
+def _require_own(token: Token, model: str | None) -> None:
+    if token.model not in (None, model):
+        raise ForbiddenError(f"The token {token.name!r} is limited to the model {token.model!r}.")

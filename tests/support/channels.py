@@ -1,0 +1,161 @@
+"""Stand-ins for Slack, Teams, PagerDuty and a webhook, and a real SMTP server, all on loopback.
+
+Each fixture has a `url` for FIRETOWER_CHANNELS. Apprise has Slack's and PagerDuty's hosts built in,
+so those two fixtures redirect it, and serve only workers in the tests' own process.
+"""
+
+import json
+import ssl
+import threading
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
+
+import pytest
+
+from tests.support.servers import free_port
+
+SECRET = "hunter2"
+"""Part of every address, to look for where none may be."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        status = server.statuses.pop(0) if server.statuses else server.accepting
+        server.received.append((self.headers, body))
+        server.answering.wait()
+        self.send_response(status)
+        self.send_header("Retry-After", "40")
+        self.send_header("Location", "/elsewhere")
+        self.send_header("Content-Length", "2")
+        self.end_headers()
+        self.wfile.write(b"ok" if status < 300 else b"no")
+
+    def log_message(self, *_):
+        pass
+
+
+class StandIn(ThreadingHTTPServer):
+    """Answers with `statuses` first, and hangs while `answering` is cleared."""
+
+    def __init__(self, accepting):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.accepting, self.statuses, self.received = accepting, [], []
+        self.answering = threading.Event()
+        self.answering.set()
+
+    @property
+    def messages(self):
+        return [json.loads(body) for _, body in self.received]
+
+    def handle_error(self, *_):
+        """A sender that timed out has hung up."""
+
+
+@contextmanager
+def stand_in(accepting=200, tls=None):
+    with pytest.MonkeyPatch.context() as patch, StandIn(accepting) as server:
+        patch.setenv("no_proxy", "127.0.0.1")
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.answering.set()
+            server.shutdown()
+
+
+@pytest.fixture
+def hook():
+    with stand_in() as server:
+        server.url = f"http://{server.address}/{SECRET}"
+        yield server
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    with stand_in() as server:
+        server.url = f"slack://T000/B000/{SECRET}"
+        monkeypatch.setattr(_service("slack"), "webhook_url", f"http://{server.address}")
+        yield server
+
+
+@pytest.fixture
+def pagerduty(monkeypatch):
+    with stand_in(202) as server:
+        server.url = f"pagerduty://{SECRET}@{SECRET}"
+        hosts = _service("pagerduty").send.__globals__["PAGERDUTY_API_LOOKUP"]
+        for region in hosts:
+            monkeypatch.setitem(hosts, region, f"http://{server.address}/v2/enqueue")
+        yield server
+
+
+@pytest.fixture
+def teams(tmp_path, monkeypatch):
+    """Apprise speaks only TLS to it."""
+    file, tls = tmp_path / "teams.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    file.write_bytes(_self_signed())
+    tls.load_cert_chain(file)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(file))
+    with stand_in(202, tls) as server:
+        server.url = f"workflows://{server.address}/flow/{SECRET}"
+        yield server
+
+
+class Mailbox:
+    """Answers with `replies` first."""
+
+    def __init__(self):
+        self.messages, self.recipients, self.replies = [], [], []
+
+    async def handle_DATA(self, _server, _session, envelope):
+        if self.replies:
+            return self.replies.pop(0)
+        self.recipients += envelope.rcpt_tos
+        self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
+        return "250 OK"
+
+
+@pytest.fixture
+def smtp():
+    from aiosmtpd.controller import Controller
+
+    mailbox, port = Mailbox(), free_port()
+    mailbox.url = f"mailto://127.0.0.1:{port}?from={SECRET}@example.com&to=team@example.com"
+    server = Controller(mailbox, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
+    server.start()
+    yield mailbox
+    server.stop()
+
+
+def _service(scheme):
+    """The class that Apprise uses, which it loads in its own way."""
+    from apprise.manager_plugins import NotificationManager
+
+    return NotificationManager()[scheme]
+
+
+def _self_signed():
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    today, day = datetime.now(UTC), timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, today - day, today + day)
+        .add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
+        )
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return private + certificate.public_bytes(pem)
