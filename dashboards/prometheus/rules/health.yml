@@ -73,6 +73,18 @@ groups:
           summary: "Workers have set {{ $labels.model }}, version {{ $labels.version }}, aside. Its rows are stored, but not judged."
           runbook: docs/reference/runbook.md#firetowerworksetaside
 
+      # Retries are at most 10 minutes apart, so a short outage raises nothing.
+      - alert: FiretowerChannelFailing
+        expr: |
+          time() - max by (namespace, channel) (firetower_channel_oldest_message_timestamp_seconds) > 900
+          or
+          max by (namespace, channel) (increase(firetower_channel_given_up_total[1h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Messages do not reach the channel {{ $labels.channel }}."
+          runbook: docs/reference/runbook.md#firetowerchannelfailing
+
       - alert: FiretowerCheckFailed
         expr: |
           max by (namespace, model, version, check) (

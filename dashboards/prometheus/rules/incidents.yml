@@ -20,6 +20,7 @@ groups:
               )
             )
             and on (namespace, model, version) firetower_version_info{state="active"}
+            unless on (namespace, model, version, kind, severity, subject) firetower_incident_in_maintenance
           )
           or
           (

@@ -219,3 +219,30 @@ tests:
               summary: The detector concept_drift has been unable to judge m, version 1, for over a day.
               runbook: docs/reference/runbook.md#firetowercheckcannotjudge
       - {eval_time: 26h, alertname: FiretowerCheckCannotJudge}
+
+  - name: a channel whose message waits, and one that has lost a message
+    interval: 1m
+    input_series:
+      - {series: 'firetower_channel_oldest_message_timestamp_seconds{channel="chat", instance="a"}', values: 0x20 stale}
+      - {series: 'firetower_channel_oldest_message_timestamp_seconds{channel="chat", instance="b"}', values: 0x20 stale}
+      - {series: 'firetower_channel_oldest_message_timestamp_seconds{channel="busy"}', values: 0+60x100}
+      - {series: 'firetower_channel_given_up_total{channel="chat"}', values: 3x100}
+      - {series: 'firetower_channel_given_up_total{channel="mail"}', values: 0x29 1x70}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: FiretowerChannelFailing}
+      - eval_time: 16m
+        alertname: FiretowerChannelFailing
+        exp_alerts:
+          - exp_labels: {channel: chat, severity: warning}
+            exp_annotations:
+              summary: Messages do not reach the channel chat.
+              runbook: docs/reference/runbook.md#firetowerchannelfailing
+      - {eval_time: 25m, alertname: FiretowerChannelFailing}
+      - eval_time: 31m
+        alertname: FiretowerChannelFailing
+        exp_alerts:
+          - exp_labels: {channel: mail, severity: warning}
+            exp_annotations:
+              summary: Messages do not reach the channel mail.
+              runbook: docs/reference/runbook.md#firetowerchannelfailing
+      - {eval_time: 95m, alertname: FiretowerChannelFailing}

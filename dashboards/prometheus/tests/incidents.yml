@@ -59,6 +59,26 @@ tests:
               incidents: https://ft.example/models/m/incidents?kind=performance&open=1
               runbook: docs/reference/runbook.md#firetowerincident
 
+  - name: a maintenance window holds back the alert of the incident that it covers, until its end
+    interval: 1m
+    input_series:
+      - {series: 'up{job="firetower"}', values: 1x20}
+      - {series: 'firetower_version_info{model="m", version="1", state="active", url="https://ft.example"}', values: 1x20}
+      - {series: 'firetower_incident_open{model="m", version="1", kind="data_quality", severity="critical", subject="age"}', values: 1x20}
+      - {series: 'firetower_incident_in_maintenance{model="m", version="1", kind="data_quality", severity="critical", subject="age"}', values: 1x5 stale}
+      - {series: 'firetower_incident_in_maintenance{model="m", version="1", kind="data_quality", severity="critical", subject="city"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: FiretowerIncident}
+      - eval_time: 6m
+        alertname: FiretowerIncident
+        exp_alerts:
+          - exp_labels: *labels
+            exp_annotations:
+              summary: "m, version 1: data_quality in age"
+              link: https://ft.example/models/m/incidents
+              incidents: https://ft.example/models/m/incidents?kind=data_quality&open=1
+              runbook: docs/reference/runbook.md#firetowerincident
+
   - name: info, shadow versions and retired versions raise nothing
     interval: 1m
     input_series:
