@@ -3,6 +3,7 @@
 from firetower.checks.detector import budget_share
 from firetower.checks.registry import ARRIVAL_DETECTORS, DETECTORS, INCIDENT_KINDS
 from firetower.checks.topic import IncidentKind
+from firetower.contract import rules
 from firetower.formatting import percent
 
 _PAGE = """\
@@ -13,6 +14,8 @@ _PAGE = """\
 | Kind | Opens when | Severity | Look first at |
 |---|---|---|---|
 {meanings}
+
+`severities={{kind: severity}}` replaces a kind's [severity](../methods/severity.md).
 
 A tolerance is the size of change that is too small to matter, and `tolerances={{kind: value}}`
 changes it. A model has one false-alarm budget, which the kinds that test for chance share.
@@ -25,6 +28,8 @@ changes it. A model has one false-alarm budget, which the kinds that test for ch
 
 def _meaning(kind: IncidentKind) -> str:
     severity = f"`{kind.fixed_severity}`" if kind.fixed_severity else "By harm"
+    if kind.name == rules.KIND:
+        severity = "The rule's own"
     if kind.explained_by:
         severity += f"; inhibited by {', '.join(f'`{name}`' for name in kind.explained_by)}"
     return f"| `{kind.name}` | {kind.opens_when} | {severity} | {kind.look_at} |"
@@ -43,5 +48,6 @@ def _settings(kind: IncidentKind) -> str:
 def incident_kinds_reference() -> str:
     kinds = INCIDENT_KINDS.values()
     return _PAGE.format(
-        meanings="\n".join(map(_meaning, kinds)), settings="\n".join(map(_settings, kinds))
+        meanings="\n".join(map(_meaning, kinds)),
+        settings="\n".join(_settings(kind) for kind in kinds if kind.name != rules.KIND),
     )

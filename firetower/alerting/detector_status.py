@@ -110,6 +110,9 @@ def _status(
         if reason is None:
             own = group.states.get(detector_type.name)
             reason = "Waiting for new rows." if own is None else detector.waiting(own)
+            if own is not None and reason is None:
+                seen = detector.observation(own)
+                return DetectorStatus(state="watching", reason=seen, pending_rows=pending)
     except Exception as error:
         logger.exception("The detector %s failed", detector_type.name)
         return DetectorStatus(state="failed", reason=fault_text(error))

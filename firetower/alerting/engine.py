@@ -17,6 +17,7 @@ from firetower.checks.base import Sample
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Detector, Event
 from firetower.checks.registry import DETECTORS
+from firetower.contract import rules
 from firetower.contract.incidents import DetectorStatus, Incident
 from firetower.contract.models import VersionState
 from firetower.stats.summaries import Integers
@@ -55,7 +56,8 @@ class Engine:
     ) -> None:
         self._baseline, self._baseline_number = baseline, baseline_number
         self._options = baseline.schema.options
-        self._version_state, self._succeeded, self._detectors = state, succeeded, detectors
+        self._version_state, self._succeeded = state, succeeded
+        self._detectors = [own for each in detectors for own in each.variants(baseline)]
         self._state = EngineState() if saved is None else EngineState.from_bytes(saved)
         for group in self._state.arrival_groups:
             for detector in group.detectors:
@@ -65,7 +67,7 @@ class Engine:
         self._was_shadow = self._state.version_state == "shadow"
         self._updates = IncidentUpdates(self._state, model, version)
         self._rows = RowDetection(
-            baseline, self._state, detectors, self._updates, siblings, cache(predecessor)
+            baseline, self._state, self._detectors, self._updates, siblings, cache(predecessor)
         )
 
     def advance(
@@ -73,7 +75,9 @@ class Engine:
     ) -> Progress:
         """Do a few reads' worth of work. Unless `live`, arrivals are left to `replay_arrivals`."""
         drop_removed(self._state, self._detectors, self._updates, now)
+        self._drop_deleted_rules(now)
         self._apply_options(now)
+        self._apply_severities(now)
         self._apply_version_state(now)
         state = self._state
         log = LiveLog(log, state.event_clock, self._baseline, now, state.features.cursor.scanned)
@@ -129,22 +133,46 @@ class Engine:
                 depends_on = detector.depends_on(self._baseline)
             except Exception:
                 continue  # it fails again where it runs, and is reported there
-            fingerprint = repr((detector.revision, self._baseline_number, tolerance, depends_on))
+            reference = self._baseline_number if detector.restarts_with_baseline else None
+            fingerprint = repr((detector.revision, reference, tolerance, depends_on))
             if state.fingerprints.setdefault(detector.name, fingerprint) == fingerprint:
                 continue
             state.fingerprints[detector.name] = fingerprint
-            group = state.group_of(detector)
-            group.states.pop(detector.name, None)
-            ending = "the baseline or a setting changed"
-            ended = group.grouper.drop(detector.name, group.cursor.position, now, ending)
-            self._updates.add(group.grouper, ended)
-            state.wait.seen, state.wait.previewed_rows = None, 0
+            self._restart(detector.name, now, "the baseline or a setting changed")
         if state.muted != options.muted:
             state.muted = options.muted
             for group in (state.features, state.labels):
                 row, upstream = group.cursor.position, state.features.grouper.causes
                 changed = group.grouper.mute(options.muted, row, now, upstream)
                 self._updates.add(group.grouper, changed)
+            state.wait.seen, state.wait.previewed_rows = None, 0
+
+    def _restart(self, detector: str, now: int, ending: str) -> None:
+        """In both groups, since an edit may give a rule a figure that needs labels."""
+        state = self._state
+        for group in (state.features, state.labels):
+            group.states.pop(detector, None)
+            group.failures.pop(detector, None)
+            ended = group.grouper.drop(detector, group.cursor.position, now, ending)
+            self._updates.add(group.grouper, ended)
+        for preview in state.previews.values():  # which the next preview resolves
+            if (preview.kind, preview.subject) == (rules.KIND, rules.rule_of(detector)):
+                preview.evidence["resolved_because"] = ending
+        state.wait.seen, state.wait.previewed_rows = None, 0
+
+    def _drop_deleted_rules(self, now: int) -> None:
+        state, running = self._state, {detector.name for detector in self._detectors}
+        known = {*state.fingerprints, *state.features.failures}
+        for name in sorted(filter(rules.rule_of, known - running)):
+            self._restart(name, now, "the rule was deleted")
+            state.fingerprints.pop(name, None)
+            state.judged = [other for other in state.judged if other != name]
+
+    def _apply_severities(self, now: int) -> None:
+        state, chosen = self._state, policy.chosen_severities(self._options)
+        for grouper in (own for own in state.groupers if own.severities != chosen):
+            row = state.labels.cursor.position if grouper is state.labels.grouper else state.rows
+            self._updates.add(grouper, grouper.regrade(chosen, row, now))
             state.wait.seen, state.wait.previewed_rows = None, 0
 
     def _apply_version_state(self, now: int) -> None:

@@ -46,7 +46,7 @@ def obstacles(
             running.append(each)
             if name in group.states and name not in state.judged:
                 state.judged.append(name)
-        elif name in state.judged:
+        elif name in state.judged and each.stalls_by_waiting:
             # One that never had what it lacks, such as logged scores, has lost nothing.
             reason = f"{lack[0].lower()}{lack[1:]} Check the code that logs {stream}."
             explained = _is_reported(state, stream)

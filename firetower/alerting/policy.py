@@ -1,7 +1,7 @@
 """Who is woken: severity by harm, what counts as news, muting, inhibition, and the cap by a
 version's state. Detectors only report effects."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 
@@ -9,13 +9,18 @@ from pydantic import BaseModel
 
 from firetower.checks.detector import Finding
 from firetower.checks.registry import incident_kind
+from firetower.contract import rules
 from firetower.contract.incidents import SEVERITIES, Incident, Severity
 from firetower.contract.models import VersionState
+from firetower.contract.options import Options
 from firetower.stats import empirical
 
 RETIRED = "the version was retired"
 
 rank = SEVERITIES.index
+
+Chosen = Mapping[str, Severity]
+_NONE_CHOSEN: Chosen = {}
 
 
 class Coverage(IntEnum):
@@ -76,8 +81,21 @@ def is_uneventful(finding: Finding) -> bool:
     return finding.ordinary and finding.harm.loss is not None and finding.harm.loss <= 0
 
 
-def severity(finding: Finding, margin: float = 1) -> Severity:
+def series_of(finding: Finding) -> str:
+    """The findings that share incidents, their numbering and a chosen severity."""
+    apart = incident_kind(finding.kind).one_per_subject
+    return f"{finding.kind} {finding.subject}" if apart else finding.kind
+
+
+def chosen_severities(options: Options) -> dict[str, Severity]:
+    """Those that the model's options set, by `series_of`."""
+    return options.severities | {f"{rules.KIND} {r.name}": r.severity for r in options.rules}
+
+
+def severity(finding: Finding, margin: float = 1, chosen: Chosen = _NONE_CHOSEN) -> Severity:
     """As if its harm were `margin` times as large."""
+    if own := chosen.get(series_of(finding)):
+        return own
     kind = incident_kind(finding.kind)
     if finding.minor or is_harmless(finding, margin):
         return "info"
@@ -98,12 +116,12 @@ def is_worse(finding: Finding, than: float | None) -> bool:
     return grown and magnitude(finding) >= 1
 
 
-def graded(finding: Finding, before: Grade | None, *, anew: bool) -> Grade:
+def graded(finding: Finding, before: Grade | None, chosen: Chosen, *, anew: bool) -> Grade:
     """Harm that hovers about a limit pages once. `anew`: it began after the last was told."""
-    now, harm = severity(finding), _total_harm(finding)
+    now, harm = severity(finding, 1, chosen), _total_harm(finding)
     if before is None or anew:
         return Grade(severity=now, peak=now, peak_harm=harm)
-    kept = min(before.severity, severity(finding, empirical.CLEAR_CHANGE), key=rank)
+    kept = min(before.severity, severity(finding, empirical.CLEAR_CHANGE, chosen), key=rank)
     if before.peak_harm is None:
         return Grade(severity=kept, peak="critical", peak_harm=harm)
     if rank(now) > rank(before.peak) or (
@@ -130,6 +148,8 @@ def began_by(finding: Finding, row: int) -> bool:
 def joins(finding: Finding, others: Sequence[Finding], opened_at_row: int) -> bool:
     """Whether it belongs to an open incident of its kind, which has these other findings."""
     same_subject = any(other.subject == finding.subject for other in others)
+    if incident_kind(finding.kind).one_per_subject:
+        return same_subject
     return same_subject or severity(finding) == "info" or began_by(finding, opened_at_row)
 
 

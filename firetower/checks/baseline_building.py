@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline, with_missing_outputs
-from firetower.checks.registry import check_tolerances
+from firetower.checks.registry import check_severities, check_tolerances
+from firetower.checks.rules.validation import check_rules
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.contract.schema import Schema
@@ -30,6 +31,15 @@ def build_baseline(
 ) -> tuple[Baseline, list[str]]:
     """The baseline and warnings. Refuses trees that are not the estimator, and training data."""
     check_tolerances(options)
+    check_severities(options)
+    baseline, warnings = _built(reference, options, exported)
+    check_rules(baseline)
+    return baseline, warnings
+
+
+def _built(
+    reference: pl.DataFrame, options: Options, exported: ExportedModel | None
+) -> tuple[Baseline, list[str]]:
     schema, warnings = infer_schema(reference, options, exported.facts if exported else None)
     if exported and exported.absent_is_missing:
         schema = schema.model_copy(update={"absent_is_missing": True})

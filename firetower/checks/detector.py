@@ -201,11 +201,20 @@ class Detector(ABC):
     """Raise it when saved states lose their meaning."""
     plugin: ClassVar[str | None] = None
     """The plugin that it comes from. Loading sets it."""
+    restarts_with_baseline: ClassVar[bool] = True
+    """Whether a new reference discards its evidence, whatever `depends_on` gives."""
+    stalls_by_waiting: ClassVar[bool] = True
+    """Whether `waiting`, once it has judged, means that something is no longer logged."""
 
     def __init__(self, baseline: "Baseline") -> None:
         self.baseline = baseline
         self.tolerance = baseline.schema.options.tolerances.get(self.kind, self.default_tolerance)
         self.budget = budget_share(self.budget_weight)
+
+    @classmethod
+    def variants(cls, baseline: "Baseline") -> Sequence[type["Detector"]]:
+        """The detectors that run in its place, where the model's options say how many there are."""
+        return (cls,)
 
     @classmethod
     def depends_on(cls, baseline: "Baseline") -> list[object]:
@@ -242,6 +251,10 @@ class Detector(ABC):
 
     def waiting(self, state: State) -> str | None:
         """What it lacks to judge, beyond the rows and labels that the engine waits for."""
+        return None
+
+    def observation(self, state: State) -> str | None:
+        """What its status says while it is not waiting."""
         return None
 
     def samples(self, state: State) -> Sequence["Sample"]:

@@ -9,6 +9,7 @@ from firetower.checks.base import Aggregator, Check
 from firetower.checks.detector import Detector
 from firetower.checks.plugins.loading import load_plugins
 from firetower.checks.topic import IncidentKind, Topic, check_kinds
+from firetower.contract import rules
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.contract.report import Report
@@ -25,6 +26,7 @@ _TOPIC_MODULES = (
     "firetower.checks.custom.topic",
     "firetower.checks.silence.topic",
     "firetower.checks.stalls.topic",
+    "firetower.checks.rules.topic",
 )
 
 _Named = TypeVar("_Named", bound=Check[Any] | Aggregator | IncidentKind | type[Detector])
@@ -64,12 +66,22 @@ def incident_kind(name: str) -> IncidentKind:
     return INCIDENT_KINDS.get(name) or IncidentKind(name, "", "", public_subject=lambda *_: name)
 
 
+def check_severities(options: Options) -> None:
+    for name in options.severities:
+        _check_kind("severities", name)
+
+
+def _check_kind(option: str, name: str) -> None:
+    if name == rules.KIND:
+        raise InvalidInputError(f"{option}: each rule has its own limit and severity, in rules.")
+    if name not in INCIDENT_KINDS:
+        kinds = [kind for kind in INCIDENT_KINDS if kind != rules.KIND]
+        raise InvalidInputError(f"{option}: there is no kind {name!r}. Choose from {kinds}.")
+
+
 def check_tolerances(options: Options) -> None:
     for name, tolerance in options.tolerances.items():
-        if name not in INCIDENT_KINDS:
-            raise InvalidInputError(
-                f"tolerances: there is no kind {name!r}. Choose from {list(INCIDENT_KINDS)}."
-            )
+        _check_kind("tolerances", name)
         if INCIDENT_KINDS[name].tolerance_is_share and tolerance > 1:
             raise InvalidInputError(
                 f"The tolerance of {name} is a share of rows: for 5%, give 0.05."

@@ -32,6 +32,8 @@ class IncidentKind:
     `arrivals` have no rows to show, and are told in counts and times alone, which are public."""
     outlives_version: bool = False
     """It is a change in the world, which a retired version reports until another takes over."""
+    one_per_subject: bool = False
+    """Findings about different subjects never share an incident."""
     public_subject: Callable[[str, Mapping[str, Any]], str] = lambda subject, _: subject
     """From a subject and its evidence, the subject without any value that it may name."""
 

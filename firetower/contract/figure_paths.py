@@ -35,17 +35,19 @@ def figures(node: object, path: Path = ()) -> Iterator[tuple[Path, Figure]]:
         yield from figures(child, (*path, name))
 
 
-def find_figure(node: object, path: str) -> Figure | None:
-    """An `int` is a count, and a `float` a figure that has no interval."""
+def trail(node: object, path: str) -> list[tuple[str, object]]:
+    """Each name on the way to a figure, with what it names. Empty if there is no such figure."""
     for name, child in _children(node).items():
-        found = None
-        if path == name:
-            found = _as_figure(child)
-        elif path.startswith(f"{name}."):
-            found = find_figure(child, path[len(name) + 1 :])
-        if found is not None:
-            return found
-    return None
+        if path == name and _as_figure(child) is not None:
+            return [(name, child)]
+        if path.startswith(f"{name}.") and (rest := trail(child, path[len(name) + 1 :])):
+            return [(name, child), *rest]
+    return []
+
+
+def find_figure(report: Report, path: str) -> Figure | None:
+    """An `int` is a count, and a `float` a figure that has no interval."""
+    return _as_figure(found[-1][1]) if (found := trail(report, path)) else None
 
 
 def estimate_at(report: Report, path: str) -> Estimate:

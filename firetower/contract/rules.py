@@ -19,9 +19,20 @@ from firetower.contract.fields import Duration, Finite, Name, Scalar, Strict
 from firetower.contract.incidents import Severity
 from firetower.contract.results import Estimate, Result, optional
 
+KIND = "rule"
 MOST_RULES = 100
 WINDOW_ROWS = 20, 100_000_000
 WINDOW_SPANS = timedelta(minutes=1), timedelta(days=366)
+
+
+def detector_name(rule: str) -> str:
+    """A rule's key in `Status.detectors`."""
+    return f"{KIND} {rule}"
+
+
+def rule_of(detector: str) -> str | None:
+    kind, _, name = detector.partition(" ")
+    return name if kind == KIND else None
 
 
 def _window(given: Any) -> int | timedelta:

@@ -466,6 +466,12 @@ SEVERE_DRIFT_DECISIONS, SEVERE_DRIFT_OUTPUTS = 0.25, 1.0
 HARMLESS_LOSS, SEVERE_LOSS, SEVERE_OVERALL_LOSS = 0.05, 0.25, 0.02
 """Relative rises of the loss. Up to the first there is no harm. The second pages, if it comes to
 the third over all rows. Lower wakes people for less."""
+RULE_WINDOW_ROWS = 200
+"""Of a rule that sets none. Longer spans are tried too, so a shorter one only finds a gross breach
+sooner, and costs more looks."""
+RULE_LASTING_WINDOWS = 2
+"""A breach ends once the figure is on the safe side over this multiple of the span that showed it.
+Lower resolves sooner, and flaps on a figure that is barely past its limit."""
 CLEAR_CHANGE = 2.0
 """The factor by which harm must grow to be announced again, and fall below a limit to lower a
 severity. Lower follows the harm more closely, and sends more messages."""

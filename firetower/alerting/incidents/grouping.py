@@ -34,6 +34,8 @@ class IncidentGrouper(BaseModel):
     causes: list[Cause] = []
     retired: bool = False
     """Then most kinds page nobody, and so cannot stand for another."""
+    severities: dict[str, Severity] = {}
+    """The `policy.chosen_severities` that its findings are graded by."""
 
     def record(
         self,
@@ -59,7 +61,9 @@ class IncidentGrouper(BaseModel):
             detector=detector,
             finding=event,
             position=before.position if before and incident else event.position,
-            grade=policy.graded(event, before.grade if before else None, anew=anew),
+            grade=policy.graded(
+                event, before.grade if before else None, self.severities, anew=anew
+            ),
             reviewed=(event.position, event.time),
             news_at=before.news_at if before and incident else 0,
         )
@@ -82,7 +86,7 @@ class IncidentGrouper(BaseModel):
         if policy.is_muted(latest, muted):
             return []
         finding = replace(latest, since=earlier.since, started_at=earlier.started_at, abrupt=False)
-        grade = policy.graded(finding, before.grade, anew=False)
+        grade = policy.graded(finding, before.grade, self.severities, anew=False)
         member = before.model_copy(update={"finding": finding, "grade": grade})
         incident = self.holding(key)
         # A relapse must be clear, or harm that hovers about the limit would open one after another.
@@ -130,6 +134,22 @@ class IncidentGrouper(BaseModel):
                 changed[-1].keep_worst(reviewed=False)
         return changed
 
+    def regrade(self, severities: dict[str, Severity], row: int, time: int) -> list[IncidentState]:
+        """Follow an edit of the chosen severities, with the findings that hold."""
+        before, self.severities = self.severities, severities
+        standing = [(incident, incident.leader().severity) for incident in self.open]
+        for member in self.members():
+            if before.get(series := policy.series_of(member.finding)) != severities.get(series):
+                member.grade = policy.graded(member.finding, None, severities, anew=True)
+                cause = member.inhibited_by
+                if cause and rank(cause.severity) < rank(member.grade.severity):
+                    member.inhibited_by = None
+        preface = "Its severity was changed in the settings. "
+        changed = [i for i, was in standing if self._follow_severity(i, was, row, time, preface)]
+        for incident in changed:
+            incident.keep_worst(reviewed=False)
+        return changed
+
     def take_over(self, row: int) -> None:
         """Incidents of storage format 0001 left no causes, and what newer detectors find of the
         same change seems to begin at `row`, where they first looked."""
@@ -165,7 +185,8 @@ class IncidentGrouper(BaseModel):
     def to_incident(
         self, incident: IncidentState, model: str | None, version: str | None
     ) -> Incident:
-        identity = repr((model, version, self.name, incident.kind, incident.number))
+        series = policy.series_of(incident.leader().finding)
+        identity = repr((model, version, self.name, series, incident.number))
         return incident.to_incident(xxhash.xxh64_hexdigest(identity.encode()), model, version)
 
     def _active(self) -> list[tuple[str, Member]]:
@@ -186,7 +207,8 @@ class IncidentGrouper(BaseModel):
         before = incident.members[key] if incident else None
         incident = incident or self._to_join(member, past)
         if incident is None:
-            number = self.opened[finding.kind] = self.opened.get(finding.kind, 0) + 1
+            series = policy.series_of(finding)
+            number = self.opened[series] = self.opened.get(series, 0) + 1
             incident = IncidentState(
                 number=number,
                 kind=finding.kind,
@@ -256,7 +278,7 @@ class IncidentGrouper(BaseModel):
     ) -> bool:
         leader = incident.leader()
         if rank(leader.severity) > rank(was):
-            self._append(incident, "escalated", leader, row, time, True)
+            self._append(incident, "escalated", leader, row, time, True, preface)
         elif leader.severity != was:
             self._append(
                 incident, "improved", leader, row, time, leader.severity == "info", preface

@@ -1,0 +1,200 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import recall_score
+
+from firetower import Monitor
+from firetower.alerting.detector_status import METRICS
+from firetower.alerting.incidents.disclosure import public_incident
+from firetower.checks.rules.topic import Rules
+from firetower.tables.values.microseconds import DAY
+from tests.support.traffic import ROW, START, Worker, changed
+
+APPROVALS = {"name": "approvals", "metric": "decision_shares.1", "below": 0.3, "window": 500}
+RECALL = {"name": "recall", "metric": "performance.recall", "below": 0.55, "window": 500}
+
+
+def loans(*stretches, seed=0, seconds=600):
+    """Each stretch is (rows, the share approved). Decisions are right in 90% of rows."""
+    rng = np.random.default_rng(seed)
+    chance = np.concatenate([np.full(rows, share) for rows, share in stretches])
+    approved = rng.random(count := len(chance)) < chance
+    columns = {
+        "id": np.arange(count),
+        "timestamp": START + seconds * np.arange(count),
+        "income": rng.normal(size=count),
+        "region": rng.choice(["north", "south", "isles"], count, p=[0.5, 0.495, 0.005]),
+        "score": np.where(approved, 0.5, 0) + rng.uniform(0.01, 0.49, count),
+        "label": (approved ^ (rng.random(count) < 0.1)).astype(int),
+    }
+    return pl.DataFrame(columns)
+
+
+def monitor(*rules, **options):
+    reference = loans((3_000, 0.4), seed=99).drop("timestamp")
+    return Monitor(reference, rules=list(rules), segments=["region"], threshold=0.5, **options)
+
+
+def worker(table, *rules, labels=None, state="active", **options):
+    return Worker(monitor(*rules, **options), table, labels, detectors=[Rules], state=state)
+
+
+def edit(running, *rules, **options):
+    running.baseline = monitor(*rules, **options).baseline
+    return running.turn()
+
+
+def series(running, name):
+    samples = running.engine.samples()
+    assert {sample.name for sample in samples} <= METRICS.keys()
+    return {s.labels["rule"]: s.value for s in samples if s.name == f"firetower_rule_{name}"}
+
+
+def missed(table, start, stop=None):
+    return changed(table, start, stop, label=1)
+
+
+@pytest.mark.parametrize("window", [None, 500, "3d"])
+def test_a_breach_opens_one_incident_that_resolves(window):
+    table = loans((2_000, 0.4), (2_000, 0.15), (2_000, 0.4))
+    (incident,) = worker(table, APPROVALS | {"window": window, "severity": "critical"}).finish()
+    assert (incident.kind, incident.subject, incident.severity) == ("rule", "approvals", "critical")
+    opened, resolved = incident.history
+    assert 2_000 < opened.row <= 2_600
+    assert 4_000 < resolved.row <= 5_000
+    assert table.filter(pl.col("id").cast(pl.String).is_in(incident.examples))["score"].max() < 0.5
+    assert public_incident(incident).summary == incident.summary
+
+
+def test_the_figure_is_that_of_the_rows_that_it_cites():
+    table = missed(loans((3_000, 0.4)), 1_500)
+    (incident,) = worker(table, RECALL | {"where": {"region": "north"}}).finish()
+    found = incident.evidence
+    rows = table[found["since_row"] : found["last_row"] + 1].filter(region="north")
+    assert found["judged_rows"] == len(rows)
+    assert found["value"] == pytest.approx(recall_score(rows["label"], rows["score"] > 0.5), 1e-5)
+    assert "performance.recall where region = north is" in incident.summary
+
+
+def test_a_figure_that_hovers_about_its_limit_does_not_flap():
+    table = loans((1_000, 0.1), *[(1_000, 0.3), (1_000, 0.28)] * 6)
+    assert len(worker(table, APPROVALS).finish()) == 1
+
+
+def test_a_slight_breach_is_found_over_several_windows():
+    (incident,) = worker(loans((20_000, 0.27)), APPROVALS).finish()
+    assert incident.evidence["judged_rows"] > 1_000
+    assert incident.resolved_at is None
+
+
+@pytest.mark.parametrize("size", [137, 1_111])
+def test_batching_changes_no_incident(size):
+    table = missed(loans((1_500, 0.4), (1_000, 0.1), (2_000, 0.4)), 800, 2_000)
+    rules = APPROVALS | {"window": "2d", "where": {"region": "south"}}, RECALL
+    running = worker(table, *rules)
+    for rows in range(size, len(table), size):
+        running.log(rows)
+    assert running.finish() == worker(table, *rules).finish()
+    assert sorted(each.subject for each in running.incidents.values()) == ["approvals", "recall"]
+
+
+def test_rules_that_break_together_have_an_incident_each():
+    found = worker(loans((1_000, 0.05)), APPROVALS, APPROVALS | {"name": "other"}).finish()
+    assert sorted(each.subject for each in found) == ["approvals", "other"]
+
+
+def test_an_edit_restarts_only_its_rule_and_a_deletion_resolves():
+    other = APPROVALS | {"name": "other"}
+    running = worker(loans((2_000, 0.05)), APPROVALS, other)
+    running.log(1_000)
+    kept, ended = sorted(edit(running, APPROVALS, other | {"below": 0.01}), key=lambda i: i.subject)
+    assert (kept.resolved_at, len(kept.history)) == (None, 1)
+    assert ended.evidence["resolved_because"] == "the baseline or a setting changed"
+
+    edit(running, APPROVALS | {"severity": "critical"})
+    assert [each.event for each in running.incidents[kept.id].history] == ["opened", "escalated"]
+    edit(running)
+    assert running.incidents[kept.id].evidence["resolved_because"] == "the rule was deleted"
+    assert not [name for name in running.engine.statuses() if name.startswith("rule")]
+
+
+def test_a_rule_may_change_from_labels_to_decisions():
+    running = worker(missed(loans((2_000, 0.4)), 0), RECALL)
+    (incident,) = running.log(1_500)
+    edit(running, APPROVALS | {"name": "recall"})
+    assert running.incidents[incident.id].resolved_at is not None
+
+
+def test_a_new_reference_keeps_a_breach_open():
+    running = worker(loans((2_000, 0.05)), APPROVALS)
+    before = running.log(1_000)
+    running.settings["baseline_number"] = 2
+    assert running.finish() == before
+
+
+def test_outcomes_that_come_first_raise_no_alarm():
+    """Mistakes are reported within the hour, and the rest after a month."""
+    table = loans((6_000, 0.4))
+    wrong = (pl.col("score") > 0.5) != (pl.col("label") == 1)
+    at = pl.col("timestamp") + pl.when(wrong).then(3_600).otherwise(30 * 86_400)
+    labels = table.select("id", "label", labelled_at=at)
+    running = worker(table.drop("label"), RECALL, labels=labels, label_delay="31d")
+    for rows in range(500, len(table), 1_000):
+        running.log(rows)
+    assert running.finish() == []
+    assert running.engine.statuses()["rule recall"].reason.startswith("Holds")
+
+
+def test_a_backfill_is_not_judged():
+    table = loans((3_000, 0.4), (1_500, 0.0), (1_000, 0.4))
+    table = changed(table, 3_000, 4_500, timestamp=START - 300 * 86_400 + ROW)
+    running = worker(table, APPROVALS)
+    running.stored.registered_at = (START - 400 * 86_400) * 1_000_000
+    running.log(3_000)
+    assert running.finish() == []
+
+
+def test_a_shadow_never_pages_and_retirement_resolves():
+    table, rule = loans((1_000, 0.05)), APPROVALS | {"severity": "critical"}
+    assert [each.severity for each in worker(table, rule, state="shadow").finish()] == ["info"]
+    running = worker(table, rule)
+    running.finish()
+    running.settings["state"] = "retired"
+    assert running.turn()[0].evidence["resolved_because"] == "the version was retired"
+
+
+def test_muting_a_feature_mutes_its_rules():
+    rule = {"name": "nulls", "metric": "drift.income.missing_share", "above": 0.1}
+    running = worker(changed(loans((1_500, 0.4)), 1_000, income=None), rule)
+    (incident,) = running.finish()
+    assert min(map(int, incident.examples)) >= 1_000
+    (muted,) = edit(running, rule, muted=["income"])
+    assert muted.evidence["resolved_because"] == "its feature was muted"
+
+
+def test_too_few_rows_are_said_and_not_published():
+    rare = APPROVALS | {"name": "isles", "where": {"region": "isles"}, "window": "1d"}
+    running = worker(loans((2_000, 0.4)), APPROVALS, rare)
+    assert running.finish() == []
+    statuses = running.engine.statuses()
+    assert statuses["rule isles"].state == "waiting"
+    assert statuses["rule isles"].reason.startswith("Too few rows")
+    assert statuses["rule approvals"].state == "watching"
+    assert series(running, "too_few_rows") == {"approvals": 0, "isles": 1}
+    assert series(running, "value") == {"approvals": pytest.approx(0.4, abs=0.07)}
+    assert running.turn(after=30 * DAY) == []
+
+
+def test_a_count_is_compared_by_the_window():
+    """144 rows a day, of which the north's half stops for a week."""
+    table = changed(loans((5_000, 0.4)), 2_000, 3_000, region=pl.lit("south"))
+    rule = {"name": "north", "metric": "rows", "below": 60, "window": "2d"}
+    (incident,) = worker(table, rule | {"where": {"region": "north"}}).finish()
+    assert 2_000 < incident.history[0].row < 2_500
+    assert 3_000 < incident.history[-1].row < 3_600
+
+
+def test_one_wrong_clock_does_not_stop_a_window():
+    table = changed(loans((2_000, 0.4), (1_000, 0.1)), 700, 701, timestamp=START + 900 * 86_400)
+    (incident,) = worker(table, APPROVALS | {"window": "3d"}).finish()
+    assert incident.evidence["row"] <= 2_600
