@@ -5,15 +5,21 @@ import polars as pl
 
 from firetower.alerting.engine import Engine
 from firetower.alerting.incidents.history import extended
+from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.checks.baseline import Baseline
+from firetower.checks.registry import DETECTORS
+from firetower.checks.rules.topic import Rules
 from firetower.contract.incidents import Incident, Replay
+from firetower.contract.models import VersionState
+from firetower.contract.rules import rule_of
 from firetower.contract.schema import Schema
 from firetower.stats import empirical
+from firetower.stats.summaries import Integers
 from firetower.tables.decisions import complete
 from firetower.tables.labels import label_values
 from firetower.tables.rows import Rows
 
-_AFTER_EVERYTHING = 2**61
+AFTER_EVERYTHING = 2**61
 # Only a correction makes the number of deliveries matter: it may come before or after a verdict.
 _DELIVERIES, _DELIVERIES_WITH_CORRECTIONS = 4, 64
 
@@ -27,7 +33,7 @@ class InMemoryLog:
         self._labelled_at = np.zeros(len(rows), dtype=np.int64)
         self.labels = self.labelled_until = 0
         self.label_clock: int | None = None
-        self.registered_at = _AFTER_EVERYTHING
+        self.registered_at = AFTER_EVERYTHING
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -69,27 +75,69 @@ def positioned(labels: pl.DataFrame, rows: Rows, schema: Schema) -> pl.DataFrame
     return labels.drop("id").drop_nulls("label").sort("labelled_at", "label")
 
 
-def in_time_order(rows: Rows) -> Rows:
+def time_order(facts: pl.DataFrame) -> Integers:
     """A batch stays together, at its first row's time. Ties keep the table's order."""
-    facts = rows.facts
     times = facts["time"].to_numpy()
-    if facts["batch"].null_count() == len(rows):
-        return rows if (np.diff(times) >= 0).all() else rows.take(np.argsort(times, kind="stable"))
+    if facts["batch"].null_count() == len(facts):
+        return np.argsort(times, kind="stable")
     batched = pl.col("batch").is_not_null()
     first = facts.with_row_index().select(
         pl.when(batched).then(pl.col(name).min().over("batch")).otherwise(name)
         for name in ("index", "time")
     )
-    order = np.lexsort([times, first["index"].to_numpy(), first["time"].to_numpy()])
+    return np.lexsort([times, first["index"].to_numpy(), first["time"].to_numpy()])
+
+
+def in_time_order(rows: Rows) -> Rows:
+    order = time_order(rows.facts)
     return rows if (np.diff(order) > 0).all() else rows.take(order)
 
 
-def replay(baseline: Baseline, rows: Rows, labels: pl.DataFrame) -> Replay:
+class Replayer:
+    """An engine with a clock of its own, and the incidents that it has given."""
+
+    def __init__(
+        self, baseline: Baseline, *, only_rules: bool, state: VersionState = "active"
+    ) -> None:
+        self._engine = Engine(baseline, state=state, detectors=[Rules] if only_rules else DETECTORS)
+        self._only_rules, self._now = only_rules, AFTER_EVERYTHING
+        self._incidents: dict[str, Incident] = {}
+
+    def run(self, log: PredictionLog, *, last: bool = True) -> None:
+        """Until its `last` labels, time passes only for what waits for the end of an upload."""
+        until = np.inf if last else self._now + 2 * empirical.UPLOAD_TIMEOUT
+        while True:
+            progress = self._engine.advance(log, self._now, live=False)
+            for each in progress.incidents:
+                before = self._incidents.get(each.id)
+                self._incidents[each.id] = extended(before, each, each.opened_at)
+            if not progress.more:
+                if progress.wake_at is None or progress.wake_at > until:
+                    return
+                self._now = progress.wake_at
+
+    def result(self, facts: pl.DataFrame, labelled_at: Integers | None = None) -> Replay:
+        """`facts` are of all the log's rows, and `labelled_at` is of labels that came apart."""
+        if len(facts) and facts["timed"].all() and not self._only_rules:
+            times = np.sort(facts["time"].to_numpy())
+            labels = times[:0] if labelled_at is None else labelled_at
+            self._incidents |= {i.id: i for i in self._engine.replay_arrivals(times, labels)}
+        found, statuses = self._incidents.values(), self._engine.statuses()
+        if self._only_rules:
+            statuses = {name: status for name, status in statuses.items() if rule_of(name)}
+        ordered = sorted(found, key=lambda i: (i.opened_at, i.evidence["row"], i.kind))
+        return Replay(ordered, statuses)
+
+
+def replay(
+    baseline: Baseline, rows: Rows, labels: pl.DataFrame, *, only_rules: bool = False
+) -> Replay:
     """`rows` are scored, with each id once; `labels` are parsed."""
     schema = baseline.schema
     rows = in_time_order(rows)
     labels = positioned(labels, rows, schema)
-    engine = Engine(baseline, state="shadow" if schema.options.shadow else "active")
+    state: VersionState = "shadow" if schema.options.shadow else "active"
+    replayer = Replayer(baseline, only_rules=only_rules, state=state)
     log = InMemoryLog(rows, schema)
     times, known_at = rows.facts["time"].to_numpy(), labels["labelled_at"].to_numpy()
     positions = labels["position"].drop_nulls().to_numpy()
@@ -97,25 +145,11 @@ def replay(baseline: Baseline, rows: Rows, labels: pl.DataFrame) -> Replay:
     corrected = len(positions) and np.bincount(positions).max() > 1
     deliveries = _DELIVERIES_WITH_CORRECTIONS if corrected else _DELIVERIES if late else 1
 
-    incidents: dict[str, Incident] = {}
-    now, delivered = _AFTER_EVERYTHING, 0
+    delivered = 0
     for delivery in range(1, deliveries + 1):
         due = len(labels) * delivery // deliveries
         due = int(known_at.searchsorted(known_at[due - 1], side="right")) if due else 0
         log.deliver(labels[delivered:due])
         delivered = due
-        # Before the last delivery, time passes only for what waits for the end of an upload.
-        until = now + 2 * empirical.UPLOAD_TIMEOUT if delivery < deliveries else np.inf
-        while True:
-            progress = engine.advance(log, now, live=False)
-            for each in progress.incidents:
-                incidents[each.id] = extended(incidents.get(each.id), each, each.opened_at)
-            if not progress.more:
-                if progress.wake_at is None or progress.wake_at > until:
-                    break
-                now = progress.wake_at
-    if len(rows) and rows.facts["timed"].all():
-        silences = engine.replay_arrivals(np.sort(times), known_at if late else known_at[:0])
-        incidents |= {incident.id: incident for incident in silences}
-    ordered = sorted(incidents.values(), key=lambda i: (i.opened_at, i.evidence["row"], i.kind))
-    return Replay(ordered, engine.statuses())
+        replayer.run(log, last=delivery == deliveries)
+    return replayer.result(rows.facts, known_at if late else None)

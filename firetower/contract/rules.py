@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -110,6 +110,9 @@ Rules = Annotated[
     BeforeValidator(lambda given: [given] if isinstance(given, Mapping | Rule) else given),
     AfterValidator(_named_once),
 ]
+
+
+GivenRules = Rule | Mapping[str, Any] | Sequence[Rule | Mapping[str, Any]]
 
 
 class RuleVerdict(Result):

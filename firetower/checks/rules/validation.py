@@ -10,8 +10,9 @@ from firetower.checks.rules.figure import Figure
 from firetower.checks.rules.probes import Probe
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.figure_paths import check_of, estimate_at, figures, find_figure
+from firetower.contract.options import Options
 from firetower.contract.report import Report
-from firetower.contract.rules import Rule
+from firetower.contract.rules import GivenRules, Rule
 from firetower.contract.schema import Schema
 from firetower.formatting import text
 from firetower.tables.decisions import where_mask, where_warnings
@@ -32,6 +33,15 @@ def checked_edit(baseline: Baseline, schema: Schema) -> Baseline:
     )
     check_rules(edited, baseline)
     return edited
+
+
+def with_rules(baseline: Baseline, rules: GivenRules) -> Baseline:
+    """The baseline with these rules in place of its own."""
+    own = Options.parse({"rules": rules}).rules
+    if not own:
+        raise InvalidInputError("Give at least one rule, or leave rules out to run every detector.")
+    options = baseline.schema.options.model_copy(update={"rules": own})
+    return checked_edit(baseline, baseline.schema.model_copy(update={"options": options}))
 
 
 def check_rules(baseline: Baseline, before: Baseline | None = None) -> None:
@@ -84,6 +94,8 @@ def _in_metric(rule: Rule, baseline: Baseline) -> str | None:
         return f"a limit on {path} needs a duration as its window, such as 1d."
     if rule.window is None and Figure.of(baseline, path).is_total:
         return f"{text(path)} is a total, so it needs a window, such as 1d or 1000."
+    if rule.window is None and isinstance(find_figure(report, path), int | float):
+        return f"{text(path)} has no interval, so it needs a window that is long enough to trust."
     if _is_share(path) and not 0 <= rule.limit <= 1:
         return f"{text(path)} lies between 0 and 1: for 30%, give 0.3."
     return None

@@ -198,3 +198,29 @@ def test_one_wrong_clock_does_not_stop_a_window():
     table = changed(loans((2_000, 0.4), (1_000, 0.1)), 700, 701, timestamp=START + 900 * 86_400)
     (incident,) = worker(table, APPROVALS | {"window": "3d"}).finish()
     assert incident.evidence["row"] <= 2_600
+
+
+def test_a_money_metric_has_a_rule_that_outlasts_other_metrics():
+    metrics = {"loss": {"sum": "abs(income) * label"}}
+    rule = {"name": "loss", "metric": "metrics.loss", "above": 80, "window": "1d"}
+    table = missed(loans((3_000, 0.4)), 1_500)
+    running = worker(table, rule, metrics=metrics)
+    (incident,) = running.finish()
+    assert 1_500 < incident.evidence["row"] < 2_200
+    a_day = table[1_500:]["income"].abs().mean() * 144
+    assert series(running, "value")["loss"] == pytest.approx(a_day, rel=0.2)
+    assert edit(running, rule, metrics=metrics | {"other": {"mean": "label"}}) == [incident]
+
+
+def test_the_severity_of_a_built_in_kind_can_be_set_and_applies_to_what_is_open():
+    table = changed(loans((1_500, 0.4)), 500, income=None)
+    running = Worker(monitor(severities={"data_quality": "info"}), table)
+    (quiet,) = running.finish()
+    assert (quiet.kind, quiet.severity) == ("data_quality", "info")
+    (loud,) = edit(running, severities={"data_quality": "critical"})
+    assert (loud.id, loud.severity) == (quiet.id, "critical")
+    assert [(each.event, each.notified) for each in loud.history] == [
+        ("opened", False),
+        ("escalated", True),
+    ]
+    assert edit(running)[0].severity == monitor().replay(table)[0].severity
