@@ -36,6 +36,7 @@ TARGETS = {
     "A14": "alerts.targets:A14",
     "A15": "alerts.targets:A15",
     "A16": "alerts.targets:A16",
+    "B2": "gate",
     "held-out": "alerts.targets:held_out",
 }
 VERDICTS = {True: "yes", False: "NO", None: ""}

@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from firetower.client import Client
     from firetower.contract.errors import FiretowerError
+    from firetower.contract.gate import GateFailedError
     from firetower.monitor import Monitor
     from firetower.trees.explainer import Explainer
 
-__all__ = ["Client", "Explainer", "FiretowerError", "Monitor"]
+__all__ = ["Client", "Explainer", "FiretowerError", "GateFailedError", "Monitor"]
 
 _MODULES = {
     "Client": "firetower.client",
     "Explainer": "firetower.trees.explainer",
     "FiretowerError": "firetower.contract.errors",
+    "GateFailedError": "firetower.contract.gate",
     "Monitor": "firetower.monitor",
 }
 

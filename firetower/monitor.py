@@ -24,6 +24,7 @@ from firetower.checks.drift.histograms import with_distributions
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.fields import Scalar
+from firetower.contract.gate import GateOptions, Verdict
 from firetower.contract.incidents import Replay
 from firetower.contract.options import Options
 from firetower.contract.report import Report
@@ -119,6 +120,40 @@ class Monitor:
         if distributions:
             report = with_distributions(report, self.baseline, Totals(summaries))
         return report.model_copy(update={"warnings": warnings})
+
+    def verdict(
+        self,
+        table: Table,
+        labels: Table | None = None,
+        *,
+        margin: float | None = None,
+        rows: int | None = None,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        where: Mapping[str, Any] | None = None,
+        now: Instant | None = None,
+    ) -> Verdict:
+        """The promotion gate: whether the model behind `table` may replace that of the reference.
+
+        Rows are paired where both tables hold the same ones. `rows` keeps to the latest so many.
+        """
+        from firetower.gate.files import judge_tables
+
+        options, moment = GateOptions.parse({"margin": margin, "rows": rows}), _moment(now)
+        current, warnings, call = self._labelled(table, labels, moment)
+        current, misread = self._scored(current, call)
+        sides = [self.baseline.scored(self.baseline.reference), current]
+        if where:
+            sides = [side.filter(where_mask(side, self.schema, where)) for side in sides]
+        return judge_tables(
+            self.baseline,
+            sides[0],
+            sides[1],
+            options,
+            period=_period(start, end),
+            now=moment,
+            warnings=warnings + misread,
+        )
 
     def replay(self, table: Table, labels: Table | None = None) -> Replay:
         """The incidents that the service would have raised on this log, as a list.

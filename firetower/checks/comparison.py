@@ -9,6 +9,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.calibration.reliability import NOT_PROBABILITIES, loss_estimate, row_losses
+from firetower.checks.class_order import baseline_in_class_order, in_class_order
 from firetower.checks.columns import Facts, has_probabilities
 from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES
 from firetower.checks.evaluation import label_horizon
@@ -38,6 +39,14 @@ class _PairedMean:
         return [Mean(*sums[:3], *sums[start : start + 3]) for start in (3, 6, 9)]
 
 
+def require_comparable(a: Schema, b: Schema, names: tuple[str, str]) -> None:
+    if a.task is None or (a.task, set(a.classes)) != (b.task, set(b.classes)):
+        raise InvalidInputError(
+            f"Versions {names[0]} and {names[1]} cannot be compared: they need outputs, the same "
+            "task and the same classes."
+        )
+
+
 def compare(
     baseline_a: Baseline,
     baseline_b: Baseline,
@@ -51,20 +60,16 @@ def compare(
     Each figure is of the rows that have a label in both versions, and the output that it needs.
     """
     schema, other = baseline_a.schema, baseline_b.schema
-    if schema.task is None or (schema.task, schema.classes) != (other.task, other.classes):
-        raise InvalidInputError(
-            f"Versions {names[0]} and {names[1]} cannot be compared: they need outputs, the same "
-            "task and the same classes."
-        )
+    require_comparable(schema, other, names)
     probabilities = has_probabilities(schema) and has_probabilities(other)
     sums = {
         name: _PairedMean() for name in ("outputs", "accuracy", "brier", "log_loss", "mae", "mse")
     }
-    ranking = PairedRanking(baseline_a, baseline_b)
+    ranking = PairedRanking(baseline_a, baseline_in_class_order(baseline_b, schema))
     rows = labelled_rows = 0
     for a, b in pairs:
         rows += len(a)
-        a, b = _shared(a, b, schema, other, now)
+        a, b = _shared(a, in_class_order(b, other, schema), schema, other, now)
         labelled_rows += a.facts["label"].count()
         a, b = (side.filter(a.facts["weight"] > 0) for side in (a, b))
         _add_decisions(sums, schema, a, b)

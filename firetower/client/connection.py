@@ -16,6 +16,7 @@ import orjson
 
 from firetower.client.address import Address
 from firetower.contract import errors
+from firetower.contract.gate import GateFailedError, Verdict
 from firetower.contract.private_files import write_private
 
 log = logging.getLogger("firetower.client")
@@ -23,6 +24,7 @@ log = logging.getLogger("firetower.client")
 _ERRORS: dict[int, type[errors.FiretowerError]] = {
     **{error.status: error for error in errors.FiretowerError.__subclasses__()},
     400: errors.InvalidInputError,
+    500: errors.FiretowerError,
     **dict.fromkeys((408, 502, 503, 504), errors.UnavailableError),
 }
 _CONNECT_SECONDS = 5.0
@@ -158,6 +160,8 @@ def _answer(response: httpx.Response, url: str, token: str | None) -> Any:
             f"{url} answered {response.status_code} {response.reason_phrase}{moved}, "
             "not in Firetower's words. Check the URL and any proxy on the way."
         )
+    elif response.status_code == httpx.codes.CONFLICT and "verdict" in body:
+        raise GateFailedError(Verdict.model_validate(body["verdict"]))
     if response.status_code == httpx.codes.UNAUTHORIZED and token is None:
         detail = f"No token is known for {url}. Set FIRETOWER_TOKEN, or pass token=."
     error = _ERRORS.get(response.status_code, errors.FiretowerError)(detail)

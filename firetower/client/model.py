@@ -15,7 +15,8 @@ from firetower.client.parameters import Instant, as_json, period
 from firetower.client.predictions import PredictionMethods
 from firetower.client.retention import RetentionMethods
 from firetower.contract.comparison import Comparison
-from firetower.contract.errors import InvalidInputError, WaitTimeoutError
+from firetower.contract.errors import FiretowerError, InvalidInputError, WaitTimeoutError
+from firetower.contract.gate import FailOn, GateOptions
 from firetower.contract.incidents import Incident
 from firetower.contract.models import Receipt, Status, VersionInfo
 from firetower.contract.options import Options
@@ -45,6 +46,11 @@ def _report_query(
     baseline: int | None,
 ) -> dict[str, Any]:
     return {**period(start, end), "where": as_json(where) if where else None, "baseline": baseline}
+
+
+def _gate_query(fail_on: str | None, margin: float | None, rows: int | None) -> dict[str, Any]:
+    options = GateOptions.given(fail_on, margin, rows)
+    return options.model_dump() if options else {}
 
 
 class Model(PredictionMethods, IntegrationMethods, RetentionMethods):
@@ -174,14 +180,36 @@ class Model(PredictionMethods, IntegrationMethods, RetentionMethods):
         *,
         start: Instant | None = None,
         end: Instant | None = None,
+        fail_on: FailOn | None = None,
+        margin: float | None = None,
+        rows: int | None = None,
     ) -> Comparison:
-        """Paired differences between two versions, on the ids that both scored."""
-        query = {**period(start, end), "a": a, "b": b, "version": None}
-        return Comparison.model_validate(self._request("GET", "/compare", query))
+        """Paired differences between two versions, on the ids that both scored.
 
-    def promote(self, version: str | int | None = None) -> VersionInfo:
-        """Make this version, or the named one, the default."""
-        return self._change_state("promote", version)
+        With `fail_on="worse"` it is of the latest labelled `rows`, and its `verdict` says whether
+        they rule out that `b` is worse than `a` by the `margin`, less fair, or breaks a rule.
+        """
+        query = {**period(start, end), "a": a, "b": b, "version": None}
+        query |= _gate_query(fail_on, margin, rows)
+        found = Comparison.model_validate(self._request("GET", "/compare", query))
+        if fail_on and found.verdict is None:
+            raise FiretowerError("This service has no gate. Upgrade it.")
+        return found
+
+    def promote(
+        self,
+        version: str | int | None = None,
+        *,
+        fail_on: FailOn | None = None,
+        margin: float | None = None,
+        rows: int | None = None,
+    ) -> VersionInfo:
+        """Make this version, or the named one, the default.
+
+        With `fail_on="worse"`, only if it passes the gate of `compare` against the present default.
+        Otherwise nothing changes, and `GateFailedError` has the `verdict`.
+        """
+        return self._change_state("promote", version, _gate_query(fail_on, margin, rows))
 
     def shadow(self, version: str | int | None = None) -> VersionInfo:
         """Keep monitoring the version, and never page for it."""
@@ -217,11 +245,14 @@ class Model(PredictionMethods, IntegrationMethods, RetentionMethods):
     def __repr__(self) -> str:
         return f"Model({self.name!r}, version={self.version!r})"
 
-    def _change_state(self, action: str, version: str | int | None) -> VersionInfo:
+    def _change_state(
+        self, action: str, version: str | int | None, more: Mapping[str, Any] | None = None
+    ) -> VersionInfo:
         if version is None:
             # Named before any retry, since the first attempt may change which is the default.
             version = self.version or self.info().version
-        return VersionInfo.model_validate(self._request("POST", f"/{action}", {"version": version}))
+        query = {"version": version, **(more or {})}
+        return VersionInfo.model_validate(self._request("POST", f"/{action}", query))
 
     def _why_behind(self, first: Status, last: Status, timeout: float) -> str:
         if last.error:

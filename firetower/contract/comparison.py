@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from firetower.contract.gate import Verdict
 from firetower.contract.results import Estimate, Result, optional
 
 
@@ -24,3 +25,5 @@ class Comparison(Result):
     """Between the predictions of two regression models."""
     performance: dict[str, Paired]
     """roc_auc, accuracy, brier and log_loss; or mae and rmse."""
+    verdict: Verdict | None = optional()
+    """Where `fail_on` asked for one. The figures above are then of the rows that it judged."""

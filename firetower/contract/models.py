@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from firetower.contract.edits import SettingsEdit
+from firetower.contract.gate import Verdict
 from firetower.contract.incidents import DetectorStatus
 from firetower.contract.results import Result, optional
 from firetower.contract.schema import Schema
@@ -48,6 +49,8 @@ class VersionInfo(Result):
     columns: Schema
     edits: list[SettingsEdit] = Field(default_factory=list)
     """Of the settings that rows keep, oldest first."""
+    verdict: Verdict | None = optional()
+    """Only in the reply to a promotion that passed the gate."""
 
 
 class ModelInfo(Result):

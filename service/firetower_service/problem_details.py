@@ -11,6 +11,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
+from firetower.contract.gate import GateFailedError, Verdict
+from firetower.contract.results import optional
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +34,20 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    verdict: Verdict | None = optional()
+    """Of a promotion that the gate refused."""
 
 
-def _respond(status: int, title: str, detail: str, headers: Mapping[str, str] | None) -> Response:
+def _respond(
+    status: int,
+    title: str,
+    detail: str,
+    headers: Mapping[str, str] | None,
+    verdict: Verdict | None = None,
+) -> Response:
     # A message may quote users' text, and JSON escapes let half a surrogate pair into that.
-    problem = Problem(title=title, status=status, detail=detail.encode(errors="replace").decode())
+    detail = detail.encode(errors="replace").decode()
+    problem = Problem(title=title, status=status, detail=detail, verdict=verdict)
     return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
@@ -53,7 +64,8 @@ def problem_response(error: Exception) -> Response:
     if not isinstance(error, FiretowerError) or error.status == 500:
         log.error("unexpected error", exc_info=error)
         error = FiretowerError("The request failed; the service's log has the stack.")
-    return _respond(error.status, error.title, str(error), _HEADERS.get(error.status))
+    verdict = error.verdict if isinstance(error, GateFailedError) else None
+    return _respond(error.status, error.title, str(error), _HEADERS.get(error.status), verdict)
 
 
 async def handle_error(_request: Request, error: Exception) -> Response:

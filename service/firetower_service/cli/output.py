@@ -6,9 +6,12 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firetower import formatting
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.private_files import write_private
 from firetower.formatting import BRIEF
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from firetower.contract.results import Estimate
 
 MOST_ROWS = 20
+FAILED_EXIT_CODE = 3
+"""What `--fail-on` asked about was found. An error is 1."""
 _WIDTH_OF_A_FILE = 120
 
 
@@ -47,6 +52,15 @@ def note(text: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         note(f"Warning: {warning}")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        with write_private(path) as file:
+            file.write(content)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
+    note(f"Wrote {path}.")
 
 
 def heading(text: str) -> None:

@@ -5,6 +5,9 @@ from dataclasses import replace
 from fastapi import Request
 from starlette.responses import Response
 
+from firetower.contract.gate import GateOptions
+from firetower.store.queries.gate import gate
+from firetower.store.rollups.buckets import span_of
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.page_context import MODEL_PAGE, Context
@@ -14,6 +17,8 @@ from firetower_service.routing import Running
 from firetower_workers.clock import now
 
 router = page_router()
+
+_MOST_SEARCHED = 500_000
 
 
 @router.get(MODEL_PAGE + "/versions")
@@ -46,3 +51,14 @@ def paired_part(request: Request, runtime: Running, context: Context, other: str
         context.model, context.info.version, other, context.start, context.end, now=now()
     )
     return page(request, "paired.html", comparison=comparison)
+
+
+@router.get(MODEL_PAGE + "/versions/gate")
+@allow("read")
+def gate_part(request: Request, runtime: Running, context: Context, other: str) -> Response:
+    """The default is the one to be replaced, on whichever side it is shown."""
+    with runtime.store.queries.history(context.model, context.info.version) as first:
+        second, span = first.other_version(other), span_of(context.start, context.end)
+        a, b = (second, first) if second.version.is_default else (first, second)
+        found = gate(a, b, span, GateOptions(), now=now(), most_searched=_MOST_SEARCHED)
+    return page(request, "verdict.html", verdict=found.verdict)

@@ -7,10 +7,13 @@ from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.fields import Strict
+from firetower.contract.gate import GateFailedError, GateOptions
 from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
 from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower.contract.results import Result
+from firetower.store.queries.gate import judge_versions
+from firetower.store.rollups.buckets import span_of
 from firetower.tables.problems import capped
 from firetower.tables.reader import Skipped, read_reference
 from firetower.tables.values.times import parse_instant
@@ -24,6 +27,7 @@ from firetower_service.bodies import (
     reserve_for_table,
 )
 from firetower_service.routes.mlflow_aliases import removing_stale_tags
+from firetower_service.routes.results import PATIENCE, Gate, Wait
 from firetower_service.routing import API, MODEL, Caller, Running, Version, guarded_router
 from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
@@ -102,9 +106,42 @@ async def register(
 
 @router.post(MODEL + "/promote")
 @allow("admin")
-def promote(model: str, runtime: Running, version: Version = None) -> VersionInfo:
-    """Make this the version that requests without `?version=` go to."""
-    return _changed(runtime, runtime.store.registry.promote(model, version, now=now()))
+async def promote(
+    model: str, runtime: Running, gate: Gate, version: Version = None, wait: Wait = PATIENCE
+) -> VersionInfo:
+    """Make this the version that requests without `?version=` go to.
+
+    With `fail_on`, only if it passes the gate against the default. Otherwise 409, with `verdict`.
+    """
+    store = runtime.store
+
+    def ungated() -> VersionInfo:
+        return _changed(runtime, store.registry.promote(model, version, now=now()))
+
+    def gated(options: GateOptions) -> VersionInfo:
+        if (info := store.registry.info(model, version)).default and info.state == "active":
+            return info  # as on a retry, or for a model's first version
+        if info.default:
+            return ungated()
+        found, _ = judge_versions(
+            store.queries,
+            model,
+            None,
+            version,
+            options,
+            span=span_of(None, None),
+            now=now(),
+            patience=wait,
+        )
+        assert found.verdict is not None
+        if not found.verdict.passed:
+            raise GateFailedError(found.verdict)
+        info = store.registry.promote(model, version, now=now())
+        return _changed(runtime, info).model_copy(update={"verdict": found.verdict})
+
+    if gate is None:
+        return await run_in_threadpool(ungated)
+    return await runtime.with_report(model, lambda: gated(gate))
 
 
 @router.post(MODEL + "/shadow")

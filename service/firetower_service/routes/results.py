@@ -4,12 +4,15 @@ from functools import partial
 from typing import Annotated, Any
 
 import orjson
-from fastapi import Query
+from fastapi import Depends, Query
 
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.gate import FailOn, GateOptions
 from firetower.contract.models import Status
 from firetower.contract.report import Report
+from firetower.store.queries.gate import judge_versions
+from firetower.store.rollups.buckets import span_of
 from firetower.tables.values.times import parse_instant
 from firetower_service.auth.authenticator import allow
 from firetower_service.routing import MODEL, Running, Version, guarded_router
@@ -25,6 +28,17 @@ Where = Annotated[
 Wait = Annotated[float, Query(ge=0, le=60, description="Most seconds to wait for the workers")]
 
 PATIENCE = 10
+
+
+def _gate_options(
+    fail_on: Annotated[FailOn | None, Query(description="Apply the promotion gate")] = None,
+    margin: Annotated[float | None, Query(description="Of ROC AUC, or a share of RMSE")] = None,
+    rows: Annotated[int | None, Query(description="The latest labelled rows to judge")] = None,
+) -> GateOptions | None:
+    return GateOptions.given(fail_on, margin, rows)
+
+
+Gate = Annotated[GateOptions | None, Depends(_gate_options)]
 
 
 @router.get(MODEL + "/status")
@@ -69,11 +83,21 @@ async def compare(
     a: Annotated[str, Query(min_length=1)],
     b: Annotated[str, Query(min_length=1)],
     runtime: Running,
+    gate: Gate,
     start: Start = None,
     end: End = None,
     wait: Wait = PATIENCE,
 ) -> Comparison:
-    """Paired differences between two versions, on the ids that both scored."""
+    """Paired differences between two versions, on the ids that both scored.
+
+    With `fail_on`, of the latest labelled ones, and with the gate's `verdict` on b.
+    """
+    if gate:
+        queries, span = runtime.store.queries, span_of(instant(start), instant(end))
+        judge = partial(
+            judge_versions, queries, model, a, b, gate, span=span, now=now(), patience=wait
+        )
+        return (await runtime.with_report(model, judge))[0]
     assess = partial(
         runtime.store.queries.compare,
         model,

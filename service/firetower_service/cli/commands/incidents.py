@@ -9,7 +9,7 @@ from firetower.contract.errors import FiretowerError
 from firetower.contract.incidents import SEVERITIES, Incident, Severity
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.option_flags import option_flags, options_from
-from firetower_service.cli.output import say, show_json
+from firetower_service.cli.output import FAILED_EXIT_CODE, say, show_json
 from firetower_service.cli.parameters import (
     AsJson,
     EstimatorFile,
@@ -23,12 +23,10 @@ from firetower_service.cli.parameters import (
 from firetower_service.cli.views.incidents import show_detectors, show_incidents
 from firetower_service.status_text import most_severe_first
 
-INCIDENT_EXIT_CODE = 3
-
 Features = Annotated[list[str], typer.Argument(metavar="FEATURE...", help="The features.")]
 FailOn = Annotated[
     Severity | None,
-    typer.Option(help=f"Exit with {INCIDENT_EXIT_CODE} if an incident is at least this severe."),
+    typer.Option(help=f"Exit with {FAILED_EXIT_CODE} if an incident is at least this severe."),
 ]
 
 
@@ -101,7 +99,7 @@ def _show(found: list[Incident], as_json: bool, **more_json: Any) -> None:
 def _gate(found: list[Incident], fail_on: Severity | None) -> None:
     failing = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on else ()
     if any(incident.severity in failing for incident in found):
-        raise typer.Exit(INCIDENT_EXIT_CODE)
+        raise typer.Exit(FAILED_EXIT_CODE)
 
 
 def _say_muted(features: list[str]) -> None:

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.private_files import write_private
 from firetower.formatting import days
 from firetower_service.cli.commands.logs import wait_for_workers
+from firetower_service.cli.gate import FailOnWorse, GateRun, JUnit, LatestRows, Margin
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.option_flags import option_flags, options_from
-from firetower_service.cli.output import note, say, show_json, show_table, warn
+from firetower_service.cli.output import note, say, show_json, show_table, warn, write_file
 from firetower_service.cli.parameters import (
     AsJson,
     End,
@@ -26,6 +26,7 @@ from firetower_service.cli.parameters import (
     Wait,
     connect,
 )
+from firetower_service.cli.views.comparison import show_comparison, show_verdict
 from firetower_service.cli.views.incidents import show_detectors
 from firetower_service.cli.views.titles import title
 from firetower_service.status_text import troubles
@@ -58,6 +59,10 @@ def report(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one self-contained page instead.")
     ] = None,
+    fail_on: FailOnWorse = None,
+    margin: Margin = None,
+    rows: LatestRows = None,
+    junit: JUnit = None,
     as_json: AsJson = False,
     url: Url = None,
     **flags: Any,
@@ -65,43 +70,49 @@ def report(
     """Report drift, performance, calibration and fairness, of a model or of two files."""
     from firetower_service.cli.views.report import show_report
 
-    given, conditions = options_from(flags), where_filters(where or [])
-    if html and as_json:
-        raise InvalidInputError("Choose either --html or --json.")
-    if model and not any((reference, current, labels, estimator, options, given)):
-        handle = connect(url).model(model, version)
-        if html:
-            handle.save_report(html, start, end, where=conditions, baseline=baseline)
-            return note(f"Wrote {html}.")
-        result = handle.report(start, end, where=conditions, baseline=baseline)
-    elif reference and current and not any((model, version, baseline, url)):
-        monitor = local_monitor(reference, estimator, options, given)
-        result = monitor.report(
-            current, labels, start=start, end=end, where=conditions, distributions=bool(html)
-        )
-        if html:
-            from firetower_service.pages.report.standalone import standalone_report
+    run, verdict = GateRun("report", junit), None
+    with run.asking(fail_on, margin, rows):
+        given, conditions = options_from(flags), where_filters(where or [])
+        if html and as_json:
+            raise InvalidInputError("Choose either --html or --json.")
+        if model and not any((reference, current, labels, estimator, options, given)):
+            if fail_on:
+                raise InvalidInputError(
+                    "--fail-on goes with --reference and --current. For a registered model, use "
+                    "`firetower compare MODEL A B --fail-on worse`."
+                )
+            handle = connect(url).model(model, version)
+            if html:
+                handle.save_report(html, start, end, where=conditions, baseline=baseline)
+                return note(f"Wrote {html}.")
+            result = handle.report(start, end, where=conditions, baseline=baseline)
+        elif reference and current and not any((model, version, baseline, url)):
+            monitor = local_monitor(reference, estimator, options, given)
+            chosen: dict[str, Any] = {"start": start, "end": end, "where": conditions}
+            result = monitor.report(current, labels, **chosen, distributions=bool(html))
+            if fail_on:
+                verdict = monitor.verdict(current, labels, **chosen, margin=margin, rows=rows)
+            if html:
+                from firetower_service.pages.report.standalone import standalone_report
 
-            about = " · ".join([f"Against {reference.name}", *(where or [])])
-            return _write(html, standalone_report(current.name, about, result, monitor.schema))
-    else:
-        raise InvalidInputError(
-            "Either name a registered model, or give --reference and --current. Files and a "
-            "model's options go with the second; --version, --baseline and --url with the first."
-        )
+                about = " · ".join([f"Against {reference.name}", *(where or [])])
+                page = standalone_report(current.name, about, result, monitor.schema)
+                write_file(html, page.encode())
+        else:
+            raise InvalidInputError(
+                "Either name a registered model, or give --reference and --current. Files and a "
+                "model's options go with the second; --version, --baseline and --url with the "
+                "first."
+            )
     if as_json:
-        show_json(result.to_dict())
+        show_json(result.to_dict() | ({} if verdict is None else {"verdict": verdict.to_dict()}))
     else:
-        show_report(result)
-
-
-def _write(path: Path, page: str) -> None:
-    try:
-        with write_private(path) as file:
-            file.write(page.encode())
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
-    note(f"Wrote {path}.")
+        if not html:
+            show_report(result)
+        if verdict is not None:
+            warn(warning for warning in verdict.warnings if warning not in result.warnings)
+            show_verdict(verdict)
+    run.conclude(verdict)
 
 
 def where_filters(clauses: list[str]) -> dict[str, list[str]]:
@@ -120,18 +131,25 @@ def compare(
     b: Annotated[str, typer.Argument(metavar="B", help="The other.")],
     start: Start = None,
     end: End = None,
+    fail_on: FailOnWorse = None,
+    margin: Margin = None,
+    rows: LatestRows = None,
+    junit: JUnit = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Compare two versions on the ids that both scored."""
-    from firetower_service.cli.views.comparison import show_comparison
-
-    comparison = connect(url).model(model).compare(a, b, start=start, end=end)
+    """Compare two versions on the ids that both scored, and judge whether B may replace A."""
+    run, handle = GateRun(model, junit), connect(url).model(model)
+    with run.asking(fail_on, margin, rows):
+        comparison = handle.compare(
+            a, b, start=start, end=end, fail_on=fail_on, margin=margin, rows=rows
+        )
     if as_json:
         show_json(comparison.to_dict())
     else:
         warn(comparison.warnings)
         show_comparison(comparison)
+    run.conclude(comparison.verdict)
 
 
 def status(

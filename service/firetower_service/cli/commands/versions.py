@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.gate import GateFailedError, Verdict
 from firetower.contract.options import EDITABLE_OPTIONS, Options
+from firetower_service.cli.gate import FailOnWorse, GateRun, JUnit, LatestRows, Margin
 from firetower_service.cli.local import load_estimator, model_uri
 from firetower_service.cli.option_flags import option_flags, options_from
 from firetower_service.cli.output import say, show_json, show_table, warn
@@ -23,6 +25,7 @@ from firetower_service.cli.parameters import (
     Yes,
     connect,
 )
+from firetower_service.cli.views.comparison import show_verdict
 
 if TYPE_CHECKING:
     from firetower.contract.models import VersionInfo
@@ -93,9 +96,35 @@ def models(as_json: AsJson = False, url: Url = None) -> None:
         )
 
 
-def promote(model: Name, version: NamedVersion, url: Url = None) -> None:
+def promote(
+    model: Name,
+    version: NamedVersion,
+    fail_on: FailOnWorse = None,
+    margin: Margin = None,
+    rows: LatestRows = None,
+    junit: JUnit = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
     """Make a version the default, which takes the requests that name none."""
-    say(f"Promoted {_state(connect(url).model(model, version).promote())}.")
+    run, handle = GateRun(model, junit), connect(url).model(model, version)
+    verdict: Verdict | None
+    with run.asking(fail_on, margin, rows):
+        try:
+            info = handle.promote(fail_on=fail_on, margin=margin, rows=rows)
+            verdict, document, outcome = info.verdict, info.to_dict(), f"Promoted {_state(info)}."
+        except GateFailedError as refusal:
+            verdict = refusal.verdict
+            document = {"verdict": verdict.to_dict()}
+            outcome = f"Version {version} was not promoted, and {verdict.a} is still the default."
+    if as_json:
+        show_json(document)
+    else:
+        if verdict is not None:
+            warn(verdict.warnings)
+            show_verdict(verdict)
+        say(outcome)
+    run.conclude(verdict)
 
 
 def shadow(model: Name, version: NamedVersion, url: Url = None) -> None:

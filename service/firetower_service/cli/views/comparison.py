@@ -1,16 +1,28 @@
 """Comparisons, for reading."""
 
-from firetower.contract.comparison import Comparison
-from firetower_service.cli.output import figure, say, show_table
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from firetower_service.cli.output import figure, heading, say, show_table
 from firetower_service.cli.views.titles import title
+
+if TYPE_CHECKING:
+    from firetower.contract.comparison import Comparison
+    from firetower.contract.gate import Verdict
 
 
 def show_comparison(comparison: Comparison) -> None:
     a, b = comparison.a, comparison.b
-    say(
-        f"Versions {a} and {b} both scored {comparison.rows:,} rows, of which "
-        f"{comparison.labelled_rows:,} are labelled. Brackets hold 95% intervals."
-    )
+    if (verdict := comparison.verdict) is None:
+        say(
+            f"Versions {a} and {b} both scored {comparison.rows:,} rows, of which "
+            f"{comparison.labelled_rows:,} are labelled. Brackets hold 95% intervals."
+        )
+    elif verdict.labelled_rows:
+        say(f"The latest labelled rows that {a} and {b} both scored. Brackets hold 95% intervals.")
+    else:
+        return show_verdict(verdict)
     for name in ("agreement", "mean_absolute_difference"):
         if estimate := getattr(comparison, name):
             say(f"{title(name)}: {figure(estimate, reason=True)}")
@@ -21,3 +33,20 @@ def show_comparison(comparison: Comparison) -> None:
             for name, pair in comparison.performance.items()
         ),
     )
+    if verdict is not None:
+        show_verdict(verdict)
+
+
+def show_verdict(verdict: Verdict) -> None:
+    pairing = "paired" if verdict.paired else "not paired"
+    times = f", {verdict.start:%Y-%m-%d} to {verdict.end:%Y-%m-%d}" if verdict.start else ""
+    heading(f"The gate, on {verdict.labelled_rows:,} labelled rows ({pairing}{times})")
+    show_table(
+        ["Criterion", "Outcome", "Why"],
+        (
+            [one.name, one.outcome.upper() if one.blocks else one.outcome, one.summary]
+            for one in verdict.criteria
+        ),
+    )
+    blocking = ", ".join(one.name for one in verdict.criteria if one.blocks)
+    say("Passed." if verdict.passed else f"Failed: {blocking}.")
