@@ -166,9 +166,10 @@ def test_the_life_of_two_versions(api, model):
 def test_settings_and_baselines_change_the_figures_and_keep_the_history(api, model):
     table = loans.loans(600).with_columns(pl.col("income") + 3)
     api.log(model, table)
-    succeeded(api.call("PATCH", model, "/settings", json={"threshold": 0.8}))
-    accuracy = ((table["score"] >= 0.8) == (table["label"] == 1)).mean()
-    assert api.report(model)["performance"]["accuracy"]["value"] == pytest.approx(accuracy)
+    for query, threshold in (({}, 0.5), ({"correct_history": True}, 0.8)):
+        succeeded(api.call("PATCH", model, "/settings", json={"threshold": 0.8}, **query))
+        accuracy = ((table["score"] >= threshold) == (table["label"] == 1)).mean()
+        assert api.report(model)["performance"]["accuracy"]["value"] == pytest.approx(accuracy)
 
     period = {"start": table["timestamp"][0].isoformat(), "end": None}
     assert succeeded(api.call("POST", model, "/baselines", json=period))["baseline"] == 2

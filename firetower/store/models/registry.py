@@ -1,5 +1,6 @@
 """The list of models, and the life of their versions."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -22,6 +23,7 @@ from firetower.store.incidents.routing import announce_deletion
 from firetower.store.ingest.backpressure import note_rewind
 from firetower.store.jobs.xrays import queue_xray
 from firetower.store.log.index import id_keys
+from firetower.store.log.segments import newest_time
 from firetower.store.log.state import Log
 from firetower.store.log.unmatched_labels import matched_only_by
 from firetower.store.models.editing import editing
@@ -36,7 +38,13 @@ from firetower.store.models.registration import baseline_record, register
 from firetower.store.queries.history import History
 from firetower.store.queries.roles import current_role
 from firetower.store.queries.sampling import sample_rows
-from firetower.store.rollups.buckets import span_of
+from firetower.store.rollups.buckets import ALL_TIME, span_of
+from firetower.tables.schema.edit_history import (
+    edits_of,
+    for_all_history,
+    from_now_on,
+    refuse_invented_outcomes,
+)
 from firetower.tables.schema.inference import edit_schema
 from firetower.tables.values.microseconds import MICROSECOND, from_micros
 from firetower.trees.export import ExportedModel
@@ -88,6 +96,7 @@ class Registry:
                     baselines.c.number == found.baseline,
                 )
             ).one()
+            schema = self._catalog.schema(connection, found)
             return VersionInfo(
                 model=model,
                 version=found.name,
@@ -98,7 +107,8 @@ class Registry:
                 reference_rows=details.rows,
                 explains=found.explains,
                 warnings=details.warnings,
-                columns=self._catalog.schema(connection, found),
+                columns=schema,
+                edits=edits_of(schema),
             )
 
     def promote(self, model: str, version: str | None, *, now: int) -> VersionInfo:
@@ -129,16 +139,21 @@ class Registry:
         changes: Mapping[str, Any],
         *,
         correct_history: bool = False,
+        now: int | None = None,
     ) -> VersionInfo:
-        """Settings apply to all history: workers recompute the summaries that they affect."""
+        """Rows that are logged keep their `RowSettings`, unless `correct_history` is set."""
         with self._changing(model, version) as (connection, found):
             baseline = self._catalog.baseline(connection, found)
             schema = edit_schema(baseline.schema, baseline.reference, changes)
             check_notify(connection, schema.options.notify, baseline.schema.options.notify)
             if "tolerances" in changes:
                 check_tolerances(schema.options)
-            if found.rows:
-                _keep_observed(baseline.schema, schema)
+            if correct_history:
+                if found.rows:
+                    refuse_invented_outcomes(baseline.schema, schema, changes)
+                schema = for_all_history(baseline.schema, schema, changes)
+            else:
+                schema = _from_now_on(connection, found, baseline.schema, schema, now)
             stored = update(definitions).where(definitions.c.version_id == found.id)
             connection.execute(stored.values(schema=schema.model_dump_json()))
             _set_version(connection, found)
@@ -217,15 +232,16 @@ class Registry:
             yield connection, find_version(connection, model, version)
 
 
-def _keep_observed(old: Schema, new: Schema) -> None:
-    """A payment that was declined must not become an approved one that nobody complained of."""
-    from_scores = not (new.decisions or new.options.prediction)
-    hidden = from_scores and new.prediction in old.label_if and new.prediction in new.label_if
-    if hidden and new.default_label is not None and new.threshold != old.threshold:
-        raise ConflictError(
-            "label_if goes by decisions that follow from the threshold, so another threshold would "
-            "give default_label to past rows that had no outcome. Register a new version with it."
-        )
+def _from_now_on(
+    connection: Connection, version: Version, old: Schema, new: Schema, now: int | None
+) -> Schema:
+    # The lock puts each request wholly before or after the edit.
+    rows = Log.read(connection, version.id, lock=True).rows
+    now = time.time_ns() // 1000 if now is None else now
+    newest = newest_time(connection, [version.id], ALL_TIME.end)
+    newest = (version.expired_until or 0) if newest is None else newest
+    # A sender whose clock is ahead must not keep the edit from the others' next rows.
+    return from_now_on(old, new, rows=rows, until=min(newest, now), now=now)
 
 
 def _set_state(connection: Connection, version: Version, state: VersionState, now: int) -> None:

@@ -83,7 +83,7 @@ def test_a_new_threshold_cannot_invent_outcomes_for_declined_rows(store):
     store.registry.edit("m", None, {"threshold": 0.6})
     model.log(traffic(10, seed=1))
     with pytest.raises(ConflictError, match="had no outcome"):
-        store.registry.edit("m", None, {"threshold": 0.9})
+        store.registry.edit("m", None, {"threshold": 0.9}, correct_history=True)
 
 
 @pytest.mark.parametrize(

@@ -156,13 +156,13 @@ def test_expired_rows_keep_their_decisions_and_their_baseline(store, monitor):
     rows, model = days_of_traffic(900, seed=1), Handle(store, REFERENCE, **OPTIONS)
     model.log(rows)
     keep(model, 3, now=day(8))
-    store.registry.edit("m", None, {"threshold": 0.8})
+    store.registry.edit("m", None, {"threshold": 0.8}, correct_history=True)
     report = model.work(day(8)).report(day(8))
     cutoff = pl.when(day(5) > MICROS).then(0.5).otherwise(0.8)
     right = rows.select((pl.col("score") >= cutoff) == (pl.col("label") == 1)).to_series()
     assert (report.performance.accuracy.value, report.warnings) == (pytest.approx(right.mean()), [])
 
-    store.registry.edit("m", None, {"threshold": None})
+    store.registry.edit("m", None, {"threshold": None}, correct_history=True)
     store.registry.adopt_baseline("m", None, start=None, end=None, now=day(8))
     report = model.work(day(8)).report(day(8))
     assert report.performance.roc_auc == expected(monitor, rows, day(8)).performance.roc_auc

@@ -72,12 +72,12 @@ def test_a_filtered_report_equals_that_of_the_filtered_rows(store, monitor):
 
 
 @pytest.mark.usefixtures("small_buckets")
-def test_an_edit_applies_to_all_history_before_and_after_workers_catch_up(store):
+def test_a_correction_applies_to_all_history_before_and_after_workers_catch_up(store):
     rows = traffic(900, seed=4)
     model = Handle(store, REFERENCE, **OPTIONS)
     model.log(rows.head(700).drop("label"))
     model.work()
-    store.registry.edit("m", None, {"threshold": 0.8})
+    store.registry.edit("m", None, {"threshold": 0.8}, correct_history=True)
     edited = Monitor(REFERENCE, threshold=0.8, **OPTIONS)
     assert model.status().backlog
     assert_same_report(model.report(), edited.report(rows.head(700).drop("label")))
@@ -87,5 +87,5 @@ def test_an_edit_applies_to_all_history_before_and_after_workers_catch_up(store)
     assert model.work().status().backlog == 0
     assert_same_report(model.report(), edited.report(rows))
 
-    store.registry.edit("m", None, {"threshold": 0.5})
+    store.registry.edit("m", None, {"threshold": 0.5}, correct_history=True)
     assert_same_report(model.work().report(), Monitor(REFERENCE, **OPTIONS).report(rows))
