@@ -15,6 +15,7 @@ from firetower_service.pages.paging import paged
 from firetower_service.pages.responses import page
 from firetower_service.routing import Caller, Running
 from firetower_service.status_text import most_severe_first, troubles
+from firetower_workers.clock import now
 
 router = page_router()
 
@@ -75,4 +76,6 @@ def models_page(
         models=paged(found, p, _MODELS_A_PAGE),
         verdicts=Counter(standing.verdict for standing in statuses),
         q=q,
+        windows=runtime.store.maintenance.windows(caller.model, now=now()),
+        failing_channels=[each for each in runtime.store.channels.health() if each.error],
     )

@@ -61,6 +61,7 @@ def incidents_page(
         context=context,
         incidents=incidents,
         following=following,
+        windows=runtime.store.maintenance.windows(context.model, now=now()),
         kinds=kinds,
         kind=kind,
         open=open,
@@ -84,6 +85,7 @@ def incident_page(model: str, id: str, request: Request, runtime: Running) -> Re
         with suppress(InvalidInputError):
             search = query.search(context)
             examples = store.predictions.search(model, incident.version, search, limit=_EXAMPLES)
+    windows = [] if incident.resolved_at else store.maintenance.windows(model, now=now())
     return page(
         request,
         "incident.html",
@@ -91,6 +93,7 @@ def incident_page(model: str, id: str, request: Request, runtime: Running) -> Re
         # Whole hours, which stored summaries cover.
         period=replace(context, start=start and start // HOUR * HOUR),
         incident=incident,
+        windows=[window for window in windows if window.covers(incident)],
         figures=harm_figures(incident.harm) | _figures(incident, info.columns),
         by_own_clock=incident_kind(incident.kind).about == "arrivals",
         query=query,

@@ -35,6 +35,11 @@ def model_page(
         versions=store.overviews.versions(model),
         state=status,
         troubles=troubles(status),
+        windows=[
+            each
+            for each in store.maintenance.windows(model, now=now())
+            if each.applies_to(model, version)
+        ],
         timeline=logged and stored_timeline(store, model, version, context.span, logged),
         features=view.features(q, p, _FEATURES_A_PAGE),
         q=q,
