@@ -32,6 +32,8 @@ x-env-file: &env-file
 
 x-settings: &settings
   FIRETOWER_PUBLIC_URL: ${FIRETOWER_PUBLIC_URL:-http://127.0.0.1:${FIRETOWER_PORT:-8370}}
+  FIRETOWER_CHANNELS: ${FIRETOWER_CHANNELS:-}
+  FIRETOWER_DEFAULT_CHANNELS: ${FIRETOWER_DEFAULT_CHANNELS:-}
   FIRETOWER_WEBHOOK_URL: ${FIRETOWER_WEBHOOK_URL:-}
   FIRETOWER_WEBHOOK_SECRET: ${FIRETOWER_WEBHOOK_SECRET:-}
   # A profile cannot change another service's environment, so this names the profile's server.

@@ -25,7 +25,7 @@ networkPolicy:
   egress:
     - to: [{ipBlock: {cidr: 10.0.0.0/8}}]
       ports: [{port: 5432}, {port: 6379}]
-    - ports: [{port: 443}] # the webhook and MLflow; add their ports if they have others
+    - ports: [{port: 443}] # channels and MLflow; add any other port, such as 587 for mail
 
 monitoring:
   serviceMonitor: true

@@ -10,7 +10,7 @@ image:
 # A Secret of your own, with the keys
 #   admin-token, metrics-token
 #   database-url and redis-url, or postgres-password and redis-password for the built-in servers
-#   webhook-url, webhook-secret (optional)
+#   channels, default-channels, webhook-url, webhook-secret (optional)
 # Without it `helm install` generates one. `helm template`, and so Argo CD, needs it.
 existingSecret: ""
 

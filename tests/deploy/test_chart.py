@@ -116,6 +116,15 @@ def test_the_documented_url_for_kserve_names_the_charts_service(cluster):
     assert f"http://{url.netloc}\n" in notes
 
 
+def test_channels_come_from_the_secret_and_may_be_left_out():
+    chart, secret = rendered(), dict.fromkeys(KEYS, "x")
+    for name in ("service", "worker"):
+        container = container_of(chart["Deployment", name])
+        assert "FIRETOWER_CHANNELS" not in variables_of(container, secret)
+        given = variables_of(container, secret | {"channels": "a: b", "default-channels": "a"})
+        assert (given["FIRETOWER_CHANNELS"], given["FIRETOWER_DEFAULT_CHANNELS"]) == ("a: b", "a")
+
+
 def test_extra_volumes_reach_the_service_and_the_workers():
     volume, mount = {"name": "ca", "configMap": {"name": "ca"}}, {"name": "ca", "mountPath": "/ca"}
     values = json.dumps({"extraVolumes": [volume], "extraVolumeMounts": [mount]})

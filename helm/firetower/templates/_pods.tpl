@@ -45,6 +45,8 @@ securityContext:
 {{- else }}
 {{ include "firetower.secretEnv" (list . "FIRETOWER_REDIS_URL" "redis-url") }}
 {{- end }}
+{{ include "firetower.secretEnv" (list . "FIRETOWER_CHANNELS" "channels" "optional") }}
+{{ include "firetower.secretEnv" (list . "FIRETOWER_DEFAULT_CHANNELS" "default-channels" "optional") }}
 {{ include "firetower.secretEnv" (list . "FIRETOWER_WEBHOOK_URL" "webhook-url" "optional") }}
 {{ include "firetower.secretEnv" (list . "FIRETOWER_WEBHOOK_SECRET" "webhook-secret" "optional") }}
 - name: FIRETOWER_PUBLIC_URL
