@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+import polars as pl
 import pytest
 
 from firetower.contract.errors import InvalidInputError
@@ -225,3 +226,20 @@ def test_a_window_covers_only_its_scope_and_its_time(rig):
     rig.deliver()
     told = {message["incident"]["id"] for message in rig.servers["ops"].messages}
     assert told == {"joined", *apart}
+
+
+def test_erasure_reaches_windows_and_every_channels_queue(rig):
+    rig.notify(["chat", "ops"])
+    rig.model.log(traffic(1, seed=1).with_columns(id=pl.lit("ada-17"), region=pl.lit("Atlantis")))
+    rig.model.work()
+    rig.record(incident("It is odd for id 'ada-17'.", examples=["ada-17"]))
+    rig.maintain(model="m", subject="region = Atlantis", note="Ticket 5: ada-17 moved to Atlantis")
+    rig.maintain(note="For ada-17")
+    assert b"ada-17" in stored_bytes(rig.store)
+    rig.store.erasures.erase("m", ["ada-17"], now=rig.now)
+    stored = stored_bytes(rig.store)
+    assert (b"ada-17" in stored, b"Atlantis" in stored) == (False, False)
+    assert {window.note for window in rig.store.maintenance.windows(now=rig.now)} == {
+        "For (erased)",
+        "Ticket 5: (erased) moved to (erased)",
+    }
