@@ -15,11 +15,12 @@ from dashboards.source import (
     fairness,
     fleet,
     health,
+    metrics,
     segments,
 )
 
 FOLDER = Path(__file__).parent
-BOARDS = (fleet, drift, concept, calibration, segments, fairness, explanations, health)
+BOARDS = (fleet, drift, concept, metrics, calibration, segments, fairness, explanations, health)
 
 
 def generated_files() -> dict[Path, str]:

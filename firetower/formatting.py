@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from firetower.contract.results import MetricEstimate
 from firetower.tables.values.microseconds import DAY, HOUR, MINUTE, from_micros
 
 _LONGEST_TEXT = 60
@@ -82,3 +83,15 @@ def some(names: Sequence[str], most: int = 3) -> str:
     """
     more = len(names) - most
     return "; ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def left_out_of(metric: MetricEstimate) -> str:
+    """
+    >>> left_out_of(MetricEstimate(value=1, rows_without_value=1200))
+    '1,200 without a value'
+    """
+    counts = {
+        "without a value": metric.rows_without_value,
+        "past the retention": metric.rows_left_out,
+    }
+    return ", ".join(f"{rows:,} {why}" for why, rows in counts.items() if rows)

@@ -92,6 +92,8 @@ class Explanation(Result):
     """What the deployed model reported for the same output."""
     logged_nan: bool | None = optional()
     """True where the deployed model gave NaN, so that nobody got this prediction."""
+    metadata: dict[str, Value] | None = optional()
+    """What the row logged in the columns of that option."""
     base: float
     contributions: list[Contribution]
     paths: list[TreePath]

@@ -84,3 +84,7 @@ class Costs(Strict):
 
     false_positive: Price
     false_negative: Price
+
+    @property
+    def by_row(self) -> bool:
+        return isinstance(self.false_positive, str) or isinstance(self.false_negative, str)

@@ -54,3 +54,5 @@ class ThresholdCosts(Result):
     best_cost: Estimate
     saving: Estimate
     """`cost` minus `best_cost`."""
+    rows_without_price: int | None = optional()
+    """Where prices are columns: the labelled rows that are left out for want of one."""

@@ -99,7 +99,7 @@ class Schema(Result):
     """Columns kept beside the outputs, for `groups`, `segments`, `label_if` and `metadata`."""
     groups: tuple[Group, ...] = ()
     true_false: tuple[str, ...] = ()
-    """Those of the label, prediction, group and segment columns that hold only true and false."""
+    """Those of the label, the prediction and `context` that hold only true and false."""
 
     # The user's column for each role. It need not be present in every table.
     id: tuple[str, ...] = ("id",)

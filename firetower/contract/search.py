@@ -35,7 +35,7 @@ class _Request(Result):
 
 
 class Condition(_Request):
-    """On one feature, in the form that a concept-drift incident's evidence has. All terms hold.
+    """On one feature or metadata column, as in a concept-drift incident's evidence. All terms hold.
 
     It may also be given as text: `carrier=DL`, `departs>1300`, `wind is missing`, or JSON.
     """
@@ -114,6 +114,7 @@ class LoggedPrediction(Result):
     top_feature: str | None = optional()
     top_value: Value = optional()
     top_contribution: float | None = optional()
+    metadata: dict[str, Value] | None = optional()
 
 
 class PredictionPage(Result):

@@ -21,6 +21,7 @@ from firetower.inspection.lookups import (
     label_value,
     shown,
 )
+from firetower.inspection.metadata import metadata_of
 from firetower.inspection.neighbours import Neighbours
 from firetower.tables.parse import parse_predictions
 from firetower.tables.problems import listing, quoted
@@ -50,6 +51,8 @@ def explain_row(
         method=method,
     )
     explanation = _with_class_name(explanation, baseline.schema)
+    if metadata := metadata_of(row, baseline.schema)[0]:
+        explanation = explanation.model_copy(update={"metadata": metadata})
     if facts["logged"] and facts["output"] is None:
         explanation = explanation.model_copy(update={"logged_nan": True})
     if not include:

@@ -46,8 +46,10 @@ def completed_at(baseline: Baseline, rows: Rows, now: int) -> Rows:
     return rows.with_facts(pl.when(settled).then("label"))
 
 
-def features_named(names: Iterable[str], schema: Schema) -> list[Column]:
-    columns = {column.name: column for column in schema.features}
+def features_named(
+    names: Iterable[str], schema: Schema, more: Iterable[Column] = ()
+) -> list[Column]:
+    columns = {column.name: column for column in (*schema.features, *more)}
     wanted = list(names)
     found = find_columns(wanted, columns)
     for name in wanted:

@@ -17,10 +17,12 @@ from firetower.inspection.lookups import (
     label_value,
     shown,
 )
+from firetower.inspection.metadata import metadata_columns, metadata_of, metadata_values
 from firetower.stats.summaries import Floats
 from firetower.tables.decisions import where_mask
 from firetower.tables.problems import Mask
 from firetower.tables.rows import Rows
+from firetower.tables.schema.stored_columns import stored_values
 from firetower.tables.values.microseconds import from_micros
 
 
@@ -30,7 +32,8 @@ class Finder:
     def __init__(self, baseline: Baseline, search: Search, now: int) -> None:
         self._now = now
         self._baseline, self._search, schema = baseline, search, baseline.schema
-        self._columns = [features_named([c.feature], schema)[0] for c in search.conditions]
+        beside = metadata_columns(schema)
+        self._columns = [features_named([c.feature], schema, beside)[0] for c in search.conditions]
         if (search.wrong or search.confidence is not None) and not schema.classes:
             raise InvalidInputError("`wrong` and `confidence` are for classifiers.")
         if search.confidence is not None and schema.options.score_kind == "rank":
@@ -50,7 +53,10 @@ class Finder:
         if search.end is not None:
             keep &= times < search.end
         for column, condition in zip(self._columns, search.conditions, strict=True):
-            keep &= meets(rows.features.get_column(column.name), column, condition)
+            values = rows.features.get_column(column.name, default=None)
+            if values is None:
+                values = stored_values(rows, self._baseline.schema, column.name)
+            keep &= meets(values, column, condition)
         return rows.filter(keep)
 
     def chosen(self, rows: Rows) -> Rows:
@@ -117,10 +123,13 @@ def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
                 "output": None if np.isnan(score) else score,
                 "decision": class_name(decided, schema),
                 "label": label_value(label, schema),
+                "metadata": metadata,
                 **top,
             }
         )
-        for (id, time, decided, label), score, top in zip(facts, _scores(rows), tops, strict=True)
+        for (id, time, decided, label), score, top, metadata in zip(
+            facts, _scores(rows), tops, metadata_of(rows, schema), strict=True
+        )
     ]
 
 
@@ -145,4 +154,5 @@ def explanation_table(baseline: Baseline, rows: Rows, method: Method) -> pl.Data
     columns |= {"prediction": base + shares.sum(axis=1), "base": base}
     for values, share in zip(rows.features, shares.T, strict=True):
         columns |= {f"value:{values.name}": values, f"contribution:{values.name}": share}
+    columns |= {f"metadata:{name}": own for name, own in metadata_values(rows, schema).items()}
     return pl.DataFrame(columns)

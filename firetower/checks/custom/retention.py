@@ -5,7 +5,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.expectation.coarsening import coarsened
 from firetower.checks.custom.definitions import custom_metrics
-from firetower.tables.expressions.expression import cost_expressions
+from firetower.checks.performance.row_costs import price_columns
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.schema.perishable_columns import kept_mark, perishable_columns
 
@@ -17,8 +17,7 @@ def stripped_for_labels(baseline: Baseline, rows: Rows) -> Rows:
     """
     schema, options = baseline.schema, baseline.schema.options
     read = [metric.columns for metric in custom_metrics(baseline, labelled=True)]
-    read += [price.columns for price in cost_expressions(schema)]
-    needed = {*options.segments, *options.groups, *schema.label_if}
+    needed = {*options.segments, *options.groups, *schema.label_if, *price_columns(baseline)}
     kept = perishable_columns(schema) & needed.union(*read)
     dropped = [context_column(name) for name in options.metadata if name not in kept]
     facts = rows.facts.with_columns(

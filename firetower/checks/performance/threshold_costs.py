@@ -25,6 +25,7 @@ from firetower.checks.counts import (
 )
 from firetower.checks.performance.confusion import MATRIX
 from firetower.checks.performance.ranking import SCORES, ranking_of
+from firetower.checks.performance.row_costs import ROW_COSTS, RowCosts, has_row_costs
 from firetower.checks.score_bins import log_odds_at, ranks_at
 from firetower.contract.metrics import Costs
 from firetower.contract.outcomes import ThresholdCosts
@@ -44,6 +45,8 @@ def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
         raise UnavailableError("set the option costs, for a binary model")
     if decisions_of(baseline, totals).hidden:
         raise UnavailableError("label_if hides the outcomes of one decision, and so its mistakes")
+    if has_row_costs(baseline):
+        return _by_row(baseline, totals)
     matrix, ranking = totals.part(MATRIX, "mass", 3).dense(4), ranking_of(baseline, totals, "top")
     undecided = why_empty(totals, NO_DECISIONS)
     cost = paid = _cost([(costs, matrix[1], matrix[2])], matrix.sum(axis=0), undecided)
@@ -65,6 +68,20 @@ def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
         best_threshold=_cut(baseline, ranking.middles, best) if len(ranking.bins) else None,
         best_cost=best_cost,
         saving=difference(cost, best_cost),
+    )
+
+
+def _by_row(baseline: Baseline, totals: Totals) -> ThresholdCosts:
+    sums = RowCosts(baseline, totals)
+    cost = sums.cost(why_empty(totals, NO_DECISIONS))
+    middles, best, best_cost = sums.best(why_empty(totals, NO_SCORES))
+    return ThresholdCosts(
+        threshold=baseline.schema.threshold,
+        cost=cost,
+        best_threshold=_cut(baseline, middles, best) if len(middles) else None,
+        best_cost=best_cost,
+        saving=difference(cost, best_cost),
+        rows_without_price=sums.unpriced,
     )
 
 
@@ -127,5 +144,5 @@ def _series(result: ThresholdCosts | None) -> Iterable[SampleGroup]:
         yield SampleGroup(Priority.HEADLINE, _METRICS.samples(result))
 
 
-_AGGREGATORS = (DECISIONS, LABELLED, MATRIX, SCORES)
+_AGGREGATORS = (DECISIONS, LABELLED, MATRIX, SCORES, ROW_COSTS)
 COSTS = Check("costs", _AGGREGATORS, _assess, _blank, (_METRICS,), _series)

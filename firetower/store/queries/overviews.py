@@ -29,7 +29,7 @@ from firetower.tables.values.microseconds import MINUTE
 
 T = TypeVar("T")
 
-TREND_CHECKS = ("performance", "estimated_performance", "concept_drift")
+TREND_CHECKS = ("performance", "estimated_performance", "concept_drift", "metrics")
 _FEWEST_PERIODS, _MOST_PERIODS = 3, 12
 _SHORTEST_END_PERIOD = 0.1
 _PAIRED_BLOCKS = 4

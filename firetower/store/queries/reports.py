@@ -25,6 +25,8 @@ from firetower.store.rollups.buckets import Fingerprints, span_of
 from firetower.store.rollups.ranges import Uncovered, cover, total
 from firetower.tables.decisions import where_mask, where_warnings
 from firetower.tables.rows import Rows, context_column
+from firetower.tables.schema.column_names import find_columns
+from firetower.tables.schema.perishable_columns import perishable_columns
 from firetower.tables.values.categories import category_text
 from firetower.tables.values.microseconds import DAY, from_micros
 
@@ -73,7 +75,10 @@ def range_report(
         layout = {n: "" if where else at for n, at in layouts(baseline).items() if n in wanted}
         days = (day_of(span[0]), day_of(span[1] + DAY - 1))
         parts = (read_archive(h, days, layout, served_only=served_only) for h in histories)
-        archived, lacking = sum(parts, Archived()).laid_out_as(layout)
+        entry = sum(parts, Archived())
+        archived, lacking = entry.laid_out_as(layout)
+        if entry.coarse_rows and find_columns(where, perishable_columns(baseline.schema)):
+            lacking = dict.fromkeys(layout, entry.coarse_rows)
         summaries = total([summaries, archived])
         warnings += _retention_warnings(asked, (start, end), lacking, filtered=bool(where))
     report = assess(

@@ -84,11 +84,9 @@ def metric_expressions(schema: Schema) -> dict[str, tuple[Expression, ...]]:
 
 
 def cost_expressions(schema: Schema) -> tuple[Expression, ...]:
-    """The prices of a false positive and of a false negative; none while both are numbers."""
+    """The prices of a false positive and of a false negative, if there are any."""
     costs = dict(schema.options.costs or {})
-    if not any(isinstance(price, str) for price in costs.values()):
-        return ()
-    known = sources(schema)
+    known = sources(schema) if costs else {}
     found = tuple(_parsed(f"costs.{name}", str(price), known) for name, price in costs.items())
     if any(expression.roles & {DECISION, "prediction"} for expression in found):
         raise InvalidInputError(

@@ -62,7 +62,8 @@ def infer_schema(
     if inputs:
         used = {*expected_columns(options), *inputs}
         columns = {n: v for n, v in columns.items() if n in used or n.lower().startswith("score")}
-    shown = dict.fromkeys([roles["label"], roles["prediction"], *options.groups, *options.segments])
+    beside = (*options.groups, *options.segments, *options.metadata)
+    shown = dict.fromkeys([roles["label"], roles["prediction"], *beside])
     true_false = [
         name for name in shown if name in columns and holds_true_false(columns[name], options)
     ]

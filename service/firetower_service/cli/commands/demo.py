@@ -82,6 +82,7 @@ def _register(client: Client, deployment: Deployment) -> Model:
         threshold=THRESHOLD,
         groups=["origin"],
         segments=["carrier"],
+        metrics={"late_unflagged": {"ratio": ["late = 1 AND decision = 0", "decision = 0"]}},
         label_delay=2 * LABEL_DELAY,
     )
     try:

@@ -8,6 +8,7 @@ from firetower.formatting import signed
 from firetower_service.cli.output import MOST_ROWS, heading, number, say, show_table
 
 _SIMILAR_COLUMNS = 4
+_METADATA_COLUMNS = 3
 
 
 def show_explanation(explanation: Explanation, trees: int) -> None:
@@ -36,6 +37,8 @@ def show_explanation(explanation: Explanation, trees: int) -> None:
         say(f"Decision: {explanation.decision}")
     if explanation.label is not None:
         say(f"Label: {_value(explanation.label)}")
+    for name, value in (explanation.metadata or {}).items():
+        say(f"{name}: {_value(value)}")
     if paths := explanation.paths[:trees]:
         heading(f"The rule that it met in {len(paths)} of {len(explanation.paths)} trees")
         show_table(
@@ -86,8 +89,9 @@ def show_predictions(predictions: Sequence[LoggedPrediction]) -> None:
     if not predictions:
         say("No logged prediction matches.")
         return
+    beside = list(predictions[0].metadata or ())[:_METADATA_COLUMNS]
     show_table(
-        ["Id", "Time (UTC)", "Output", "Decision", "Label", "Largest contribution"],
+        ["Id", "Time (UTC)", "Output", "Decision", "Label", "Largest contribution", *beside],
         (
             [
                 found.id,
@@ -96,6 +100,7 @@ def show_predictions(predictions: Sequence[LoggedPrediction]) -> None:
                 _value(found.decision, "-"),
                 _value(found.label, "-"),
                 _largest(found),
+                *(_value((found.metadata or {}).get(name), "-") for name in beside),
             ]
             for found in predictions
         ),

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from firetower.contract.outcomes import ConceptDrift
 from firetower.contract.report import Calibration, Drift, Fairness, Gap, Performance, Report
-from firetower.contract.results import Estimate, Result
+from firetower.contract.results import Estimate, MetricEstimate, Result
+from firetower.formatting import left_out_of
 from firetower_service.cli.output import MOST_ROWS, figure, heading, number, say, show_table, warn
 from firetower_service.cli.views.segments import show_segments
 from firetower_service.cli.views.titles import title
@@ -29,6 +30,8 @@ def show_report(report: Report) -> None:
         say(f"Not included yet: {report.backlog:,} predictions and labels that await the workers.")
     if not report.rows:
         return
+    if _is_ready(report, "metrics") and report.metrics:
+        _metrics(report.metrics)
     _drift(report)
     if _is_ready(report, "performance") and report.performance:
         _performance(report.performance)
@@ -45,6 +48,8 @@ def show_report(report: Report) -> None:
         _figures(report.costs)
         if report.costs.best_threshold is not None:
             say(f"The best threshold is {number(report.costs.best_threshold)}.")
+        if report.costs.rows_without_price:
+            say(f"Left out: {report.costs.rows_without_price:,} labelled rows without a price.")
     for name, figures in report.figures.items():
         if _is_ready(report, name):
             heading(report.views[name].title)
@@ -64,6 +69,17 @@ def show_report(report: Report) -> None:
 
 def _is_ready(report: Report, check: str) -> bool:
     return check not in report.checks or report.checks[check].state == "ok"
+
+
+def _metrics(metrics: Mapping[str, MetricEstimate]) -> None:
+    heading("Your metrics")
+    show_table(
+        ["Metric", "Value", "Rows", "Left out"],
+        (
+            [name, figure(found, reason=True), f"{found.rows:,}", left_out_of(found)]
+            for name, found in metrics.items()
+        ),
+    )
 
 
 def _figures(result: Iterable[tuple[str, object]]) -> None:

@@ -4,6 +4,8 @@ from firetower.contract.segments import Segment, Segments
 from firetower_service.cli.output import MOST_ROWS, figure, heading, number, say, show_table
 from firetower_service.cli.views.titles import title
 
+_METRIC_COLUMNS = 4
+
 
 def show_segments(column: str, segments: Segments) -> None:
     judged = bool(segments.loss and segments.loss.value is not None)
@@ -22,6 +24,13 @@ def show_segments(column: str, segments: Segments) -> None:
         ["Value", "Rows", *[loss, "Reference", "Observed minus expected"] * judged, "Notes"],
         (row(*entry) for entry in segments.notable_first()[:MOST_ROWS]),
     )
+    shown = segments.notable_first()[:MOST_ROWS]
+    if names := list(shown[0][1].metrics)[:_METRIC_COLUMNS] if shown else []:
+        say()
+        show_table(
+            ["Value", *names],
+            ([value, *(figure(own.metrics[name]) for name in names)] for value, own in shown),
+        )
     if (more := len(segments.values) - MOST_ROWS) > 0:
         say(f"Left out: the {more:,} last. --json has them all.")
     if segments.rows_left_out:

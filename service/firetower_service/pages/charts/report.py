@@ -20,6 +20,7 @@ from firetower_service.pages.charts.elements import (
 from firetower_service.pages.filters import interval, iso, moment, number, position, share, title
 
 MOST_GROUPS = 20
+MOST_METRICS = 12
 _ABSENT = Estimate(value=None)
 
 
@@ -44,7 +45,7 @@ def _tip(name: str, estimate: Estimate) -> str:
 
 
 def _over_time(
-    name: str, periods: Sequence[Report], estimates: list[Estimate], colour: str, dash: str
+    name: str, periods: Sequence[Report], estimates: Sequence[Estimate], colour: str, dash: str
 ) -> list[Chart]:
     values, low, high = _columns(estimates)
     if len(periods) < 2 or all(value is None for value in values):
@@ -72,6 +73,9 @@ def trends(periods: Sequence[Report], metric: str) -> dict[str, Chart]:
             {"rangemode": "tozero", "zerolinewidth": 2},
         ),
     }
+    for name in list(periods[0].metrics if periods else ())[:MOST_METRICS]:
+        own = [period.metrics[name] for period in periods]
+        drawn[f"{name} by period"] = _over_time("", periods, own, MAIN, "solid"), {}
     return {
         heading: chart(heading, traces, yaxis=yaxis, xaxis={"type": "date", "showgrid": False})
         for heading, (traces, yaxis) in drawn.items()

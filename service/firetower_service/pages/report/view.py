@@ -7,6 +7,7 @@ from firetower.checks.fairness.grouping import OTHER
 from firetower.contract.report import Drift, Fairness, Gap, Report
 from firetower.contract.results import Estimate
 from firetower.contract.schema import Schema
+from firetower.formatting import left_out_of
 from firetower.tables.schema.stored_columns import filter_columns
 from firetower_service.pages.charts import report as report_charts
 from firetower_service.pages.charts.elements import Chart
@@ -47,6 +48,13 @@ class ReportView:
             for name in _METRICS
             if self.realised(name).value is not None or self.estimated(name).value is not None
         ]
+
+    def definition(self, metric: str) -> str:
+        given = self.schema.options.metrics[metric]
+        of = "MEAN" if given.kind == "mean" else "SUM"
+        return " / ".join(f"{of}({expression})" for expression in given.expressions)
+
+    left_out_of = staticmethod(left_out_of)
 
     def lack(self, check: str) -> str | None:
         health = self.report.checks.get(check)

@@ -1,0 +1,38 @@
+"""The columns of the option `metadata`, as users see them."""
+
+import polars as pl
+
+from firetower.contract.explanations import Value
+from firetower.contract.schema import TRUE_FALSE, Column, Schema
+from firetower.inspection.lookups import shown
+from firetower.tables.rows import Rows
+from firetower.tables.schema.stored_columns import stored_values
+
+
+def metadata_columns(schema: Schema) -> list[Column]:
+    return [column for column in schema.context if column.name in schema.options.metadata]
+
+
+def metadata_values(rows: Rows, schema: Schema) -> dict[str, pl.Series]:
+    found = {}
+    for column in metadata_columns(schema):
+        values = stored_values(rows, schema, column.name).alias("")
+        if column.temporal:
+            micros = (values * 1e6).round().cast(pl.Int64, strict=False)
+            values = micros.cast(pl.Datetime("us", "UTC"))
+        elif column.name in schema.true_false and column.kind == "categorical":
+            values = values.replace(TRUE_FALSE)
+        found[column.name] = values
+    return found
+
+
+def metadata_of(rows: Rows, schema: Schema) -> list[dict[str, Value] | None]:
+    """For each row; None where the version has no such columns."""
+    columns = {
+        name: map(shown, _as_json(values)) for name, values in metadata_values(rows, schema).items()
+    }
+    return [{name: next(own) for name, own in columns.items()} or None for _ in range(len(rows))]
+
+
+def _as_json(values: pl.Series) -> pl.Series:
+    return values.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ") if values.dtype.is_temporal() else values
