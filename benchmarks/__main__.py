@@ -37,6 +37,7 @@ TARGETS = {
     "A15": "alerts.targets:A15",
     "A16": "alerts.targets:A16",
     "B2": "gate",
+    "B1": "alerts.targets:B1",
     "held-out": "alerts.targets:held_out",
 }
 VERDICTS = {True: "yes", False: "NO", None: ""}

@@ -21,6 +21,7 @@ from firetower.checks.baseline_building import (
     without_decision,
 )
 from firetower.checks.drift.histograms import with_distributions
+from firetower.checks.rules.validation import with_rules
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.fields import Scalar
@@ -28,6 +29,7 @@ from firetower.contract.gate import GateOptions, Verdict
 from firetower.contract.incidents import Replay
 from firetower.contract.options import Options
 from firetower.contract.report import Report
+from firetower.contract.rules import GivenRules
 from firetower.contract.search import Condition
 from firetower.contract.xray import XRay
 from firetower.inspection.explaining import explain_row, what_if
@@ -155,14 +157,18 @@ class Monitor:
             warnings=warnings + misread,
         )
 
-    def replay(self, table: Table, labels: Table | None = None) -> Replay:
+    def replay(
+        self, table: Table, labels: Table | None = None, *, rules: GivenRules | None = None
+    ) -> Replay:
         """The incidents that the service would have raised on this log, as a list.
 
-        Rows are taken in order of time, and labels in order of `labelled_at`.
+        Rows are taken in order of time, and labels in order of `labelled_at`. With `rules`, only
+        these run, in place of every detector and of the model's own rules.
         """
+        baseline = self.baseline if rules is None else with_rules(self.baseline, rules)
         rows, known, _, call = self._logged(table, labels, _moment(None))
         rows = self._scored(rows, call)[0].with_facts(_ID)
-        return replay(self.baseline, rows, known.with_columns(_ID))
+        return replay(baseline, rows, known.with_columns(_ID), only_rules=rules is not None)
 
     def xray(
         self,

@@ -15,6 +15,7 @@ from benchmarks.alerts import (
     on_call,
     quiet,
     real_streams,
+    rules,
     seasons,
     segments,
     untidy,
@@ -55,3 +56,4 @@ A13 = partial(_untidy_senders, STREAMS // 10)
 A14 = partial(categories.unchanged, STREAMS)
 A15 = partial(segments.watched_segments, STREAMS)
 A16 = partial(ageing.aged_inputs, STREAMS)
+B1 = partial(rules.near_the_limit, STREAMS)

@@ -12,7 +12,9 @@ from dataclasses import replace
 from typing import Any
 
 from firetower.alerting.state import EngineState
+from firetower.checks.rules.panes import without_names
 from firetower.contract.incidents import Incident, IncidentEvent
+from firetower.contract.rules import rule_of
 from firetower.formatting import text
 
 ERASED = "(erased)"
@@ -50,6 +52,9 @@ def erased_state(saved: bytes, ids: Collection[str], values: Collection[str]) ->
             member.finding = replace(member.finding, **eraser.fields(vars(member.finding)))
         for each in grouper.open:
             each.history = eraser.fields(vars(each))["history"]
+    for group in (state.features, state.labels) if values else ():
+        for name in filter(rule_of, group.states):
+            group.states[name] |= without_names(group.states[name], frozenset(values))
     for key, incident in state.previews.items():
         state.previews[key] = incident.model_copy(update=eraser.fields(vars(incident)))
     return state.to_bytes()

@@ -70,7 +70,8 @@ class Incident(Result):
 
 
 class DetectorStatus(Result):
-    """`watching` is the only healthy state; the others give their reason."""
+    """`watching` is the only healthy state; the others give their reason, and a rule always
+    says how its figure stands."""
 
     state: Literal["watching", "waiting", "off", "failed"]
     reason: str | None = optional()
@@ -85,3 +86,10 @@ class Replay(list[Incident]):
     def __init__(self, incidents: Iterable[Incident], detectors: dict[str, DetectorStatus]) -> None:
         super().__init__(incidents)
         self.detectors = detectors
+
+
+class ReplayResult(Result):
+    """A `Replay`, as the HTTP API sends it."""
+
+    incidents: list[Incident]
+    detectors: dict[str, DetectorStatus]

@@ -1,5 +1,6 @@
 """The sums behind fairness: those of the overall figures, by group."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +34,7 @@ from firetower.checks.performance.residuals import ERROR_WIDTH, TIERS, Errors, e
 from firetower.checks.score_bins import binary_views
 from firetower.contract.schema import Schema
 from firetower.stats.intervals import Mean
-from firetower.stats.summaries import Floats, SparseSums, Summary
+from firetower.stats.summaries import OVERFLOW, Floats, SparseSums, Summary
 from firetower.tables.rows import Rows
 
 
@@ -181,3 +182,11 @@ def group_sums(
         )
 
     return {name: read(name) for name in sorted({name for t in tables.values() for name in t})}
+
+
+def without_groups(summed: SparseSums, names: Set[str]) -> SparseSums:
+    """These groups, and their intersections, keep counting among the unnamed."""
+    if summed.keys.dtype.kind != "U":
+        return summed
+    named = [key[1:] in names or not names.isdisjoint(key[1:].split(" & ")) for key in summed.keys]
+    return SparseSums.of(np.where(named, OVERFLOW, summed.keys), list(summed.sums.T))

@@ -1,5 +1,7 @@
 """What a rule has found, in words: for its incident and for its status."""
 
+from datetime import timedelta
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,11 +12,12 @@ from firetower.checks.rules.figure import Figure, Reading
 from firetower.contract.disclosure import FEWEST_ROWS
 from firetower.contract.results import Estimate
 from firetower.contract.rules import KIND, Rule
-from firetower.formatting import number, some
+from firetower.formatting import duration, number, some
 from firetower.tables.decisions import where_mask
 from firetower.tables.rows import Rows
 from firetower.tables.values.bands import MISSING_GROUP
 from firetower.tables.values.categories import scalar_text
+from firetower.tables.values.microseconds import MICROSECOND
 
 _DIGITS = 6  # the last ones of a sum depend on how its rows were batched
 
@@ -26,11 +29,11 @@ def finding(
     shown = where_mask(read, chunk.baseline.schema, rule.where)
     shown &= read.facts["weight"].to_numpy() > 0
     rows = read.filter(shown) if shown.any() else read
-    per = " a window" * (figure.is_total and breach.span.windows > 1.5)
+    per = f" per {_window(rule)}" * figure.is_total
 
     def statement(where: str) -> str:
         return (
-            f"{rule.metric}{where} is {_with_interval(reading.estimate)}{per} on "
+            f"{rule.metric}{where} is {_with_interval(reading.estimate)}{per}, on "
             f"{_rows(figure, reading)}: {rule.side} its limit of {number(rule.limit, _DIGITS)}"
         )
 
@@ -38,7 +41,8 @@ def finding(
     evidence = {
         "metric": rule.metric,
         rule.side: rule.limit,
-        **rule.model_dump(mode="json", include={"window", "where"}, exclude_defaults=True),
+        **rule.model_dump(mode="json", include={"where"}, exclude_defaults=True),
+        "window": _window(rule),
         **{name: float(f"{value:.{_DIGITS}g}") for name, value in figures.items()},
         "judged_rows": round(reading.rows),
     }
@@ -75,9 +79,15 @@ def standing(rule: Rule, figure: Figure, reading: Reading, *, breached: bool) ->
         (False, False): "Holds",
     }[breached, past]
     return (
-        f"{verdict}: {rule.metric} is {_with_interval(reading.estimate)} on "
+        f"{verdict}: {rule.metric} is {_with_interval(reading.estimate)}, on "
         f"{_rows(figure, reading)}. It opens {rule.side} {number(rule.limit, _DIGITS)}."
     )
+
+
+def _window(rule: Rule) -> str | None:
+    if isinstance(rule.window, timedelta):
+        return duration(rule.window // MICROSECOND)
+    return f"{rule.window:,} rows" if rule.window else None
 
 
 def _with_interval(estimate: Estimate) -> str:

@@ -3,7 +3,7 @@
 A sliding window is the sum of the newest, as in an exponential histogram (Datar and others, 2002).
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.checks.detector import STEP_ROWS, Chunk, State
-from firetower.stats.summaries import Summaries, add, decode, encode
+from firetower.checks.fairness.group_sums import without_groups
+from firetower.stats.summaries import Failure, Summaries, add, decode, encode
 from firetower.tables.limits import SLIGHTLY_AHEAD
 
 _PANES_A_WINDOW = 8
@@ -181,6 +182,24 @@ class Panes:
     def keep(self, span: Span) -> None:
         """Forget the panes before it."""
         self.closed = list(span.panes)
+
+
+def without_names(state: State, names: Set[str]) -> State:
+    """Saved panes, for an erasure: a figure of fairness keeps its sums by the groups' names."""
+    panes = Panes.load(Window(0, timed=False), state)
+
+    def pooled(pane: Pane) -> Pane:
+        sums: Summaries = {
+            name: own
+            if isinstance(own, Failure)
+            else {part: without_groups(table, names) for part, table in own.items()}
+            for name, own in pane.summaries.items()
+        }
+        return Pane(pane.extent, sums)
+
+    panes.closed = list(map(pooled, panes.closed))
+    panes.filling = panes.filling and pooled(panes.filling)
+    return panes.saved()
 
 
 def step_times(

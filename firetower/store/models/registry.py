@@ -10,7 +10,8 @@ from typing import Any, Literal
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select, update
 
-from firetower.checks.registry import check_tolerances
+from firetower.checks.registry import check_severities, check_tolerances
+from firetower.checks.rules.validation import checked_edit
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
@@ -148,12 +149,15 @@ class Registry:
             check_notify(connection, schema.options.notify, baseline.schema.options.notify)
             if "tolerances" in changes:
                 check_tolerances(schema.options)
+            if "severities" in changes:
+                check_severities(schema.options)
             if correct_history:
                 if found.rows:
                     refuse_invented_outcomes(baseline.schema, schema, changes)
                 schema = for_all_history(baseline.schema, schema, changes)
             else:
                 schema = _from_now_on(connection, found, baseline.schema, schema, now)
+            checked_edit(baseline, schema)
             stored = update(definitions).where(definitions.c.version_id == found.id)
             connection.execute(stored.values(schema=schema.model_dump_json()))
             _set_version(connection, found)

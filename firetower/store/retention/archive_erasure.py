@@ -7,14 +7,13 @@ person's: such groups keep counting, as `(other)`.
 from collections import Counter
 from dataclasses import replace
 
-import numpy as np
 from sqlalchemy import select
 
 from firetower.alerting.erasure import rare_examples
-from firetower.checks.fairness.group_sums import GROUP_DECISIONS, GROUP_OUTCOMES
+from firetower.checks.fairness.group_sums import GROUP_DECISIONS, GROUP_OUTCOMES, without_groups
 from firetower.contract.disclosure import may_disclose
 from firetower.contract.incidents import Incident
-from firetower.stats.summaries import OVERFLOW, Failure, SparseSums, Summaries
+from firetower.stats.summaries import OVERFLOW, Failure, Summaries
 from firetower.store.db.tables import incidents
 from firetower.store.queries.history import History
 from firetower.store.retention.archive import Archived, rewrite_archive, whole_archive
@@ -68,14 +67,8 @@ def _group_rows(summaries: Summaries) -> Counter[str]:
 
 
 def _pooled(entry: Archived, rare: set[str]) -> Archived:
-    def pool(summed: SparseSums) -> SparseSums:
-        if summed.keys.dtype.kind != "U":
-            return summed
-        named = [key[1:] in rare or not rare.isdisjoint(key[1:].split(_AND)) for key in summed.keys]
-        return SparseSums.of(np.where(named, OVERFLOW, summed.keys), list(summed.sums.T))
-
     pooled: Summaries = {
-        key: {part: pool(summed) for part, summed in summary.items()}
+        key: {part: without_groups(summed, rare) for part, summed in summary.items()}
         for key, summary in entry.summaries.items()
         if key.split()[0] in _GROUP_AGGREGATORS and not isinstance(summary, Failure)
     }

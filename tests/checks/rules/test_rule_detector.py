@@ -1,33 +1,20 @@
-import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import recall_score
 
 from firetower import Monitor
 from firetower.alerting.detector_status import METRICS
+from firetower.alerting.erasure import erased_state
 from firetower.alerting.incidents.disclosure import public_incident
+from firetower.alerting.state import EngineState
+from firetower.checks.rules.panes import Panes, Window
 from firetower.checks.rules.topic import Rules
 from firetower.tables.values.microseconds import DAY
+from tests.support.approvals import loans
 from tests.support.traffic import ROW, START, Worker, changed
 
 APPROVALS = {"name": "approvals", "metric": "decision_shares.1", "below": 0.3, "window": 500}
 RECALL = {"name": "recall", "metric": "performance.recall", "below": 0.55, "window": 500}
-
-
-def loans(*stretches, seed=0, seconds=600):
-    """Each stretch is (rows, the share approved). Decisions are right in 90% of rows."""
-    rng = np.random.default_rng(seed)
-    chance = np.concatenate([np.full(rows, share) for rows, share in stretches])
-    approved = rng.random(count := len(chance)) < chance
-    columns = {
-        "id": np.arange(count),
-        "timestamp": START + seconds * np.arange(count),
-        "income": rng.normal(size=count),
-        "region": rng.choice(["north", "south", "isles"], count, p=[0.5, 0.495, 0.005]),
-        "score": np.where(approved, 0.5, 0) + rng.uniform(0.01, 0.49, count),
-        "label": (approved ^ (rng.random(count) < 0.1)).astype(int),
-    }
-    return pl.DataFrame(columns)
 
 
 def monitor(*rules, **options):
@@ -224,3 +211,18 @@ def test_the_severity_of_a_built_in_kind_can_be_set_and_applies_to_what_is_open(
         ("escalated", True),
     ]
     assert edit(running)[0].severity == monitor().replay(table)[0].severity
+
+
+def test_erasure_reaches_the_names_of_groups():
+    def names(saved):
+        state = EngineState.from_bytes(saved).features.states["rule parity"]
+        sums = Panes.load(Window(1_000, timed=False), state).span(1).summaries
+        return str([table.keys for own in sums.values() for table in own.values()])
+
+    rule = {"name": "parity", "metric": "fairness.region.demographic_parity_ratio", "below": 0.8}
+    table = changed(loans((150, 0.4)), 5, 6, region=pl.lit("Atlantis"))
+    running = worker(table, rule, groups=["region"])
+    running.finish()
+    assert "Atlantis" in names(running.saved)
+    assert "Atlantis" not in (left := names(erased_state(running.saved, [], ["Atlantis"])))
+    assert "north" in left

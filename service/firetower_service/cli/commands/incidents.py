@@ -5,17 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from firetower.contract.errors import FiretowerError
+from firetower.contract.errors import FiretowerError, InvalidInputError
 from firetower.contract.incidents import SEVERITIES, Incident, Severity
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.option_flags import option_flags, options_from
-from firetower_service.cli.output import FAILED_EXIT_CODE, say, show_json
+from firetower_service.cli.output import FAILED_EXIT_CODE, say, show_json, stage_bar
 from firetower_service.cli.parameters import (
     AsJson,
+    End,
     EstimatorFile,
     LabelsFile,
     Name,
     OptionsFile,
+    Start,
     Url,
     Version,
     connect,
@@ -66,18 +68,50 @@ def unmute(model: Name, features: Features, version: Version = None, url: Url = 
 
 @option_flags()
 def replay(
-    reference: Annotated[Path, typer.Option(help="What is normal: held-out rows.")],
-    current: Annotated[Path, typer.Option(help="The log of predictions to replay.")],
+    model: Annotated[
+        str | None,
+        typer.Argument(metavar="[MODEL]", help="A registered model, for its stored rows."),
+    ] = None,
+    version: Version = None,
+    start: Start = None,
+    end: End = None,
+    reference: Annotated[Path | None, typer.Option(help="What is normal: held-out rows.")] = None,
+    current: Annotated[Path | None, typer.Option(help="The log of predictions to replay.")] = None,
     labels: LabelsFile = None,
     estimator: EstimatorFile = None,
     options: OptionsFile = None,
     fail_on: FailOn = None,
     as_json: AsJson = False,
+    url: Url = None,
     **flags: Any,
 ) -> None:
-    """Show the incidents that a past log would have raised. Needs no server."""
-    monitor = local_monitor(reference, estimator, options, options_from(flags))
-    found = monitor.replay(current, labels)
+    """Show the incidents that a past log would have raised: a model's stored rows, or two files.
+
+    With a model, --rules tries rules that need not be saved, and runs nothing else.
+    """
+    given = options_from(flags)
+    if model and not any(
+        (reference, current, labels, estimator, options, given.keys() - {"rules"})
+    ):
+        with stage_bar("Replay") as advance:
+            found = (
+                connect(url)
+                .model(model, version)
+                .replay(
+                    start,
+                    end,
+                    rules=given.get("rules"),
+                    progress=lambda job: advance(job.progress, job.stage or job.state),
+                )
+            )
+    elif reference and current and not any((model, version, start, end, url)):
+        found = local_monitor(reference, estimator, options, given).replay(current, labels)
+    else:
+        raise InvalidInputError(
+            "Either name a registered model, or give --reference and --current. Files and options "
+            "other than --rules go with the second; --version, --start, --end and --url with the "
+            "first."
+        )
     detectors = {name: each.to_dict() for name, each in found.detectors.items()}
     _show(sorted(found, key=lambda incident: incident.opened_at), as_json, detectors=detectors)
     if not as_json:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 from firetower.contract.incidents import DetectorStatus, Incident
+from firetower.contract.rules import rule_of
 from firetower.formatting import text
 from firetower_service.cli.output import heading, say, show_table
 
@@ -33,7 +34,13 @@ def show_incidents(incidents: Iterable[Incident]) -> None:
 
 
 def show_detectors(detectors: Mapping[str, DetectorStatus]) -> None:
-    """Those that are not watching, since no incident from them is no good news."""
+    """Every rule, and the others that are not watching, since their silence is no good news."""
+    if rules := [
+        [rule, d.reason or ""] for name, d in detectors.items() if (rule := rule_of(name))
+    ]:
+        heading("Rules")
+        show_table(["Rule", "Now"], rules)
+    detectors = {name: each for name, each in detectors.items() if not rule_of(name)}
     if idle := {name: each for name, each in detectors.items() if each.state != "watching"}:
         heading(f"{len(detectors) - len(idle)} of {len(detectors)} detectors are watching")
         show_table(
