@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from math import sqrt
 
 import numpy as np
@@ -14,12 +15,14 @@ from firetower.checks.columns import Facts, has_probabilities
 from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES
 from firetower.checks.evaluation import label_horizon
 from firetower.checks.performance.paired_roc_auc import PairedRanking
+from firetower.checks.periods import edit_warnings, edits_between
 from firetower.contract.comparison import Comparison, Paired
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results import Estimate
 from firetower.contract.schema import Schema
 from firetower.stats.intervals import Mass, Mean, around, mapped, share, student_quantile
 from firetower.stats.summaries import Floats
+from firetower.tables.past_settings import periods_of
 from firetower.tables.rows import Rows
 
 NO_SHARED_ROWS = "the versions have no id in common"
@@ -67,8 +70,11 @@ def compare(
     }
     ranking = PairedRanking(baseline_a, baseline_in_class_order(baseline_b, schema))
     rows = labelled_rows = 0
+    periods: tuple[set[int], set[int]] = set(), set()
     for a, b in pairs:
         rows += len(a)
+        for seen, side, own in zip(periods, (a, b), (schema, other), strict=True):
+            seen.update(np.unique(periods_of(side, own)).tolist())
         a, b = _shared(a, in_class_order(b, other, schema), schema, other, now)
         labelled_rows += a.facts["label"].count()
         a, b = (side.filter(a.facts["weight"] > 0) for side in (a, b))
@@ -86,6 +92,8 @@ def compare(
 
     outputs = sums["outputs"].means()[0]
     common = {"a": names[0], "b": names[1], "rows": rows, "labelled_rows": labelled_rows}
+    edits = map(edits_between, (schema, other), periods, names)
+    common["warnings"] = edit_warnings(list(chain(*edits)))
     if not schema.classes:
         performance = {
             "mae": _paired_loss(sums["mae"], empty(NO_PREDICTIONS)),

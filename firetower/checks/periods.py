@@ -4,7 +4,7 @@ Reports bring the reference to the settings of their rows. Detectors cannot chan
 from row to row, so they bring the rows to today's settings.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
@@ -19,7 +19,6 @@ from firetower.contract.edits import SettingsEdit
 from firetower.contract.schema import Schema
 from firetower.stats.summaries import Failure, Floats
 from firetower.tables.past_settings import (
-    Periods,
     as_in,
     hidden,
     in_period,
@@ -114,16 +113,19 @@ def baseline_of_rows(baseline: Baseline, rows: Rows) -> Baseline:
 
 def edits_among(schema: Schema, rows: Rows) -> list[SettingsEdit]:
     """Those with some of these rows on both sides."""
-    return _between(schema, np.unique(periods_of(rows, schema)))
+    return edits_between(schema, np.unique(periods_of(rows, schema)).tolist())
 
 
-def edits_within(schema: Schema, totals: Totals) -> list[SettingsEdit]:
+def edits_within(schema: Schema, totals: Totals, version: str | None) -> list[SettingsEdit]:
     """Those with rows of a range on both sides."""
-    return _between(schema, np.flatnonzero(_sizes(schema, totals)))
+    return edits_between(schema, np.flatnonzero(_sizes(schema, totals)).tolist(), version)
 
 
-def _between(schema: Schema, present: Periods) -> list[SettingsEdit]:
-    return edits_of(schema, range(present[0], present[-1])) if len(present) > 1 else []
+def edits_between(
+    schema: Schema, periods: Collection[int], version: str | None = None
+) -> list[SettingsEdit]:
+    edits = edits_of(schema, range(min(periods), max(periods))) if len(periods) > 1 else []
+    return [edit.model_copy(update={"version": version}) for edit in edits]
 
 
 def edit_warnings(edits: Sequence[SettingsEdit]) -> list[str]:
@@ -136,6 +138,13 @@ def edit_warnings(edits: Sequence[SettingsEdit]) -> list[str]:
     )
     more = f"; and {len(edits) - _NAMED_EDITS:,} earlier" if len(edits) > _NAMED_EDITS else ""
     return [f"Settings were edited within this range: {named}{more}. Each row keeps its own."]
+
+
+def decided_today(baseline: Baseline, rows: Rows) -> Rows:
+    """Completed rows with their own labels, but decided and priced as they would be now."""
+    if not baseline.schema.past:
+        return rows
+    return rows.with_facts(*baseline.as_reference(rows).facts.select("prediction", "period"))
 
 
 def label_settings(baseline: Baseline) -> list[object]:

@@ -8,8 +8,10 @@ import polars as pl
 
 from firetower.checks.base import Totals
 from firetower.checks.baseline import Baseline
+from firetower.checks.counts import ROWS
 from firetower.checks.drift.histograms import with_distributions
 from firetower.checks.evaluation import assess, fingerprints, label_horizon, layouts, summarise
+from firetower.checks.periods import edit_warnings, edits_within
 from firetower.checks.registry import AGGREGATORS, CHECKS, aggregators_of
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.report import Report
@@ -62,9 +64,15 @@ def range_report(
     newest = newest_time(connection, [history.version.id for history in histories], span[1])
     if served_only:
         histories = _served(histories, baseline.schema, span)
+    counted: dict[History, list[Summaries]] = defaultdict(list)
+
+    def noted(history: History, part: Summaries) -> Summaries:
+        counted[history].append({ROWS.name: part.get(ROWS.name, {})})
+        return part
+
     summaries = total(
-        _chosen_summaries(history, baseline, wanted, span, where, now, served_only=served_only)
-        for history in histories
+        noted(h, _chosen_summaries(h, baseline, wanted, span, where, now, served_only=served_only))
+        for h in histories
     )
     warnings = where_warnings(baseline.schema, where)
     if ends := [
@@ -74,8 +82,10 @@ def range_report(
         # The archive has no rows to filter, so a filtered report only counts what it lacks.
         layout = {n: "" if where else at for n, at in layouts(baseline).items() if n in wanted}
         days = (day_of(span[0]), day_of(span[1] + DAY - 1))
-        parts = (read_archive(h, days, layout, served_only=served_only) for h in histories)
-        entry = sum(parts, Archived())
+        entry = Archived()
+        for history in histories:
+            entry += (part := read_archive(history, days, layout, served_only=served_only))
+            noted(history, part.laid_out_as(layout)[0])
         archived, lacking = entry.laid_out_as(layout)
         if entry.coarse_rows and find_columns(where, perishable_columns(baseline.schema)):
             lacking = dict.fromkeys(layout, entry.coarse_rows)
@@ -86,7 +96,14 @@ def range_report(
     )
     if distributions:
         report = with_distributions(report, baseline, Totals(summaries))
-    return report.model_copy(update={"warnings": warnings})
+    edits = [
+        edit
+        for own, parts in counted.items()
+        for edit in edits_within(
+            own.schema, Totals(total(parts)), own.version.name if served_only else None
+        )
+    ]
+    return report.model_copy(update={"warnings": warnings + edit_warnings(edits), "edits": edits})
 
 
 def _retention_warnings(

@@ -146,7 +146,7 @@ class Queries:
             left_out = (
                 f"Retention has dropped the rows from before {from_micros(max(gone)):%Y-%m-%d}."
             )
-            return found.model_copy(update={"warnings": [left_out]})
+            return found.model_copy(update={"warnings": [*found.warnings, left_out]})
         return found
 
     def prediction(
