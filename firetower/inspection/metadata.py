@@ -7,6 +7,7 @@ from firetower.contract.schema import TRUE_FALSE, Column, Schema
 from firetower.inspection.lookups import shown
 from firetower.tables.rows import Rows
 from firetower.tables.schema.stored_columns import stored_values
+from firetower.tables.values.categories import exact_text
 
 
 def metadata_columns(schema: Schema) -> list[Column]:
@@ -20,8 +21,8 @@ def metadata_values(rows: Rows, schema: Schema) -> dict[str, pl.Series]:
         if column.temporal:
             micros = (values * 1e6).round().cast(pl.Int64, strict=False)
             values = micros.cast(pl.Datetime("us", "UTC"))
-        elif column.name in schema.true_false and column.kind == "categorical":
-            values = values.replace(TRUE_FALSE)
+        elif column.name in schema.true_false:
+            values = exact_text(values).replace(TRUE_FALSE)
         found[column.name] = values
     return found
 

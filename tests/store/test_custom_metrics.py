@@ -65,7 +65,8 @@ def test_retention_drops_metadata_but_for_what_a_late_label_is_summed_with(store
     model.work(NOW)
     assert b"p7@example.org" not in stored_bytes(store)
     assert model.log(LIVE.drop("label"), NOW).duplicates == len(LIVE)
-    filtered = model.report(NOW, where={"email": "p7@example.org"})
+    filtered = model.report(NOW, where={"email": None})
+    assert filtered.rows == 0
     assert "metrics" in filtered.warnings[-1]
     assert "performance" in filtered.warnings[-1]
     model.label(LIVE.select("id", "label"), NOW)
@@ -99,7 +100,9 @@ def test_a_new_metric_covers_history_and_a_new_price_does_not(store):
 
 
 def test_a_search_filters_on_metadata_and_shows_it(store):
-    Handle(store, REFERENCE, **OPTIONS).log(LIVE, NOW)
+    reference, live = (rows.with_columns(fee=pl.col("fee") > 0.5) for rows in (REFERENCE, LIVE))
+    Handle(store, reference, **OPTIONS).log(live, NOW)
     found = store.predictions.search("m", "1", Search.parse({"conditions": ["amount>9000"]}))
-    expected = LIVE.filter(pl.col("amount") > 9000).select(OPTIONS["metadata"]).reverse()
+    expected = live.filter(pl.col("amount") > 9000)[::-1]
+    expected = expected.select("amount", "email", pl.col("fee").cast(pl.String))
     assert [row.metadata for row in found.predictions] == expected.to_dicts() != []

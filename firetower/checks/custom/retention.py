@@ -7,7 +7,7 @@ from firetower.checks.concept_drift.expectation.coarsening import coarsened
 from firetower.checks.custom.definitions import custom_metrics
 from firetower.checks.performance.row_costs import price_columns
 from firetower.tables.rows import Rows, context_column
-from firetower.tables.schema.perishable_columns import kept_mark, perishable_columns
+from firetower.tables.schema.perishable_columns import always_kept, kept_mark, perishable_columns
 
 
 def stripped_for_labels(baseline: Baseline, rows: Rows) -> Rows:
@@ -17,7 +17,7 @@ def stripped_for_labels(baseline: Baseline, rows: Rows) -> Rows:
     """
     schema, options = baseline.schema, baseline.schema.options
     read = [metric.columns for metric in custom_metrics(baseline, labelled=True)]
-    needed = {*options.segments, *options.groups, *schema.label_if, *price_columns(baseline)}
+    needed = always_kept(schema) | price_columns(baseline)
     kept = perishable_columns(schema) & needed.union(*read)
     dropped = [context_column(name) for name in options.metadata if name not in kept]
     facts = rows.facts.with_columns(

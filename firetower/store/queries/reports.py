@@ -27,8 +27,7 @@ from firetower.store.rollups.buckets import Fingerprints, span_of
 from firetower.store.rollups.ranges import Uncovered, cover, total
 from firetower.tables.decisions import where_mask, where_warnings
 from firetower.tables.rows import Rows, context_column
-from firetower.tables.schema.column_names import find_columns
-from firetower.tables.schema.perishable_columns import perishable_columns
+from firetower.tables.schema.perishable_columns import reads_perishable
 from firetower.tables.values.categories import category_text
 from firetower.tables.values.microseconds import DAY, from_micros
 
@@ -87,7 +86,7 @@ def range_report(
             entry += (part := read_archive(history, days, layout, served_only=served_only))
             noted(history, part.laid_out_as(layout)[0])
         archived, lacking = entry.laid_out_as(layout)
-        if entry.coarse_rows and find_columns(where, perishable_columns(baseline.schema)):
+        if entry.coarse_rows and reads_perishable(baseline.schema, where):
             lacking = dict.fromkeys(layout, entry.coarse_rows)
         summaries = total([summaries, archived])
         warnings += _retention_warnings(asked, (start, end), lacking, filtered=bool(where))
@@ -210,6 +209,7 @@ def _chosen(
     served_only: bool,
 ) -> Iterator[Rows]:
     for rows in history.within(spans):
+        rows = rows.raw() if reads_perishable(schema, where) else rows
         if rows := rows.filter(history.served(rows)) if served_only else rows:
             rows = _conformed(history.completed(rows), history.schema, schema)
             yield rows.filter(where_mask(rows, schema, where)) if where else rows

@@ -7,11 +7,22 @@ from numpy.typing import NDArray
 
 from firetower.contract.schema import Schema
 from firetower.tables.rows import Rows
+from firetower.tables.schema.column_names import find_columns
 
 
 def perishable_columns(schema: Schema) -> set[str]:
     context = {column.name for column in schema.context}
     return {c.name for c in schema.features if c.name not in context} | {*schema.options.metadata}
+
+
+def always_kept(schema: Schema) -> set[str]:
+    """Those by which a late label must find its segment, or learn whether it counts."""
+    return {*schema.options.segments, *schema.options.groups, *schema.label_if}
+
+
+def reads_perishable(schema: Schema, where: Collection[str]) -> bool:
+    """Whether a filter on these columns can judge only the rows that are whole."""
+    return bool(find_columns(where, set(schema.options.metadata) - always_kept(schema)))
 
 
 def kept_mark(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import typer
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.metrics import Costs
 from firetower.contract.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -20,6 +21,8 @@ def _shapes(annotation: Any) -> dict[Any, Any]:
         return _shapes(arguments[0])
     if origin in (Union, UnionType):
         return {shape: of for argument in arguments for shape, of in _shapes(argument).items()}
+    if annotation is Costs:
+        return {dict: (str, str)}
     return {origin or annotation: arguments}
 
 
