@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
-from firetower.contract import option_files, retention, search
+from firetower.contract import metrics, option_files, retention, search
 from firetower.contract.options import Options
 from firetower.inspection import flips
 from firetower.store.jobs import queue
 from firetower.tables import limits as tables
+from firetower.tables.expressions import parser, terms
 from firetower.tables.values import microseconds
 from firetower.trees import serialisation, validation
 from firetower_service import bodies
@@ -63,6 +64,11 @@ LIMITS = {
     "Columns in": tables.MAX_CONTEXT_COLUMNS,
     "Entries in `missing_values`": entries("missing_values"),
     "Entries in `directions`": entries("directions"),
+    "Entries in `metrics`": entries("metrics"),
+    "Length of an expression": metrics.LONGEST_EXPRESSION,
+    "Nesting in an expression": parser.DEEPEST_NESTING,
+    "Operations in an expression": terms.MOST_STEPS,
+    "Operations in one chain": terms.DEEPEST,
     "Nesting in options": option_files._DEEPEST_NESTING,
     "Trees": validation.MAX_TREES,
     "Nodes": validation.MAX_NODES,

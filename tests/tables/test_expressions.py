@@ -97,6 +97,8 @@ def test_an_expression_gives_what_sqlite_gives(text):
         ("POWER(NULL, 0)", math.nan),
         ("GREATEST(NULL, 2, 3) + LEAST(1, NULL)", 4),
         ("LOG(2, 8)", 3),
+        ("LOWER('1152921504606846977') = 1152921504606846977", 1),
+        ("2000000000000000000 / 1e18", 2),
         ("CAST('x' AS DOUBLE)", math.nan),
         ("'12'::INT + TRUE", 13),
         ("NULL IS DISTINCT FROM NULL", 0),

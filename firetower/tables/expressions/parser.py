@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
+from sys import float_info
 
 import numpy as np
 
@@ -133,7 +134,9 @@ class Parser:
             raise self._unexpected("a column or a value")
         self._take()
         if token.kind in ("number", "text"):
-            return constant(float(token.value) if token.kind == "number" else token.value)
+            # A long code keeps its digits as text, which is still a number where one is needed.
+            code = token.value.isdigit() and len(token.value) > float_info.dig
+            return constant(token.value if code or token.kind == "text" else float(token.value))
         if keyword == "(":
             term = self._expression()
             self._expect(")")
