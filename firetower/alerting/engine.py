@@ -81,6 +81,8 @@ class Engine:
         self._apply_version_state(now)
         state = self._state
         log = LiveLog(log, state.event_clock, self._baseline, now, state.features.cursor.scanned)
+        if self._version_state != "retired":
+            self._rows.warm_up(log)
         more = self._rows.advance_features(log, now)
         more |= self._rows.advance_labels(log, now, preview=not more)
         if live:

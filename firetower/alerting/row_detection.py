@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firetower.alerting.detector_group import DetectorContext, DetectorGroup, retried
 from firetower.alerting.incidents.incident_state import IncidentState
@@ -12,6 +13,7 @@ from firetower.alerting.incidents.updates import IncidentUpdates
 from firetower.alerting.labels.maturity import (
     LabelledSteps,
     as_learnt,
+    as_matured,
     by_label_delay,
     plausible,
     timely,
@@ -19,6 +21,7 @@ from firetower.alerting.labels.maturity import (
 from firetower.alerting.log.prediction_log import PredictionLog, all_blank, without_coarse
 from firetower.alerting.log.steps import Steps, ends_in_batch, live_count, next_steps, thinned
 from firetower.alerting.state import EngineState
+from firetower.alerting.warm_up import warm_up
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import STEP_ROWS, Detector, State, read_limit
 from firetower.stats import empirical
@@ -50,6 +53,23 @@ class RowDetection:
         behind = state.labels.cursor.position < state.features.cursor.position
         watermark_due = state.watermark.next_due if behind else None
         return [state.batch_ends_at, state.wait.preview_due, watermark_due, state.arrival.wake_at]
+
+    def warm_up(self, log: PredictionLog) -> None:
+        state, schema = self.state, self.baseline.schema
+
+        def unlabelled(steps: Steps) -> tuple[Steps, NDArray[np.bool_]]:
+            rows = without_coarse(steps.rows)
+            return replace(steps, rows=rows), np.zeros(len(rows), np.bool_)
+
+        def labelled(steps: Steps) -> tuple[Steps, NDArray[np.bool_]]:
+            own = as_matured(steps, schema, biased=state.selection.biased)
+            return own.steps, own.unknown
+
+        for group, prepare in ((state.features, unlabelled), (state.labels, labelled)):
+            context, known = self._context(log, labelled=group is state.labels), len(group.states)
+            self.updates.add(group.grouper, warm_up(group, log, context, prepare, self._limit))
+            if len(group.states) > known:
+                state.wait.seen, state.wait.previewed_rows = None, 0
 
     def advance_features(self, log: PredictionLog, now: int) -> bool:
         state, rows = self.state, len(log)

@@ -221,6 +221,14 @@ class Detector(ABC):
         """It starts afresh when the `repr` of this changes."""
         return [getattr(baseline.schema.options, name) for name in cls.settings]
 
+    @classmethod
+    def warm_up_rows(cls, pace: float) -> float:
+        """How many of the log's latest rows it asks for when it starts afresh.
+
+        `pace` is the recent rows a microsecond.
+        """
+        return 0
+
     def unavailable(self) -> str | None:
         """Why it cannot watch this model at all. If so, nothing else is called."""
         return None

@@ -131,3 +131,10 @@ def as_learnt(
     if mature:
         cautious[:mature] = selection.follow(steps.head(mature), absent, baseline)
     return _labelled(steps, absent, mature, cautious)
+
+
+def as_matured(steps: Steps, schema: Schema, *, biased: bool) -> LabelledSteps:
+    """Steps that were judged before. `biased` is what `LabelSelection` last said."""
+    steps = replace(steps, rows=timely(steps.rows, schema, steps.starts))
+    cautious = np.full(len(steps.ends), biased and schema.options.label_delay is None)
+    return _labelled(steps, _absent(steps.rows), len(cautious), cautious)

@@ -22,6 +22,9 @@ from firetower.stats import empirical
 from firetower.tables.decisions import where_mask
 from firetower.tables.values.microseconds import MICROSECOND
 
+_SPARSE = 10
+"""Rows read for each one that a window of labelled rows, or of a segment's, is to get."""
+
 
 def rule_detectors(baseline: Baseline) -> list[type[Detector]]:
     found: list[type[Detector]] = []
@@ -50,6 +53,13 @@ class RuleDetector(Rules):
         settings = cls.rule.model_dump(mode="json", exclude={"severity"})
         settings["where"] = sorted(settings["where"].items())
         return [settings, bands, Figure.of(baseline, cls.rule.metric).layout]
+
+    @classmethod
+    def warm_up_rows(cls, pace: float) -> float:
+        size = cls.rule.window or empirical.RULE_WINDOW_ROWS
+        if not isinstance(size, int):
+            return 1 + 2 * pace * (size // MICROSECOND)
+        return size * (_SPARSE if cls.rule.where or cls.needs_labels else 1)
 
     def start(self, previous: State | None) -> State:
         return Panes(self._window, []).saved() | {

@@ -41,13 +41,14 @@ class Probe:
             self._try(reference)  # it may name a rare group
 
     def _try(self, rows: Rows) -> None:
-        # Repeated, so that no group of a small reference is too small for its figures.
-        rows = rows.take(np.resize(np.arange(len(rows)), max(len(rows), _ROWS)))
-        names = evaluation.applicable(self._baseline, self._aggregators)
-        self._summaries = evaluation.summarise(
-            self._baseline, _with_labels(rows, self._baseline), names
-        )
-        self.report = self._report(names)
+        baseline, tried = self._baseline, self._baseline.prepared(_tried)
+        names = evaluation.applicable(baseline, self._aggregators)
+        if (key := (self._check, len(rows), *names)) not in tried:
+            # Repeated, so that no group of a small reference is too small for its figures.
+            rows = rows.take(np.resize(np.arange(len(rows)), max(len(rows), _ROWS)))
+            summaries = evaluation.summarise(baseline, _with_labels(rows, baseline), names)
+            tried[key] = summaries, report_of(baseline, self._check, summaries)
+        self._summaries, self.report = tried[key]
 
     def _report(self, names: Iterable[str]) -> Report:
         summaries = {name: self._summaries[name] for name in names}
@@ -69,6 +70,11 @@ class Probe:
                 if name in kept and name != counts.LABELLED.name:
                     kept = without([name])
         return [self._aggregators[name] for name in kept]
+
+
+def _tried(_: Baseline) -> dict[object, tuple[Summaries, Report]]:
+    """Shared by the rules on one check."""
+    return {}
 
 
 def _with_labels(rows: Rows, baseline: Baseline) -> Rows:

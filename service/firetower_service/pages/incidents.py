@@ -9,6 +9,7 @@ from fastapi import Request
 from starlette.responses import Response
 
 from firetower.checks.registry import INCIDENT_KINDS, incident_kind
+from firetower.contract import rules
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.incidents import Incident
 from firetower.contract.schema import Schema
@@ -31,7 +32,7 @@ _INCIDENTS_A_PAGE = 50
 _EXAMPLES = 8
 _SHOWN_ELSEWHERE = {
     *("findings", "conditions", "since", "until", "resolved_because", "inhibited_by"),
-    *("row", "first_row", "last_row", "since_row"),
+    *("row", "first_row", "last_row", "since_row", "where"),
 }
 
 
@@ -137,6 +138,8 @@ def _segment(incident: Incident, schema: Schema) -> Query:
         known = (c.categories for c in schema.features if c.name == incident.subject)
         conditions = [{"feature": incident.subject, "not_in": c} for c in known if 0 < len(c) <= 50]
     where = [{incident.subject: evidence["groups"]}] if "groups" in evidence else []
+    if incident.kind == rules.KIND:
+        where = [{column: values} for column, values in evidence.get("where", {}).items()]
     return Query(
         condition=[orjson.dumps(condition).decode() for condition in conditions],
         where=[orjson.dumps(clause).decode() for clause in where],

@@ -226,3 +226,22 @@ def test_erasure_reaches_the_names_of_groups():
     assert "Atlantis" in names(running.saved)
     assert "Atlantis" not in (left := names(erased_state(running.saved, [], ["Atlantis"])))
     assert "north" in left
+
+
+def test_a_new_rule_starts_from_the_latest_rows_and_reports_only_what_still_holds():
+    table = loans((1_000, 0.05), (1_500, 0.4), (1_000, 0.4))
+    running = worker(missed(table, 2_500))
+    assert running.finish() == []
+    (incident,) = edit(running, APPROVALS, RECALL)
+    assert (incident.subject, incident.resolved_at) == ("recall", None)
+    assert incident.evidence["row"] >= len(table) - 50
+    assert running.engine.statuses()["rule approvals"].reason.startswith("Holds")
+    assert running.turn() == [incident]
+
+
+def test_a_new_rule_is_not_misled_by_the_end_of_a_sorted_batch(monkeypatch):
+    monkeypatch.setattr("firetower.checks.detector._VALUES_PER_READ", 1)
+    table = loans((3_000, 0.4)).with_columns(timestamp=START + ROW // 1_500 * 86_400)
+    running = worker(table.sort("timestamp", -pl.col("score")))
+    running.finish()
+    assert edit(running, APPROVALS) == []
