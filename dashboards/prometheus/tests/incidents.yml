@@ -27,6 +27,27 @@ tests:
               runbook: docs/reference/runbook.md#firetowerincident
       - {eval_time: 11m, alertname: FiretowerIncident}
 
+  - name: each rule is an alert of its own, with its own severity
+    interval: 1m
+    input_series:
+      - {series: 'up{job="firetower"}', values: 1x5}
+      - series: firetower_version_info{model="m", version="1", state="active", url="https://ft.example"}
+        values: 1x5
+      - series: firetower_incident_open{model="m", version="1", kind="rule", severity="critical", subject="low approvals"}
+        values: 1x5
+      - series: firetower_incident_open{model="m", version="1", kind="rule", severity="info", subject="recall"}
+        values: 1x5
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: FiretowerIncident
+        exp_alerts:
+          - exp_labels: {model: m, version: "1", kind: rule, severity: critical, subject: low approvals}
+            exp_annotations:
+              summary: "m, version 1: rule in low approvals"
+              link: https://ft.example/models/m/incidents
+              incidents: https://ft.example/models/m/incidents?kind=rule&open=1
+              runbook: docs/reference/runbook.md#firetowerincident
+
   - name: an alert carries the summary and the link, and a worsening is a new alert
     interval: 1m
     input_series:
