@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from firetower.contract.errors import FiretowerError
     from firetower.contract.gate import GateFailedError
     from firetower.monitor import Monitor
+    from firetower.remedies.recalibrated import Recalibrated
     from firetower.trees.explainer import Explainer
 
-__all__ = ["Client", "Explainer", "FiretowerError", "GateFailedError", "Monitor"]
+__all__ = ["Client", "Explainer", "FiretowerError", "GateFailedError", "Monitor", "Recalibrated"]
 
 _MODULES = {
     "Client": "firetower.client",
@@ -22,6 +23,7 @@ _MODULES = {
     "FiretowerError": "firetower.contract.errors",
     "GateFailedError": "firetower.contract.gate",
     "Monitor": "firetower.monitor",
+    "Recalibrated": "firetower.remedies.recalibrated",
 }
 
 

@@ -533,3 +533,32 @@ SECOND_LOOK_ROWS = 400
 may understate its harm. More are surer, and page later."""
 RECENT_ROWS = 1_000
 """Those before a change that show the level of the stream. More are steadier, and older."""
+
+# Remedies
+
+COMPLETE_LABELS = 0.98
+"""Rows within `label_delay` count if they have this share of the labels that older rows have. Lower
+uses fresher rows, and more of the bias of the outcomes that are reported first."""
+CHANGE_POINT_EVIDENCE = 14.0
+"""The sum of two squared z at the best of many places. Lower finds milder changes, and more often
+sets aside rows from before a change that was none."""
+RECENT_SHARE = 0.25
+"""The recent window, of the rows since the change. Shorter follows a moving target more closely,
+with fewer rows."""
+STAND_IN_RATE = 0.8
+"""The share of each tree that the stand-in takes. Lower is steadier, and needs more trees."""
+STAND_IN_PENALTY = 20.0
+"""The squared z that a split of the stand-in must reach, twice the logarithm of the splits tried.
+Lower finds smaller changes, and fits more noise."""
+STAND_IN_CATEGORY_ROWS = 20.0
+"""A category's mean error shrinks as if so many more of its rows had none. Fewer trust rare
+categories sooner."""
+FAULTY_MISSING_SHARE = 0.1
+"""A feature that is missing in this share more of the rows is faulty. Lower measures milder faults,
+and takes more changes in the mix of rows for one."""
+FORGONE_SHARE = 0.5
+"""Of a retraining's cost: the loss forgone at which one is advised. At 1 the worst case is least,
+as in the ski rental problem; lower suits a change that lasts, since it is seen late."""
+RETRAIN_SURENESS = 0.5
+"""With a `retrain_cost`, the gain must exceed this share of its interval's half-width: about one
+standard error. Higher retrains less often for nothing, and later when it pays."""

@@ -1,0 +1,120 @@
+"""A faulty feed of features, and the loss that it costs.
+
+What the values should have been is unknown. So the fault is planted in the labelled reference,
+where they are known, and the loss there is compared with and without it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from firetower.checks.baseline import Baseline
+from firetower.checks.drift.nonstationary import nonstationary_features
+from firetower.checks.harm.mending import Weighted, mended
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.results import Estimate
+from firetower.remedies.backtest import FEWEST_TRAINING_ROWS, Trial
+from firetower.remedies.labelled import Labelled
+from firetower.remedies.losses import Scorer
+from firetower.stats import empirical
+from firetower.stats.batch_means import serial_mean
+from firetower.stats.intervals import difference
+from firetower.tables.problems import quoted
+from firetower.tables.rows import Rows
+from firetower.tables.schema.column_names import suggestion
+from firetower.xray.requirements import MissingRequirementError
+
+_MOST_ROWS = 5_000
+
+
+def check_features(baseline: Baseline, names: Sequence[str]) -> None:
+    known = [column.name for column in baseline.schema.features]
+    if unknown := next((name for name in names if name not in known), None):
+        raise InvalidInputError(f"{quoted(unknown)} is no feature. {suggestion(unknown, known)}")
+
+
+def newest(rows: Rows) -> Rows:
+    """Those that show the state of the feed now."""
+    order = np.argsort(rows.facts["time"].to_numpy(), kind="stable")
+    order = order[(rows.is_raw() & (rows.facts["weight"].to_numpy() > 0))[order]]
+    return rows.take(order[-max(min(len(order) // 8, 500), empirical.DEAD_ROWS) :])
+
+
+def faulty_features(baseline: Baseline, latest: Rows) -> list[str]:
+    """Those that have gone missing, are stuck or have changed their unit."""
+    if len(latest) < empirical.DEAD_ROWS:
+        return []
+    moving, usual = baseline.prepared(nonstationary_features), _newest_first(baseline.reference)
+    return [
+        column.name
+        for at, column in enumerate(baseline.schema.features)
+        if at not in moving
+        and column.name not in baseline.schema.options.muted
+        and _is_faulty(_column(latest, column.name), _column(usual, column.name))
+    ]
+
+
+def _newest_first(rows: Rows) -> Rows:
+    return rows.take(np.argsort(rows.facts["time"].to_numpy(), kind="stable")[::-1][:_MOST_ROWS])
+
+
+def _column(rows: Rows, name: str) -> Weighted:
+    return Weighted(rows.features.get_column(name).alias(""), np.ones(len(rows)))
+
+
+def _is_faulty(now: Weighted, usual: Weighted) -> bool:
+    if usual.known_share() - now.known_share() >= empirical.FAULTY_MISSING_SHARE:
+        return True
+    values, others = (each.values.filter(each.known()) for each in (now, usual))
+    if min(len(values), len(others)) < FEWEST_TRAINING_ROWS:
+        return False
+    commonest, usual_share = (
+        each.unique_counts().to_numpy().max() / len(each) for each in (values, others)
+    )
+    # A value that lasts, such as the day's exchange rate, is not stuck.
+    if commonest >= empirical.STUCK_SHARE:
+        lasts = others.rle_id().unique_counts().to_numpy().max() >= len(values) / 4
+        return bool(usual_share < 0.5 and not lasts)
+    if values.dtype == pl.String:
+        return bool(values.is_in(others.unique().implode()).mean() == 0 and usual_share > 0.05)
+    (size, spread), (usual_size, usual_spread) = (
+        (np.median(np.abs(each)), np.ptp(np.quantile(each, [0.25, 0.75])))
+        for each in (values.to_numpy(), others.to_numpy())
+    )
+    if min(size, spread, usual_size, usual_spread) <= 0:
+        return False
+    factors = np.log([size / usual_size, spread / usual_spread])
+    return bool(max(factors.min(), -factors.max()) >= np.log(empirical.UNIT_CHANGE_FACTOR))
+
+
+def mend_feed(
+    baseline: Baseline, scorer: Scorer, names: list[str], latest: Rows, test: Labelled | None
+) -> list[Trial]:
+    """`test` are labelled live rows with the fault, if there are enough."""
+    if not names:
+        raise MissingRequirementError("No feature is missing, stuck or in another unit.")
+    schema = baseline.schema
+    whole = Labelled.of(schema, baseline.completed_reference.raw())
+    reference = whole.thinned(schema, (0, len(whole), _MOST_ROWS))[0]
+    gains: dict[str, Estimate] = {}
+    if len(reference) >= FEWEST_TRAINING_ROWS and baseline.engine and scorer.scored and latest:
+        rows = reference.rows
+        planted = rows.features.with_columns(
+            mended(_column(rows, name), _column(latest, name)).alias(name) for name in names
+        )
+        sound, faulty = (
+            scorer.losses(reference, scorer.decided(baseline.engine.predict(features)))
+            for features in (rows.features, planted)
+        )
+        gains = {f: serial_mean(faulty[f] - sound[f], reference.weights) for f in scorer.figures}
+    elif len(reference) >= FEWEST_TRAINING_ROWS and test:
+        # Without trees, all that the loss has risen by is put down to the fault.
+        now, then = (scorer.losses(each, each.predictions) for each in (test, reference))
+        for f in scorer.figures:
+            before = serial_mean(then[f], reference.weights)
+            gains[f] = difference(serial_mean(now[f], test.weights), before)
+    else:
+        reason = "needs a labelled reference, and the model's trees or labels of the faulty rows"
+        gains = dict.fromkeys(scorer.figures, Estimate.undefined(reason))
+    return [Trial("mend_feed", "mend the feed", None, {"gains": gains, "features": names})]

@@ -1,0 +1,55 @@
+"""The best remedy in a sentence."""
+
+from firetower.contract.remedies import Figure, Remedy
+from firetower.formatting import BRIEF, date_text, number, percent, some
+from firetower.remedies.choice import MARGIN
+from firetower.stats.intervals import ends
+from firetower.tables.values.microseconds import to_micros
+
+FIGURES: dict[Figure, str] = {
+    "brier": "the Brier score",
+    "squared_error": "the squared error",
+    "error_rate": "the error rate",
+    "cost": "the cost of mistakes",
+}
+
+
+def summary(
+    best: Remedy, options: list[Remedy], figure: Figure, lacks: list[str], *, advised: bool = False
+) -> str:
+    if best.action != "keep":
+        return f"{_command(best)}: that lowers {FIGURES[figure]} by {_amount(best, figure)}."
+    if lacks:
+        return f"No remedy is known yet. {lacks[0]}"
+    if advised:
+        likely = max((o for o in options if o.training), key=lambda o: o.gain.value or 0.0)
+        return (
+            f"No remedy is sure to help, but retraining is likely to be worth its cost: it lowers "
+            f"{FIGURES[figure]} by {_amount(likely, figure)}."
+        )
+    sentence = f"Keep the model: no remedy surely lowers {FIGURES[figure]} by {percent(MARGIN)}"
+    hope = max(options, key=lambda option: option.relative_gain.value or 0.0)
+    if (hope.relative_gain.value or 0.0) > MARGIN:
+        return f"{sentence}, though to {hope.name} may gain {_amount(hope, figure)}."
+    return f"{sentence}."
+
+
+def _command(remedy: Remedy) -> str:
+    words, training = remedy.name, remedy.training
+    if remedy.features:
+        words += f" of {some(remedy.features)}"
+    elif remedy.threshold is not None:
+        words += f" to {number(remedy.threshold, BRIEF)}"
+    elif training and training.start and not training.older_weight:
+        words = f"retrain on the rows since {date_text(to_micros(training.start))}"
+    elif training and not training.older_weight:
+        words = f"retrain on the newest {training.rows:,} labelled rows"
+    return words[0].upper() + words[1:]
+
+
+def _amount(remedy: Remedy, figure: Figure) -> str:
+    money = f"{number(remedy.gain.value or 0.0, BRIEF)} per prediction"
+    if (shares := ends(remedy.relative_gain)) is None:
+        return money
+    value, low, high = map(percent, shares)
+    return f"{value} ({low} to {high})" + (f", or {money}" if figure == "cost" else "")
