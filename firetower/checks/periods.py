@@ -37,6 +37,7 @@ _PARTS = 200  # shares are rounded, so that ranges which are alike share what is
 _KEPT_MIXTURES = 8
 _GOLDEN = (5**0.5 - 1) / 2
 _NAMED_EDITS = 3
+_DECIDED = ("prediction", "period")
 
 
 class _PastBaseline(Baseline):
@@ -144,7 +145,7 @@ def decided_today(baseline: Baseline, rows: Rows) -> Rows:
     """Completed rows with their own labels, but decided and priced as they would be now."""
     if not baseline.schema.past:
         return rows
-    return rows.with_facts(*baseline.as_reference(rows).facts.select("prediction", "period"))
+    return rows.with_facts(*baseline.as_reference(rows).facts.select(_DECIDED))
 
 
 def label_settings(baseline: Baseline) -> list[object]:
@@ -181,7 +182,15 @@ def for_detectors(baseline: Baseline, rows: Rows) -> Rows:
         return baseline.completed(rows)
     periods, comparable = periods_of(rows, schema), baseline.prepared(_comparable)
     unlike = [period for period in np.unique(periods).tolist() if not comparable(period)]
-    return hidden(baseline.as_reference(rows), np.isin(periods, unlike))
+    own = baseline.completed(rows).facts.select(pl.col(_DECIDED).name.prefix("own_"))
+    return hidden(baseline.as_reference(rows), np.isin(periods, unlike)).with_facts(*own)
+
+
+def as_decided(rows: Rows) -> Rows:
+    """A detector's rows with the decisions that were made, as reports have them."""
+    if "own_period" not in rows.facts:
+        return rows
+    return rows.with_facts(*(pl.col(f"own_{name}").alias(name) for name in _DECIDED))
 
 
 def _comparable(baseline: Baseline) -> Callable[[int], bool]:

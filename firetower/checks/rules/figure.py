@@ -17,6 +17,7 @@ from firetower.checks.custom import definitions
 from firetower.checks.custom.definitions import CustomMetric, custom_metrics
 from firetower.checks.disclosure import rare_classes
 from firetower.checks.drift.column_drift import measure
+from firetower.checks.periods import as_decided
 from firetower.checks.rules.probes import Probe, report_of
 from firetower.contract.disclosure import FEWEST_ROWS, may_disclose
 from firetower.contract.errors import FiretowerError
@@ -90,6 +91,7 @@ class Figure:
 
     def summarise(self, rows: Rows, unknown: NDArray[np.bool_]) -> Summaries:
         """With each of `guesses` at the `unknown` labels, under names of their own."""
+        rows = as_decided(rows)
         summaries = self._summaries(rows, self.aggregators)
         if unknown.any():
             rows = rows.filter(unknown)

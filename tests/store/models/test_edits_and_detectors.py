@@ -78,3 +78,27 @@ def test_moving_the_threshold_resolves_no_incident_about_probabilities(store):
         assert {(one.id, one.resolved_at) for one in incidents(model)} == {
             (id, None) for id in before
         }
+
+
+def test_a_rule_judges_the_decisions_that_were_made_whenever_their_labels_come(store):
+    rule = {"name": "recall", "metric": "performance.recall", "below": 0.3, "window": 500}
+    model = Handle(store, REFERENCE, rules=[rule])
+    model.log(ROWS[:2_000].drop("label"))
+    store.registry.edit("m", None, {"threshold": 0.9})
+    model.work(NOW).label(ROWS[:2_000].select("id", "label"))
+    assert incidents(model) == []
+    model.log(ROWS[2_000:4_000])
+    assert [incident.kind for incident in incidents(model)] == ["rule"]
+
+
+def test_erased_rows_and_a_new_default_label_stop_no_detector(store):
+    model = Handle(store, REFERENCE, label_delay="1h")
+    model.log(ROWS[:1_500].drop("label"))
+    store.registry.edit("m", None, {"threshold": 0.3, "default_label": 0})
+    store.erasures.erase("m", [str(id) for id in range(900, 1_300)], now=NOW)
+    model.log(ROWS[1_500:3_000].drop("label"))
+    positives = ROWS[:3_000].filter(label=1)
+    model.label(positives.select("id", "label", labelled_at=pl.col("timestamp") + 60))
+    assert incidents(model) == []
+    assert "failed" not in {own.state for own in model.status().detectors.values()}
+    assert model.status().error is None
