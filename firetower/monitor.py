@@ -31,6 +31,7 @@ from firetower.contract.options import Options
 from firetower.contract.report import Report
 from firetower.contract.rules import GivenRules
 from firetower.contract.search import Condition
+from firetower.contract.settings_file.sources import OptionSource, gather_options
 from firetower.contract.xray import XRay
 from firetower.inspection.explaining import explain_row, what_if
 from firetower.inspection.flips import flip
@@ -64,8 +65,17 @@ class Monitor:
     (True, 0.75)
     """
 
-    def __init__(self, reference: Table, estimator: Any = None, **options: Any) -> None:
-        settings, skipped = Options.parse(options), Skipped()
+    def __init__(
+        self,
+        reference: Table,
+        estimator: Any = None,
+        *,
+        options: OptionSource | None = None,
+        **more_options: Any,
+    ) -> None:
+        given = gather_options(options, {})
+        given.pop("version", None)
+        settings, skipped = Options.parse(given | more_options), Skipped()
         self._exported: ExportedModel | None = None
         self._call: EstimatorCall | None = None
         if estimator is None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from firetower.client.address import Address
@@ -15,24 +13,15 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
 from firetower.contract.options import Options
+from firetower.contract.settings_file.changes import Applied
+from firetower.contract.settings_file.sources import OptionSource, gather_options, read_options_file
+from firetower.contract.settings_file.writing import one_line, yaml_text
 from firetower.contract.tokens import Scope, Token
 from firetower.integrations.mlflow.uris import is_model_uri, version_in
 from firetower.integrations.mlflow.user_side import load_model
 
 if TYPE_CHECKING:
     from firetower.tables.reader import Table
-
-OptionSource = Mapping[str, Any] | str | os.PathLike[str]
-
-
-def gather_options(source: OptionSource | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Options from a mapping or a YAML file, under those that were given one by one."""
-    if source is None or isinstance(source, Mapping):
-        return {**(source or {}), **overrides}
-    try:
-        return {**parse_options_text(Path(source).expanduser().read_bytes()), **overrides}
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read the options in {source}: {error.strerror}.") from None
 
 
 def _from_mlflow(
@@ -103,7 +92,7 @@ class Client(NotificationMethods):
         default for the reference and the options, and its number the default for the version.
         """
         path = f"{model_path(name)}/versions"
-        given = gather_options(options, more_options)
+        given = gather_options(options, more_options, name, version)
         if is_model_uri(estimator):
             estimator, reference, given = _from_mlflow(estimator, reference, given)
         if reference is None:
@@ -131,6 +120,33 @@ class Client(NotificationMethods):
     def models(self) -> list[ModelInfo]:
         reply = self._connection.request("GET", "/models")
         return [ModelInfo.model_validate(model) for model in reply["models"]]
+
+    def apply(
+        self, source: OptionSource, *, dry_run: bool = False, correct_history: bool = False
+    ) -> Applied:
+        """Make the models that a file or mapping names match it: all, or on any error none.
+
+        A setting that it leaves out returns to its default. With `correct_history`, the settings
+        that change held for the rows already logged too. A shorter retention drops data unasked.
+        """
+        if isinstance(source, Mapping):
+            name, text = "", one_line(source).encode()
+        else:
+            name, text = f"{source}: ", read_options_file(source)
+        try:
+            reply = self._connection.request(
+                *(("POST", "/settings/dry-run") if dry_run else ("PUT", "/settings")),
+                query={"correct_history": correct_history},
+                headers={"Content-Type": "application/yaml"},
+                content=text,
+            )
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{name}{error}") from None
+        return Applied.model_validate(reply)
+
+    def dump_settings(self, *models: str) -> str:
+        """The YAML of these models' settings, or of all, which `apply` finds no difference from."""
+        return yaml_text(self._connection.request("GET", "/settings", query={"model": models}))
 
     def create_token(
         self, name: str, scopes: Scope | Sequence[Scope], *, model: str | None = None

@@ -48,7 +48,10 @@ ChannelNames = Annotated[
     Field(max_length=MOST_CHANNELS),
     BeforeValidator(listed),
 ]
-Notify = Annotated[dict[NotifiedSeverity, ChannelNames], BeforeValidator(_by_severity)]
+_BySeverity = dict[NotifiedSeverity, ChannelNames]
+Notify = Annotated[
+    _BySeverity, BeforeValidator(_by_severity, json_schema_input_type=_BySeverity | ChannelNames)
+]
 
 
 def chosen(notify: Notify, severity: NotifiedSeverity, defaults: list[str]) -> list[str]:

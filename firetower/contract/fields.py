@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from firetower.contract.errors import InvalidInputError
 
@@ -49,6 +50,12 @@ Duration = Annotated[
 ]
 
 
+def problem_text(problem: ErrorDetails) -> str:
+    if problem["type"] == "extra_forbidden":
+        return "there is no such option"
+    return problem["msg"].removeprefix("Value error, ")
+
+
 class Strict(BaseModel):
     """Input from users: a misspelt name is refused, never ignored."""
 
@@ -60,12 +67,7 @@ class Strict(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             problems = (
-                f"{'.'.join(map(str, problem['loc'])) or 'options'}: "
-                + (
-                    "there is no such option"
-                    if problem["type"] == "extra_forbidden"
-                    else problem["msg"].removeprefix("Value error, ")
-                )
+                f"{'.'.join(map(str, problem['loc'])) or 'options'}: {problem_text(problem)}"
                 for problem in error.errors()[:5]
             )
             raise InvalidInputError("Invalid options. " + "; ".join(problems)) from None

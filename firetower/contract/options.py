@@ -37,6 +37,13 @@ class GroupOptions(Strict):
     reference: Scalar | None = Field(None, description="The group that others are compared with")
 
 
+_Bands = dict[Name, GroupOptions | list[Finite] | None]
+Groups = Annotated[
+    dict[Name, GroupOptions],
+    BeforeValidator(_by_attribute, json_schema_input_type=Name | list[Name | _Bands] | _Bands),
+]
+
+
 class Options(Strict):
     """A column option left at None takes the column of that option's name, if there is one."""
 
@@ -53,7 +60,7 @@ class Options(Strict):
     threshold: Finite | None = Field(None, description="Scores from here up are positive")
     features: Names | None = Field(None, description="The model's inputs")
     categorical: Names = Field([], description="Inputs that are categories whatever their type")
-    groups: Annotated[dict[Name, GroupOptions], BeforeValidator(_by_attribute)] = Field(
+    groups: Groups = Field(
         {}, description="Sensitive attributes, optionally with band edges and a reference group"
     )
     favourable: Scalar | None = Field(None, description="The decision that people want")

@@ -20,6 +20,7 @@ from firetower.store.jobs.xrays import XRays
 from firetower.store.models.lookup import Catalog
 from firetower.store.models.mlflow_aliases import MlflowAliases
 from firetower.store.models.registry import Registry
+from firetower.store.models.settings_files import SettingsFiles
 from firetower.store.queries.exports import Exports
 from firetower.store.queries.overviews import Overviews
 from firetower.store.queries.predictions import Predictions
@@ -36,6 +37,7 @@ class Store:
         self.database = Database(database_url)
         self.catalog = catalog = Catalog()
         self.registry = Registry(self.database, catalog)
+        self.settings_files = SettingsFiles(self.database, catalog)
         self.ingest = Ingest(self.database, catalog)
         self.queries = Queries(self.database, catalog)
         self.predictions = Predictions(self.queries)

@@ -39,6 +39,8 @@ BODIES = {
     },
     "erase": {"ids": ["loan-2"]},
     "set_retention": {"retention": "30000d"},
+    "apply_settings": {"models": {"m": {"groups": ["sex"], "window_rows": 500}}},
+    "dry_run_settings": {"models": {"m": {"threshold": 0.3, "versions": {"2": {"muted": "debt"}}}}},
     "create_token": {"name": "other", "scopes": ["read"]},
     "follow": {"uri": "models:/a@b"},
     "try_edit": {"drop": ["debt"]},

@@ -17,9 +17,11 @@ from tests.support import loans
 from tests.support.service import Api, bearer, parse_metrics
 
 SCOPES = ["ingest", "read", "metrics", "admin"]
-OPEN = {"/healthz", "/readyz", "/openapi.json"}
+OPEN = {"/healthz", "/readyz", "/openapi.json", "/api/v1/settings/schema.json"}
 ENTRANCE = {"/sign-in", "/sign-out", "/static/{name}"}
 FILTERED = {"/", "/metrics", "/api/v1/models"}
+SETTINGS = {("GET", "/api/v1/settings"), ("POST", "/api/v1/settings/dry-run")}
+FILTERED |= {path for _, path in SETTINGS}
 MODEL = "/api/v1/models/{model}"
 
 ROUTES = [
@@ -37,6 +39,8 @@ def scopes_that_open(method, path):
     if method == "GET" and path in (MODEL, MODEL + "/versions"):
         return {"admin", "read", "ingest"}
     if (method, path) in (("GET", "/"), ("POST", "/models/{model}/xray")):
+        return {"admin", "read"}
+    if (method, path) in SETTINGS:
         return {"admin", "read"}
     if method == "GET" and path.startswith(("/api/v1/models", "/models/")):
         return {"admin", "read"}
@@ -102,7 +106,7 @@ def test_every_route_refuses_no_token_a_wrong_scope_and_another_models_token(
 
 
 def test_probes_and_the_description_are_open(anonymous):
-    assert [anonymous.get(path).status_code for path in OPEN] == [200] * 3
+    assert [anonymous.get(path).status_code for path in OPEN] == [200] * len(OPEN)
 
 
 def test_a_route_cannot_be_added_without_a_rule():

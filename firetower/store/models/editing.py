@@ -22,18 +22,22 @@ _POLL_SECONDS = 0.05
 
 
 @contextmanager
-def editing(database: Database, model: str) -> Iterator[Connection]:
-    """A write transaction that holds the model's lock."""
-    check_name("model", model)
-    deadline, named = time.monotonic() + PATIENCE_SECONDS, models.c.name == model
-    query = select(models.c.reserved).where(named, models.c.leased_until != 0)
+def editing(database: Database, *names: str) -> Iterator[Connection]:
+    """A write transaction that holds these models' locks."""
+    for name in names:
+        check_name("model", name)
+    deadline, named = time.monotonic() + PATIENCE_SECONDS, models.c.name.in_(names)
+    # Every model is locked here, and in one order, so that two edits of several cannot deadlock.
+    query = select(models.c.reserved, models.c.leased_until).where(named).order_by(models.c.id)
     while True:
         with database.write() as connection:
-            reserved = connection.scalar(query.with_for_update(key_share=True))
+            found = connection.execute(query.with_for_update(key_share=True)).all()
+            reserved = any(own.reserved and own.leased_until != 0 for own in found)
             if not reserved or time.monotonic() >= deadline:
                 if reserved:
                     connection.execute(update(models).where(named).values(reserved=False))
-                lock_model(connection, model)
+                for name in names:
+                    lock_model(connection, name)
                 yield connection
                 return
         time.sleep(_POLL_SECONDS)

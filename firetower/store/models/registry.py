@@ -1,6 +1,5 @@
 """The list of models, and the life of their versions."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,21 +9,16 @@ from typing import Any, Literal
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select, update
 
-from firetower.checks.registry import check_severities, check_tolerances
-from firetower.checks.rules.validation import checked_edit
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
-from firetower.contract.schema import Schema
 from firetower.store.auth.tokens import revoke_tokens_of
 from firetower.store.db.database import Database
-from firetower.store.db.tables import baselines, definitions, logs, models, versions
-from firetower.store.incidents.channels import check_notify
+from firetower.store.db.tables import baselines, definitions, logs, versions
 from firetower.store.incidents.routing import announce_deletion
 from firetower.store.ingest.backpressure import note_rewind
 from firetower.store.jobs.xrays import queue_xray
 from firetower.store.log.index import id_keys
-from firetower.store.log.segments import newest_time
 from firetower.store.log.state import Log
 from firetower.store.log.unmatched_labels import matched_only_by
 from firetower.store.models.editing import editing
@@ -36,18 +30,21 @@ from firetower.store.models.lookup import (
     find_versions,
 )
 from firetower.store.models.registration import baseline_record, register
+from firetower.store.models.settings_edits import (
+    edited_schema,
+    set_model,
+    set_version,
+    store_retention,
+    store_schema,
+)
 from firetower.store.queries.history import History
 from firetower.store.queries.roles import current_role
 from firetower.store.queries.sampling import sample_rows
-from firetower.store.rollups.buckets import ALL_TIME, span_of
+from firetower.store.rollups.buckets import span_of
 from firetower.tables.schema.edit_history import (
     edits_of,
-    for_all_history,
-    from_now_on,
-    refuse_invented_outcomes,
 )
-from firetower.tables.schema.inference import edit_schema
-from firetower.tables.values.microseconds import MICROSECOND, from_micros
+from firetower.tables.values.microseconds import from_micros
 from firetower.trees.export import ExportedModel
 
 _FEWEST_ADOPTED_ROWS = 100
@@ -118,7 +115,7 @@ class Registry:
             if not found.is_default:
                 former = find_version(connection, model, None)
                 _set_state(connection, former, "retired", now)
-                _set_model(connection, found.model_id, default_version_id=found.id)
+                set_model(connection, found.model_id, default_version_id=found.id)
             _set_state(connection, found, "active", now)
         return self.info(model, found.name)
 
@@ -145,30 +142,15 @@ class Registry:
         """Rows that are logged keep their `RowSettings`, unless `correct_history` is set."""
         with self._changing(model, version) as (connection, found):
             baseline = self._catalog.baseline(connection, found)
-            schema = edit_schema(baseline.schema, baseline.reference, changes)
-            check_notify(connection, schema.options.notify, baseline.schema.options.notify)
-            if "tolerances" in changes:
-                check_tolerances(schema.options)
-            if "severities" in changes:
-                check_severities(schema.options)
-            if correct_history:
-                if found.rows:
-                    refuse_invented_outcomes(baseline.schema, schema, changes)
-                schema = for_all_history(baseline.schema, schema, changes)
-            else:
-                schema = _from_now_on(connection, found, baseline.schema, schema, now)
-            checked_edit(baseline, schema)
-            stored = update(definitions).where(definitions.c.version_id == found.id)
-            connection.execute(stored.values(schema=schema.model_dump_json()))
-            _set_version(connection, found)
+            schema = edited_schema(connection, found, baseline, changes, correct=correct_history)
+            past = None if correct_history else baseline.schema
+            store_schema(connection, found, schema, past, now)
         return self.info(model, found.name)
 
     def set_retention(self, model: str, retention: timedelta | None) -> None:
         """For every version, later ones included. Workers drop what is older."""
-        with self._changing(model, None) as (connection, found):
-            _set_model(connection, found.model_id, retention=retention and retention // MICROSECOND)
-            for version in find_versions(connection, model):
-                _set_version(connection, version, expiry_error=None)
+        with editing(self._database, model) as connection:
+            store_retention(connection, model, retention)
 
     def adopt_baseline(
         self, model: str, version: str | None, *, start: int | None, end: int | None, now: int
@@ -198,7 +180,7 @@ class Registry:
                     record = baseline_record(reference.filter(~erased), now, numbered=False)
             record["number"] = current.baseline + 1
             connection.execute(insert(baselines).values(version_id=found.id, **record))
-            _set_version(connection, current, baseline=record["number"])
+            set_version(connection, current, baseline=record["number"])
             queue_xray(connection, found.id, current.settings + 1, now=now)
         return self.info(model, found.name)
 
@@ -217,13 +199,13 @@ class Registry:
             elif found.orphans_until or any(other.expired for other in every):
                 others = [History(connection, self._catalog, v) for v in every if v.id != found.id]
                 unmatched = matched_only_by(History(connection, self._catalog, found), others)
-                _set_model(
+                set_model(
                     connection, found.model_id, unmatched_labels=found.unmatched_labels + unmatched
                 )
             else:
                 # Joining the labels again changes no outcome, and counts the unmatched afresh.
                 note_rewind(connection, [found])
-                _set_model(connection, found.model_id, joined_labels=0, unmatched_labels=0)
+                set_model(connection, found.model_id, joined_labels=0, unmatched_labels=0)
                 survivors = update(versions).where(versions.c.model_id == found.model_id)
                 connection.execute(survivors.values(published_labels=0))
             announce_deletion(connection, deleted)
@@ -236,18 +218,6 @@ class Registry:
             yield connection, find_version(connection, model, version)
 
 
-def _from_now_on(
-    connection: Connection, version: Version, old: Schema, new: Schema, now: int | None
-) -> Schema:
-    # The lock puts each request wholly before or after the edit.
-    rows = Log.read(connection, version.id, lock=True).rows
-    now = time.time_ns() // 1000 if now is None else now
-    newest = newest_time(connection, [version.id], ALL_TIME.end)
-    newest = (version.expired_until or 0) if newest is None else newest
-    # A sender whose clock is ahead must not keep the edit from the others' next rows.
-    return from_now_on(old, new, rows=rows, until=min(newest, now), now=now)
-
-
 def _set_state(connection: Connection, version: Version, state: VersionState, now: int) -> None:
     spans = [list(span) for span in version.shadow_spans]
     in_shadow = current_role(version) == "shadow"
@@ -257,13 +227,4 @@ def _set_state(connection: Connection, version: Version, state: VersionState, no
     elif state == "active" and in_shadow:
         spans[-1][1] = position
     roles = [*version.past_roles, [position, now, current_role(version)]]
-    _set_version(connection, version, state=state, shadow_spans=spans, past_roles=roles)
-
-
-def _set_version(connection: Connection, version: Version, **values: Any) -> None:
-    change = update(versions).where(versions.c.id == version.id)
-    connection.execute(change.values(settings=version.settings + 1, **values))
-
-
-def _set_model(connection: Connection, model_id: int, **values: Any) -> None:
-    connection.execute(update(models).where(models.c.id == model_id).values(values))
+    set_version(connection, version, state=state, shadow_spans=spans, past_roles=roles)

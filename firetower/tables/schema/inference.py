@@ -52,7 +52,7 @@ def infer_schema(
         )
     named = [*expected_columns(options), *((estimator and estimator.features) or ())]
     reference, left_out = without_rare_fields(reference, named)
-    options = _with_fields(options, reference.columns)
+    options = with_fields(options, reference.columns)
     inputs = list(options.features or (estimator and estimator.features) or ())
     if estimator and estimator.features and set(inputs) != set(estimator.features):
         inputs += [name for name in estimator.features if name not in inputs]
@@ -187,7 +187,7 @@ def _check_segments(schema: Schema, options: Options) -> None:
     check_count(count, MAX_CONTEXT_COLUMNS, "groups and segments", "Leave some out.")
 
 
-def _with_fields(options: Options, columns: list[str]) -> Options:
+def with_fields(options: Options, columns: list[str]) -> Options:
     """A feature that names a nested object stands for each of its fields."""
     given = options.features or []
     found = find_columns(given, columns)

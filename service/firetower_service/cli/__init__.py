@@ -18,6 +18,7 @@ from firetower_service.cli.commands import (
     processes,
     results,
     retention,
+    settings_files,
     tokens,
     versions,
 )
@@ -45,6 +46,11 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         versions.settings,
         versions.baseline,
         versions.delete,
+    ],
+    "Settings in a file": [
+        settings_files.apply,
+        settings_files.dump_settings,
+        settings_files.settings_schema,
     ],
     "Data": [
         exports.export,

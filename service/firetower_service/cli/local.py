@@ -16,12 +16,9 @@ if TYPE_CHECKING:
 def local_monitor(
     reference: Path, estimator: Path | None, options: Path | None, flags: dict[str, Any]
 ) -> "Monitor":
-    from firetower.client.client import gather_options
     from firetower.monitor import Monitor
 
-    given = gather_options(options, flags)
-    given.pop("version", None)
-    monitor = Monitor(reference, load_estimator(estimator), **given)
+    monitor = Monitor(reference, load_estimator(estimator), options=options, **flags)
     warn(monitor.warnings)
     return monitor
 

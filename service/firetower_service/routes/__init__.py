@@ -17,6 +17,7 @@ from firetower_service.routes import (
     replays,
     results,
     retention,
+    settings_files,
     tokens,
     xray,
 )
@@ -37,6 +38,7 @@ ROUTERS = (
     kserve.router,
     models.router,
     retention.router,
+    settings_files.router,
     tokens.router,
     metrics.router,
     health.router,

@@ -12,6 +12,7 @@ from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.option_files import parse_options_text
 from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower.contract.results import Result
+from firetower.contract.settings_file.sources import options_in
 from firetower.store.queries.gate import judge_versions
 from firetower.store.rollups.buckets import span_of
 from firetower.tables.problems import capped
@@ -201,7 +202,8 @@ def _register(
             "The form takes the parts `reference` (required), `options`, `trees` and `skipped`; "
             f"it has {list(parts)}."
         )
-    given = parse_options_text(parts.get("options", b""))
+    text = parts.get("options", b"")
+    given = options_in(parse_options_text(text), text, model, version)
     if (named := given.pop("version", None)) is not None:
         if type(named) not in (str, int):
             raise InvalidInputError('Put the version in quotes, as in "1.10".')

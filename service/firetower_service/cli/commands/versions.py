@@ -156,9 +156,9 @@ def settings(
     **flags: Any,
 ) -> None:
     """Show a version's settings, or change them from now on."""
-    from firetower.client.client import gather_options
+    from firetower.contract.settings_file.sources import gather_options
 
-    given = gather_options(options, options_from(flags))
+    given = gather_options(options, options_from(flags), model, version)
     written_version = given.pop("version", None)
     handle = connect(url).model(model, written_version if version is None else version)
     current, wanted = handle.info().columns.options, Options.parse(given)

@@ -1,0 +1,1 @@
+"""The settings of many models in one file, which `firetower apply` makes a service match."""

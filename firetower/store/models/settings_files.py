@@ -1,0 +1,197 @@
+"""Making models' settings match a file, and describing them as one."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection
+
+from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
+from firetower.contract.options import EDITABLE_OPTIONS, Options
+from firetower.contract.schema import Schema
+from firetower.contract.settings_file.changes import Applied, SettingChange
+from firetower.contract.settings_file.reading import ModelEntry, Problem, SettingsFile
+from firetower.contract.settings_file.writing import plain, plain_options
+from firetower.store.db.database import Database
+from firetower.store.models.editing import editing
+from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_versions
+from firetower.store.models.settings_edits import edited_schema, store_retention, store_schema
+from firetower.tables.problems import listing
+from firetower.tables.schema.column_names import suggestion
+from firetower.tables.schema.inference import with_fields
+from firetower.tables.values.microseconds import MICROSECOND
+
+# They tell how one version came to be registered, and nothing of how it is watched now.
+_OF_REGISTRATION = frozenset({"shadow", "mlflow_uri", "allow_training_reference"})
+_REFUSALS = (InvalidInputError, ConflictError, NotFoundError)
+
+
+@dataclass
+class _Plan:
+    changes: list[SettingChange] = field(default_factory=list)
+    edits: list[tuple[Version, Schema, Schema]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+class SettingsFiles:
+    def __init__(self, database: Database, catalog: Catalog) -> None:
+        self._database, self._catalog = database, catalog
+
+    def describe(self, models: Collection[str] | None = None) -> dict[str, Any]:
+        """The file that these models, or all, match."""
+        with self._database.read() as connection:
+            names = _model_names(connection) if models is None else models
+            return {"models": {name: self._entry(connection, name) for name in names}}
+
+    def apply(
+        self,
+        file: SettingsFile,
+        *,
+        dry_run: bool = False,
+        correct_history: bool = False,
+        now: int | None = None,
+    ) -> Applied:
+        """All of it commits, or nothing. A model that matches is not even locked."""
+        with self._database.read() as connection:
+            plan = self._plan(connection, file, file.models, correct_history)
+            unlisted = [name for name in _model_names(connection) if name not in file.models]
+        if plan.changes and not dry_run:
+            differing = dict.fromkeys(change.model for change in plan.changes)
+            with editing(self._database, *differing) as connection:
+                plan = self._plan(connection, file, differing, correct_history)
+                for version, old, new in plan.edits:
+                    store_schema(connection, version, new, None if correct_history else old, now)
+                for change in plan.changes:
+                    if change.version is None:
+                        store_retention(
+                            connection, change.model, file.models[change.model].retention
+                        )
+        return Applied(dry_run=dry_run, changes=plan.changes, unlisted=unlisted)
+
+    def _entry(self, connection: Connection, model: str) -> dict[str, Any]:
+        versions = [own for own in find_versions(connection, model) if _in_use(own)]
+        default = next(own for own in versions if own.is_default)
+        shared, others = self._settings(connection, default), {}
+        for version in versions:
+            own = self._settings(connection, version)
+            if differing := [name for name in own | shared if own.get(name) != shared.get(name)]:
+                others[version.name] = {name: own.get(name) for name in differing}
+        rest = {"retention": _retention(default), "versions": others}
+        return shared | {name: value for name, value in rest.items() if value}
+
+    def _settings(self, connection: Connection, version: Version) -> dict[str, Any]:
+        options = plain_options(self._catalog.schema(connection, version).options)
+        return {name: value for name, value in options.items() if name not in _OF_REGISTRATION}
+
+    def _plan(
+        self, connection: Connection, file: SettingsFile, models: Collection[str], correct: bool
+    ) -> _Plan:
+        plan = _Plan()
+        for entry in (file.models[name] for name in models):
+            at = ("models", entry.name)
+            try:
+                versions = find_versions(connection, entry.name)
+            except _REFUSALS:
+                mend = f"`firetower register {entry.name[:140]} REFERENCE --options FILE` adds it"
+                plan.problems.append((at, f"no model of this name is registered. {mend}"))
+                continue
+            names = [version.name for version in versions]
+            for name in (name for name in entry.versions if name not in names):
+                problem = f"no such version is registered. {suggestion(name, names)}"
+                plan.problems.append(((*at, "versions", name), problem))
+            for version in versions:
+                if _in_use(version) or version.name in entry.versions:
+                    self._plan_version(connection, plan, entry, version, correct)
+            plan.changes += _retention_changes(entry, versions[0])
+        if plan.problems:
+            raise file.refusal(plan.problems)
+        return plan
+
+    def _plan_version(
+        self,
+        connection: Connection,
+        plan: _Plan,
+        entry: ModelEntry,
+        version: Version,
+        correct: bool,
+    ) -> None:
+        schema = self._catalog.schema(connection, version)
+        wanted = Options.parse(entry.options_for(version.name))
+        wanted = with_fields(wanted, [column.name for column in schema.features])
+        before, after = plain_options(schema.options), plain_options(wanted)
+        differing = [name for name in Options.model_fields if before.get(name) != after.get(name)]
+        changes = {name: after.get(name) for name in differing if name in EDITABLE_OPTIONS}
+        written = entry.written_for(version.name).keys() - _OF_REGISTRATION - EDITABLE_OPTIONS
+        for name in differing:
+            if name in written and not _inferred(schema, name, after.get(name)):
+                problem = _fixed(version.name, before.get(name))
+                plan.problems.append((entry.location(version.name, name), problem))
+        if not changes:
+            return
+
+        def edited(changes: Mapping[str, Any]) -> Schema | str:
+            try:
+                baseline = self._catalog.baseline(connection, version)
+                return edited_schema(connection, version, baseline, changes, correct=correct)
+            except _REFUSALS as error:
+                return str(error)
+
+        # JSON has only text for keys, so the edit gets the values as they were parsed.
+        typed = {name: getattr(wanted, name) for name in changes}
+        if isinstance(outcome := edited(typed), str):
+            culprit = next((name for name in typed if edited({name: typed[name]}) == outcome), None)
+            problem = f"for version {version.name}, {outcome.removeprefix(f'{culprit}: ')}"
+            plan.problems.append((entry.location(version.name, culprit), problem))
+            return
+        plan.edits.append((version, schema, outcome))
+        own = {"model": entry.name, "version": version.name}
+        plan.changes += [
+            SettingChange(**own, setting=name, before=before.get(name), after=value)
+            for name, value in changes.items()
+        ]
+
+
+def _model_names(connection: Connection) -> list[str]:
+    names = VERSIONS.with_only_columns(VERSIONS.selected_columns.model).order_by(None).distinct()
+    return sorted(connection.scalars(names))
+
+
+def _in_use(version: Version) -> bool:
+    return bool(version.is_default or version.state != "retired")
+
+
+def _retention(version: Version) -> Any:
+    return plain(version.retention and version.retention * MICROSECOND)
+
+
+def _retention_changes(entry: ModelEntry, version: Version) -> list[SettingChange]:
+    kept, wanted = version.retention and version.retention * MICROSECOND, entry.retention
+    if kept == wanted:
+        return []
+    change = SettingChange(
+        model=entry.name,
+        version=None,
+        setting="retention",
+        before=plain(kept),
+        after=plain(wanted),
+        drops_data=wanted is not None and (kept is None or wanted < kept),
+    )
+    return [change]
+
+
+def _inferred(schema: Schema, option: str, value: Any) -> bool:
+    """Whether the file merely spells out what registration found for itself, as `task: binary`."""
+    if getattr(schema.options, option) is not None:
+        return False
+    if option == "features":
+        return bool(value == [column.name for column in schema.features])
+    return plain(getattr(schema, option, None)) in (value, [value])
+
+
+def _fixed(version: str, registered: Any) -> str:
+    values = registered if isinstance(registered, list) else [registered]
+    how = "without it" if registered is None else f"with {listing(map(str, values))}"
+    return (
+        f"it cannot be edited, and version {version} was registered {how}. Change it back. For a "
+        "new version, put it under `versions` and register that version"
+    )

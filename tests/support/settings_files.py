@@ -1,0 +1,30 @@
+"""A value for each editable option, as a user writes it for `stores.traffic`."""
+
+EVERY_SETTING = {
+    "threshold": 1e-7,
+    "groups": {"age": [30, 50], "region": {"reference": "north"}},
+    "segments": "region",
+    "favourable": 0,
+    "positive_predictions": 1,
+    "label_delay": "36h",
+    "default_label": 0,
+    "label_if": {"region": ["north", "west"]},
+    "tolerances": {"data_drift": 0.2},
+    "costs": {"false_positive": 1, "false_negative": 2.5},
+    "metrics": {"exposure": {"sum": "age * score"}, "rows": {"sum": 1}},
+    "rules": [
+        {"name": "no", "metric": "performance.recall", "below": 0.3, "window": "7d"},
+        {"name": "1e3", "metric": "performance.accuracy", "below": 0.5, "window": 500},
+    ],
+    "retrain_cost": 40,
+    "severities": {"data_drift": "info"},
+    "notify": {"warning": []},
+    "muted": "income",
+    "watch": {"age": False},
+    "directions": {"income": "increasing"},
+    "date_order": "day_first",
+    "decimal_mark": ",",
+    "window_rows": 500,
+    "window_span": "90m",
+    "max_series": 200,
+}
