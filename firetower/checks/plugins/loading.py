@@ -10,7 +10,7 @@ from inspect import isabstract
 from typing import Any, NamedTuple
 
 from firetower.checks import counts
-from firetower.checks.base import Aggregator, Check
+from firetower.checks.base import Aggregator, Check, MetricGroup
 from firetower.checks.detector import Detector
 from firetower.checks.plugins.detector_guards import guarded_detector
 from firetower.checks.plugins.guards import (
@@ -125,7 +125,7 @@ def _check_declarations(topic: Topic) -> None:
         # Those decide what a retired version reports, and what is public without a screen.
         ordinary = not kind.outlives_version and kind.about in ("predictions", "feature")
         require(ordinary, "A plugin's kind cannot outlive its version, or be about arrivals.")
-    for group in (group for each in (*topic.checks, *topic.detectors) for group in each.metrics):
+    for group in _metric_groups(topic):
         for metric in group.metrics():
             named = all(map(_NAME.fullmatch, metric.labels)) and is_text(metric.help)
             free = {"model", "version"}.isdisjoint(metric.labels)
@@ -145,13 +145,18 @@ def _aggregators(topic: Topic) -> Iterable[Aggregator]:
     return {id(each): each for check in topic.checks for each in check.aggregators}.values()
 
 
+def _metric_groups(topic: Topic) -> Iterator[MetricGroup]:
+    yield from (group for check in topic.checks for group in check.metrics)
+    yield from (group for detector in topic.detectors for group in detector.metrics)
+
+
 def _names(topic: Topic) -> Iterator[tuple[str, str]]:
     yield from (("check", check.name) for check in topic.checks)
     yield from (("aggregator", aggregator.name) for aggregator in _aggregators(topic))
     yield from (("detector", detector.name) for detector in topic.detectors)
     yield from (("detector", detector.kind) for detector in topic.arrival_detectors)
     yield from (("kind", kind.name) for kind in topic.incident_kinds)
-    for group in (group for each in (*topic.checks, *topic.detectors) for group in each.metrics):
+    for group in _metric_groups(topic):
         yield from (("series", metric.name) for metric in group.metrics())
 
 
