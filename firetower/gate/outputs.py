@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts
+from firetower.checks.performance.row_costs import mistake_prices
 from firetower.contract.comparison import Paired
 from firetower.contract.gate import Criterion
 from firetower.formatting import percent
@@ -12,10 +12,6 @@ from firetower.gate.differences import Change, amount, change_in, sentence
 from firetower.gate.error_rates import GUARDRAIL
 from firetower.gate.evidence import Evidence, has
 from firetower.stats.intervals import Mean, difference
-from firetower.stats.summaries import Floats
-from firetower.tables.expressions.expression import cost_expressions
-from firetower.tables.rows import Rows
-from firetower.tables.schema.perishable_columns import still_have
 
 
 def calibration(evidence: Evidence, brier: Change, margin: float) -> Criterion:
@@ -98,8 +94,8 @@ def _cost(evidence: Evidence) -> Change | None:
     if baseline.schema.options.costs is None:
         return None
     sample = evidence.aligned(evidence.labelled)
-    price = _prices(baseline, sample.a)
-    prices = price, price if evidence.paired else _prices(baseline, sample.b)
+    price = mistake_prices(baseline, sample.a)
+    prices = price, price if evidence.paired else mistake_prices(baseline, sample.b)
     known = [
         has(rows, "prediction") & np.isfinite(p) for rows, p in zip(sample, prices, strict=True)
     ]
@@ -119,12 +115,3 @@ def _cost(evidence: Evidence) -> Change | None:
     )
     found = Change("cost", Paired(a=a, b=b, difference=change))
     return found if found.known else None
-
-
-def _prices(baseline: Baseline, rows: Rows) -> Floats:
-    schema = baseline.schema
-    false_positive, false_negative = [
-        np.where(still_have(rows, schema, price.columns), price.evaluate(rows), np.nan)
-        for price in cost_expressions(schema)
-    ] or dict(schema.options.costs or {}).values()
-    return np.where(rows.facts["label"].to_numpy() == 1, false_negative, false_positive)

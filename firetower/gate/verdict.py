@@ -50,7 +50,11 @@ def _criteria(evidence: Evidence, margin: float, now: int) -> Iterator[Criterion
     margin = max(margin, default_margin(evidence.a.schema))
     yield recent_performance(evidence, margin)
     yield from other_rows(evidence, margin)
-    if main_figure(evidence) == "roc_auc":
+    # Without scores, the performance is that of the decisions, but for what these two options add.
+    schema = evidence.a.schema
+    if main_figure(evidence) == "roc_auc" or (
+        schema.classes and (schema.options.costs or schema.prediction in schema.label_if)
+    ):
         found = changes(evidence, evidence.labelled, paired=evidence.paired)
         yield calibration(evidence, found["brier"], margin)
         yield decisions(evidence, found["accuracy"], margin)

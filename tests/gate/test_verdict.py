@@ -196,6 +196,12 @@ def test_outcomes_that_label_if_hides_are_not_filled_in(pair):
     assert verdict("binary", a, b, **options).labelled_rows == seen.sum()
 
 
+def test_a_version_that_approves_what_no_label_can_show_is_stopped(pair):
+    a, b = (decided("binary", table) for table in pair)
+    found = verdict("binary", a, b.with_columns(prediction=0), label_if={"prediction": 0})
+    assert blocking(found)["decisions"] == "inconclusive"
+
+
 def test_tables_are_paired_only_where_they_hold_the_same_rows(pair):
     a, b = pair
     assert verdict("binary", a, b.reverse()).paired
