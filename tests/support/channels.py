@@ -96,12 +96,19 @@ def pagerduty(monkeypatch):
 
 
 @pytest.fixture
-def teams(tmp_path, monkeypatch):
-    """Apprise speaks only TLS to it."""
-    file, tls = tmp_path / "teams.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+def tls(tmp_path, monkeypatch):
+    """A server's context, whose certificate this process trusts."""
+    file, context = tmp_path / "loopback.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     file.write_bytes(_self_signed())
-    tls.load_cert_chain(file)
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(file))
+    context.load_cert_chain(file)
+    for variable in ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"):
+        monkeypatch.setenv(variable, str(file))
+    return context
+
+
+@pytest.fixture
+def teams(tls):
+    """Apprise speaks only TLS to it."""
     with stand_in(202, tls) as server:
         server.url = f"workflows://{server.address}/flow/{SECRET}"
         yield server
@@ -121,16 +128,38 @@ class Mailbox:
         return "250 OK"
 
 
-@pytest.fixture
-def smtp():
+@contextmanager
+def mail_server(tls=None):
+    """With `tls`, it insists on STARTTLS and on SECRET as the password."""
     from aiosmtpd.controller import Controller
+    from aiosmtpd.smtp import AuthResult
+
+    def authenticate(_server, _session, _envelope, _mechanism, login):
+        return AuthResult(success=login.password == SECRET.encode(), handled=False)
 
     mailbox, port = Mailbox(), free_port()
-    mailbox.url = f"mailto://127.0.0.1:{port}?from={SECRET}@example.com&to=team@example.com"
-    server = Controller(mailbox, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
+    start = f"mailtos://ada:{SECRET}@" if tls else "mailto://"
+    mailbox.url = f"{start}127.0.0.1:{port}?from={SECRET}@example.com&to=team@example.com"
+    strict = dict.fromkeys(("require_starttls", "auth_required"), bool(tls))
+    server = Controller(
+        *(mailbox, "127.0.0.1", port),
+        server_hostname="localhost",
+        ready_timeout=60,
+        tls_context=tls,
+        authenticator=authenticate,
+        **strict,
+    )
     server.start()
-    yield mailbox
-    server.stop()
+    try:
+        yield mailbox
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def smtp():
+    with mail_server() as mailbox:
+        yield mailbox
 
 
 def _service(scheme):
