@@ -77,6 +77,6 @@ class MaintenanceWindow(Result):
     def scope(self) -> str:
         """In words."""
         what = f"{', '.join(self.kinds) or 'all'} incidents"
-        about = "" if self.subject is None else f" about {self.subject}"
+        about = "" if self.subject is None else f", about {self.subject}"
         version = "" if self.version is None else f", version {self.version}"
-        return f"{what}{about} of {self.model or 'every model'}{version}"
+        return f"{what} of {self.model or 'every model'}{version}{about}"

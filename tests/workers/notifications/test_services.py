@@ -8,7 +8,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.channels import SECRET
+from tests.support.channels import SECRET, mail_server
 from tests.support.notifying import CRITICAL, OPENED, RESOLVED, Rig, ended, incident
 from tests.support.stores import open_store
 
@@ -40,6 +40,14 @@ def test_slack_gets_text_without_mentions_or_remote_images(rig_of, slack, query)
     assert addresses_in(message) == {"http://a.example", "https://firetower.example"}
 
 
+def test_a_rules_message_names_the_rule(rig_of, slack):
+    rig = rig_of(slack.url)
+    rig.record(incident("Recall is 0.", "Recall <!here>", kind="rule"))
+    rig.deliver()
+    text = slack.messages[0]["attachments"][0]["text"]
+    assert text.startswith("Recall &lt;!here&gt;: Recall is 0.")
+
+
 def test_teams_renders_users_text_as_it_is_and_one_link(rig_of, teams):
     rig = rig_of(teams.url)
     rig.record(incident(ODD))
@@ -66,6 +74,21 @@ def test_a_mail_is_plain_text_and_its_headers_are_ours(rig_of, smtp, query):
     )
     assert mail.get_content_type() == "text/plain"
     assert mail.get_content().splitlines() == [ODD, ".", "QUIT", "", LINK]
+
+
+def test_a_mail_server_gets_the_password_only_over_verified_tls(rig_of, tls, monkeypatch):
+    with mail_server(tls) as smtp:
+        rig = rig_of(smtp.url.replace(f":{SECRET}@", ":wrong@"))
+        rig.record(OPENED)
+        rig.deliver()
+        assert rig.health("it").error.endswith("535: check the user and password")
+        rig.restart(channels={"it": smtp.url})
+        with monkeypatch.context() as patch:
+            patch.delenv("SSL_CERT_FILE")
+            rig.deliver(after_seconds=1)
+        assert "SSLCertVerificationError" in rig.health("it").error
+        rig.deliver(after_seconds=2)
+    assert (len(smtp.messages), rig.health("it").state) == (1, "working")
 
 
 def test_pagerdutys_incident_follows_ours(rig_of, pagerduty):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 from firetower.contract.incidents import Severity
+from firetower.contract.rules import KIND as RULE
 
 if TYPE_CHECKING:
     from firetower.store.incidents.outbox import Notification
@@ -60,6 +61,8 @@ def incident_message(notification: "Notification", public_url: str | None) -> Me
     change: str = next(told, event)
     state = "resolved" if event == "resolved" else incident.severity
     what = incident.kind.replace("_", " ") + ("" if event == "resolved" else _NEWS.get(change, ""))
+    # A rule's summary has its figure, but a team knows the rule by its name.
+    name = f"{incident.subject}: " if incident.kind == RULE else ""
     link = public_url and f"{public_url}/models/{incident.model}/incidents/{quote(incident.id)}"
     return Message(
         event=event,
@@ -67,7 +70,7 @@ def incident_message(notification: "Notification", public_url: str | None) -> Me
         key=f"firetower/{incident.id}/{incident.model}/{incident.version}",
         headline=f"[{state}] {incident.model} {incident.version}: {what}.",
         subject=incident.subject,
-        body=_ending(notification) + incident.summary,
+        body=name + _ending(notification) + incident.summary,
         link=link,
         fields={"id": notification.id, "change": change, "incident": incident.to_dict()},
     )
