@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from firetower.contract.fields import Scalar
 from firetower.contract.gate import GateOptions, Verdict
 from firetower.contract.incidents import Replay
 from firetower.contract.options import Options
+from firetower.contract.remedies import Remedies
 from firetower.contract.report import Report
 from firetower.contract.rules import GivenRules
 from firetower.contract.search import Condition
@@ -206,6 +208,48 @@ class Monitor:
         else:
             raise InvalidInputError("labels, start and end go with a table of predictions.")
         return record.xray.edited_by(record.try_edit)
+
+    def remedies(
+        self,
+        table: Table,
+        labels: Table | None = None,
+        *,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        now: Instant | None = None,
+        changed_at: Instant | None = None,
+        faulty: Sequence[str] = (),
+        earlier: Mapping[str, "Monitor | Table"] | None = None,
+    ) -> Remedies:
+        """What would help the model, and by how much, on a table as `report` takes it.
+
+        `changed_at` and the `faulty` features are looked for unless they are given. `earlier` has
+        versions to go back to, by name: a `Monitor` with an estimator, or that version's table.
+        """
+        from firetower.remedies.compute import remedies_period
+        from firetower.remedies.earlier import EarlierVersion
+        from firetower.remedies.training_rows import training_rows
+
+        period, moment = _period(start, end), _moment(now)
+        rows, warnings, call = self._labelled(table, labels, moment)
+        rows, misread = self._scored(_within(rows, *period), call)
+        versions = {
+            str(name): EarlierVersion(own.baseline)
+            if isinstance(own, Monitor)
+            else EarlierVersion(Baseline(self.schema, rows), self._logged(own, None, moment)[0])
+            for name, own in (earlier or {}).items()
+        }
+        found = remedies_period(
+            self.baseline,
+            rows,
+            period,
+            now=moment,
+            changed_at=None if changed_at is None else parse_instant(changed_at),
+            faulty=[faulty] if isinstance(faulty, str) else faulty,
+            earlier=versions,
+        )
+        found = found.model_copy(update={"warnings": warnings + misread + found.warnings})
+        return found.with_rows_from(partial(training_rows, self.baseline, rows, now=moment))
 
     def explain(
         self, row: Table, *, method: Method = "paths", include: Collection[Detail] = ()

@@ -43,7 +43,7 @@ def remedy_of(backtest: Backtest, trial: Trial) -> Remedy:
         details["metrics"] = {
             name.removeprefix(METRIC): backtest.mean(own[name] - kept[name])
             for name in kept
-            if name.startswith(METRIC) and (own[name] != kept[name]).any()
+            if name.startswith(METRIC) and np.abs(own[name] - kept[name]).sum() > 0
         }
         series[backtest.origin :] = own[figure]
     gain = details["gains"][figure]

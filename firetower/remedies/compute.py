@@ -95,7 +95,7 @@ def remedies_period(
     except MissingRequirementError as need:
         notes.lacks.append(str(need))
         return _untried(baseline, broken, latest, notes, shared)
-    notes.warnings += requirements.caveats(schema, rows)
+    notes.warnings += requirements.caveats(rows, backtest.scorer.unpriced)
 
     attempts: list[tuple[Action, Callable[[], list[Trial]]]] = [
         (

@@ -119,7 +119,13 @@ def settled(baseline: Baseline, rows: Rows, now: int) -> Rows:
     Within `label_delay`, the outcomes that were reported first are a biased sample.
     """
     schema = baseline.schema
-    rows = baseline.completed(mature(rows, schema, now))
+    logged = baseline.scored(mature(rows, schema, now))
+    rows = baseline.completed(logged)
+    if schema.past:
+        # To keep the model is to keep today's threshold, whichever a row was decided by.
+        rows = rows.with_facts(
+            *baseline.as_reference(logged).facts.select("prediction", "decision")
+        )
     if (delay := schema.options.label_delay) is None:
         return rows
     young = rows.facts["time"].to_numpy() >= now - delay // MICROSECOND

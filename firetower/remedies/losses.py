@@ -1,11 +1,17 @@
 """Each row's loss under a remedy, in every figure that the model has."""
 
 import numpy as np
+import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.custom.definitions import CustomMetric, custom_metrics
 from firetower.contract.remedies import Figure
 from firetower.remedies.labelled import Labelled, Predictions, is_scored
+from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats
+from firetower.tables.expressions.expression import cost_expressions
+from firetower.tables.rows import Rows
+from firetower.tables.schema.perishable_columns import still_have
 
 Losses = dict[str, Floats]
 """By figure, and by `METRIC` and a metric's name."""
@@ -14,13 +20,16 @@ METRIC = "metrics."
 
 class Scorer:
     def __init__(self, baseline: Baseline, live: Labelled) -> None:
-        self._baseline, self._schema = baseline, baseline.schema
-        schema = baseline.schema
+        self._schema = schema = baseline.schema
+        self._metrics, self._prices = custom_metrics(baseline), cost_expressions(schema)
         self.scored = is_scored(schema, live.source)
         self.decides = bool(schema.classes) and not np.isnan(live.decisions).any()
         self.figures: list[Figure] = []
         """The one that decides comes first."""
-        if self.decides and schema.task == "binary" and schema.options.costs:
+        priced = self.decides and schema.task == "binary" and schema.options.costs
+        self.unpriced = float(np.isnan(self._money(live)).mean()) if priced else 0.0
+        """The share of rows whose price is unknown. Their mistakes count as free."""
+        if priced and self.unpriced < 0.5:
             self.figures.append("cost")
         if self.scored:
             self.figures.append("brier" if schema.classes else "squared_error")
@@ -49,13 +58,48 @@ class Scorer:
 
     def prices(self, own: Labelled) -> Floats:
         """Of the one mistake that each row's label allows: in money, or else 1."""
-        if self.figure != "cost" or (costs := self._schema.options.costs) is None:
-            return np.ones(len(own))
-        return np.where(own.labels == 1, costs.false_negative, costs.false_positive)
+        return np.nan_to_num(self._money(own)) if self.figure == "cost" else np.ones(len(own))
+
+    def _money(self, own: Labelled) -> Floats:
+        costs, rows = self._schema.options.costs, own.rows
+        assert costs is not None
+        alarm, miss = [
+            np.where(still_have(rows, self._schema, one.columns), one.evaluate(rows), np.nan)
+            for one in self._prices
+        ] or [np.full(len(own), price) for _, price in costs]
+        prices = np.where(own.labels == 1, miss, alarm)
+        return np.where(np.abs(prices) <= LARGEST, prices, np.nan)
 
     def losses(self, own: Labelled, predictions: Predictions) -> Losses:
         wrong = (predictions.decisions != own.labels).astype(np.float64)
         squares = np.square(own.targets - predictions.outputs).sum(axis=1)
         every = {"brier": squares, "squared_error": squares, "error_rate": wrong}
         every["cost"] = wrong * self.prices(own)
-        return {figure: every[figure] for figure in self.figures}
+        found: Losses = {figure: every[figure] for figure in self.figures}
+        if self._metrics:
+            rows = self._answered(own, predictions)
+            found |= {METRIC + metric.name: _terms(metric, rows) for metric in self._metrics}
+        return found
+
+    def _answered(self, own: Labelled, predictions: Predictions) -> Rows:
+        """The rows as they would have been logged."""
+        outputs, decisions = predictions
+        rows = own.rows.with_facts(
+            pl.Series("weight", own.weights),
+            pl.Series("prediction", decisions, nan_to_null=True),
+            pl.when(pl.Series(decisions == own.decisions)).then("decision"),
+        )
+        output = pl.Series("output", outputs if outputs.shape[1] > 1 else outputs[:, 0])
+        return rows.with_facts(output) if self.scored else rows
+
+
+def _terms(metric: CustomMetric, rows: Rows) -> Floats:
+    """Their weighted mean is the metric, and they vary as it does: the delta method."""
+    _, top, bottom = metric.terms(rows)
+    weights = rows.facts["weight"].to_numpy()
+    if metric.kind == "sum":
+        return np.asarray(top / weights)
+    if not (total := bottom.sum()):
+        return np.full(len(rows), np.nan)
+    ratio = top.sum() / total
+    return np.asarray(ratio + (top - ratio * bottom) * weights.sum() / (weights * total))

@@ -52,7 +52,7 @@ def check_classes(schema: Schema, test: Labelled) -> None:
         )
 
 
-def caveats(schema: Schema, rows: Rows) -> list[str]:
+def caveats(rows: Rows, unpriced: float) -> list[str]:
     found, observable = [], rows.facts["observable"].to_numpy()
     if not observable.all():
         found.append(
@@ -64,4 +64,6 @@ def caveats(schema: Schema, rows: Rows) -> list[str]:
             f"Only {percent(share)} of the rows have a label. Gains are those of the labelled "
             "rows, which may differ from the rest."
         )
+    if unpriced:
+        found.append(f"{percent(unpriced)} of the labelled rows have no price by the option costs.")
     return found

@@ -15,24 +15,34 @@ def batch_starts(rows: int, batches: int) -> Integers:
     return np.unique(np.arange(batches) * rows // batches)
 
 
-def variance_of_mean(values: Floats, weights: Floats) -> float:
-    """Batches that are still correlated count as an autoregression of order 1."""
-    terms = weights * (values - np.average(values, weights=weights)) / weights.sum()
+def _terms(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(weights * (values - np.average(values, weights=weights)) / weights.sum())
+
+
+def _variance(terms: Floats) -> tuple[float, float]:
+    """That of their sum, and the number of independent batches that it rests on.
+
+    Batches that are still correlated count as an autoregression of order 1.
+    """
     sums = np.add.reduceat(terms, batch_starts(len(terms), _BATCHES))
     if not (squares := float(sums @ sums)) or len(sums) < 2:
-        return 0.0
-    correlation = min(max(float(sums[1:] @ sums[:-1]) / squares, 0.0), _MOST_CORRELATION)
-    return squares * len(sums) / (len(sums) - 1) * (1 + correlation) / (1 - correlation)
+        return 0.0, len(sums)
+    correlation = float(sums[1:] @ sums[:-1]) / squares
+    correlation += (1 + 4 * correlation) / len(sums)  # its estimate is too low by so much
+    correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
+    inflation = (1 + correlation) / (1 - correlation)
+    return squares * inflation * len(sums) / (len(sums) - 1), len(sums) / inflation
 
 
 def design_effect(values: Floats, weights: Floats) -> float:
     """How many of the rows tell as much about their mean as one independent row; at least 1."""
-    terms = weights * (values - np.average(values, weights=weights)) / weights.sum()
-    return max(variance_of_mean(values, weights) / max(float(terms @ terms), 1e-300), 1.0)
+    terms = _terms(values, weights)
+    return max(_variance(terms)[0] / max(float(terms @ terms), 1e-300), 1.0)
 
 
 def serial_mean(values: Floats, weights: Floats) -> Estimate:
     """Of rows in order of time."""
-    mean, error = float(np.average(values, weights=weights)), variance_of_mean(values, weights)
-    half = student_quantile(min(_BATCHES, len(values)), skew=0.0) * error**0.5
+    mean = float(np.average(values, weights=weights))
+    variance, batches = _variance(_terms(values, weights))
+    half = student_quantile(batches, skew=0.0) * variance**0.5
     return around(mean, mean - half, mean + half)
