@@ -1,4 +1,4 @@
-"""All that a plugin imports. docs/how-to/write-a-plugin.md describes it.
+"""All that a plugin imports. docs/reference/plugins.md describes it.
 
 These names are public. The modules that define them are not, and may move.
 """

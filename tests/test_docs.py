@@ -25,6 +25,8 @@ from tests.support.server_fixtures import require
 FILES = {
     "cli.md": examples.write_churn_files,
     "http.md": examples.write_churn_files,
+    "keep-settings-in-git.md": examples.write_settings_files,
+    "write-a-plugin.md": examples.write_churn_files,
     "pages.md": examples.write_flight_files,
 }
 # tests/integrations runs both forms of `evidently`, each of which takes seconds.

@@ -61,6 +61,12 @@ def write_churn_files():
     )
 
 
+def write_settings_files():
+    write_churn_files()
+    page = ROOT / "docs/how-to/keep-settings-in-git.md"
+    Path("firetower.yaml").write_text(blocks(page, "yaml")[0])
+
+
 def write_flight_files():
     loans.reference().write_csv("january.csv")
     loans.loans(200).write_csv("june.csv")
