@@ -9,6 +9,7 @@ from firetower.inspection import flips
 from firetower.store.jobs import queue
 from firetower.tables import limits as tables
 from firetower.tables.expressions import parser, terms
+from firetower.tables.schema import edit_history
 from firetower.tables.values import microseconds
 from firetower.trees import serialisation, validation
 from firetower_service import bodies
@@ -64,6 +65,7 @@ LIMITS = {
     "Columns in": tables.MAX_CONTEXT_COLUMNS,
     "Entries in `missing_values`": entries("missing_values"),
     "Entries in `directions`": entries("directions"),
+    "[Edits]": edit_history.MOST_EDITS,
     "Entries in `metrics`": entries("metrics"),
     "Length of an expression": metrics.LONGEST_EXPRESSION,
     "Nesting in an expression": parser.DEEPEST_NESTING,
