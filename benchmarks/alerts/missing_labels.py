@@ -32,6 +32,15 @@ def one_class_lost(_: Trial, table: pl.DataFrame, rng: np.random.Generator) -> p
     return table.with_columns(pl.when(~(_of_one_class(rng) & hit & begun)).then("label_sent"))
 
 
+def half_lost_then_one_class(
+    trial: Trial, table: pl.DataFrame, rng: np.random.Generator
+) -> pl.DataFrame:
+    """All of the class's remaining labels, or a quarter of them, from the 5,000th row."""
+    hit = pl.Series(rng.random(len(table)) < rng.choice([0.25, 1]))
+    stopped = _of_one_class(rng) & hit & pl.col("changed")
+    return lost(0.5)(trial, table.with_columns(pl.when(~stopped).then("label_sent")), rng)
+
+
 def one_class_later(trial: Trial, table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     later = table.with_columns(pl.col("label_sent") + DAY * _of_one_class(rng))
     return lost(0.01)(trial, later, rng)
@@ -40,6 +49,7 @@ def one_class_later(trial: Trial, table: pl.DataFrame, rng: np.random.Generator)
 CASES = {f"{share:.0%} of labels never come": lost(share) for share in (0.01, 0.5)}
 QUIET = {f"Nothing changes, and {work}": untidiness for work, untidiness in CASES.items()} | {
     "Labels of one class never come": one_class_lost,
+    "Half of labels never come, and then one class's stop": half_lost_then_one_class,
     "One class's labels arrive a day later, and 1% never": one_class_later,
 }
 

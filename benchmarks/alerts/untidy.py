@@ -88,11 +88,11 @@ def registered(trial: Trial) -> Iterator[Handle]:
 
 def _deliveries(end: int) -> Iterator[int]:
     """Every 1,000 rows before the change. Then every 50, or a fifth of the rows since, and at
-    each midnight."""
+    each midnight of either time zone."""
     rows = 0
     while NOW + PACE * rows <= end:
         since = rows - ORDINARY_ROWS
-        midnight = (rows // _DAY_ROWS + 1) * _DAY_ROWS
+        midnight = rows + min(_DAY_ROWS - each % _DAY_ROWS for each in (rows, since))
         rows = min(rows + (1_000 if since < 0 else max(since // 250, 1) * 50), midnight)
         # With the row that ends the last step, and its label.
         yield NOW + PACE * rows + SECOND
@@ -183,24 +183,38 @@ CASES: dict[str, Untidiness] = {
 }
 
 
+def _dates_from_the_change(_: Trial, table: pl.DataFrame, __: np.random.Generator) -> pl.DataFrame:
+    """The sender's time zone puts midnight at the change."""
+    return table.with_columns((pl.col("timestamp") - PACE * ORDINARY_ROWS) // DAY * DAY)
+
+
+def _day_shuffled(_: Trial, table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    """Full timestamps, but like dates they do not say which of the first day's rows came last."""
+    order = np.r_[rng.permutation(_DAY_ROWS), _DAY_ROWS : len(table)]
+    return table.with_columns(pl.col("id", "timestamp", "sent", "label_sent").gather(order))
+
+
 def by_the_end_of_the_day(count: int) -> Iterator[Row]:
-    """That is the day on which twice the tidy delay runs out."""
-    for target in ("A3", "A4"):
-        usual, delays = (
-            np.array([delay(target, number, untidiness) for number in range(count)])
-            for untidiness in (tidy, dates_only)
-        )
-        midnights = -(-(ORDINARY_ROWS + 2 * usual) // _DAY_ROWS) * _DAY_ROWS
+    """Of the day on which the change began, in every stream."""
+
+    def found(target: str, untidiness: Untidiness, rows: int) -> int:
         # The next day's first row shows that a day has ended.
-        in_time = delays <= midnights + 1 - ORDINARY_ROWS
-        yield Row(
-            "A13",
-            f"{target} when timestamps are dates only, {count} streams",
-            f"{np.median(delays):,.0f} rows; by the end of the day in {in_time.mean():.0%}",
-            f"Tidy: {np.median(usual):,.0f} rows",
-            target="by the end of that day's rows, in the median",
-            met=bool(in_time.mean() > 0.5),
-        )
+        return sum(delay(target, number, untidiness) <= rows + 1 for number in range(count))
+
+    for target in ("A3", "A4"):
+        for begins, untidiness, rows, name, control in (
+            ("at midnight", _dates_from_the_change, _DAY_ROWS, "Tidy", tidy),
+            ("at 14:00", dates_only, _DAY_ROWS - ORDINARY_ROWS, "The day shuffled", _day_shuffled),
+        ):
+            in_time = found(target, untidiness, rows)
+            yield Row(
+                "A13",
+                f"{target} {begins} when timestamps are dates only, {count} streams",
+                f"{in_time} that day; {found(target, untidiness, rows + _DAY_ROWS)} by the next",
+                f"{name}: {found(target, control, rows)} that day",
+                target="all by the end of that day's rows",
+                met=in_time == count,
+            )
 
 
 def _drifted_backfill(trial: Trial, table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from firetower.alerting.incidents.series import INCIDENT_METRICS, incident_samples
+from firetower.alerting.labels.maturity import scarce_labels
 from firetower.alerting.state import EngineState
 from firetower.checks.base import MetricGroup, Sample
 from firetower.checks.baseline import Baseline
@@ -62,10 +63,17 @@ def _waiting_for_rows(state: EngineState) -> str | None:
     return None if cursor.position else "Waiting for the first whole step of predictions."
 
 
+def _selected(baseline: Baseline, state: EngineState) -> str:
+    scarce = scarce_labels(state.arrival, state.selection, baseline)
+    return (
+        f"Which labels come seems to depend on the outcome: too few {scarce} arrive. "
+        "Check their source, or set label_delay or label_if."
+    )
+
+
 def _waiting_for_labels(baseline: Baseline, state: EngineState) -> str | None:
     wait, position = state.wait, state.labels.cursor.position
     delay = baseline.schema.options.label_delay
-    mend = "Which labels come seems to depend on the outcome: set label_delay or label_if."
     if wait.missing:
         lack = f"Waiting for {wait.missing:,} labels of the predictions from row {position:,}."
         if delay is not None:
@@ -73,7 +81,7 @@ def _waiting_for_labels(baseline: Baseline, state: EngineState) -> str | None:
             return f"{lack} They are judged without them once labels from {age} later arrive."
         behind = state.rows - position > empirical.RECENT_LABEL_ROWS
         if behind and state.arrival.held:
-            return f"{lack} {mend}"
+            return f"{lack} {_selected(baseline, state)}"
         if behind or not wait.last_label:
             if (patience := state.arrival.patience) < MINUTE:
                 return f"{lack} Those that never come are left out once later rows have theirs."
@@ -85,7 +93,8 @@ def _waiting_for_labels(baseline: Baseline, state: EngineState) -> str | None:
     if position - wait.last_label > empirical.RECENT_LABEL_ROWS:
         return f"Waiting for labels: the last {position - wait.last_label:,} predictions got none."
     if wait.last_unknown - wait.last_sound > empirical.RECENT_LABEL_ROWS:
-        return f"Missing labels count against any finding, so small changes go unseen. {mend}"
+        cause = _selected(baseline, state)
+        return f"Missing labels count against any finding, so small changes go unseen. {cause}"
     return _waiting_for_rows(state)
 
 

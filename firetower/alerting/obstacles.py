@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from firetower.alerting.labels.maturity import scarce_labels
 from firetower.alerting.state import EngineState
 from firetower.checks.arrivals import Obstacle, Stream
 from firetower.checks.baseline import Baseline
@@ -14,9 +15,9 @@ _FAILS = (
     "Report it as a bug."
 )
 _SELECTED = (
-    "labels seem to come for some outcomes or scores more than for others. If one outcome is slow, "
-    "set label_delay, and if it is never reported, default_label too. If only some predictions can "
-    "have an outcome, set label_if."
+    "{} seem to have stopped, or to come less often than others. Check their source. If they are "
+    "slow, set label_delay, and if they are never reported, default_label too. If only some "
+    "predictions can have an outcome, set label_if."
 )
 _UNLABELLED = (
     "newer predictions have no labels in time. Check the source of outcomes and that its ids "
@@ -57,7 +58,9 @@ def obstacles(
 
 def _labels(baseline: Baseline, state: EngineState, names: tuple[str, ...]) -> Obstacle:
     wait, delay = state.wait, baseline.schema.options.label_delay
-    selected = delay is None and (state.arrival.held or state.selection.biased)
+    reason = _UNLABELLED
+    if delay is None and (state.arrival.held or state.selection.biased):
+        reason = _SELECTED.format(scarce_labels(state.arrival, state.selection, baseline))
     usual = max(state.arrival.patience, empirical.SLOW_LABELS)
     if delay is not None:
         usual = delay // MICROSECOND
@@ -69,7 +72,7 @@ def _labels(baseline: Baseline, state: EngineState, names: tuple[str, ...]) -> O
         stream="labels",
         subject="labels",
         detectors=names,
-        reason=_SELECTED if selected else _UNLABELLED,
+        reason=reason,
         progress=wait.last_sound,
         needs_labels=True,
         usual_wait=usual,

@@ -431,14 +431,26 @@ more often, and judges fewer uploads by their first part."""
 RUN_ROWS = 50
 """The longest run of rows without labels that is put down to chance. Longer waits less for the end
 of a sparsely labelled batch, and sees selection by outcome later."""
-SELECTION_WINDOWS = (100.0, 1_000.0, 10_000.0)
-"""In labels. A short one sees strong selection by outcome soon, and a long one sees weak."""
-SELECTION_Z, SURPRISE_Z = 4.0, 2.0
-"""Standard errors at which scores show selection by outcome, and at which outcomes or a rise in
-missing labels raise the suspicion. Lower guards better, and judges cautiously more often."""
-LEARNING_LABELS = 1_000
-"""Unbiased labels after which their missing share is usual; more where a class is rare. Fewer see
-an early change sooner, and may take weak selection for one."""
+SELECTION_WINDOWS = (30.0, 100.0, 300.0, 1_000.0, 3_000.0, 10_000.0)
+"""In labels. A short one sees strong selection by outcome soon, and a long one sees weak. Closer
+together, one of them is nearer to the rows that an alarm would rest on."""
+SELECTION_Z = 4.0
+"""Standard errors at which scores alone show selection by outcome. Lower guards better, and judges
+cautiously more often."""
+SUSPICION_FIT, CALM_FIT = 11.0, 7.0
+"""The chi-squares at which a surprise in the labels needs an explanation, and no longer does. Lower
+hold steps back more often; higher let concept drift open before selection is considered."""
+LEAST_SURPRISE = 0.7
+"""The share of concept drift's tolerance below which a surprise needs none, with the same trade."""
+CHANGE_MARGIN = 1.4
+"""How much better than selection a change must fit, in roots of its chi-square. More takes
+selection for a change less often, and finds later a change that resembles it."""
+SAMPLING_CHANGE = 6.0
+"""The chi-square that it costs to suppose a new sampling rate. More guards better against
+selection, and finds later a change that comes with a new rate."""
+LEARNING_LABELS = 3_000
+"""The unbiased labels over which their usual share of rows is averaged. Fewer follow a new sampling
+rate sooner, and measure a departure from it less well."""
 STALLED_ROWS = FIRST_LABELS
 """Unjudged predictions or labels from which a wait is timed. Fewer call sparse streams stalled."""
 SLOW_LABELS = 10 * DAY

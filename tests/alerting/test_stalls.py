@@ -52,6 +52,7 @@ def test_labels_of_one_outcome_stall_until_the_others_come():
     assert stall.summary.startswith(
         "Changes may go unseen: performance has been unable to judge since 15 November 2023"
     )
+    assert "labels of class 0 seem to have stopped" in stall.summary
     assert "default_label" in stall.summary
     assert public_incident(stall).summary == stall.summary
     (ended,) = days.until(22)

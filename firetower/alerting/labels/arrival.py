@@ -12,6 +12,7 @@ from firetower.alerting.labels.selection import LabelSelection
 from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.alerting.log.steps import Steps
 from firetower.checks.baseline import Baseline
+from firetower.checks.detector import read_limit
 from firetower.stats import empirical
 from firetower.stats.summaries import Integers
 from firetower.tables.rows import Rows
@@ -78,6 +79,8 @@ class LabelArrival(BaseModel):
     wake_at: int | None = None
     held: bool = False
     """The labels that the next steps lack seem to be missing because of their value."""
+    scarce: int = 0
+    """Which value, as in `LabelSelection`."""
 
     @property
     def patience(self) -> int:
@@ -125,10 +128,22 @@ class LabelArrival(BaseModel):
         if count == complete:
             return count
 
+        ahead = selection.model_copy()
+        verdicts, final = ahead.follow(steps.head(count), absent, baseline)
+        self.scarce = ahead.scarce
+        self.held = biased = bool(verdicts[missing[:count] > 0].mean() > 0.5)
+        # Later labels will tell a change from selection. To judge now would lose the evidence.
+        if (decided := max(np.flatnonzero(final).max(initial=-1) + 1, complete)) < count:
+            rest = int(due[decided]) + empirical.LABEL_TIMEOUT - time
+            limit = read_limit(len(baseline.schema.features))
+            if count == len(due) and len(log) - steps.start > limit:
+                count = int(decided) or count  # the next read has them, unless this one is all
+            elif rest > 0:
+                self.wake_at, count = min(self.wake_at or NEVER, now + rest), int(decided)
+            if count == complete:
+                return count
         ready = steps.head(count)
         lacking = absent[: len(ready.rows)]
-        verdicts = selection.model_copy().follow(ready, lacking, baseline)
-        self.held = biased = bool(verdicts[missing[:count] > 0].mean() > 0.5)
         if self.first_gap is None:
             self.first_gap = min(int(due[complete]), time)
         few = selection.labels + (known_at != NEVER).sum() < empirical.FIRST_LABELS
@@ -140,7 +155,10 @@ class LabelArrival(BaseModel):
         if biased or _lacks_more_than_usual(ready, lacking, known, selection.missing_share):
             if not self._delivered(ready, known, log, now, biased):
                 return complete
-            count = max(int(ready.positions.searchsorted(self.settled, side="right")), complete)
+            settled = int(ready.positions.searchsorted(self.settled, side="right"))
+            # A suspicion is judged together with the step that ends it.
+            settled += int(np.r_[final[settled - 1 : count - 1], True].argmax())
+            count = max(settled, complete)
         if self.recheck is None and count > complete:
             start = int(steps.positions[complete - 1]) if complete else steps.start
             self.recheck = _Recheck(start=start, since=self.clock, due=self.clock + 1)

@@ -2,8 +2,8 @@
 
 With `label_delay`, age is measured by a watermark, the greatest `labelled_at`. By the wall clock,
 old predictions would be due before their labels were uploaded, and a broken label feed would pass
-for a run of default labels. Without it, `label_arrival` says when a step has waited enough, and
-`label_selection` whether the labels that it still lacks may be left out.
+for a run of default labels. Without it, `arrival` says when a step has waited enough, and
+`selection` whether the labels that it still lacks may be left out.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +17,7 @@ from firetower.alerting.labels.selection import LabelSelection
 from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.alerting.log.steps import Steps
 from firetower.checks.baseline import Baseline
+from firetower.checks.disclosure import rare_classes
 from firetower.contract.schema import Schema
 from firetower.stats import empirical
 from firetower.tables.limits import SLIGHTLY_AHEAD
@@ -129,7 +130,7 @@ def as_learnt(
         mature = arrival.mature_steps(steps, absent, selection, baseline, log, now)
     cautious = np.ones(len(steps.ends), dtype=np.bool_)
     if mature:
-        cautious[:mature] = selection.follow(steps.head(mature), absent, baseline)
+        cautious[:mature], _ = selection.follow(steps.head(mature), absent, baseline)
     return _labelled(steps, absent, mature, cautious)
 
 
@@ -138,3 +139,13 @@ def as_matured(steps: Steps, schema: Schema, *, biased: bool) -> LabelledSteps:
     steps = replace(steps, rows=timely(steps.rows, schema, steps.starts))
     cautious = np.full(len(steps.ends), biased and schema.options.label_delay is None)
     return _labelled(steps, _absent(steps.rows), len(cautious), cautious)
+
+
+def scarce_labels(arrival: LabelArrival, selection: LabelSelection, baseline: Baseline) -> str:
+    """Which labels selection has taken, in words that may leave the service."""
+    scarce, names = (arrival if arrival.held else selection).scarce, baseline.schema.class_names
+    if not baseline.schema.classes:
+        return f"labels with {'high' if scarce else 'low'} values"
+    if scarce >= len(names) or names[scarce] in rare_classes(baseline):
+        return "labels of a rare class"
+    return f"labels of class {names[scarce]}"

@@ -76,7 +76,43 @@ def test_labels_that_are_missing_by_outcome_open_nothing(outcome, share, start):
     assert not of_kind(worker.turn(after=31 * DAY) + worker.turn(11 * MINUTE), "concept_drift")
     status = worker.engine.statuses()["concept_drift"]
     assert status.pending_rows < 200
-    assert "depend on the outcome" in status.reason
+    assert f"depend on the outcome: too few labels of class {outcome}" in status.reason
+
+
+def half_labelled(seed, rows):
+    """`luck` is for choosing rows, whatever their labels and whether those come."""
+    table, (comes, luck) = scored(rows, seed), np.random.default_rng([seed, 1]).random((2, rows))
+    return table.with_columns(comes=comes < 0.5, luck=luck)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("outcome", "share"), [(0, 1), (1, 1), (0, 0.25), (1, 0.25)])
+def test_a_class_that_stops_where_half_never_came_is_named_and_is_no_drift(outcome, share):
+    lost = (outcome == LABEL) & (pl.col("luck") < share) & (ROW >= CHANGE)
+    # A quarter biases the labels by little more than the tolerance, which takes long to show.
+    rows = ROWS if share == 1 else 3 * ROWS
+    for seed in range(10, 22):
+        table = half_labelled(seed, rows).with_columns(pl.when(pl.col("comes") & ~lost).then(LABEL))
+        replay = monitor().replay(table.drop("comes", "luck"))
+        assert not of_kind(replay, "concept_drift")
+        assert f"too few labels of class {outcome}" in replay.detectors["concept_drift"].reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_change_that_resembles_a_stopped_class_is_found_as_soon(outcome):
+    """As soon as where the unlabelled rows were never logged, so that nothing is suspected."""
+    turned = pl.when(pl.col("luck") < 0.4).then(outcome).otherwise(LABEL)
+    ratios = []
+    for seed in range(10, 15):
+        table = changed(half_labelled(seed, ROWS), CHANGE, label=turned)
+        rows, _ = first_drift(table, pl.when("comes").then(PROMPT))
+        labelled, _ = first_drift(table.filter("comes"), PROMPT)
+        assert rows > CHANGE
+        ratios.append(
+            table["comes"][CHANGE:rows].sum() / (labelled - table["comes"][:CHANGE].sum())
+        )
+    assert np.median(ratios) <= 1.25
 
 
 def test_the_wait_follows_how_late_labels_have_lately_been():
@@ -112,7 +148,11 @@ def test_every_task_tells_selection_from_a_sample(task, by_outcome):
     comes = ~lowest if by_outcome else CHANCE.head(2_000) < 0.5
     replay = monitor_of(task).replay(table.with_columns(pl.when(comes).then(LABEL)))
     assert not of_kind(replay, "concept_drift")
-    assert replay.detectors["concept_drift"].state == ("waiting" if by_outcome else "watching")
+    status = replay.detectors["concept_drift"]
+    assert status.state == ("waiting" if by_outcome else "watching")
+    if by_outcome:
+        scarce = "with low values" if task == "regression" else f"of class {table['label'].min()}"
+        assert f"too few labels {scarce}" in status.reason
 
 
 def test_the_rest_of_a_delivery_counts_though_the_next_one_overtook_it():
