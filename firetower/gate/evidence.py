@@ -105,8 +105,8 @@ def maturity_horizon(*schemas: Schema, now: int) -> int | None:
 
 def has_default_label(schema: Schema) -> bool:
     """Now, or for rows from before an edit."""
-    settings = [schema, *(past.settings for past in schema.past)]
-    return any(own.default_label is not None for own in settings)
+    earlier = (past.settings.default_label for past in schema.past)
+    return any(label is not None for label in (schema.default_label, *earlier))
 
 
 def decided_as_today(rows: Rows, schema: Schema) -> Rows:

@@ -78,7 +78,7 @@ def judge_tables(
         most_rows=options.rows,
         beyond=beyond,
     )
-    return judge(evidence, options.margin, warnings, now)
+    return judge(evidence, options.margin, warnings)
 
 
 def _with_every_fact(rows: Rows) -> Rows:

@@ -14,9 +14,9 @@ from firetower.gate.rules import rules
 from firetower.tables.values.microseconds import from_micros
 
 
-def judge(evidence: Evidence, margin: float | None, warnings: list[str], now: int) -> Verdict:
+def judge(evidence: Evidence, margin: float | None, warnings: list[str]) -> Verdict:
     margin = default_margin(evidence.a.schema) if margin is None else margin
-    criteria, times = list(_criteria(evidence, margin, now)), evidence.labelled.b.facts["time"]
+    criteria, times = list(_criteria(evidence, margin)), evidence.labelled.b.facts["time"]
     timed = evidence.in_time_order and len(times)
     return Verdict(
         a=evidence.a.name,
@@ -33,16 +33,14 @@ def judge(evidence: Evidence, margin: float | None, warnings: list[str], now: in
     )
 
 
-def judged_comparison(
-    evidence: Evidence, margin: float | None, warnings: list[str], now: int
-) -> Comparison:
+def judged_comparison(evidence: Evidence, margin: float | None, warnings: list[str]) -> Comparison:
     """Of paired rows."""
     sample = evidence.labelled if evidence.labelled.size else evidence.latest
-    verdict = {"verdict": judge(evidence, margin, warnings, now), "warnings": warnings}
+    verdict = {"verdict": judge(evidence, margin, warnings), "warnings": warnings}
     return compared(evidence.a, evidence.b, sample).model_copy(update=verdict)
 
 
-def _criteria(evidence: Evidence, margin: float, now: int) -> Iterator[Criterion]:
+def _criteria(evidence: Evidence, margin: float) -> Iterator[Criterion]:
     yield performance(evidence, margin)
     if not evidence.labelled.size:
         return
@@ -60,4 +58,4 @@ def _criteria(evidence: Evidence, margin: float, now: int) -> Iterator[Criterion
         yield decisions(evidence, found["accuracy"], margin)
     yield coverage(evidence)
     yield from fairness(evidence)
-    yield from rules(evidence, now)
+    yield from rules(evidence)

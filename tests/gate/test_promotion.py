@@ -94,6 +94,22 @@ def test_a_version_is_judged_by_the_threshold_that_it_would_serve_with(client, m
     assert own.promote(fail_on="worse").verdict.passed
 
 
+def test_leaving_out_a_rule_is_no_way_around_it(client, model_name):
+    rules = [
+        {"name": "mean", "metric": "metrics.risk", "above": 0.1, "where": {"sex": "F"}},
+        {"name": "recall", "metric": "performance.recall", "below": 0.9, "where": {"sex": "F"}},
+    ]
+    options = OPTIONS | {"rules": rules, "metrics": {"risk": {"mean": "score"}}}
+    client.register(model_name, A.head(300), **options).log(A)
+    second = client.register(model_name, A.head(300), version=2, features=["x"])
+    second.log(B)
+    verdict = second.compare("1", "2", fail_on="worse").verdict
+    failed = {one.name: one.b.value for one in verdict.criteria if one.blocks}
+    women = B.filter(sex="F")
+    recall = (women.filter(label=1)["score"] >= 0.5).mean()
+    assert failed == pytest.approx({"rule: mean": women["score"].mean(), "rule: recall": recall})
+
+
 def test_the_order_of_classes_does_not_matter(client, model_name):
     a, b = versions("multiclass", 3000, 0)
     for table, shadow in ((a, False), (b.select(b.columns[::-1]), True)):

@@ -170,8 +170,18 @@ def test_costs_judge_the_decisions(pair, price):
     assert own.b.value == pytest.approx(missed.mean().item() + alarms)
 
 
-def test_a_rule_without_rows_is_too_little_evidence(pair):
-    rule = APPROVALS | {"where": {"region": "nowhere"}}
+def test_a_rule_on_a_sum_is_of_one_window(pair):
+    options = {
+        "metrics": {"expected": {"sum": "score"}},
+        "rules": [{"name": "day", "metric": "metrics.expected", "above": 500, "window": "1d"}],
+    }
+    own = named(verdict("binary", *pair, **options), "rule: day")
+    assert own.outcome == "passed"
+    assert own.b.value == pytest.approx(pair[1]["score"].mean() * 1440, rel=1e-3)
+
+
+def test_a_rule_on_hardly_any_rows_is_too_little_evidence(pair):
+    rule = APPROVALS | {"where": {"race": "f", "sex": "F"}}
     assert blocking(verdict("binary", *pair, rules=[rule])) == {"rule: approvals": "inconclusive"}
 
 

@@ -109,9 +109,21 @@ class Registry:
                 edits=edits_of(schema),
             )
 
-    def promote(self, model: str, version: str | None, *, now: int) -> VersionInfo:
-        """Make a version the default. The one that it replaces retires."""
+    def promote(
+        self, model: str, version: str | None, *, now: int, judged: Sequence[Version] = ()
+    ) -> VersionInfo:
+        """Make a version the default. The one that it replaces retires.
+
+        `judged` are the default and this version as the gate saw them, and must still be so.
+        """
         with self._changing(model, version) as (connection, found):
+            if judged and not found.is_default:
+                present = find_version(connection, model, None), found
+                if [(v.id, v.settings) for v in present] != [(v.id, v.settings) for v in judged]:
+                    raise ConflictError(
+                        "The default or the settings changed while the gate ran, so version "
+                        f"{found.name} was not promoted. Try again."
+                    )
             if not found.is_default:
                 former = find_version(connection, model, None)
                 _set_state(connection, former, "retired", now)

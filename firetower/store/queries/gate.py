@@ -101,7 +101,7 @@ def gate(
     latest = _paired(first, second, offered)
     traffic = traffic_of(first.completed(offered), latest.b)
     evidence = Evidence(a, b, labelled, latest if latest.size else labelled, traffic, True, most)
-    return judged_comparison(evidence, options.margin, warnings, now)
+    return judged_comparison(evidence, options.margin, warnings)
 
 
 def _mature(history: History, span: Span, horizon: int | None, most_searched: int) -> Span:

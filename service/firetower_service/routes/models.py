@@ -124,7 +124,7 @@ async def promote(
             return info  # as on a retry, or for a model's first version
         if info.default:
             return ungated()
-        found, _ = judge_versions(
+        found, judged = judge_versions(
             store.queries,
             model,
             None,
@@ -137,7 +137,7 @@ async def promote(
         assert found.verdict is not None
         if not found.verdict.passed:
             raise GateFailedError(found.verdict)
-        info = store.registry.promote(model, version, now=now())
+        info = store.registry.promote(model, version, now=now(), judged=judged)
         return _changed(runtime, info).model_copy(update={"verdict": found.verdict})
 
     if gate is None:

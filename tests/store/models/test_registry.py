@@ -21,6 +21,17 @@ def test_registering_never_diverts_traffic_and_promoting_retires_the_old_default
         store.registry.set_state("m", "2", "retired", now=NOW)
 
 
+def test_a_verdict_against_an_earlier_default_promotes_nothing(store):
+    for version in "123":
+        Handle(store, REFERENCE, version=version)
+    with store.queries.history("m", None) as default:
+        judged = default.version, default.other_version("2").version
+    store.registry.promote("m", "3", now=NOW)
+    with pytest.raises(ConflictError, match="while the gate ran"):
+        store.registry.promote("m", "2", now=NOW, judged=judged)
+    assert store.registry.info("m", None).version == "3"
+
+
 def test_registering_again_is_safe_but_a_version_cannot_change(store):
     assert Handle(store, REFERENCE, version=None).info.version == "1"
     assert Handle(store, REFERENCE, version=None).info.version == "1"
