@@ -12,7 +12,7 @@ from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower_service.cli.gate import FailOnWorse, GateRun, JUnit, LatestRows, Margin
 from firetower_service.cli.local import load_estimator, model_uri
 from firetower_service.cli.option_flags import option_flags, options_from
-from firetower_service.cli.output import say, show_json, show_table, warn
+from firetower_service.cli.output import note, say, show_json, show_table, warn
 from firetower_service.cli.parameters import (
     AsJson,
     End,
@@ -171,7 +171,13 @@ def settings(
     }
     changes |= {name.replace("-", "_"): None for name in unset or []}
     if changes:
-        current = handle.edit(correct_history=correct_history, **changes).columns.options
+        info = handle.edit(correct_history=correct_history, **changes)
+        current, last = info.columns.options, info.edits[-1] if info.edits else None
+        if last and not correct_history and changes.keys() & last.changes.keys():
+            note(
+                f"The {last.rows_before:,} rows logged so far keep the settings that they had. To "
+                "change them too, repeat this with --correct-history."
+            )
     values = current.model_dump(mode="json", include=set(EDITABLE_OPTIONS))
     if as_json:
         show_json(values)
