@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from firetower.checks.rules.figure import Figure
-from firetower.checks.rules.verdicts import judge_estimate
+from firetower.checks.rules.verdicts import judge
 from firetower.contract.disclosure import FEWEST_ROWS
 from firetower.contract.figure_paths import check_of
 from firetower.contract.gate import Criterion, Outcome
@@ -103,7 +103,7 @@ def _judge(evidence: Evidence, figure: Figure, rows: Rows, rule: Rule) -> RuleVe
         factor = _windows_share(evidence, rows, rule) if figure.is_total else 1.0
         reading = figure.read(summaries, factor)
         estimate = reading.estimate if reading.rows >= FEWEST_ROWS else estimate
-    return judge_estimate(rule, estimate)
+    return judge(rule, estimate)
 
 
 def _windows_share(evidence: Evidence, rows: Rows, rule: Rule) -> float:

@@ -110,13 +110,20 @@ def test_leaving_out_a_rule_is_no_way_around_it(client, model_name):
     assert failed == pytest.approx({"rule: mean": women["score"].mean(), "rule: recall": recall})
 
 
-def test_the_order_of_classes_does_not_matter(client, model_name):
-    a, b = versions("multiclass", 3000, 0)
-    for table, shadow in ((a, False), (b.select(b.columns[::-1]), True)):
-        client.register(
-            model_name, table.head(300), version=1 + shadow, features=["x"], shadow=shadow
-        ).log(table)
-    assert client.model(model_name).promote("2", fail_on="worse").verdict.passed
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_the_order_of_classes_does_not_matter(client, model_name, task):
+    a, b = versions(task, 6000, 0)
+    expected = Monitor(a, features=["x"]).verdict(b).criteria[0].b.value
+    other = {"classes": ["middle", "high", "low"]}
+    if task == "binary":
+        b, other = b.with_columns(score=1 - pl.col("score")), {"positive": 0}
+    first = client.register(model_name, a.head(300), features=["x"])
+    second = client.register(model_name, b.head(300), version=2, features=["x"], **other)
+    first.log(a)
+    second.log(b)
+    assert first.info().columns.classes != second.info().columns.classes
+    verdict = second.promote(fail_on="worse").verdict
+    assert verdict.criteria[0].b.value == pytest.approx(expected, abs=2e-4)
 
 
 def test_arguments_that_would_only_look_like_a_gate_are_refused(client, model_name, shared_service):

@@ -1,17 +1,10 @@
-"""Judging a rule once, on a report."""
+"""Judging a rule once, on one estimate of its figure."""
 
-from firetower.contract.figure_paths import estimate_at
-from firetower.contract.report import Report
 from firetower.contract.results import Estimate
 from firetower.contract.rules import Rule, RuleVerdict
 
 
-def judge(rule: Rule, report: Report) -> RuleVerdict:
-    """The caller chooses the report's rows, by the rule's `where` among others."""
-    return judge_estimate(rule, estimate_at(report, rule.metric))
-
-
-def judge_estimate(rule: Rule, estimate: Estimate) -> RuleVerdict:
+def judge(rule: Rule, estimate: Estimate) -> RuleVerdict:
     """By the figure's 95% interval; one that never has an interval, by its value."""
     if estimate.value is None or (estimate.low is None and estimate.reason):
         return RuleVerdict(rule=rule, state="too_few_rows", estimate=estimate)

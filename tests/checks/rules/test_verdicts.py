@@ -14,10 +14,6 @@ from tests.support.monitored import monitor_of, predictions
 RULE = {"name": "approvals", "metric": "decision_shares.yes", "below": 0.3}
 
 
-def report_of(estimate):
-    return Report(rows=100, labelled_rows=0, decision_shares={"yes": estimate})
-
-
 @pytest.mark.parametrize(
     ("estimate", "below", "above"),
     [
@@ -31,12 +27,12 @@ def report_of(estimate):
     ],
 )
 def test_a_verdict_goes_by_the_whole_interval(estimate, below, above):
-    assert judge(Rule(**RULE), report_of(estimate)).state == below
-    assert judge(Rule(**RULE | {"below": None, "above": 0.3}), report_of(estimate)).state == above
+    assert judge(Rule(**RULE), estimate).state == below
+    assert judge(Rule(**RULE | {"below": None, "above": 0.3}), estimate).state == above
 
 
 def test_an_open_verdict_says_how_many_rows_would_settle_it():
-    verdict = judge(Rule(**RULE), report_of(Estimate(value=0.29, low=0.26, high=0.33)))
+    verdict = judge(Rule(**RULE), Estimate(value=0.29, low=0.26, high=0.33))
     assert verdict.past_limit
     assert verdict.more_rows_factor == pytest.approx(16)
 
