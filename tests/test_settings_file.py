@@ -85,6 +85,7 @@ def test_the_schema_and_the_reader_refuse_alike(entry):
         ("models:\n m:\n  muted: [a\n n: {}", "line 4: .* from line 3"),
         ("models:\n m: !!bool maybe", "line 2: leave the tag out"),
         ("models:\n [m]: {}", "line 2: found unhashable key"),
+        ('models:\n m: {"\\ud800": 1}', "line 2: an escape is half a character"),
         (BOMB, "line 2: write the value out"),
     ],
 )
@@ -100,11 +101,16 @@ def test_yaml_does_not_turn_names_into_other_things():
     assert (options.threshold, options.watch) == (0.001, {"y": False})
 
 
+def test_json_may_escape_any_character():
+    assert parse_options_text(json.dumps({"muted": "𠮷"})) == {"muted": "𠮷"}
+
+
 TRAPS = st.sampled_from(["no", "on", "1e3", "007", "1.10", "~", "", "null", "*a", "<<", "=", "1"])
 TEXTS = TRAPS | st.text(max_size=5)
 NUMBERS = st.integers(-(10**17), 10**17) | st.floats(allow_nan=False, allow_infinity=False)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(TEXTS, st.lists(TEXTS | NUMBERS | st.booleans() | st.none(), max_size=4)))
 def test_what_is_written_is_read_back_here_and_by_others(document):

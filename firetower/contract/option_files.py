@@ -41,6 +41,14 @@ class _Loader(yaml.SafeLoader):
             raise _refusal("leave the tag out, or quote a leading !", event.start_mark)
         return super().compose_node(parent, index)
 
+    def construct_scalar(self, node: Any) -> str:
+        """JSON escapes a rare character as two halves, which PyYAML would leave apart."""
+        text = super().construct_scalar(node)
+        try:
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise _refusal("an escape is half a character. Remove it", node.start_mark) from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """PyYAML would keep the last of two equal keys, and silently drop the first."""
         mapping = super().construct_mapping(node, deep)

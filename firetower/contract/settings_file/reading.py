@@ -124,11 +124,12 @@ def _problems(kind: type[Strict], given: Mapping[str, Any], at: Location) -> Ite
         kind.model_validate(given)
     except ValidationError as error:
         for problem in error.errors():
-            text, (name, *within) = problem_text(problem), problem["loc"]
-            if problem["type"] == "extra_forbidden" and not within:
+            text, within = problem_text(problem), problem["loc"]
+            if problem["type"] == "extra_forbidden" and len(within) == 1:
+                (name,) = within
                 known = [*Options.model_fields, "retention", "versions"]
                 near = difflib.get_close_matches(str(name), known, n=1)
                 text = _ELSEWHERE.get(str(name)) or text + "".join(
                     f". Did you mean {other}?" for other in near if other != name
                 )
-            yield (*at, name, *within), text
+            yield (*at, *within), text
