@@ -82,6 +82,9 @@ class RetrainAdvice(Result):
     """The summed loss that a fresher model would have spared since the change."""
     cost: float | None = None
     """The option `retrain_cost`, or its default."""
+    needs_older_rows: bool = False
+    """A forest trained on `training` alone did worse than the model. Add the rows to those
+    that the model was trained on."""
 
 
 class Period(Result):

@@ -33,7 +33,9 @@ def move_threshold(backtest: Backtest) -> list[Trial]:
     def fit(own: Labelled) -> float:
         return _cheapest(own, own.weights * scorer.prices(own), present)
 
-    decisions = backtest.forward(lambda training, test: 1.0 * (test.scores[:, 0] >= fit(training)))
+    decisions = backtest.forward(
+        lambda training, test: (test.scores[:, 0] >= fit(training)).astype(np.float64)
+    )
     losses = backtest.losses(Predictions(backtest.test.outputs, decisions))
     details = {"threshold": fit(backtest.since_change)}
     return [Trial("move_threshold", "move the threshold", losses, details)]

@@ -1,10 +1,13 @@
 """When to retrain: once the loss forgone by not doing so rivals what a retraining costs."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from firetower.contract.remedies import Remedy, RetrainAdvice
+from firetower.contract.results import Estimate
 from firetower.formatting import BRIEF, number
 from firetower.remedies.choice import MARGIN, surely_above
+from firetower.remedies.wording import TOO_FEW
 from firetower.stats import empirical
 from firetower.stats.intervals import mapped
 
@@ -20,6 +23,7 @@ def advise(
     weight: float,
     cost: float | None,
     oldest: datetime | None,
+    from_scratch: Callable[[], Estimate],
 ) -> RetrainAdvice:
     """`weight` is that of all predictions since the change; `oldest` is the first time."""
     gain, training = retraining.gain.value or 0.0, retraining.training
@@ -42,9 +46,11 @@ def advise(
         reason = f"A fresher model would have spared a loss of {sums}."
         if advised and best.action not in ("keep", "retrain"):
             reason += f" To {best.name} gains about as much."
+    too_few = (advised or best.action == "retrain") and (from_scratch().value or 0.0) < 0
     return RetrainAdvice(
         advised=advised,
-        reason=reason,
+        reason=f"{reason} {TOO_FEW}" if too_few else reason,
+        needs_older_rows=too_few,
         train_from=oldest if training.older_weight else training.start,
         training=training,
         forgone=forgone,

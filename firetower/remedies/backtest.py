@@ -40,6 +40,10 @@ class Trial:
     """On the test rows. None for one that cannot be run on them, which states its `gains`."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields of its `Remedy`."""
+    headroom: dict[str, float] = field(default_factory=dict)
+    """By figure: what it may gain beyond the trial, once it is fitted on all rows."""
+    from_scratch: Callable[[], Estimate] | None = None
+    """A retraining's gain without what the model knows. It is dear, so only one is asked."""
 
 
 @dataclass(frozen=True, eq=False)

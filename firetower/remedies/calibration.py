@@ -38,7 +38,7 @@ def _by_class(values: Floats) -> Floats:
 
 
 def _logs(outputs: Floats) -> Floats:
-    return np.log(_by_class(outputs).clip(_LEAST, 1))
+    return np.asarray(np.log(_by_class(outputs).clip(_LEAST, 1)))
 
 
 def _line(outputs: Floats, targets: Floats, weights: Floats) -> Floats:

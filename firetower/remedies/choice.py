@@ -22,13 +22,17 @@ def period_starts(backtest: Backtest) -> Integers:
     origin, rows = backtest.origin, len(backtest.live)
     before = min(max(_PERIODS * origin // rows, 1), _PERIODS // 2)
     after = origin + batch_starts(rows - origin, min(_PERIODS - before, (rows - origin) // 20))
-    return np.r_[batch_starts(origin, before), after]
+    return np.concatenate([batch_starts(origin, before), after])
 
 
 def relative(gain: Estimate, loss: float) -> Estimate:
     if loss <= 0:
         return Estimate.undefined("the model has no loss")
     return mapped(gain, lambda value: value / loss)
+
+
+def _raised(gain: Estimate, headroom: float) -> Estimate:
+    return gain.model_copy(update={"high": (gain.high or 0.0) + float(headroom)})
 
 
 def remedy_of(backtest: Backtest, trial: Trial) -> Remedy:
@@ -39,7 +43,10 @@ def remedy_of(backtest: Backtest, trial: Trial) -> Remedy:
         series = backtest.scorer.losses(live, live.predictions)[figure]
     if trial.losses is not None:
         own = trial.losses
-        details["gains"] = {f: backtest.mean(kept[f] - own[f]) for f in backtest.scorer.figures}
+        details["gains"] = {
+            f: _raised(backtest.mean(kept[f] - own[f]), trial.headroom.get(f, 0))
+            for f in backtest.scorer.figures
+        }
         details["metrics"] = {
             name.removeprefix(METRIC): backtest.mean(own[name] - kept[name])
             for name in kept

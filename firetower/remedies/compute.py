@@ -124,17 +124,21 @@ def remedies_period(
     best, options = choice.best_of(backtest, tried), [remedy for _, remedy in tried]
     advice = RetrainAdvice(advised=False, reason=notes.skipped.get("retrain", ""))
     if own := [one for one in tried if one[0].action == "retrain"]:
+        chosen = best if best.action == "retrain" else choice.best_retraining(backtest, own)
+        from_scratch = next(trial.from_scratch for trial, remedy in own if remedy is chosen)
+        assert from_scratch is not None
         advice = advise(
-            best if best.action == "retrain" else choice.best_retraining(backtest, own),
+            chosen,
             best,
             loss=backtest.level(backtest.kept),
             weight=scale * _weight_since(rows, every, change),
             cost=schema.options.retrain_cost,
             oldest=_time(every, 0),
+            from_scratch=from_scratch,
         )
     starts = choice.period_starts(backtest).tolist()
     return Remedies(
-        summary=summary(best, options, backtest.scorer.figure, notes.lacks, advised=advice.advised),
+        summary=summary(best, options, advice, backtest.scorer.figure, notes.lacks),
         best=best,
         options=options,
         retrain=advice,
@@ -220,11 +224,12 @@ def _untried(
         )
         best = options[choice.surely_above(share, choice.MARGIN)]
         del notes.skipped["mend_feed"]
+    advice = RetrainAdvice(advised=False, reason=reason)
     return Remedies(
-        summary=summary(best, options, figure, notes.lacks),
+        summary=summary(best, options, advice, figure, notes.lacks),
         best=best,
         options=options,
-        retrain=RetrainAdvice(advised=False, reason=reason),
+        retrain=advice,
         figure=figure,
         loss=unknown,
         **vars(notes),

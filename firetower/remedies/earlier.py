@@ -42,7 +42,7 @@ def roll_back(backtest: Backtest, name: str, version: EarlierVersion) -> list[Tr
             continue
         scores = found["output"].to_numpy().astype(np.float64).reshape(test.outputs.shape)
         outputs, decisions = answers(own, scores, found["prediction"].to_numpy(), scored=scored)
-        if (known := np.isfinite(outputs).all(axis=1)).mean() >= _COVERED:
+        if (known := np.isfinite(outputs.sum(axis=1))).mean() >= _COVERED:
             outputs = np.where(known[:, None], outputs, test.outputs)
             decisions = np.where(np.isnan(decisions), test.decisions, decisions)
             losses = backtest.losses(Predictions(outputs, decisions))

@@ -20,6 +20,7 @@ from firetower.remedies.losses import Scorer
 from firetower.stats import empirical
 from firetower.stats.batch_means import serial_mean
 from firetower.stats.intervals import difference
+from firetower.stats.summaries import Floats
 from firetower.tables.problems import quoted
 from firetower.tables.rows import Rows
 from firetower.tables.schema.column_names import suggestion
@@ -72,20 +73,32 @@ def _is_faulty(now: Weighted, usual: Weighted) -> bool:
     commonest, usual_share = (
         each.unique_counts().to_numpy().max() / len(each) for each in (values, others)
     )
-    # A value that lasts, such as the day's exchange rate, is not stuck.
-    if commonest >= empirical.STUCK_SHARE:
-        lasts = others.rle_id().unique_counts().to_numpy().max() >= len(values) / 4
-        return bool(usual_share < 0.5 and not lasts)
-    if values.dtype == pl.String:
-        return bool(values.is_in(others.unique().implode()).mean() == 0 and usual_share > 0.05)
+    # A value that lasts, such as the season or the day's exchange rate, is sound.
+    stretch = max(len(values) // 4, 1)
+    if commonest >= empirical.STUCK_SHARE or values.dtype == pl.String:
+        if others.rle_id().unique_counts().to_numpy().max() >= stretch:
+            return False
+        if commonest >= empirical.STUCK_SHARE:
+            return bool(usual_share < 0.5)
+        # All categories are renamed. Free text and ids are always new.
+        return bool(usual_share > 0.05 and not values.is_in(others.unique().implode()).any())
+    return _changed_unit(values.to_numpy(), others.to_numpy(), stretch)
+
+
+def _changed_unit(values: Floats, others: Floats, stretch: int) -> bool:
+    """Size and spread moved alike, and further than in any stretch of the reference."""
     (size, spread), (usual_size, usual_spread) = (
         (np.median(np.abs(each)), np.ptp(np.quantile(each, [0.25, 0.75])))
-        for each in (values.to_numpy(), others.to_numpy())
+        for each in (values, others)
     )
     if min(size, spread, usual_size, usual_spread) <= 0:
         return False
     factors = np.log([size / usual_size, spread / usual_spread])
-    return bool(max(factors.min(), -factors.max()) >= np.log(empirical.UNIT_CHANGE_FACTOR))
+    if max(factors.min(), -factors.max()) < np.log(empirical.UNIT_CHANGE_FACTOR):
+        return False
+    parts = np.array_split(np.abs(others), max(len(others) // stretch, 1))
+    sizes = [np.median(part) for part in parts]
+    return not min(sizes) <= size <= max(sizes)
 
 
 def mend_feed(

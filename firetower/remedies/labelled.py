@@ -74,7 +74,7 @@ class Labelled:
 
     @property
     def dated(self) -> bool:
-        return np.count_nonzero(np.diff(self.times)) >= _FEWEST_TIMES
+        return int(np.count_nonzero(np.diff(self.times))) >= _FEWEST_TIMES
 
     def take(self, places: Indices | slice) -> Self:
         arrays = (getattr(self, field.name)[places] for field in fields(self)[1:])

@@ -1,21 +1,22 @@
 """What fresher rows gain: the stand-in on them, against the stand-in on as many old rows."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import get_args
 
 import numpy as np
 
 from firetower.contract.remedies import Window
+from firetower.contract.results import Estimate
 from firetower.remedies.backtest import FEWEST_ROWS, FEWEST_TRAINING_ROWS, Backtest, Trial
 from firetower.remedies.labelled import Labelled, is_scored
-from firetower.remedies.stand_in import StandIn, encoded
+from firetower.remedies.losses import Losses
+from firetower.remedies.stand_in import StandIn, encoded, from_scratch
 from firetower.stats import empirical
+from firetower.stats.batch_means import serial_mean
 from firetower.stats.summaries import Floats
 from firetower.xray.requirements import MissingRequirementError
 from firetower.xray.sample import Indices
 
-NAMES: dict[Window, str] = {
+_NAMES: dict[Window, str] = {
     "since_change": "retrain on the rows since the change",
     "recent": "retrain on recent rows",
     "weighted": "retrain on all rows, with recent ones weighted",
@@ -32,66 +33,109 @@ def first_row(backtest: Backtest, window: Window, last: int) -> int:
     return max(last + 1 - max(int(length), FEWEST_TRAINING_ROWS), 0)
 
 
-def retrain(backtest: Backtest) -> list[Trial]:
-    schema, live, scorer = backtest.baseline.schema, backtest.live, backtest.scorer
-    if not schema.features:
-        raise MissingRequirementError("It needs the model's features.")
-    if not live.rows.is_raw().all():
-        raise MissingRequirementError(
-            "Needs the rows' features to try retraining, and retention has dropped them."
-        )
-    reference = labelled_reference(backtest)
-    examples, is_text = encoded(reference, live)
-    offset = len(reference)
-    # A small reference is made up with live rows from before the change, or else the oldest.
-    old = np.arange(offset + (backtest.change if offset < _AMPLE_ROWS else 0))
-    if len(old) < FEWEST_ROWS:
-        old = np.union1d(old, offset + backtest.folds[0].known)
-    most = min(len(old), _MOST_ROWS)
-
-    def fit(places: Indices) -> StandIn:
-        return StandIn.fit(schema.classes, examples.take(places), is_text)
-
-    @cache
-    def stale(size: int) -> StandIn:
-        return fit(_drawn(old, size))
-
-    def run(training: Callable[[Indices], Indices]) -> tuple[Floats, Floats]:
-        fresh, control = [], []
-        for known, test in backtest.folds:
-            places = _drawn(training(known), most)
-            own = examples.take(slice(offset + test.start, offset + test.stop))
-            fresh.append(fit(places).predict(own))
-            control.append(stale(len(places)).predict(own))
-        return np.concatenate(fresh), np.concatenate(control)
-
-    def trial(window: Window) -> Trial:
-        def training(known: Indices) -> Indices:
-            newer = known >= first_row(backtest, window, int(known[-1]))
-            if window != "weighted":
-                return offset + known[newer if newer.sum() >= FEWEST_TRAINING_ROWS else ...]
-            older = np.r_[:offset, offset + known[~newer]]
-            # Drawing a share of the older rows weighs them, and saves time.
-            share = older_weight(len(older), int(newer.sum()))
-            return np.r_[_drawn(older, int(share * len(older))), offset + known[newer]]
-
-        fresh, control = (backtest.losses(scorer.decided(each)) for each in run(training))
-        kept = backtest.kept
-        learner_gain = backtest.mean(kept[scorer.figure] - control[scorer.figure])
-        if backtest.level(control) < backtest.level(kept):
-            fresh = {name: kept[name] - (control[name] - fresh[name]) for name in kept}
-        details = {"window": window, "learner_gain": learner_gain}
-        return Trial("retrain", NAMES[window], fresh, details)
-
-    return [trial(window) for window in get_args(Window)]
-
-
 def older_weight(older: int, newer: int) -> float:
     """At which the older rows together weigh at most half as much as the newer."""
     return min(newer / max(older, 1), 1.0) / 2
 
 
-def labelled_reference(backtest: Backtest) -> Labelled:
+def retrain(backtest: Backtest) -> list[Trial]:
+    if not backtest.baseline.schema.features:
+        raise MissingRequirementError("Needs the model's features to try retraining.")
+    if not backtest.live.rows.is_raw().all():
+        raise MissingRequirementError(
+            "Needs the rows' features to try retraining, and retention has dropped them."
+        )
+    return list(map(_Retraining(backtest).trial, get_args(Window)))
+
+
+class _Retraining:
+    """Places count the reference's rows, and then the live ones."""
+
+    def __init__(self, backtest: Backtest) -> None:
+        self._backtest, reference = backtest, _labelled_reference(backtest)
+        self._examples, self._is_text = encoded(reference, backtest.live)
+        self._offset = offset = len(reference)
+        # A small reference is made up with live rows from before the change, or else the oldest.
+        self._old: Indices = np.arange(offset + (backtest.change if offset < _AMPLE_ROWS else 0))
+        if len(self._old) < FEWEST_ROWS:
+            self._old = np.union1d(self._old, offset + backtest.folds[0].known)
+        self._controls: dict[int, StandIn] = {}
+
+    def trial(self, window: Window) -> Trial:
+        backtest, most = self._backtest, min(len(self._old), _MOST_ROWS)
+        kept, figure = backtest.kept, backtest.scorer.figure
+        places = [_drawn(self._training(window, known), most) for known, _ in backtest.folds]
+        models = [self._fit(own) for own in places]
+        fresh = self._losses(models)
+        control = self._losses([self._control(len(own)) for own in places])
+        headroom = self._headroom(window, models, [len(own) for own in places], fresh)
+        details = {
+            "window": window,
+            "learner_gain": backtest.mean(kept[figure] - control[figure]),
+        }
+        if backtest.level(control) < backtest.level(kept):
+            fresh = {name: kept[name] - (control[name] - fresh[name]) for name in kept}
+        return Trial(
+            "retrain", _NAMES[window], fresh, details, headroom, lambda: self._alone(window)
+        )
+
+    def _training(self, window: Window, known: Indices) -> Indices:
+        offset, newer = self._offset, known >= first_row(self._backtest, window, int(known[-1]))
+        if window != "weighted":
+            return offset + (known[newer] if newer.sum() >= FEWEST_TRAINING_ROWS else known)
+        older = np.r_[:offset, offset + known[~newer]]
+        # Drawing a share of the older rows weighs them, and saves time.
+        share = older_weight(len(older), int(newer.sum()))
+        return np.concatenate([_drawn(older, int(share * len(older))), offset + known[newer]])
+
+    def _fit(self, places: Indices) -> StandIn:
+        classes = self._backtest.baseline.schema.classes
+        return StandIn.fit(classes, self._examples.take(places), self._is_text)
+
+    def _control(self, size: int) -> StandIn:
+        if size not in self._controls:
+            self._controls[size] = self._fit(_drawn(self._old, size))
+        return self._controls[size]
+
+    def _test(self, test: slice) -> slice:
+        return slice(self._offset + test.start, self._offset + test.stop)
+
+    def _losses(self, models: list[StandIn]) -> Losses:
+        backtest = self._backtest
+        outputs = [
+            model.predict(self._examples.take(self._test(fold.test)))
+            for model, fold in zip(models, backtest.folds, strict=True)
+        ]
+        return backtest.losses(backtest.scorer.decided(np.concatenate(outputs)))
+
+    def _headroom(
+        self, window: Window, models: list[StandIn], sizes: list[int], fresh: Losses
+    ) -> dict[str, float]:
+        """What training on all of the window's rows may add, if errors fall as 1 / rows."""
+        backtest, inverse = self._backtest, 1 / np.array(sizes)
+        if 1.5 * sizes[0] > sizes[-1]:
+            return {}
+        first = self._losses([models[0]] * len(models))
+        last = slice(backtest.folds[-1].test.start - backtest.origin, None)
+        every = len(self._training(window, np.arange(len(backtest.live))))
+        reach = (inverse.mean() - 1 / every) / (inverse[0] - inverse[-1])
+        learnt: dict[str, Floats] = {
+            f: (first[f] - fresh[f])[last] for f in backtest.scorer.figures
+        }
+        weights = backtest.test.weights[last]
+        return {f: max(reach * np.average(own, weights=weights), 0) for f, own in learnt.items()}
+
+    def _alone(self, window: Window) -> Estimate:
+        """On the last fold, the gain of a forest that knows only the window's rows."""
+        backtest, (known, test) = self._backtest, self._backtest.folds[-1]
+        scorer, own = backtest.scorer, backtest.live.take(test)
+        training = self._examples.take(_drawn(self._training(window, known), _MOST_ROWS))
+        outputs = from_scratch(training, self._examples.take(self._test(test)))
+        kept, new = (scorer.losses(own, p) for p in (own.predictions, scorer.decided(outputs)))
+        return serial_mean(kept[scorer.figure] - new[scorer.figure], own.weights)
+
+
+def _labelled_reference(backtest: Backtest) -> Labelled:
     """Empty if its outputs are of another kind than those of the live rows."""
     schema, rows = backtest.baseline.schema, backtest.baseline.completed_reference
     whole = Labelled.of(schema, rows.raw())

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from firetower.contract.remedies import Calibration
@@ -107,6 +108,18 @@ class StandIn:
         return found.clip(0, 1) if self.calibration.classes else found
 
 
+def from_scratch(training: Examples, test: Examples) -> Floats:
+    """The outputs of a small forest that sees the features, and nothing of the deployed model."""
+    inputs = len(training.codes) - 1
+    forest = RandomForestRegressor(
+        20, min_samples_leaf=5, max_depth=14, max_features=min(inputs // 2 + 1, 20), random_state=0
+    )
+    # From their mean, or outcomes such as 1e9 ± 1 would lose their precision.
+    mean = training.targets.mean(axis=0)
+    forest.fit(training.codes[:-1].T, (training.targets - mean).squeeze(), training.weights)
+    return np.asarray(mean + forest.predict(test.codes[:-1].T).reshape(test.outputs.shape))
+
+
 def _repeats(codes: Codes) -> Floats:
     """How often each row recurs, as that of a customer does who is scored every day.
 
@@ -114,7 +127,7 @@ def _repeats(codes: Codes) -> Floats:
     """
     factors = np.random.default_rng(0).integers(2**63, size=len(codes), dtype=np.uint64)
     _, kinds, counts = np.unique(factors @ codes, return_inverse=True, return_counts=True)
-    return 1.0 * counts[kinds] if len(counts) >= _FEWEST_KINDS else np.ones(len(kinds))
+    return counts[kinds].astype(np.float64) if len(counts) >= _FEWEST_KINDS else np.ones(len(kinds))
 
 
 def _ordering(codes: Codes, errors: Floats, weights: Floats, text: bool) -> tuple[float, Floats]:
@@ -133,7 +146,8 @@ def _ordering(codes: Codes, errors: Floats, weights: Floats, text: bool) -> tupl
     )
     gains[size <= 0] = 0
     start = int(gains.argmax()) % len(gains)
-    return float(gains.max()), means if text else (order - start) % float(MOST_RULE_BINS)
+    values = means if text else (order - start) % MOST_RULE_BINS
+    return float(gains.max()), values.astype(np.float64)
 
 
 def _grown(own: Examples, errors: Floats, is_text: list[bool], repeats: Floats) -> _Stage:

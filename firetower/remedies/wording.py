@@ -1,6 +1,6 @@
 """The best remedy in a sentence."""
 
-from firetower.contract.remedies import Figure, Remedy
+from firetower.contract.remedies import Figure, Remedy, RetrainAdvice
 from firetower.formatting import BRIEF, date_text, number, percent, some
 from firetower.remedies.choice import MARGIN
 from firetower.stats.intervals import ends
@@ -14,15 +14,21 @@ FIGURES: dict[Figure, str] = {
 }
 
 
+TOO_FEW = "Add these rows to the model's training rows: alone, they would give a worse model."
+
+
 def summary(
-    best: Remedy, options: list[Remedy], figure: Figure, lacks: list[str], *, advised: bool = False
+    best: Remedy, options: list[Remedy], advice: RetrainAdvice, figure: Figure, lacks: list[str]
 ) -> str:
     if best.action != "keep":
-        return f"{_command(best)}: that lowers {FIGURES[figure]} by {_amount(best, figure)}."
+        command = _command(best)
+        if best.training and advice.needs_older_rows:
+            command += ", added to the model's training rows"
+        return f"{command}: that lowers {FIGURES[figure]} by {_amount(best, figure)}."
     if lacks:
         return f"No remedy is known yet. {lacks[0]}"
-    if advised:
-        likely = max((o for o in options if o.training), key=lambda o: o.gain.value or 0.0)
+    if advice.advised:
+        likely = next(option for option in options if option.training == advice.training)
         return (
             f"No remedy is sure to help, but retraining is likely to be worth its cost: it lowers "
             f"{FIGURES[figure]} by {_amount(likely, figure)}."

@@ -71,6 +71,19 @@ def test_retraining_is_advised_once_the_loss_forgone_rivals_its_cost():
     assert holds(cheap.forgone, truth)
 
 
+@pytest.mark.parametrize(("rows", "too_few"), [(300, True), (6000, False)])
+def test_rows_that_alone_would_give_a_worse_model_are_said_to_need_the_older_ones(rows, too_few):
+    def table(rows, seed, shift):
+        x = np.random.default_rng(seed).normal(size=(rows, 5))
+        known = 3 * x[:, :3].sum(axis=1)
+        columns = {"prediction": known, "label": known + x[:, 4] / 2 + shift * (x[:, 3] > 0)}
+        return pl.DataFrame(x[:, :4]).with_columns(**columns)
+
+    found = Monitor(table(2000, 0, 0)).remedies(table(rows, 1, 3))
+    assert (found.best.action, found.retrain.needs_older_rows) == ("retrain", too_few)
+    assert ("added to the model's training rows" in found.summary) == too_few
+
+
 def test_weights_decide_whose_errors_count():
     table = changed("binary", 4000, "Oslo")
     table = table.with_columns(w=pl.when(pl.col("city") == "Oslo").then(0.001).otherwise(1.0))
