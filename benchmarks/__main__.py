@@ -39,6 +39,9 @@ TARGETS = {
     "B2": "gate",
     "B1": "alerts.targets:B1",
     "held-out": "alerts.targets:held_out",
+    "R1": "remedies.when_to_retrain",
+    "R2": "remedies.which_remedy",
+    "R3": "remedies.speed",
 }
 VERDICTS = {True: "yes", False: "NO", None: ""}
 
