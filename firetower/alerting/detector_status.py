@@ -116,17 +116,16 @@ def _status(
             if detector_type.needs_labels
             else _waiting_for_rows(state)
         )
+        own = group.states.get(detector_type.name)
         if reason is None:
-            own = group.states.get(detector_type.name)
             reason = "Waiting for new rows." if own is None else detector.waiting(own)
-            if own is not None and reason is None:
-                seen = detector.observation(own)
-                return DetectorStatus(state="watching", reason=seen, pending_rows=pending)
+        seen = None if own is None else detector.observation(own)
     except Exception as error:
         logger.exception("The detector %s failed", detector_type.name)
         return DetectorStatus(state="failed", reason=fault_text(error))
+    said = seen if seen and (reason or "") in seen else " ".join(filter(None, (seen, reason)))
     return DetectorStatus(
-        state="waiting" if reason else "watching", reason=reason, pending_rows=pending
+        state="waiting" if reason else "watching", reason=said or None, pending_rows=pending
     )
 
 

@@ -262,7 +262,7 @@ class Detector(ABC):
         return None
 
     def observation(self, state: State) -> str | None:
-        """What its status says while it is not waiting."""
+        """What it has seen so far, with which its status begins."""
         return None
 
     def samples(self, state: State) -> Sequence["Sample"]:

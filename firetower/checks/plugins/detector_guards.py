@@ -48,6 +48,19 @@ def guarded_detector(
         def depends_on(cls, baseline: Baseline) -> list[object]:
             return list(super().depends_on(baseline))
 
+        # The engine calls these two outside a detector's isolation.
+        @classmethod
+        def variants(cls, baseline: Baseline) -> Sequence[type[Detector]]:
+            return (cls,)
+
+        @classmethod
+        def warm_up_rows(cls, pace: float) -> float:
+            return 0
+
+        @contained
+        def observation(self, state: State) -> str | None:
+            return _reason(super().observation(deepcopy(state)))
+
         @contained
         def unavailable(self) -> str | None:
             return _reason(super().unavailable())

@@ -29,12 +29,11 @@ def finding(
     shown = where_mask(read, chunk.baseline.schema, rule.where)
     shown &= read.facts["weight"].to_numpy() > 0
     rows = read.filter(shown) if shown.any() else read
-    per = f" per {_window(rule)}" * figure.is_total
 
     def statement(where: str) -> str:
         return (
-            f"{rule.metric}{where} is {_with_interval(reading.estimate)}{per}, on "
-            f"{_rows(figure, reading)}: {rule.side} its limit of {number(rule.limit, _DIGITS)}"
+            f"{rule.metric}{where} is {_measured(rule, figure, reading)}: "
+            f"{rule.side} its limit of {number(rule.limit, _DIGITS)}"
         )
 
     figures = reading.estimate.model_dump(include={"value", "low", "high"})
@@ -79,8 +78,8 @@ def standing(rule: Rule, figure: Figure, reading: Reading, *, breached: bool) ->
         (False, False): "Holds",
     }[breached, past]
     return (
-        f"{verdict}: {rule.metric} is {_with_interval(reading.estimate)}, on "
-        f"{_rows(figure, reading)}. It opens {rule.side} {number(rule.limit, _DIGITS)}."
+        f"{verdict}: {rule.metric} is {_measured(rule, figure, reading)}. "
+        f"It opens {rule.side} {number(rule.limit, _DIGITS)}."
     )
 
 
@@ -88,6 +87,12 @@ def _window(rule: Rule) -> str | None:
     if isinstance(rule.window, timedelta):
         return duration(rule.window // MICROSECOND)
     return f"{rule.window:,} rows" if rule.window else None
+
+
+def _measured(rule: Rule, figure: Figure, reading: Reading) -> str:
+    per = f" per {_window(rule)}" * figure.is_total
+    behind = "" if figure.is_count else f", on {_rows(figure, reading)}"
+    return _with_interval(reading.estimate) + per + behind
 
 
 def _with_interval(estimate: Estimate) -> str:

@@ -147,6 +147,8 @@ class RuleDetector(Rules):
 
     def observation(self, state: State) -> str | None:
         reading, breached = self._reading(state), bool(len(state["breach"]))
+        if lack := self.waiting(state):
+            return "Breached when last judged. " * breached + lack
         return descriptions.standing(self.rule, self._figure, reading, breached=breached)
 
     def samples(self, state: State) -> Sequence[Sample]:

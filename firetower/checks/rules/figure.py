@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -156,11 +156,10 @@ class Figure:
             count = estimate.value or 0.0
             estimate = _times(_poisson(count * share), 1 / share)
             return Reading(_times(estimate, factor), count, may_disclose(count))
-        names, count = {name for name, _ in found}, "labelled_rows"
-        if not self.needs_labels or self.is_about_labels:
-            count = "rows"
-        parts = [part for _, part in found if _is_of_some_rows(part)]
-        rows = min(getattr(part, count, part.rows) for part in (report, *parts))
+        names = {name for name, _ in found}
+        field = "labelled_rows" if self.needs_labels and not self.is_about_labels else "rows"
+        parts: list[Any] = [part for _, part in found if _is_of_some_rows(part)]
+        rows = min(getattr(part, field, part.rows) for part in (report, *parts))
         public = (
             may_disclose(rows)
             and not (parts and self.path.endswith(_OF_FEWER_ROWS))

@@ -169,6 +169,7 @@ class Panes:
             return Span(self.closed[index:], min(size / max(ages[index], 1), 1), ages[index] / size)
         now = self.closed[-1].extent.last
         index = sum(pane.extent.last <= now - reach for pane in self.closed)
+        index += windows == 1 and self._is_earlier_run(index, now - reach)
         panes = self.closed[index:]
         oldest = panes[0].extent
         if windows > 1 or (not index and now - oldest.first < size):
@@ -178,6 +179,20 @@ class Panes:
         outside = max(now - size - oldest.first, 0) / max(oldest.last - oldest.first, 1)
         rows = sum(pane.extent.rows for pane in panes)
         return Span(panes, 1 - outside * oldest.rows / max(rows, 1), 1)
+
+    def _is_earlier_run(self, index: int, edge: int) -> bool:
+        """Whether a pane is a batch just inside the window's edge.
+
+        A nightly job that runs a little early must not put two nights into one day.
+        """
+        if index + 1 >= len(self.closed):
+            return False
+        own = self.closed[index].extent
+        gap = self.closed[index + 1].extent.first - own.last
+        if index:
+            gap = min(gap, own.first - self.closed[index - 1].extent.last)
+        margin = min(gap / 2, self.window.size / _PANES_A_WINDOW)
+        return own.last - own.first < margin and own.last - edge < margin
 
     def keep(self, span: Span) -> None:
         """Forget the panes before it."""

@@ -38,7 +38,7 @@ class Rules(Detector):
 
 
 TOPIC = Topic(
-    detectors=(Rules,),  # type: ignore[type-abstract]
+    detectors=(Rules,),
     incident_kinds=(
         IncidentKind(
             KIND,

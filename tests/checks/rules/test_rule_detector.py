@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import recall_score
@@ -128,8 +129,11 @@ def test_outcomes_that_come_first_raise_no_alarm():
     running = worker(table.drop("label"), RECALL, labels=labels, label_delay="31d")
     for rows in range(500, len(table), 1_000):
         running.log(rows)
+    status = running.engine.statuses()["rule recall"]
+    assert status.state == "waiting"
+    assert status.reason.startswith("Holds: performance.recall is")
+    assert "Waiting for" in status.reason
     assert running.finish() == []
-    assert running.engine.statuses()["rule recall"].reason.startswith("Holds")
 
 
 def test_a_backfill_is_not_judged():
@@ -245,3 +249,14 @@ def test_a_new_rule_is_not_misled_by_the_end_of_a_sorted_batch(monkeypatch):
     running = worker(table.sort("timestamp", -pl.col("score")))
     running.finish()
     assert edit(running, APPROVALS) == []
+
+
+def test_a_nightly_job_that_runs_early_or_late_counts_once_a_day():
+    night = np.arange(6_000) // 500
+    early = np.random.default_rng(0).integers(-3_600, 3_600, 12)[night]
+    table = loans((6_000, 0.4)).with_columns(timestamp=START + night * 86_400 + early)
+    limits = [("1d", "above", 700), ("1d", "below", 300), ("3d", "above", 1_750)]
+    rules = [{"name": f"{n}", "metric": "rows", side: n, "window": w} for w, side, n in limits]
+    running = worker(table, *rules)
+    assert running.finish() == []
+    assert series(running, "value") == {"700": 500, "300": 500, "1750": 1_500}
