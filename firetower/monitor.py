@@ -78,6 +78,7 @@ class Monitor:
         given = gather_options(options, {})
         given.pop("version", None)
         settings, skipped = Options.parse(given | more_options), Skipped()
+        self._estimator = estimator
         self._exported: ExportedModel | None = None
         self._call: EstimatorCall | None = None
         if estimator is None:
@@ -220,14 +221,17 @@ class Monitor:
         changed_at: Instant | None = None,
         faulty: Sequence[str] = (),
         earlier: Mapping[str, "Monitor | Table"] | None = None,
+        refit: bool = False,
     ) -> Remedies:
         """What would help the model, and by how much, on a table as `report` takes it.
 
         `changed_at` and the `faulty` features are looked for unless they are given. `earlier` has
         versions to go back to, by name: a `Monitor` with an estimator, or that version's table.
+        `refit` tries retraining on nine clones of the estimator, in place of the stand-in.
         """
         from firetower.remedies.compute import remedies_period
         from firetower.remedies.earlier import EarlierVersion
+        from firetower.remedies.own_estimator import OwnEstimator
         from firetower.remedies.training_rows import training_rows
 
         period, moment = _period(start, end), _moment(now)
@@ -247,6 +251,7 @@ class Monitor:
             changed_at=None if changed_at is None else parse_instant(changed_at),
             faulty=[faulty] if isinstance(faulty, str) else faulty,
             earlier=versions,
+            learner=OwnEstimator(self._estimator, self._call, self.schema) if refit else None,
         )
         found = found.model_copy(update={"warnings": warnings + misread + found.warnings})
         return found.with_rows_from(partial(training_rows, self.baseline, rows, now=moment))

@@ -11,7 +11,7 @@ from firetower.remedies.wording import TOO_FEW
 from firetower.stats import empirical
 from firetower.stats.intervals import mapped
 
-DEFAULT_COST_ROWS = 500
+DEFAULT_COST_ROWS = 100
 """Unless `retrain_cost` is set, a retraining is worth a fresh model's loss on so many rows."""
 
 
@@ -23,7 +23,7 @@ def advise(
     weight: float,
     cost: float | None,
     oldest: datetime | None,
-    from_scratch: Callable[[], Estimate],
+    from_scratch: Callable[[], Estimate] | None,
 ) -> RetrainAdvice:
     """`weight` is that of all predictions since the change; `oldest` is the first time."""
     gain, training = retraining.gain.value or 0.0, retraining.training
@@ -46,7 +46,8 @@ def advise(
         reason = f"A fresher model would have spared a loss of {sums}."
         if advised and best.action not in ("keep", "retrain"):
             reason += f" To {best.name} gains about as much."
-    too_few = (advised or best.action == "retrain") and (from_scratch().value or 0.0) < 0
+    wanted = advised or best.action == "retrain"
+    too_few = wanted and from_scratch is not None and (from_scratch().value or 0.0) < 0
     return RetrainAdvice(
         advised=advised,
         reason=f"{reason} {TOO_FEW}" if too_few else reason,

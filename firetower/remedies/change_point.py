@@ -1,6 +1,7 @@
 """Where a model's errors changed, in hindsight."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firetower.remedies.labelled import Labelled
 from firetower.stats import empirical
@@ -27,11 +28,20 @@ def change_point(live: Labelled, fewest: int) -> int:
         series.append(errors[:, 0].clip(*np.quantile(errors, [0.001, 0.999])))
     steps = np.array([_steps(values, live.weights)[places - 1] for values in series])
     place = int(places[steps.sum(axis=0).argmax()])
-    after, evidence = np.arange(len(live)) >= place, 0.0
-    for values, step in zip(series, steps[:, places == place][:, 0], strict=True):
-        before, since = (np.average(values[s], weights=live.weights[s]) for s in (~after, after))
-        evidence += step / design_effect(values - np.where(after, since, before), live.weights)
-    return place if evidence >= empirical.CHANGE_POINT_EVIDENCE else 0
+    after = np.arange(len(live)) >= place
+    rises, effects = zip(*(_around(values, live.weights, after) for values in series), strict=True)
+    if (steps[:, places == place][:, 0] / effects).sum() < empirical.CHANGE_POINT_EVIDENCE:
+        return 0
+    # A short spell of smaller errors, such as a holiday, does not show that the model is well.
+    if rises[0] < 0 and after.sum() / effects[0] < fewest / 2:
+        return 0
+    return place
+
+
+def _around(values: Floats, weights: Floats, after: NDArray[np.bool_]) -> tuple[float, float]:
+    """The height of a step, and the design effect of what is left without it."""
+    before, since = (np.average(values[side], weights=weights[side]) for side in (~after, after))
+    return float(since - before), design_effect(values - np.where(after, since, before), weights)
 
 
 def _steps(values: Floats, weights: Floats) -> Floats:

@@ -92,6 +92,7 @@ def best_of(backtest: Backtest, tried: Sequence[tuple[Trial, Remedy]]) -> Remedy
 
 
 def best_retraining(backtest: Backtest, tried: Sequence[tuple[Trial, Remedy]]) -> Remedy:
-    """The simplest unbeaten among those that surely gain anything, or else among all."""
-    helpful = [one for one in tried if surely_above(one[1].gain, 0.0)]
-    return simplest_unbeaten(backtest, helpful or tried)
+    """The simplest unbeaten among the surest."""
+    margins = MARGIN * backtest.level(backtest.kept), 0.0
+    clear, sure = ([one for one in tried if surely_above(one[1].gain, m)] for m in margins)
+    return simplest_unbeaten(backtest, clear or sure or tried)

@@ -30,7 +30,7 @@ from firetower.remedies.change_point import change_point
 from firetower.remedies.earlier import EarlierVersion, check_versions, roll_back
 from firetower.remedies.labelled import Labelled, settled
 from firetower.remedies.losses import Scorer
-from firetower.remedies.retraining import first_row, older_weight, retrain
+from firetower.remedies.retraining import Learner, first_row, older_weight, retrain
 from firetower.remedies.wording import summary
 from firetower.tables.rows import Rows
 from firetower.tables.sampling import drawn
@@ -61,12 +61,14 @@ def remedies_period(
     changed_at: int | None = None,
     faulty: Sequence[str] = (),
     earlier: Mapping[str, EarlierVersion] | None = None,
+    learner: Learner | None = None,
     progress: Progress | None = None,
 ) -> Remedies:
     """`rows` are the period's with their labels, or a uniform sample of its `total` rows.
 
     `expired` counts further rows of the period that retention has dropped. An incident supplies
     `changed_at` and the `faulty` features; otherwise both are looked for in the rows.
+    A `learner` takes the place of the stand-in.
     """
     schema, report, notes = baseline.schema, progress or (lambda share, stage: None), _Notes()
     if schema.task is None:
@@ -105,7 +107,7 @@ def remedies_period(
         ("move_threshold", partial(move_threshold, backtest)),
         ("recalibrate", partial(recalibrate, backtest)),
         *(("roll_back", partial(roll_back, backtest, *one)) for one in (earlier or {}).items()),
-        ("retrain", partial(retrain, backtest)),
+        ("retrain", partial(retrain, backtest, learner)),
     ]
     if not earlier:
         notes.skipped["roll_back"] = "It needs an earlier version's trees or logged outputs."
@@ -126,7 +128,6 @@ def remedies_period(
     if own := [one for one in tried if one[0].action == "retrain"]:
         chosen = best if best.action == "retrain" else choice.best_retraining(backtest, own)
         from_scratch = next(trial.from_scratch for trial, remedy in own if remedy is chosen)
-        assert from_scratch is not None
         advice = advise(
             chosen,
             best,

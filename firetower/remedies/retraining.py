@@ -1,20 +1,29 @@
 """What fresher rows gain: the stand-in on them, against the stand-in on as many old rows."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
+import polars as pl
 
 from firetower.contract.remedies import Window
 from firetower.contract.results import Estimate
 from firetower.remedies.backtest import FEWEST_ROWS, FEWEST_TRAINING_ROWS, Backtest, Trial
+from firetower.remedies.choice import MARGIN
 from firetower.remedies.labelled import Labelled, is_scored
 from firetower.remedies.losses import Losses
 from firetower.remedies.stand_in import StandIn, encoded, from_scratch
 from firetower.stats import empirical
 from firetower.stats.batch_means import serial_mean
+from firetower.stats.intervals import ends, mapped
 from firetower.stats.summaries import Floats
+from firetower.tables.rows import Rows
 from firetower.xray.requirements import MissingRequirementError
 from firetower.xray.sample import Indices
+
+Learner = Callable[[Rows, Rows], Floats]
+"""From training rows and test rows to the outputs for the latter."""
 
 _NAMES: dict[Window, str] = {
     "since_change": "retrain on the rows since the change",
@@ -23,6 +32,7 @@ _NAMES: dict[Window, str] = {
 }
 _MOST_ROWS = 10_000
 _AMPLE_ROWS = 2_000
+_REFERENCE_FOLDS = 4
 
 
 def first_row(backtest: Backtest, window: Window, last: int) -> int:
@@ -38,14 +48,13 @@ def older_weight(older: int, newer: int) -> float:
     return min(newer / max(older, 1), 1.0) / 2
 
 
-def retrain(backtest: Backtest) -> list[Trial]:
-    if not backtest.baseline.schema.features:
-        raise MissingRequirementError("Needs the model's features to try retraining.")
+def retrain(backtest: Backtest, learner: Learner | None = None) -> list[Trial]:
     if not backtest.live.rows.is_raw().all():
         raise MissingRequirementError(
             "Needs the rows' features to try retraining, and retention has dropped them."
         )
-    return list(map(_Retraining(backtest).trial, get_args(Window)))
+    own = _Retraining(backtest)
+    return [own.refitted(w, learner) if learner else own.trial(w) for w in get_args(Window)]
 
 
 class _Retraining:
@@ -54,6 +63,7 @@ class _Retraining:
     def __init__(self, backtest: Backtest) -> None:
         self._backtest, reference = backtest, _labelled_reference(backtest)
         self._examples, self._is_text = encoded(reference, backtest.live)
+        self._reference = reference
         self._offset = offset = len(reference)
         # A small reference is made up with live rows from before the change, or else the oldest.
         self._old: Indices = np.arange(offset + (backtest.change if offset < _AMPLE_ROWS else 0))
@@ -69,15 +79,53 @@ class _Retraining:
         fresh = self._losses(models)
         control = self._losses([self._control(len(own)) for own in places])
         headroom = self._headroom(window, models, [len(own) for own in places], fresh)
-        details = {
-            "window": window,
-            "learner_gain": backtest.mean(kept[figure] - control[figure]),
-        }
-        if backtest.level(control) < backtest.level(kept):
-            fresh = {name: kept[name] - (control[name] - fresh[name]) for name in kept}
+        learner_gain = backtest.mean(kept[figure] - control[figure])
+        if (learner_gain.value or 0.0) > 0:
+            share = self._learners_share(learner_gain)
+            fresh = {name: fresh[name] + share * (kept[name] - control[name]) for name in kept}
+            learner_gain = mapped(learner_gain, lambda value: share * value)
+        details = {"window": window, "learner_gain": learner_gain}
         return Trial(
             "retrain", _NAMES[window], fresh, details, headroom, lambda: self._alone(window)
         )
+
+    def refitted(self, window: Window, learner: Learner) -> Trial:
+        """With the model's own learner, which needs no control."""
+        backtest, weights = self._backtest, pl.Series("weight", self._examples.weights)
+        every = Rows.concat(
+            [
+                Rows(own.rows.facts.select("label"), own.rows.features)
+                for own in (self._reference, backtest.live)
+            ]
+        ).with_facts(weights)
+        outputs = [
+            learner(every.take(self._training(window, known)), backtest.live.take(test).rows)
+            for known, test in backtest.folds
+        ]
+        losses = backtest.losses(backtest.scorer.decided(np.concatenate(outputs)))
+        return Trial("retrain", _NAMES[window], losses, {"window": window})
+
+    def _learners_share(self, gain: Estimate) -> float:
+        """Of what the control gains on live rows.
+
+        The reference is itself fresher than the model's training rows. So where the control gains
+        surely more now than on rows of its own time, the rest is the model's ageing.
+        """
+        backtest, (value, low, _) = self._backtest, ends(gain) or (0, 0, 0)
+        if low <= MARGIN * backtest.level(backtest.kept) or self._offset < FEWEST_ROWS:
+            return 1.0
+        return max(self._gain_on_reference, 0.0) / value if low > self._gain_on_reference else 1.0
+
+    @cached_property
+    def _gain_on_reference(self) -> float:
+        """The most that the stand-in gains there, by cross-validation."""
+        own, scorer = self._reference, self._backtest.scorer
+        outputs, parts = own.outputs.copy(), np.arange(len(own)) % _REFERENCE_FOLDS
+        for part in range(_REFERENCE_FOLDS):
+            held_out = self._examples.take(np.flatnonzero(parts == part))
+            outputs[parts == part] = self._fit(np.flatnonzero(parts != part)).predict(held_out)
+        kept, new = (scorer.losses(own, p) for p in (own.predictions, scorer.decided(outputs)))
+        return serial_mean(kept[scorer.figure] - new[scorer.figure], own.weights).high or 0.0
 
     def _training(self, window: Window, known: Indices) -> Indices:
         offset, newer = self._offset, known >= first_row(self._backtest, window, int(known[-1]))

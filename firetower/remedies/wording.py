@@ -24,7 +24,8 @@ def summary(
         command = _command(best)
         if best.training and advice.needs_older_rows:
             command += ", added to the model's training rows"
-        return f"{command}: that lowers {FIGURES[figure]} by {_amount(best, figure)}."
+        wait = ", which is not yet worth its cost" if best.training and not advice.advised else ""
+        return f"{command}: that lowers {FIGURES[figure]} by {_amount(best, figure)}{wait}."
     if lacks:
         return f"No remedy is known yet. {lacks[0]}"
     if advice.advised:

@@ -60,9 +60,20 @@ def test_what_a_better_learner_gains_is_no_reason_to_retrain():
     assert found.option("retrain").learner_gain.low > found.loss.value / 3
 
 
+def test_ageing_that_the_reference_already_shows_is_not_put_down_to_the_learner():
+    def table(rows, seed, drift):
+        x, z, noise = np.random.default_rng(seed).normal(size=(3, rows))
+        return pl.DataFrame({"x": x, "z": z, "prediction": x, "label": x + drift * (z > 0) + noise})
+
+    found = Monitor(table(3000, 0, 1)).remedies(table(4000, 1, 4))
+    # The model's excess error is 8 now, and was 0.5. The control alone would remove 3.5.
+    assert found.option("retrain").gain.value == pytest.approx(7.5, abs=0.5)
+
+
 def test_retraining_is_advised_once_the_loss_forgone_rivals_its_cost():
     table = changed("regression", 3000, "Oslo")
-    truth = 3.0**2 * (table["city"] == "Oslo").sum()
+    # In Oslo the predictions are off by 3.2, where they always were by 0.2.
+    truth = (3.2**2 - 0.2**2) * (table["city"] == "Oslo").sum()
     cheap, dear = (
         monitor_of("regression", retrain_cost=cost).remedies(table).retrain
         for cost in (truth, 3 * truth)

@@ -7,13 +7,16 @@ import polars as pl
 import pytest
 from scipy.special import expit
 from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import brier_score_loss
+from sklearn.metrics import brier_score_loss, mean_squared_error
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from firetower import FiretowerError, Monitor, Recalibrated
 from tests.support.changed import HOURS, START, changed, hourly
-from tests.support.monitored import monitor_of, predictions
+from tests.support.monitored import TASKS, monitor_of, predictions
 
 INPUTS = ["a", "b"]
 
@@ -125,3 +128,33 @@ def test_training_rows_are_those_since_the_change_with_their_weights(tmp_path, t
     assert len(every) == weighted.training.rows == 2000 + len(table)
     factors = np.where(np.arange(len(table)) < first, weighted.training.older_weight, 1)
     assert every["w"][2000:].to_numpy() == pytest.approx(table["w"].to_numpy() * factors)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_refit_gains_what_the_users_pipeline_does_on_the_training_rows(task):
+    names = ["x", "city"]
+
+    def fitted(table):
+        encoder = make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")
+        learner = LinearRegression() if task == "regression" else LogisticRegression()
+        return make_pipeline(encoder, learner).fit(
+            table[names].to_pandas(), table["label"].to_numpy()
+        )
+
+    def loss(model, table):
+        features, labels = table[names].to_pandas(), table["label"].to_numpy()
+        if task == "regression":
+            return mean_squared_error(labels, model.predict(features))
+        return brier_score_loss(labels, model.predict_proba(features))
+
+    model, fresh = fitted(predictions(task, 2000, 7)), changed(task, 30_000, "Oslo", 3)
+    monitor = Monitor(predictions(task, 1000, 8)[*names, "label"], model)
+    found = monitor.remedies(changed(task, 3000, "Oslo")[*names, "label"], refit=True)
+    gain = loss(model, fresh) - loss(fitted(found.training_rows()), fresh)
+    assert found.best.action == "retrain"
+    assert found.best.gain.low <= gain <= found.best.gain.high
+
+
+def test_a_refit_needs_an_estimator():
+    with pytest.raises(FiretowerError, match="refit needs an estimator"):
+        monitor_of("binary").remedies(predictions("binary", 300), refit=True)
