@@ -180,7 +180,7 @@ class Panes:
         rows = sum(pane.extent.rows for pane in panes)
         return Span(panes, 1 - outside * oldest.rows / max(rows, 1), 1)
 
-    def _is_earlier_run(self, index: int, edge: int) -> bool:
+    def _is_earlier_run(self, index: int, edge: float) -> bool:
         """Whether a pane is a batch just inside the window's edge.
 
         A nightly job that runs a little early must not put two nights into one day.
