@@ -5,7 +5,6 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.remedies import TrainingSet
-from firetower.contract.schema import Schema
 from firetower.remedies.labelled import Labelled, settled
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import to_micros
@@ -28,20 +27,32 @@ def training_rows(
     if reference and training.older_weight:
         old = Labelled.of(schema, baseline.completed_reference).rows
         parts.insert(0, (old, np.full(len(old), training.older_weight)))
-    return pl.concat(
-        _table(schema, own.with_facts(own.facts["weight"] * factors).filter(factors > 0).raw())
+    tables = (
+        _table(baseline, own.with_facts(own.facts["weight"] * factors).filter(factors > 0).raw())
         for own, factors in parts
     )
+    return pl.concat(tables, how="vertical_relaxed")
 
 
-def _table(schema: Schema, rows: Rows) -> pl.DataFrame:
-    facts, names = rows.facts, {*rows.features.columns, schema.label}
+def _table(baseline: Baseline, rows: Rows) -> pl.DataFrame:
+    schema, facts, columns = baseline.schema, rows.facts, rows.features.to_dict()
+    # Categories are held as text, which an estimator that was fitted on codes would not know.
+    for column in schema.features:
+        if column.kind == "categorical" and column.levels is None:
+            own, usual = (
+                each.features[column.name].alias("") for each in (rows, baseline.reference)
+            )
+            columns[column.name] = own.cast(pl.Int64) if _are_codes(usual, own) else own
     label, weight = facts["label"], schema.weight or "weight"
     if schema.classes:
-        label = _classes(schema).gather(label.cast(pl.UInt32))
-    while weight in names:
+        names = pl.Series(schema.classes)
+        names = names.cast(pl.Int64) if _are_codes(names) else names
+        names = names.cast(pl.Boolean) if schema.class_names != schema.classes else names
+        label = names.gather(label.cast(pl.UInt32))
+    columns[schema.label] = label
+    while weight in columns:
         weight = f"sample_{weight}"
-    columns = dict(rows.features.to_dict()) | {schema.label: label, weight: facts["weight"]}
+    columns[weight] = facts["weight"]
     times = pl.when("timed").then(pl.col("time").cast(pl.Datetime("us", "UTC")))
     # A feature of the same name comes first.
     columns.setdefault(schema.timestamp, facts.select(times).to_series())
@@ -49,10 +60,5 @@ def _table(schema: Schema, rows: Rows) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _classes(schema: Schema) -> pl.Series:
-    """As numbers or truth values, where all of them are."""
-    names = pl.Series(schema.classes)
-    whole = names.cast(pl.Int64, strict=False)
-    if whole.has_nulls() or not whole.cast(pl.String).equals(names):
-        return names
-    return whole.cast(pl.Boolean) if schema.class_names != schema.classes else whole
+def _are_codes(*columns: pl.Series) -> bool:
+    return all(own.cast(pl.Int64, strict=False).cast(pl.String).equals(own) for own in columns)

@@ -158,3 +158,12 @@ def test_a_refit_gains_what_the_users_pipeline_does_on_the_training_rows(task):
 def test_a_refit_needs_an_estimator():
     with pytest.raises(FiretowerError, match="refit needs an estimator"):
         monitor_of("binary").remedies(predictions("binary", 300), refit=True)
+
+
+def test_training_rows_give_codes_and_truth_values_back_as_they_came():
+    def coded(table):
+        return table.with_columns(pl.col("city").rank("dense").cast(int), pl.col("label") == 1)
+
+    monitor = monitor_of("binary", coded(predictions("binary", 1000, 9)), categorical=["city"])
+    table, columns = coded(changed("binary", 1000, "Oslo")), ["x", "city", "label"]
+    assert monitor.remedies(table).training_rows()[columns].rows() == table[columns].rows()
