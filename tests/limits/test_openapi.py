@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from firetower.processing.scheduler import Scheduler
 from firetower.store import Store
 from firetower_workers.clock import now
-from firetower_workers.jobs import xray
+from firetower_workers.jobs import replay, xray
 from tests.support import loans
 from tests.support.fuzzing import FACTOR, SEED
 from tests.support.kserve import event
@@ -44,6 +44,7 @@ BODIES = {
     "create_token": {"name": "other", "scopes": ["read"]},
     "follow": {"uri": "models:/a@b"},
     "try_edit": {"drop": ["debt"]},
+    "create_window": {"model": "m", "version": "1", "kinds": ["data_drift"], "duration": "2h"},
 }
 QUERIES = {"compare": {"a": "1", "b": "2"}, "explain_by_query": {"id": "loan-1"}}
 QUERIES |= {name: {"version": "2"} for name in ("shadow", "retire")}
@@ -53,7 +54,7 @@ UNREACHED |= set() if FACTOR > 1 else {"latest_xray", "get_xray", "try_edit"}
 
 
 class Scene:
-    """A model with trees, rows, labels, an incident and a job. The test does the workers' part."""
+    """A model with one of each thing that a path can name. The test does the workers' part."""
 
     def __init__(self, api, store):
         self.api, self.store = api, store
@@ -66,11 +67,18 @@ class Scene:
         self.catch_up()
         incidents = api.get("m", "/incidents")["incidents"]
         self.incident = next(own["id"] for own in incidents if own["kind"] == "data_drift")
+        self.replay = succeeded(api.call("POST", "m", "/replays", json={}))["id"]
+        self.finish_job(replay)
         self.job = succeeded(api.call("POST", "m", "/xrays", json={}))["id"]
         if FACTOR > 1:
-            job, lease = store.jobs.claim("here", now=now(), automatic=False)
-            store.jobs.finish(lease, xray.run(store, job, lambda *_: None), now=now())
+            self.finish_job(xray)
+        window = api.http.post("/api/v1/maintenance", json=BODIES["create_window"])
+        self.window = succeeded(window)["id"]
         api.create_token("spare", "read")
+
+    def finish_job(self, kind):
+        job, lease = self.store.jobs.claim("here", now=now(), automatic=False)
+        self.store.jobs.finish(lease, kind.run(self.store, job, lambda *_: None), now=now())
 
     def catch_up(self):
         """Whatever a route has accepted, the workers must be able to process."""
@@ -90,14 +98,22 @@ class Scene:
         return sorted(found, key=lambda o: (order.index(o[0]), o[2]["operationId"] in last))
 
     def real_names(self, path):
-        id = self.incident if "/incidents/" in path else self.job
-        return {"model": "m", "id": "loan-1" if "/explanations/" in path else id, "name": "spare"}
+        ids = {
+            "incidents": self.incident,
+            "explanations": "loan-1",
+            "replays": self.replay,
+            "maintenance": self.window,
+        }
+        id = next((id for part, id in ids.items() if f"/{part}/" in path), self.job)
+        return {"model": "m", "id": id, "name": "spare"}
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def scene(request, tmp_path, monkeypatch):
+def scene(request, tmp_path, monkeypatch, hook):
     monkeypatch.setattr("firetower_service.runtime.embedded_worker", lambda _: nullcontext())
-    where = {"admin_token": ADMIN_TOKEN}
+    # No worker will take a test message.
+    monkeypatch.setattr("firetower_service.routes.channels.TEST_SECONDS", 0.2)
+    where = {"admin_token": ADMIN_TOKEN, "channels": {"spare": hook.url}}
     if request.param == "postgresql":
         where["database_url"] = request.getfixturevalue("postgres_url")
         where["redis_url"] = request.getfixturevalue("redis_server").url

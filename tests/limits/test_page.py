@@ -3,9 +3,23 @@
 import re
 from pathlib import Path
 
-from firetower.contract import metrics, option_files, retention, search
+import pytest
+
+from firetower.contract import (
+    channels,
+    gate,
+    maintenance,
+    metrics,
+    option_files,
+    retention,
+    rules,
+    search,
+)
+from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.inspection import flips
+from firetower.processing import replaying
+from firetower.store.incidents.maintenance import MOST_WINDOWS
 from firetower.store.jobs import queue
 from firetower.tables import limits as tables
 from firetower.tables.expressions import parser, terms
@@ -17,6 +31,7 @@ from firetower_service.routes import ingest
 from firetower_workers.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "limits.md"
+RULE = {"metric": "performance.recall", "below": 0.5}
 UNITS = {"MiB": 2**20, "GiB": 2**30, "days": microseconds.DAY, "minutes": microseconds.MINUTE}
 
 
@@ -24,9 +39,9 @@ def default(name):
     return Settings.model_fields[name].default
 
 
-def entries(option):
-    rules = Options.model_fields[option].metadata
-    return next(rule.max_length for rule in rules if hasattr(rule, "max_length"))
+def entries(option, document=Options):
+    bounds = document.model_fields[option].metadata
+    return next(bound.max_length for bound in bounds if hasattr(bound, "max_length"))
 
 
 LIMITS = {
@@ -40,9 +55,16 @@ LIMITS = {
     "A pause": bodies.STALL_SECONDS,
     "Backlog": default("max_backlog_rows"),
     "Waiting jobs": queue.MOST_WAITING,
+    "Stored rows in a replay": replaying.MOST_ROWS,
     "Conditions": search.MAX_CONDITIONS,
     "Changeable": flips.MAX_CHANGEABLE,
     "Ids in an erasure": retention.MOST_ERASED_IDS,
+    "`rows` of the [gate]": gate.MOST_ROWS,
+    "Channels": channels.MOST_CHANNELS,
+    "A channel's name": 64,  # part of a pattern, so it is tried below
+    "A maintenance window's length": maintenance.LONGEST_WINDOW // microseconds.MICROSECOND,
+    "Its subject, author or note": entries("note", maintenance.NewWindow),
+    "Windows": MOST_WINDOWS,
     "A file": tables.MAX_BYTES,
     "Rows in a table": tables.MAX_ROWS,
     "Cells": tables.MAX_CELLS,
@@ -64,6 +86,7 @@ LIMITS = {
     "Groups": tables.MAX_GROUPS,
     "Columns in": tables.MAX_CONTEXT_COLUMNS,
     "Entries in `missing_values`": entries("missing_values"),
+    "[Rules]": rules.MOST_RULES,
     "Entries in `directions`": entries("directions"),
     "[Edits]": edit_history.MOST_EDITS,
     "Entries in `metrics`": entries("metrics"),
@@ -90,7 +113,40 @@ def test_each_stated_limit_is_the_codes():
         for start, (what, number, unit) in zip(LIMITS, rows, strict=True)
     }
     assert stated == LIMITS
+    assert f" and {entries('where', rules.Rule)} |" in PAGE.read_text()
     assert f"to {microseconds.LAST_YEAR} |" in PAGE.read_text()
+
+
+def named_rules(count):
+    return [RULE | {"name": f"rule {number}"} for number in range(count)]
+
+
+def where(count):
+    return {f"column {number}": "a" for number in range(count)}
+
+
+@pytest.mark.parametrize(
+    ("most", "document", "of_size"),
+    [
+        (LIMITS["`rows` of the [gate]"], gate.GateOptions, lambda n: {"rows": n}),
+        (LIMITS["Channels"], Options, lambda n: {"notify": [f"c{i}" for i in range(n)]}),
+        (LIMITS["A channel's name"], Options, lambda n: {"notify": "c" * n}),
+        (LIMITS["[Rules]"], Options, lambda n: {"rules": named_rules(n)}),
+        (20, rules.Rule, lambda n: named_rules(1)[0] | {"where": where(n)}),
+        *(
+            (
+                LIMITS["Its subject, author or note"],
+                maintenance.NewWindow,
+                lambda n, field=field: {"duration": "1h", field: "x" * n},
+            )
+            for field in ("subject", "author", "note")
+        ),
+    ],
+)
+def test_a_document_is_taken_at_its_limit_and_refused_past_it(most, document, of_size):
+    document.parse(of_size(most))
+    with pytest.raises(InvalidInputError, match=f"{most}|{most:,}"):
+        document.parse(of_size(most + 1))
 
 
 def test_no_limit_on_tables_or_trees_goes_unstated():

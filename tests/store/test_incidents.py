@@ -7,7 +7,9 @@ import pytest
 from firetower import Monitor
 from firetower.checks.quality.detector import DataQuality
 from firetower.contract.errors import InvalidInputError
+from firetower.processing import replaying
 from firetower.processing.scheduler import REVISIT_AFTER, Scheduler
+from firetower.store.rollups.buckets import span_of
 from tests.support.stores import DAY, Handle, assert_same_report, open_store
 from tests.support.stores import NOW as REGISTERED
 from tests.support.traffic import ROW, START, changed, forest, scores, traffic
@@ -182,3 +184,16 @@ def test_a_retired_version_pages_for_concept_drift_only_until_its_successor_judg
     assert severities() == {"1": "critical"}
     new.label(table[700:].select("id", "label"))
     assert severities() == {"1": "info", "2": "critical"}
+
+
+def test_a_replay_is_refused_past_its_limit_on_rows(tmp_path, monkeypatch):
+    with open_store(f"sqlite:///{tmp_path}/firetower.db") as store:
+        model = Handle(store, REFERENCE)
+        model.log(traffic(100, 1))
+        with model.work(NOW).store.queries.history("m", None) as history:
+            arguments = history, span_of(None, None), None, lambda _: None
+            monkeypatch.setattr(replaying, "MOST_ROWS", 100)
+            assert replaying.replay_stored(*arguments).detectors
+            monkeypatch.setattr(replaying, "MOST_ROWS", 99)
+            with pytest.raises(InvalidInputError, match="at most 99 rows"):
+                replaying.replay_stored(*arguments)

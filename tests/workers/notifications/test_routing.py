@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import polars as pl
 import pytest
 
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.store.incidents.channels import FORGET_AFTER
 from firetower.tables.values.microseconds import SECOND
 from firetower_workers.clock import now
@@ -243,3 +243,13 @@ def test_erasure_reaches_windows_and_every_channels_queue(rig):
         "For (erased)",
         "Ticket 5: (erased) moved to (erased)",
     }
+
+
+def test_only_windows_that_have_not_ended_count_towards_their_limit(rig, monkeypatch):
+    monkeypatch.setattr("firetower.store.incidents.maintenance.MOST_WINDOWS", 2)
+    rig.maintain("1h")
+    rig.maintain("90d")
+    with pytest.raises(ConflictError, match="2 windows are active or scheduled"):
+        rig.maintain()
+    rig.now += HOUR * SECOND
+    assert rig.maintain().state == "active"
