@@ -85,7 +85,9 @@ def _archive(history: History, rows: Rows, gone: Mask, writes: Writes) -> str | 
             summarise(baseline, completed.at(stripped), of_raw),
             summarise(baseline, completed.at(dropped), of_rest),
         )
-        sound = {name: own for name, own in summaries.items() if not isinstance(own, Failure)}
+        sound: Summaries = {
+            name: own for name, own in summaries.items() if not isinstance(own, Failure)
+        }
         failed.update(summaries.keys() - sound.keys() - of_plugins)
         key = ArchiveKey(place // 2 * DAY, bool(place % 2))
         entries[key] += Archived.of(history, sound, len(stripped), len(dropped))
