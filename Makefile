@@ -7,6 +7,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 NPM := $(shell command -v npm)
+# uv installs no bytecode. Where this is set, as in many images, each process that a test starts
+# would compile all that it imports, which more than doubles its start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo check test faults lint format bench wheel constraints dashboards tools
 
