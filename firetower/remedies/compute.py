@@ -88,7 +88,7 @@ def remedies_period(
     shared["start"], shared["end"] = (None if at is None else from_micros(at) for at in period)
     try:
         requirements.check_labels(schema, every, len(sample), len(rows), expired)
-        change = _change(every, changed_at)
+        change = _change(schema, every, changed_at)
         stretches = (0, change, _MOST_BEFORE), (change, len(every), _MOST_SINCE)
         live, places = every.thinned(schema, *stretches)
         first = int(places.searchsorted(change))
@@ -160,9 +160,9 @@ def remedies_period(
     )
 
 
-def _change(every: Labelled, changed_at: int | None) -> int:
+def _change(schema: Schema, every: Labelled, changed_at: int | None) -> int:
     if changed_at is None:
-        return change_point(every, FEWEST_ROWS)
+        return change_point(schema.classes, every, FEWEST_ROWS)
     change = int(every.times.searchsorted(changed_at))
     if (count := len(every) - change) < FEWEST_ROWS:
         raise MissingRequirementError(

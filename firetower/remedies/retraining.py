@@ -13,7 +13,7 @@ from firetower.remedies.backtest import FEWEST_ROWS, FEWEST_TRAINING_ROWS, Backt
 from firetower.remedies.choice import MARGIN
 from firetower.remedies.labelled import Labelled, is_scored
 from firetower.remedies.losses import Losses
-from firetower.remedies.stand_in import StandIn, encoded, from_scratch
+from firetower.remedies.stand_in import MOST_ROWS, StandIn, drawn_places, encoded, from_scratch
 from firetower.stats import empirical
 from firetower.stats.batch_means import serial_mean
 from firetower.stats.intervals import ends, mapped
@@ -30,7 +30,6 @@ _NAMES: dict[Window, str] = {
     "recent": "retrain on recent rows",
     "weighted": "retrain on all rows, with recent ones weighted",
 }
-_MOST_ROWS = 10_000
 _AMPLE_ROWS = 2_000
 _REFERENCE_FOLDS = 4
 
@@ -72,9 +71,9 @@ class _Retraining:
         self._controls: dict[int, StandIn] = {}
 
     def trial(self, window: Window) -> Trial:
-        backtest, most = self._backtest, min(len(self._old), _MOST_ROWS)
+        backtest, most = self._backtest, min(len(self._old), MOST_ROWS)
         kept, figure = backtest.kept, backtest.scorer.figure
-        places = [_drawn(self._training(window, known), most) for known, _ in backtest.folds]
+        places = [drawn_places(self._training(window, known), most) for known, _ in backtest.folds]
         models = [self._fit(own) for own in places]
         fresh = self._losses(models)
         control = self._losses([self._control(len(own)) for own in places])
@@ -134,7 +133,7 @@ class _Retraining:
         older = np.r_[:offset, offset + known[~newer]]
         # Drawing a share of the older rows weighs them, and saves time.
         share = older_weight(len(older), int(newer.sum()))
-        return np.concatenate([_drawn(older, int(share * len(older))), offset + known[newer]])
+        return np.concatenate([drawn_places(older, int(share * len(older))), offset + known[newer]])
 
     def _fit(self, places: Indices) -> StandIn:
         classes = self._backtest.baseline.schema.classes
@@ -142,7 +141,7 @@ class _Retraining:
 
     def _control(self, size: int) -> StandIn:
         if size not in self._controls:
-            self._controls[size] = self._fit(_drawn(self._old, size))
+            self._controls[size] = self._fit(drawn_places(self._old, size))
         return self._controls[size]
 
     def _test(self, test: slice) -> slice:
@@ -177,7 +176,7 @@ class _Retraining:
         """On the last fold, the gain of a forest that knows only the window's rows."""
         backtest, (known, test) = self._backtest, self._backtest.folds[-1]
         scorer, own = backtest.scorer, backtest.live.take(test)
-        training = self._examples.take(_drawn(self._training(window, known), _MOST_ROWS))
+        training = self._examples.take(drawn_places(self._training(window, known), MOST_ROWS))
         outputs = from_scratch(training, self._examples.take(self._test(test)))
         kept, new = (scorer.losses(own, p) for p in (own.predictions, scorer.decided(outputs)))
         return serial_mean(kept[scorer.figure] - new[scorer.figure], own.weights)
@@ -189,11 +188,4 @@ def _labelled_reference(backtest: Backtest) -> Labelled:
     whole = Labelled.of(schema, rows.raw())
     if is_scored(schema, rows) != backtest.scorer.scored:
         return whole.take(slice(0))
-    return whole.thinned(schema, (0, len(whole), _MOST_ROWS))[0]
-
-
-def _drawn(places: Indices, most: int) -> Indices:
-    """At random, since a fixed stride would follow a daily cycle."""
-    if len(places) <= most:
-        return places
-    return np.sort(np.random.default_rng(0).choice(places, most, replace=False))
+    return whole.thinned(schema, (0, len(whole), MOST_ROWS))[0]

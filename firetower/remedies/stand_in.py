@@ -23,6 +23,7 @@ from firetower.xray.sample import Indices
 
 Codes = NDArray[np.uint8]
 
+MOST_ROWS = 10_000
 _MOST_TREES, _MOST_INPUTS, _DEPTH, _LEAF_ROWS = 12, 6, 4, 15
 """Limits on time. Each tree gets the inputs that explain most of the errors left."""
 _QUANTILES = np.arange(1, MOST_RULE_BINS - 1) / (MOST_RULE_BINS - 1)
@@ -40,6 +41,13 @@ class Examples(NamedTuple):
 
     def take(self, places: Indices | slice) -> "Examples":
         return Examples(self.codes[:, places], *(each[places] for each in self[1:]))
+
+
+def drawn_places(places: Indices, most: int) -> Indices:
+    """At random, since a fixed stride would follow a daily cycle."""
+    if len(places) <= most:
+        return places
+    return np.sort(np.random.default_rng(0).choice(places, most, replace=False))
 
 
 def encoded(*parts: Labelled) -> tuple[Examples, list[bool]]:

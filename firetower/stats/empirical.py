@@ -551,8 +551,8 @@ RECENT_ROWS = 1_000
 COMPLETE_LABELS = 0.98
 """Rows within `label_delay` count if they have this share of the labels that older rows have. Lower
 uses fresher rows, and more of the bias of the outcomes that are reported first."""
-CHANGE_POINT_EVIDENCE = 14.0
-"""The sum of two squared z at the best of many places. Lower finds milder changes, and more often
+CHANGE_POINT_EVIDENCE = 18.0
+"""The sum of three squared z at the best of many places. Lower finds milder changes, and often
 sets aside rows from before a change that was none."""
 RECENT_SHARE = 0.25
 """The recent window, of the rows since the change. Shorter follows a moving target more closely,
