@@ -28,7 +28,7 @@ def period_starts(backtest: Backtest) -> Integers:
 def relative(gain: Estimate, loss: float) -> Estimate:
     if loss <= 0:
         return Estimate.undefined("the model has no loss")
-    return mapped(gain, lambda value: value / loss)
+    return mapped(gain, lambda value: min(value / loss, 1.0))
 
 
 def _raised(gain: Estimate, headroom: float) -> Estimate:

@@ -121,7 +121,7 @@ def remedies_period(
     if "retrain" in notes.skipped:
         notes.lacks.append(notes.skipped["retrain"])
     report(0.95, "choosing")
-    trials = [_with_training_set(backtest, trial, every, places, scale) for trial in trials]
+    trials = [_with_training_set(backtest, trial, every, places, change, scale) for trial in trials]
     tried = [(trial, choice.remedy_of(backtest, trial)) for trial in trials]
     best, options = choice.best_of(backtest, tried), [remedy for _, remedy in tried]
     advice = RetrainAdvice(advised=False, reason=notes.skipped.get("retrain", ""))
@@ -183,12 +183,14 @@ def _weight_since(rows: Rows, every: Labelled, change: int) -> float:
 
 
 def _with_training_set(
-    backtest: Backtest, trial: Trial, every: Labelled, places: Indices, scale: float
+    backtest: Backtest, trial: Trial, every: Labelled, places: Indices, change: int, scale: float
 ) -> Trial:
     details = dict(trial.details)
     if (window := details.pop("window", None)) is None:
         return trial
-    first = int(places[first_row(backtest, window, len(places) - 1)])
+    # Thinning may have dropped the very first row since the change.
+    at = first_row(backtest, window, len(places) - 1)
+    first = change if at == backtest.change else int(places[at])
     skipped, newer = round(first * scale), round((len(every) - first) * scale)
     older = skipped + int(backtest.baseline.completed_reference.facts["label"].count())
     details["training"] = TrainingSet(

@@ -26,6 +26,7 @@ Codes = NDArray[np.uint8]
 MOST_ROWS = 10_000
 _MOST_TREES, _MOST_INPUTS, _DEPTH, _LEAF_ROWS = 12, 6, 4, 15
 """Limits on time. Each tree gets the inputs that explain most of the errors left."""
+_MOST_CANDIDATES = 30
 _QUANTILES = np.arange(1, MOST_RULE_BINS - 1) / (MOST_RULE_BINS - 1)
 _BINNED_ROWS = 5_000
 _FEWEST_KINDS = 500
@@ -101,8 +102,9 @@ class StandIn:
         errors, stages = errors / scale, []
         repeats = _repeats(own.codes)
         own = own._replace(weights=weights / repeats)
+        inputs = dict(enumerate(is_text))
         for _ in range(_MOST_TREES):
-            stage = _grown(own, errors, is_text, repeats)
+            stage, inputs = _grown(own, errors, inputs, repeats)
             if stage.tree.get_n_leaves() == 1:
                 break
             errors = errors - stage.predict(own.codes)
@@ -120,7 +122,7 @@ def from_scratch(training: Examples, test: Examples) -> Floats:
     """The outputs of a small forest that sees the features, and nothing of the deployed model."""
     inputs = len(training.codes) - 1
     forest = RandomForestRegressor(
-        20, min_samples_leaf=5, max_depth=14, max_features=min(inputs // 2 + 1, 20), random_state=0
+        12, min_samples_leaf=5, max_depth=14, max_features=min(inputs // 2 + 1, 15), random_state=0
     )
     # From their mean, or outcomes such as 1e9 ± 1 would lose their precision.
     mean = training.targets.mean(axis=0)
@@ -158,14 +160,17 @@ def _ordering(codes: Codes, errors: Floats, weights: Floats, text: bool) -> tupl
     return float(gains.max()), values.astype(np.float64)
 
 
-def _grown(own: Examples, errors: Floats, is_text: list[bool], repeats: Floats) -> _Stage:
+def _grown(
+    own: Examples, errors: Floats, inputs: dict[int, bool], repeats: Floats
+) -> tuple[_Stage, dict[int, bool]]:
+    """One tree, and those of the inputs that later ones may use, with whether each is text."""
     weights, weighted = own.weights, errors * own.weights[:, None]
     # What a split gains by chance: the variance of the errors' mean, for each class.
     variances = repeats @ np.square(weighted) / weights.sum() ** 2
     # The class with the largest errors ranks the inputs and orders their bins.
     main = weighted[:, variances.argmax()]
-    found = [_ordering(c, main, weights, text) for c, text in zip(own.codes, is_text, strict=True)]
-    strongest = sorted(range(len(found)), key=lambda at: -found[at][0])[:_MOST_INPUTS]
+    found = {at: _ordering(own.codes[at], main, weights, text) for at, text in inputs.items()}
+    strongest = sorted(found, key=lambda at: -found[at][0])[:_MOST_CANDIDATES]
     chance = empirical.STAND_IN_PENALTY * variances.max() + 2 * (variances.sum() - variances.max())
     tree = DecisionTreeRegressor(
         max_depth=_DEPTH,
@@ -173,6 +178,6 @@ def _grown(own: Examples, errors: Floats, is_text: list[bool], repeats: Floats) 
         ccp_alpha=chance / errors.shape[1],
         random_state=0,
     )
-    stage = _Stage({at: found[at][1] for at in strongest}, tree)
+    stage = _Stage({at: found[at][1] for at in strongest[:_MOST_INPUTS]}, tree)
     tree.fit(stage.inputs(own.codes), errors, weights)
-    return stage
+    return stage, {at: inputs[at] for at in sorted(strongest)}
