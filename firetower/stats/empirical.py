@@ -440,8 +440,11 @@ cautiously more often."""
 SUSPICION_FIT, CALM_FIT = 11.0, 7.0
 """The chi-squares at which a surprise in the labels needs an explanation, and no longer does. Lower
 hold steps back more often; higher let concept drift open before selection is considered."""
+ALARMING_FIT = 18.0
+"""The chi-square below which a suspicion that fades is forgotten. Higher keeps more evidence of a
+small change, and lets a brief loss of one class's labels pass for one."""
 LEAST_SURPRISE = 0.7
-"""The share of concept drift's tolerance below which a surprise needs none, with the same trade."""
+"""The share of concept drift's tolerance below which a surprise needs no explanation."""
 CHANGE_MARGIN = 1.4
 """How much better than selection a change must fit, in roots of its chi-square. More takes
 selection for a change less often, and finds later a change that resembles it."""

@@ -16,7 +16,7 @@ from firetower.stats.summaries import Floats
 # A step's sums, for each class. Outcomes and scores are in the reference's standard deviations.
 LABELS, MISSING, OUTCOME, SURPRISE, GAP, GAP_PER_BIAS = range(6)
 LABELS_VARIANCE, GAP_VARIANCE, SUMS = range(6, 9)
-NOTHING, UNCLEAR, RULED_OUT, SUSPECTED, SHOWN = range(5)
+NOTHING, UNCLEAR, RULED_OUT, SUSPECTED, STRONGLY_SUSPECTED, SHOWN = range(6)
 EXACT = 1e-9  # the least variance, so that what is known exactly can be weighed too
 _USUAL = -1
 
@@ -117,8 +117,10 @@ def _verdict(fits: Floats, classes: int) -> int:
                 if fits[other, 0] > size / 2:
                     selection, change = max(selection, fits[other, 1]), max(change, fits[other, 2])
             if _may_be_selection(selection, change):
-                return SUSPECTED
-        verdict = RULED_OUT
+                if change > empirical.ALARMING_FIT:
+                    return STRONGLY_SUSPECTED
+                verdict = SUSPECTED
+        verdict = max(verdict, RULED_OUT)
     return verdict
 
 

@@ -116,8 +116,8 @@ class LabelSelection(BaseModel):
     ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Move past the steps, and say of each whether leaving out absent labels may mislead.
 
-        Suspected steps are cleared if the suspicion ends by being ruled out. So the second array
-        says which answers rest on no later step.
+        Suspected steps are cleared if the suspicion ends by being ruled out, or fades while still
+        mild. So the second array says which answers rest on no later step.
         """
         outcomes, sums = baseline.prepared(_Outcomes), np.array(self.sums)
         if sums.shape != (
@@ -128,13 +128,14 @@ class LabelSelection(BaseModel):
         verdicts = bias.verdicts(
             by_step, sums, outcomes.limits, bias.SHOWN if self.biased else bias.NOTHING
         )
-        decided = np.flatnonzero(verdicts != bias.SUSPECTED)
-        endings = np.r_[verdicts[decided], bias.SHOWN][
-            decided.searchsorted(np.arange(len(verdicts)))
-        ]
-        biased = (verdicts >= bias.SUSPECTED) & (endings != bias.RULED_OUT)
+        final = (verdicts < bias.SUSPECTED) | (verdicts == bias.SHOWN)
+        decided = np.flatnonzero(final)
+        ends = np.r_[decided, len(verdicts)][decided.searchsorted(np.arange(len(verdicts)))]
+        endings = np.r_[verdicts, bias.SHOWN][ends]
+        faded = (endings == bias.NOTHING) & (verdicts[ends - 1] == bias.SUSPECTED)
+        biased = (verdicts >= bias.SUSPECTED) & (endings != bias.RULED_OUT) & ~faded
         # Once labels count as unknown there is no evidence left to save by waiting.
         given_up = by_step[decided.max(initial=-1) + 1 :, 0, bias.MISSING].any()
         self.sums, self.biased = sums.tolist(), bool(verdicts[-1] == bias.SHOWN or given_up)
         self.scarce = _scarce(sums[:-1], outcomes)
-        return biased, verdicts != bias.SUSPECTED
+        return biased, final
