@@ -11,7 +11,10 @@ from types import SimpleNamespace
 import pytest
 
 from firetower.checks import registry
+from firetower.checks.base import Aggregator
+from firetower.checks.baseline import Baseline
 from firetower.checks.detector import budget_share
+from firetower.checks.plugins.guards import guarded_aggregator
 from firetower.checks.plugins.loading import RESERVED_SERIES, Plugin
 from firetower.checks.topic import Topic
 from firetower.contract.errors import InvalidInputError
@@ -159,3 +162,11 @@ def test_no_plugin_can_take_the_name_of_a_series_that_no_topic_declares():
     declared = {m.name for each in declaring for group in each.metrics for m in group.metrics()}
     others = {*METRICS, *OWN_METRICS} - declared
     assert [name for name in others if not name.startswith(RESERVED_SERIES)] == []
+
+
+def test_a_new_release_of_a_plugin_sums_stored_rows_again_and_keeps_the_archive():
+    own, baseline = Aggregator("sums", lambda *_: {}, lambda _: []), Baseline(None, None)
+    old, new = (guarded_aggregator(own, release) for release in ("1.0", "1.1"))
+    assert old.placement.revision != new.placement.revision  # which wakes the workers
+    assert old.fingerprint(baseline) != new.fingerprint(baseline)
+    assert len({each.fingerprint(baseline, layout_only=True) for each in (old, new)}) == 1

@@ -4,6 +4,7 @@ Callers already isolate a check that raises, so a wrong answer is turned into an
 """
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import wraps
@@ -17,6 +18,7 @@ from firetower.checks.base import (
     Aggregator,
     Check,
     MetricGroup,
+    Placement,
     Priority,
     Sample,
     SampleGroup,
@@ -60,7 +62,9 @@ def contained(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
-def guarded_aggregator(own: Aggregator) -> Aggregator:
+def guarded_aggregator(own: Aggregator, release: str) -> Aggregator:
+    """Another `release` of its package sums the stored rows again, since it may mend a failure."""
+
     @contained
     def verified_key(baseline: Baseline) -> object:
         key = own.cache_key(baseline)
@@ -78,7 +82,8 @@ def guarded_aggregator(own: Aggregator) -> Aggregator:
         cache_key(baseline)  # its failure is recorded nowhere else
         return _verified_summary(own.summarise(baseline, rows))
 
-    return replace(own, cache_key=cache_key, summarise=summarise)
+    placement = Placement(lambda _: release, revision=zlib.crc32(release.encode()))
+    return replace(own, cache_key=cache_key, summarise=summarise, placement=placement)
 
 
 def guarded_check(own: Check[Any], view: View, aggregators: Sequence[Aggregator]) -> Check[Any]:

@@ -79,7 +79,8 @@ def _admitted(entry: EntryPoint, plugin: str, taken: set[tuple[str, str]]) -> To
         own = what == "series" and name.startswith(RESERVED_SERIES)
         free = not own and (what, name) not in taken and names.count((what, name)) == 1
         require(free, f"There already is a {what} named {name!r}.")
-    aggregators = {each.name: guarded_aggregator(each) for each in _aggregators(topic)}
+    release = entry.dist.version if entry.dist else ""
+    aggregators = {each.name: guarded_aggregator(each, release) for each in _aggregators(topic)}
     kinds = {kind.name for kind in topic.incident_kinds}
     require(
         kinds == {detector.kind for detector in topic.detectors},
