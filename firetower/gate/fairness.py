@@ -191,7 +191,7 @@ def _criterion(
         return Criterion(name=name, outcome="passed", summary="No gap is clearly wider.")
     spell: Callable[[float], str] = percent if worst.rate.unit is None else number
     (a_high, a_low), (b_high, b_low) = worst.means.tolist()
-    high, low = map(text, worst.groups)
+    high, low = (f"{attribute} = {text(group)}" for group in worst.groups)
     return Criterion(
         name=name,
         outcome="failed",

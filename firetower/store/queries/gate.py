@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.comparison import require_comparable
-from firetower.checks.periods import decided_today
 from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError, WaitTimeoutError
 from firetower.contract.gate import DEFAULT_ROWS, GateOptions
@@ -182,7 +181,6 @@ def _paired(first: History, second: History, rows: Rows) -> Sample:
     """Oldest first. The gate asks what each version would decide if it served now."""
     by_seq = [rows.take(np.argsort(seqs_of(rows)))] if len(rows) else []
     for a, b in pairs(first, second, by_seq):
-        a, b = decided_today(first.baseline, a), decided_today(second.baseline, b)
         return on_same_terms(a, b, first.schema, second.schema).take(_order(a))
     return Sample(*(own.completed(own.blocks([])) for own in (first, second)))
 
