@@ -92,6 +92,6 @@ def left_out_of(metric: MetricEstimate) -> str:
     """
     counts = {
         "without a value": metric.rows_without_value,
-        "past the retention": metric.rows_left_out,
+        "past the retention or of another definition": metric.rows_left_out,
     }
     return ", ".join(f"{rows:,} {why}" for why, rows in counts.items() if rows)

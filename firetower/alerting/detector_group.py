@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from firetower.alerting.incidents import out_of_order, reviews
+from firetower.alerting.incidents import out_of_order, probation, reviews
 from firetower.alerting.incidents.grouping import IncidentGrouper
 from firetower.alerting.incidents.incident_state import IncidentState, Member
 from firetower.alerting.log.prediction_log import all_blank
@@ -55,6 +55,8 @@ class DetectorGroup(BaseModel):
     settled: int = 0
     """The end of the past rows whose findings have been confirmed or dropped."""
     failures: dict[str, str] = {}
+    restarted: dict[str, bool] = {}
+    """Detectors that an edit has restarted, until their warm-up. True if it holds from now on."""
     states: dict[str, State] = Field({}, exclude=True)
 
     def judge(
@@ -182,7 +184,8 @@ class DetectorGroup(BaseModel):
             return []
         self.states[name] = state
         self.failures.pop(name, None)
-        return events
+        labelled = detector.needs_labels
+        return events + probation.endings(self.grouper, name, chunk, events, labelled=labelled)
 
 
 class _LogReadError(BaseException):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from firetower.alerting import detector_status, policy
+from firetower.alerting.detector_group import DetectorGroup
 from firetower.alerting.incidents.updates import IncidentUpdates
 from firetower.alerting.log.live_log import LiveLog
 from firetower.alerting.log.prediction_log import PredictionLog
@@ -12,15 +13,18 @@ from firetower.alerting.obstacles import obstacles
 from firetower.alerting.removed_plugins import drop_removed
 from firetower.alerting.row_detection import RowDetection
 from firetower.alerting.state import ArrivalGroup, EngineState
+from firetower.alerting.warm_up import SETTING_CHANGED
 from firetower.checks.arrivals import Arrivals, Intake
 from firetower.checks.base import Sample
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Detector, Event
+from firetower.checks.past_labels import narrowed_until
 from firetower.checks.registry import DETECTORS
 from firetower.contract import rules
 from firetower.contract.incidents import DetectorStatus, Incident
 from firetower.contract.models import VersionState
 from firetower.stats.summaries import Integers
+from firetower.tables.past_settings import row_settings
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Engine:
         state = self._state
         log = LiveLog(log, state.event_clock, self._baseline, now, state.features.cursor.scanned)
         if self._version_state != "retired":
-            self._rows.warm_up(log)
+            self._rows.warm_up(log, now)
         more = self._rows.advance_features(log, now)
         more |= self._rows.advance_labels(log, now, preview=not more)
         if live:
@@ -109,6 +113,11 @@ class Engine:
         return self._state.to_bytes()
 
     @property
+    def is_outdated(self) -> bool:
+        """Its label detectors have passed the edit that `baseline_at` gave them a baseline for."""
+        return 0 < narrowed_until(self._baseline) <= self._state.labels.cursor.position
+
+    @property
     def coverage(self) -> policy.Coverage:
         return self._state.coverage
 
@@ -128,7 +137,11 @@ class Engine:
 
     def _apply_options(self, now: int) -> None:
         """Restart the detectors whose evidence no longer applies, and follow `muted`."""
-        state, options = self._state, self._options
+        state, options, schema = self._state, self._options, self._baseline.schema
+        known, corrections = state.row_settings or ("", schema.corrections)
+        state.row_settings = row_settings(schema).model_dump_json(), schema.corrections
+        from_now_on = bool(schema.past) and corrections == schema.corrections
+        from_now_on &= known != state.row_settings[0]
         for detector in self._detectors:
             tolerance = options.tolerances.get(detector.kind)
             try:
@@ -136,11 +149,21 @@ class Engine:
             except Exception:
                 continue  # it fails again where it runs, and is reported there
             reference = self._baseline_number if detector.restarts_with_baseline else None
+            narrowed = narrowed_until(self._baseline)
+            if narrowed and detector.needs_labels and detector.restarts_with_baseline:
+                depends_on = [*depends_on, narrowed]
             fingerprint = repr((detector.revision, reference, tolerance, depends_on))
-            if state.fingerprints.setdefault(detector.name, fingerprint) == fingerprint:
+            if (before := state.fingerprints.setdefault(detector.name, fingerprint)) == fingerprint:
                 continue
             state.fingerprints[detector.name] = fingerprint
-            self._restart(detector.name, now, "the baseline or a setting changed")
+            edited = before.startswith(f"({detector.revision!r}, {reference!r},")
+            own = state.group_of(detector) if edited and self._version_state != "retired" else None
+            self._restart(detector.name, now, SETTING_CHANGED, but=own)
+            if own is not None:
+                # A rule is restarted only by an edit of what it asks.
+                moved = from_now_on or narrowed != state.narrowed_until
+                own.restarted[detector.name] = moved and detector.restarts_with_baseline
+        state.narrowed_until = narrowed_until(self._baseline)
         if state.muted != options.muted:
             state.muted = options.muted
             for group in (state.features, state.labels):
@@ -149,14 +172,20 @@ class Engine:
                 self._updates.add(group.grouper, changed)
             state.wait.seen, state.wait.previewed_rows = None, 0
 
-    def _restart(self, detector: str, now: int, ending: str) -> None:
-        """In both groups, since an edit may give a rule a figure that needs labels."""
+    def _restart(
+        self, detector: str, now: int, ending: str, but: DetectorGroup | None = None
+    ) -> None:
+        """In both groups, since an edit may give a rule a figure that needs labels.
+
+        Its findings end, `but` for those of a group whose warm-up is to judge them.
+        """
         state = self._state
         for group in (state.features, state.labels):
             group.states.pop(detector, None)
             group.failures.pop(detector, None)
-            ended = group.grouper.drop(detector, group.cursor.position, now, ending)
-            self._updates.add(group.grouper, ended)
+            if group is not but:
+                ended = group.grouper.drop(detector, group.cursor.position, now, ending)
+                self._updates.add(group.grouper, ended)
         for preview in state.previews.values():  # which the next preview resolves
             if (preview.kind, preview.subject) == (rules.KIND, rules.rule_of(detector)):
                 preview.evidence["resolved_because"] = ending

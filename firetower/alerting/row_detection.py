@@ -16,6 +16,7 @@ from firetower.alerting.labels.maturity import (
     as_matured,
     by_label_delay,
     plausible,
+    previewed,
     timely,
 )
 from firetower.alerting.log.prediction_log import PredictionLog, all_blank, without_coarse
@@ -24,6 +25,7 @@ from firetower.alerting.state import EngineState
 from firetower.alerting.warm_up import warm_up
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import STEP_ROWS, Detector, State, read_limit
+from firetower.checks.past_labels import narrowed_until
 from firetower.stats import empirical
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import MINUTE
@@ -54,7 +56,7 @@ class RowDetection:
         watermark_due = state.watermark.next_due if behind else None
         return [state.batch_ends_at, state.wait.preview_due, watermark_due, state.arrival.wake_at]
 
-    def warm_up(self, log: PredictionLog) -> None:
+    def warm_up(self, log: PredictionLog, now: int) -> None:
         state, schema = self.state, self.baseline.schema
 
         def unlabelled(steps: Steps) -> tuple[Steps, NDArray[np.bool_]]:
@@ -67,7 +69,8 @@ class RowDetection:
 
         for group, prepare in ((state.features, unlabelled), (state.labels, labelled)):
             context, known = self._context(log, labelled=group is state.labels), len(group.states)
-            self.updates.add(group.grouper, warm_up(group, log, context, prepare, self._limit))
+            changed = warm_up(group, log, context, prepare, self._limit, now)
+            self.updates.add(group.grouper, changed)
             if len(group.states) > known:
                 state.wait.seen, state.wait.previewed_rows = None, 0
 
@@ -98,6 +101,9 @@ class RowDetection:
     def advance_labels(self, log: PredictionLog, now: int, *, preview: bool) -> bool:
         state, wait, watermark = self.state, self.state.wait, self.state.watermark
         group, cursor, stop = state.labels, state.labels.cursor, state.features.cursor.position
+        if 0 < (until := narrowed_until(self.baseline)) <= cursor.position:
+            return True  # the rows from here on need another baseline
+        schema = self.baseline.schema
         watermark.follow(log.label_clock, state.features.traffic.last_time or now, now)
         # More rows matter only to detectors that have run out of them.
         seen = (log.labels, watermark.time, 0 if wait.missing else stop)
@@ -105,23 +111,26 @@ class RowDetection:
         if log.label_clock is None or (seen == wait.seen and not due):
             return False
         clock = plausible(log.label_clock, state.features.traffic.last_time or now, now)
-        state.arrival.follow(log, clock, cursor.position, now, bool(self.baseline.schema.classes))
+        state.arrival.follow(log, clock, cursor.position, now, bool(schema.classes))
         wait.seen = None
         steps = next_steps(log, cursor, stop, self._limit, closed=True)
         if steps is None and cursor.position + self._limit < cursor.scanned < stop:
             return True
         wait.missing, immature = 0, None
         if steps is not None:
-            labelled = self._with_maturity(steps, log, now)
+            # A preview may look past an edit, but no verdict is final under the earlier settings.
+            before = int(steps.positions[:-1].searchsorted(until)) + 1 if until else len(steps.ends)
+            labelled = self._with_maturity(steps.head(before), log, now)
             if labelled.mature:
                 self.updates.add(group.grouper, self._judge(group, labelled, labelled.mature, log))
                 self._note_labels(labelled, now)
                 if all_blank(steps.rows):
                     cursor.skip_to(min(log.next_kept(cursor.position), stop))
-                if cursor.position < stop:
+                if cursor.position < stop or 0 < until <= cursor.position:
                     return True
             else:
-                wait.missing, immature = labelled.missing, labelled
+                wait.missing = labelled.missing
+                immature = labelled if before == len(steps.ends) else previewed(steps, schema)
         if not preview:
             return True
         wait.seen = (log.labels, watermark.time, 0 if wait.missing else stop)
@@ -179,7 +188,7 @@ class RowDetection:
 
     def _preview(self, immature: LabelledSteps | None, log: PredictionLog, now: int) -> None:
         """Publish the verdicts that no values of the missing labels could change."""
-        state, wait, previewed = self.state, self.state.wait, []
+        state, wait, found = self.state, self.state.wait, []
         if immature is not None and log.labelled_until > immature.steps.start:
             if log.labels - wait.previewed_labels < _PREVIEW_SHARE * wait.previewed_rows:
                 wait.preview_due = wait.preview_due or now + _PREVIEW_PAUSE
@@ -187,9 +196,9 @@ class RowDetection:
                     return
             count = np.searchsorted(immature.steps.positions[:-1], log.labelled_until) + 1
             ahead = state.labels.model_copy(deep=True)
-            previewed = self._judge(ahead, immature, int(count), log)
+            found = self._judge(ahead, immature, int(count), log)
             wait.previewed_rows = ahead.cursor.position - immature.steps.start
         else:
             wait.previewed_rows = 0
         wait.previewed_labels, wait.preview_due = log.labels, None
-        self.updates.replace_previews(previewed, state.features.traffic.last_time or now)
+        self.updates.replace_previews(found, state.features.traffic.last_time or now)

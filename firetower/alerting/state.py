@@ -66,6 +66,10 @@ class EngineState(BaseModel):
     batch_ends_at: int | None = None
     fingerprints: dict[str, str] = Field(default={}, alias="stamps")
     """For each detector, what its state was gathered under."""
+    row_settings: tuple[str, int] | None = None
+    """The settings that rows keep, and the number of their corrections, at the last turn."""
+    narrowed_until: int = 0
+    """`past_labels.narrowed_until` at the last turn."""
     judged: list[str] = []
     """The detectors that have ever had all that they need."""
     plugins: dict[str, tuple[str, str]] = {}
@@ -135,5 +139,13 @@ class EngineState(BaseModel):
 
 def saved_event_clock(saved: bytes | None) -> EventClock:
     """Without the cost of loading the rest."""
-    fields = {} if saved is None else orjson.loads(unpack(saved).partition(b"\n")[0])
-    return EventClock.model_validate(fields.get("event_clock", {}))
+    return EventClock.model_validate(_fields(saved).get("event_clock", {}))
+
+
+def saved_label_position(saved: bytes) -> int:
+    """Where the label detectors stand in the log."""
+    return int(_fields(saved)["labels"]["cursor"]["position"])
+
+
+def _fields(saved: bytes | None) -> dict[str, Any]:
+    return {} if saved is None else orjson.loads(unpack(saved).partition(b"\n")[0])

@@ -20,7 +20,6 @@ from firetower.contract.schema import Schema
 from firetower.stats.summaries import Failure, Floats
 from firetower.tables.past_settings import (
     as_in,
-    hidden,
     in_period,
     keyed_periods,
     periods_of,
@@ -37,7 +36,7 @@ _PARTS = 200  # shares are rounded, so that ranges which are alike share what is
 _KEPT_MIXTURES = 8
 _GOLDEN = (5**0.5 - 1) / 2
 _NAMED_EDITS = 3
-_DECIDED = ("prediction", "period")
+DECIDED = ("prediction", "period")
 
 
 class _PastBaseline(Baseline):
@@ -90,7 +89,7 @@ def _mixed(baseline: Baseline, sizes: Floats) -> Baseline:
     return baseline.prepared(_past_baselines)(mixture)
 
 
-def _sizes(schema: Schema, totals: Totals) -> Floats:
+def period_sizes(schema: Schema, totals: Totals) -> Floats:
     """How many rows of each period a range has."""
     count = len(schema.past) + 1
     if count == 1 or isinstance(totals.summaries.get(ROWS.name), Failure):
@@ -103,7 +102,7 @@ def _sizes(schema: Schema, totals: Totals) -> Floats:
 
 def baseline_of_range(baseline: Baseline, totals: Totals) -> Baseline:
     """What the checks must compare these summaries with."""
-    return _mixed(baseline, _sizes(baseline.schema, totals))
+    return _mixed(baseline, period_sizes(baseline.schema, totals))
 
 
 def baseline_of_rows(baseline: Baseline, rows: Rows) -> Baseline:
@@ -119,7 +118,7 @@ def edits_among(schema: Schema, rows: Rows) -> list[SettingsEdit]:
 
 def edits_within(schema: Schema, totals: Totals, version: str | None) -> list[SettingsEdit]:
     """Those with rows of a range on both sides."""
-    return edits_between(schema, np.flatnonzero(_sizes(schema, totals)).tolist(), version)
+    return edits_between(schema, np.flatnonzero(period_sizes(schema, totals)).tolist(), version)
 
 
 def edits_between(
@@ -141,11 +140,16 @@ def edit_warnings(edits: Sequence[SettingsEdit]) -> list[str]:
     return [f"Settings were edited within this range: {named}{more}. Each row keeps its own."]
 
 
-def decided_today(baseline: Baseline, rows: Rows) -> Rows:
-    """Completed rows with their own labels, but decided and priced as they would be now."""
-    if not baseline.schema.past:
-        return rows
-    return rows.with_facts(*baseline.as_reference(rows).facts.select(_DECIDED))
+def redefinition_warnings(schema: Schema, totals: Totals) -> list[str]:
+    """For a range that ends before a metric's redefinition, and so lists no edit of it."""
+    periods = np.flatnonzero(period_sizes(schema, totals))
+    if not len(periods) or periods[-1] == len(schema.past):
+        return []
+    return [
+        f"The metric {name} was redefined after this range, which ends with its earlier "
+        f"definition: {metric.model_dump_json(exclude_none=True)}."
+        for name, metric in schema.past[periods[-1]].settings.metrics.items()
+    ]
 
 
 def label_settings(baseline: Baseline) -> list[object]:
@@ -171,40 +175,8 @@ def label_settings(baseline: Baseline) -> list[object]:
     ]
 
 
-def for_detectors(baseline: Baseline, rows: Rows) -> Rows:
-    """Labelled rows, completed as the reference is: by today's settings.
-
-    Where a period's labels are of other rows than the reference's, or mean something else, none of
-    them counts.
-    """
-    schema = baseline.schema
-    if not schema.past:
-        return baseline.completed(rows)
-    periods, comparable = periods_of(rows, schema), baseline.prepared(_comparable)
-    unlike = [period for period in np.unique(periods).tolist() if not comparable(period)]
-    own = baseline.completed(rows).facts.select(pl.col(_DECIDED).name.prefix("own_"))
-    return hidden(baseline.as_reference(rows), np.isin(periods, unlike)).with_facts(*own)
-
-
 def as_decided(rows: Rows) -> Rows:
     """A detector's rows with the decisions that were made, as reports have them."""
     if "own_period" not in rows.facts:
         return rows
-    return rows.with_facts(*(pl.col(f"own_{name}").alias(name) for name in _DECIDED))
-
-
-def _comparable(baseline: Baseline) -> Callable[[int], bool]:
-    schema = baseline.schema
-
-    @lru_cache(None)
-    def comparable(period: int) -> bool:
-        then = in_period(schema, period)
-        if then.default_label != schema.default_label:
-            return False
-        if not then.label_if or period == len(schema.past):
-            return True
-        rows = baseline.scored(baseline.reference)
-        seen = as_in(rows, schema, np.full(len(rows), period)).facts["observable"]
-        return not (baseline.completed_reference.facts["observable"] & ~seen).any()
-
-    return comparable
+    return rows.with_facts(*(pl.col(f"own_{name}").alias(name) for name in DECIDED))

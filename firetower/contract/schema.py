@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
+from firetower.contract.metrics import MetricOptions
 from firetower.contract.options import Options, Task
 from firetower.contract.results import Result, optional
 
@@ -66,7 +67,10 @@ class EstimatorFacts(Result):
 class RowSettings(Result):
     """The settings that state facts about rows, resolved as in `Schema`."""
 
-    OPTIONS: ClassVar = ("threshold", "positive_predictions", "default_label", "label_if", "costs")
+    OPTIONS: ClassVar = (
+        *("threshold", "positive_predictions", "default_label", "label_if"),
+        *("costs", "favourable"),
+    )
 
     options: dict[str, Any]
     """`OPTIONS` and `label_delay`, as JSON."""
@@ -75,6 +79,9 @@ class RowSettings(Result):
     positive_predictions: tuple[str, ...]
     default_label: float | None
     label_if: dict[str, tuple[str, ...]]
+    favourable: int | None = None
+    metrics: dict[str, MetricOptions] = {}  # noqa: RUF012 - pydantic copies defaults
+    """Only those that have been redefined since."""
 
 
 class PastSettings(Result):

@@ -8,9 +8,10 @@ import numpy as np
 from firetower.alerting.engine import Engine
 from firetower.alerting.log.prediction_log import with_blanks
 from firetower.alerting.policy import Coverage
-from firetower.alerting.state import EngineState
+from firetower.alerting.state import EngineState, saved_label_position
 from firetower.checks.arrivals import Intake
-from firetower.checks.periods import for_detectors
+from firetower.checks.baseline import Baseline
+from firetower.checks.past_labels import baseline_at, for_detectors
 from firetower.checks.registry import DETECTORS
 from firetower.store.db.tables import detector_states, versions
 from firetower.store.db.writes import Writes
@@ -30,8 +31,8 @@ _ADVANCES_PER_STEP = 4  # loading and saving the engine costs about as much as o
 
 
 class StoredLog:
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, baseline: Baseline | None = None) -> None:
+        self._history, self._baseline = history, baseline or history.baseline
         self.labels: int = history.version.label_changes
         self.labelled_until: int = history.version.labelled_until
         self.label_clock: int | None = history.version.label_clock
@@ -50,7 +51,7 @@ class StoredLog:
         kept = history.stored(seqs) if len(seqs) else None
         places = seqs_of(kept) - start if kept else seqs[:0]
         completed = (
-            for_detectors(history.baseline, history.labelled(kept)) if kept else history.no_rows()
+            for_detectors(self._baseline, history.labelled(kept)) if kept else history.no_rows()
         )
         return with_blanks(completed, places, len(seqs), history.baseline.completed_reference)
 
@@ -79,9 +80,12 @@ def run_detectors(history: History, others: Sequence[History], writes: Writes, *
             if other.version.state == "active" and (state := saved(other.version.id))
         )
 
+    own, baseline = saved(version.id), history.baseline
+    if baseline.schema.past:
+        baseline = baseline_at(baseline, saved_label_position(own) if own else 0)
     engine = Engine(
-        history.baseline,
-        saved(version.id),
+        baseline,
+        own,
         model=version.model,
         version=version.name,
         baseline_number=version.baseline + version.reference_edits,
@@ -90,12 +94,12 @@ def run_detectors(history: History, others: Sequence[History], writes: Writes, *
         predecessor=predecessor,
         succeeded=succeeded,
     )
-    log, changed, coverage = StoredLog(history), [], engine.coverage
+    log, changed, coverage = StoredLog(history, baseline), [], engine.coverage
     intake = Intake(version.rows, version.label_rows, rejected_rows(version))
     for _ in range(_ADVANCES_PER_STEP):
         progress = engine.advance(log, now, intake=intake)
         changed += progress.incidents
-        if not progress.more:
+        if not progress.more or engine.is_outdated:
             break
     record = {
         "version_id": version.id,

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from firetower.alerting.replay import AFTER_EVERYTHING, Replayer, time_order
-from firetower.checks.periods import for_detectors
+from firetower.checks.past_labels import for_detectors, with_own_defaults
 from firetower.checks.rules.validation import with_rules
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.incidents import Replay
@@ -64,7 +64,7 @@ class _OrderedLog:
         self._progress(self._read_until / len(self))
         rows = history.stored(np.sort(seqs))
         if self._as_logged:
-            rows = history.completed(rows)
+            rows = with_own_defaults(history.completed(rows), history.schema)
         else:
             rows = for_detectors(history.baseline, history.labelled(rows))
         return rows.take(seqs_of(rows).searchsorted(seqs))

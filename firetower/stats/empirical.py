@@ -79,6 +79,9 @@ RECOVERY_SHARE, RECOVERY_DAYS, RECOVERY_ROWS = 1 / 3, (2, 14), 1_000
 """An allowance for ordinary days is slow to drain, so a calm window clears an alarm too: this share
 of the days that draining takes, within these days and of at least these rows. Shorter resolves
 sooner, and on a lull."""
+PROBATION_FACTOR = 3
+"""After an edit, a finding that is not found again ends once this many times the rows that proved
+it have been judged. Fewer resolve a cured fault sooner, and a lasting one by mistake more often."""
 RELAPSE_ROWS, RELAPSE_DAYS, LONGEST_HOLD = 5_000, 3, 4
 """After a relapse this soon, an alarm holds until it has been calm for twice that pause, or at most
 this multiple of "soon". More makes one incident of a fault that comes and goes, and ends late."""

@@ -28,8 +28,11 @@ def in_period(schema: Schema, period: int) -> Schema:
     given = dict(own.options)
     given["label_delay"] = schema.options.label_delay or given["label_delay"]
     parsed = Options.parse(given)
-    options = schema.options.model_copy(update={name: getattr(parsed, name) for name in given})
-    return schema.model_copy(update=dict(own) | {"options": options, "past": ()})
+    changed = {name: getattr(parsed, name) for name in given}
+    changed["metrics"] = schema.options.metrics | own.metrics
+    resolved = {name: value for name, value in own if name in Schema.model_fields}
+    options = schema.options.model_copy(update=changed)
+    return schema.model_copy(update=resolved | {"options": options, "past": ()})
 
 
 def periods_of(rows: Rows, schema: Schema) -> Periods:
@@ -125,7 +128,7 @@ def hidden(rows: Rows, where: NDArray[np.bool_]) -> Rows:
 
 def row_settings(schema: Schema) -> RowSettings:
     given = schema.options.model_dump(mode="json", include={*RowSettings.OPTIONS, "label_delay"})
-    resolved = {name: getattr(schema, name) for name in RowSettings.model_fields}
+    resolved = {name: value for name, value in schema if name in RowSettings.model_fields}
     return RowSettings.model_validate(resolved | {"options": given})
 
 

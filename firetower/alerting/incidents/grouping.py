@@ -106,12 +106,17 @@ class IncidentGrouper(BaseModel):
         incident.keep_worst(reviewed=True)
         return [incident]
 
-    def drop(self, detector: str, row: int, time: int, ending: str) -> list[IncidentState]:
-        """End the findings of a detector that starts afresh."""
-        self.muted = {key: m for key, m in self.muted.items() if m.detector != detector}
-        self.dormant = {key: m for key, m in self.dormant.items() if m.detector != detector}
-        keys = [key for key, member in self._mildest_first() if member.detector == detector]
-        return [incident for key in keys for incident in self.clear(key, row, time, ending)]
+    def drop(
+        self, detector: str, row: int, time: int, ending: str, only: Collection[str] | None = None
+    ) -> list[IncidentState]:
+        """End the findings of a detector that starts afresh, or `only` those of some keys."""
+        own = {m.key for m in self.members() if m.detector == detector}
+        own = own if only is None else own.intersection(only)
+        keys = [key for key, _ in self._mildest_first() if key in own]
+        changed = [incident for key in keys for incident in self.clear(key, row, time, ending)]
+        self.muted = {key: m for key, m in self.muted.items() if key not in own}
+        self.dormant = {key: m for key, m in self.dormant.items() if key not in own}
+        return changed
 
     def mute(
         self, features: Collection[str], row: int, time: int, upstream: Sequence[Cause] = ()

@@ -34,6 +34,8 @@ class Member(BaseModel):
     cleared: bool = False
     unconfirmed: bool = False
     """Its detector has cleared it, but on older rows."""
+    probation_rows: int = 0
+    """It ends after so many more, unless its detector, which an edit restarted, finds it again."""
 
     @model_validator(mode="before")
     @classmethod

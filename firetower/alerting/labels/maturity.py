@@ -9,6 +9,7 @@ for a run of default labels. Without it, `arrival` says when a step has waited e
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
@@ -18,6 +19,7 @@ from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.alerting.log.steps import Steps
 from firetower.checks.baseline import Baseline
 from firetower.checks.disclosure import rare_classes
+from firetower.checks.past_labels import DOUBTED, OWN_DEFAULT
 from firetower.contract.schema import Schema
 from firetower.stats import empirical
 from firetower.tables.limits import SLIGHTLY_AHEAD
@@ -65,10 +67,11 @@ def _delay(schema: Schema) -> int | None:
     return None if delay is None else delay // MICROSECOND
 
 
-def _with_labels(rows: Rows, where: NDArray[np.bool_], label: float | None) -> Rows:
+def _with_labels(rows: Rows, where: NDArray[np.bool_], label: pl.Series | float | None) -> Rows:
     if not where.any():
         return rows
     positions = np.flatnonzero(where)
+    label = label.gather(positions) if isinstance(label, pl.Series) else label
     return rows.with_facts(
         rows.facts["label"].clone().scatter(positions, label),
         rows.facts["labelled_at"].clone().scatter(positions, None),
@@ -87,7 +90,8 @@ def timely(rows: Rows, schema: Schema, starts: NDArray[np.int64] | None = None) 
     known_at = label_times(rows)
     on_time = known_at <= rows.facts["time"].to_numpy() + delay
     prompt = np.repeat(np.logical_or.reduceat(on_time, starts), np.diff(starts, append=len(rows)))
-    return _with_labels(rows, prompt & ~on_time & (known_at != NEVER), schema.default_label)
+    default = rows.facts.get_column(OWN_DEFAULT, default=schema.default_label)
+    return _with_labels(rows, prompt & ~on_time & (known_at != NEVER), default)
 
 
 def _absent(rows: Rows) -> NDArray[np.bool_]:
@@ -98,7 +102,10 @@ def _labelled(
     steps: Steps, absent: NDArray[np.bool_], mature: int, cautious: NDArray[np.bool_]
 ) -> LabelledSteps:
     """The absent labels of the `cautious` steps are unknown."""
-    unknown = absent & np.repeat(cautious, np.diff(steps.ends, prepend=0))
+    doubted = np.repeat(cautious, np.diff(steps.ends, prepend=0))
+    if DOUBTED in steps.rows.facts:
+        doubted |= steps.rows.facts[DOUBTED].fill_null(False).to_numpy()
+    unknown = absent & doubted
     first = slice(steps.starts[mature], steps.ends[mature]) if mature < len(cautious) else slice(0)
     rows = _with_labels(steps.rows, unknown, None)
     return LabelledSteps(replace(steps, rows=rows), unknown, int(absent[first].sum()), mature)
@@ -139,6 +146,12 @@ def as_matured(steps: Steps, schema: Schema, *, biased: bool) -> LabelledSteps:
     steps = replace(steps, rows=timely(steps.rows, schema, steps.starts))
     cautious = np.full(len(steps.ends), biased and schema.options.label_delay is None)
     return _labelled(steps, _absent(steps.rows), len(cautious), cautious)
+
+
+def previewed(steps: Steps, schema: Schema) -> LabelledSteps:
+    """Steps none of which is mature."""
+    steps = replace(steps, rows=timely(steps.rows, schema, steps.starts))
+    return _labelled(steps, _absent(steps.rows), 0, np.ones(len(steps.ends), np.bool_))
 
 
 def scarce_labels(arrival: LabelArrival, selection: LabelSelection, baseline: Baseline) -> str:

@@ -9,7 +9,6 @@ import orjson
 import xxhash
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import RowRule, decision_cache_key, label_cache_key
 from firetower.checks.performance.residuals import tiers
 from firetower.contract.results import MetricEstimate
 from firetower.stats.intervals import Mass, around, ends, mapped, proportion
@@ -136,11 +135,3 @@ def _metrics(baseline: Baseline) -> list[CustomMetric]:
         CustomMetric(name, given[name].kind, expressions, baseline)
         for name, expressions in metric_expressions(baseline.schema).items()
     ]
-
-
-def metrics_cache_key(baseline: Baseline, *, labelled: bool) -> object:
-    """Each metric's part has its own name, so the archive serves one while others come and go."""
-    if not (keys := {metric.key for metric in custom_metrics(baseline, labelled=labelled)}):
-        return None
-    labels = label_cache_key(baseline) if labelled else None
-    return [decision_cache_key(baseline), labels, RowRule(sorted(keys))]

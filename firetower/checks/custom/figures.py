@@ -15,7 +15,7 @@ from firetower.checks.base import (
     UnavailableError,
 )
 from firetower.checks.baseline import Baseline
-from firetower.checks.custom.definitions import WIDTH, custom_metrics, metrics_cache_key
+from firetower.checks.custom.redefinitions import metric_parts, metrics_cache_key, summed_metric
 from firetower.contract.disclosure import may_disclose
 from firetower.contract.results import MetricEstimate
 from firetower.stats.summaries import SparseSums, Summary
@@ -26,9 +26,8 @@ Metrics = dict[str, MetricEstimate]
 
 def _summarise(baseline: Baseline, rows: Rows, *, labelled: bool) -> Summary:
     summary = {"all": SparseSums(np.zeros(1, np.int64), np.array([[float(len(rows))]]))}
-    for metric in custom_metrics(baseline, labelled=labelled):
-        [summary[metric.key]] = metric.sums(rows, 0)
-    return summary
+    parts = metric_parts(baseline, rows, np.zeros(len(rows), np.int64), labelled=labelled)
+    return summary | {part: summed for part, (summed,) in parts}
 
 
 OF_ROWS, OF_LABELS = (
@@ -47,10 +46,11 @@ def _assess(baseline: Baseline, totals: Totals) -> Metrics:
     if not baseline.schema.options.metrics:
         raise UnavailableError("set the option metrics")
     found = {}
-    for metric in custom_metrics(baseline):
+    for name in baseline.schema.options.metrics:
+        metric, summed = summed_metric(baseline, name, totals, (OF_ROWS, OF_LABELS))
         aggregator = OF_LABELS if metric.needs_labels else OF_ROWS
         offered = totals.part(aggregator, "all", 1).sums.sum()
-        found[metric.name] = metric.estimate(totals.part(aggregator, metric.key, WIDTH), offered)
+        found[name] = metric.estimate(summed, offered)
     return found
 
 

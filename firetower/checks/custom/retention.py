@@ -4,7 +4,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.expectation.coarsening import coarsened
-from firetower.checks.custom.definitions import custom_metrics
+from firetower.checks.custom.redefinitions import every_definition
 from firetower.checks.performance.row_costs import price_columns
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.schema.perishable_columns import always_kept, kept_mark, perishable_columns
@@ -16,7 +16,7 @@ def stripped_for_labels(baseline: Baseline, rows: Rows) -> Rows:
     Marks on the rows tell which stayed, since a metric that is added later must not read the rest.
     """
     schema, options = baseline.schema, baseline.schema.options
-    read = [metric.columns for metric in custom_metrics(baseline, labelled=True)]
+    read = [metric.columns for metric in every_definition(baseline, labelled=True)]
     needed = always_kept(schema) | price_columns(baseline)
     kept = perishable_columns(schema) & needed.union(*read)
     dropped = [context_column(name) for name in options.metadata if name not in kept]

@@ -4,7 +4,7 @@ from functools import partial
 
 from firetower.checks.base import Aggregator, Totals
 from firetower.checks.baseline import Baseline
-from firetower.checks.custom.definitions import WIDTH, custom_metrics, metrics_cache_key
+from firetower.checks.custom.redefinitions import metric_parts, metrics_cache_key, summed_metric
 from firetower.checks.segments.sums import CELLS, carry, keyed
 from firetower.checks.segments.values import SegmentColumn, segment_columns
 from firetower.contract.results import MetricEstimate
@@ -16,9 +16,8 @@ def _summarise(baseline: Baseline, rows: Rows, *, labelled: bool) -> Summary:
     columns = segment_columns(baseline)
     offsets = [column.codes(rows).astype("int64") * CELLS for column in columns]
     summary: dict[str, SparseSums] = {}
-    for metric in custom_metrics(baseline, labelled=labelled):
-        names = (f"{metric.key} {column.key}" for column in columns)
-        summary.update(zip(names, metric.sums(rows, *offsets), strict=True))
+    for part, tables in metric_parts(baseline, rows, *offsets, labelled=labelled):
+        summary.update(zip((f"{part} {column.key}" for column in columns), tables, strict=True))
     return summary
 
 
@@ -40,8 +39,8 @@ def metrics_of(
 ) -> dict[str, MetricEstimate]:
     """Of one value. `offered` has each value's rows, and its labelled rows."""
     found = {}
-    for metric in custom_metrics(column.baseline):
-        summed = totals.part(AGGREGATORS[metric.needs_labels], f"{metric.key} {column.key}", WIDTH)
+    for name in column.baseline.schema.options.metrics:
+        metric, summed = summed_metric(column.baseline, name, totals, AGGREGATORS, f" {column.key}")
         own = summed.between(code * CELLS, (code + 1) * CELLS)
-        found[metric.name] = metric.estimate(own, offered[metric.needs_labels][code])
+        found[name] = metric.estimate(own, offered[metric.needs_labels][code])
     return found

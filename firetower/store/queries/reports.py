@@ -11,7 +11,8 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.counts import ROWS
 from firetower.checks.drift.histograms import with_distributions
 from firetower.checks.evaluation import assess, fingerprints, label_horizon, layouts, summarise
-from firetower.checks.periods import edit_warnings, edits_within
+from firetower.checks.past_baselines import as_at_end
+from firetower.checks.periods import edit_warnings, edits_within, redefinition_warnings
 from firetower.checks.registry import AGGREGATORS, CHECKS, aggregators_of
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.report import Report
@@ -30,6 +31,9 @@ from firetower.tables.rows import Rows, context_column
 from firetower.tables.schema.perishable_columns import reads_perishable
 from firetower.tables.values.categories import category_text
 from firetower.tables.values.microseconds import DAY, from_micros
+
+_LEFT_OUT = "are past the model's retention, and are left out of"
+_SUMMED_SINCE = "Rows of this range have expired since a later edit, so {} go by today's settings."
 
 
 def range_report(
@@ -73,7 +77,7 @@ def range_report(
         noted(h, _chosen_summaries(h, baseline, wanted, span, where, now, served_only=served_only))
         for h in histories
     )
-    warnings = where_warnings(baseline.schema, where)
+    warnings, lacking = where_warnings(baseline.schema, where), dict[str, int]()
     if ends := [
         h.version.archived_until for h in histories if h.version.archived_until is not None
     ]:
@@ -89,10 +93,19 @@ def range_report(
         if entry.coarse_rows and reads_perishable(baseline.schema, where):
             lacking = dict.fromkeys(layout, entry.coarse_rows)
         summaries = total([summaries, archived])
-        warnings += _retention_warnings(asked, (start, end), lacking, filtered=bool(where))
     report = assess(
         baseline, summaries, start=start, end=end, now=now, checks=checks, newest=newest
     )
+    then, own = (baseline, []) if served_only else as_at_end(baseline, Totals(summaries))
+    if own := [name for name in own if name in report.checks]:
+        past = range_report(histories, then, start, end, now=now, where=where, checks=own)
+        if where or not any(_LEFT_OUT in warning for warning in past.warnings):
+            report = _with_checks_of(past, report, own)
+        else:
+            warnings.append(_SUMMED_SINCE.format(", ".join(own)))
+            own = []
+    named = [name for name in CHECKS if where or name not in own]
+    warnings += _retention_warnings(asked, (start, end), lacking, named, filtered=bool(where))
     if distributions:
         report = with_distributions(report, baseline, Totals(summaries))
     edits = [
@@ -102,13 +115,22 @@ def range_report(
             own.schema, Totals(total(parts)), own.version.name if served_only else None
         )
     ]
+    if report.metrics:
+        warnings += redefinition_warnings(baseline.schema, Totals(summaries))
     return report.model_copy(update={"warnings": warnings + edit_warnings(edits), "edits": edits})
+
+
+def _with_checks_of(other: Report, report: Report, names: Collection[str]) -> Report:
+    fields = {name: getattr(other, name) for name in names if name in Report.model_fields}
+    merged = {"checks": report.checks | other.checks, "figures": report.figures | other.figures}
+    return report.model_copy(update=fields | merged)
 
 
 def _retention_warnings(
     asked: Sequence[int | None],
     given: Sequence[int | None],
     lacking: Mapping[str, int],
+    checks: Iterable[str],
     *,
     filtered: bool,
 ) -> list[str]:
@@ -119,7 +141,7 @@ def _retention_warnings(
         if edge is not None and edge != wish
     ]
     by_rows = defaultdict(list)
-    for check in CHECKS.values():
+    for check in map(CHECKS.__getitem__, checks):
         if rows := max(lacking.get(aggregator.name, 0) for aggregator in check.aggregators):
             by_rows[rows].append(check.name)
     why = (
@@ -128,8 +150,7 @@ def _retention_warnings(
         else "they were summed for another version, baseline or setting, or their check failed"
     )
     return warnings + [
-        f"{rows:,} rows of this range are past the model's retention, and are left out of "
-        f"{', '.join(names)}: {why}."
+        f"{rows:,} rows of this range {_LEFT_OUT} {', '.join(names)}: {why}."
         for rows, names in by_rows.items()
     ]
 

@@ -1,5 +1,6 @@
 """An expression, checked against a version's columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -71,16 +72,30 @@ def _parsed(place: str, text: str, known: dict[str, Source], otherwise: Term = N
         raise InvalidInputError(f"{place}: in {quoted(text)}, {error}") from None
 
 
-def metric_expressions(schema: Schema) -> dict[str, tuple[Expression, ...]]:
-    """Refuses those that are not valid."""
-    known = sources(schema) if schema.options.metrics else {}
+def metric_expressions(
+    schema: Schema, metrics: Mapping[str, MetricOptions] | None = None
+) -> dict[str, tuple[Expression, ...]]:
+    """Of the version's metrics, or of others. Refuses those that are not valid."""
+    metrics = schema.options.metrics if metrics is None else metrics
+    known = sources(schema) if metrics else {}
 
     def parse(name: str, metric: MetricOptions) -> tuple[Expression, ...]:
         # SQL's SUM(CASE WHEN ... END) passes over the other rows, which is to add 0 for them.
         otherwise = NULL if metric.kind == "mean" else constant(0.0)
         return tuple(_parsed(f"metrics.{name}", t, known, otherwise) for t in metric.expressions)
 
-    return {name: parse(name, metric) for name, metric in schema.options.metrics.items()}
+    return {name: parse(name, metric) for name, metric in metrics.items()}
+
+
+def metric_meanings(
+    schema: Schema, metrics: Mapping[str, MetricOptions] | None = None
+) -> dict[str, object]:
+    """Equal for definitions that differ only in their spelling."""
+    metrics = schema.options.metrics if metrics is None else metrics
+    return {
+        name: (metrics[name].kind, [expression.meaning for expression in expressions])
+        for name, expressions in metric_expressions(schema, metrics).items()
+    }
 
 
 def cost_expressions(schema: Schema) -> tuple[Expression, ...]:

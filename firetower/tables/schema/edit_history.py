@@ -7,10 +7,13 @@ from typing import Any
 from firetower.contract.edits import Change, SettingsEdit
 from firetower.contract.errors import ConflictError
 from firetower.contract.schema import PastSettings, RowSettings, Schema
+from firetower.tables.expressions.expression import metric_meanings
 from firetower.tables.past_settings import in_period, row_settings
 from firetower.tables.values.microseconds import from_micros
 
 MOST_EDITS = 1_000
+_UNSET_IS_UNKNOWN = ("costs", "favourable")
+"""Rows that had none have no figure to rewrite, so they take the first that is set."""
 
 
 def from_now_on(old: Schema, new: Schema, *, rows: int, until: int, now: int) -> Schema:
@@ -20,13 +23,13 @@ def from_now_on(old: Schema, new: Schema, *, rows: int, until: int, now: int) ->
         if past:  # an erasure may have taken the newest row, and clocks may differ
             until, now = max(until, past[-1].until), max(now, past[-1].edited_at + 1)
         past.append(PastSettings(edited_at=now, rows=rows, until=until, settings=row_settings(old)))
-    if new.options.costs and not old.options.costs:
-        # Rows that had no prices have no cost to rewrite.
-        past = [
-            own if own.settings.options["costs"] else _corrected(own, new, ["costs"])
-            for own in past
-        ]
-    merged = _merged(past, new)
+    for name in _UNSET_IS_UNKNOWN:
+        if getattr(new.options, name) is not None and getattr(old.options, name) is None:
+            past = [
+                _corrected(own, new, [name]) if own.settings.options.get(name) is None else own
+                for own in past
+            ]
+    merged = _merged(_with_own_metrics(past, old, new), new)
     if len(merged) > MOST_EDITS:
         raise ConflictError(
             f"This version keeps the settings of {MOST_EDITS:,} edits, which is the most. Register "
@@ -39,7 +42,7 @@ def from_now_on(old: Schema, new: Schema, *, rows: int, until: int, now: int) ->
 
 def for_all_history(old: Schema, new: Schema, names: Collection[str]) -> Schema:
     """`new`, whose options of these names have always held."""
-    names = [name for name in RowSettings.OPTIONS if name in names]
+    names = [name for name in (*RowSettings.OPTIONS, "metrics") if name in names]
     if not old.past or not names:
         return new
     past = _merged([_corrected(own, new, names) for own in old.past], new)
@@ -77,19 +80,40 @@ def edits_of(schema: Schema, periods: Iterable[int] | None = None) -> list[Setti
             for name in RowSettings.OPTIONS
             if before[name] != after[name]
         }
+        metrics = [schema.options.metrics | each.metrics for each in every[period : period + 2]]
+        for name in schema.options.metrics:
+            was, became = (each[name].model_dump(exclude_none=True) for each in metrics)
+            if was != became:
+                changes[f"metrics.{name}"] = Change(before=was, after=became)
         at, until = from_micros(own.edited_at), from_micros(own.until)
         edits.append(SettingsEdit(at=at, rows_before=own.rows, rows_until=until, changes=changes))
     return edits
 
 
 def _shown(settings: RowSettings) -> dict[str, Any]:
-    return settings.options | {"threshold": settings.threshold}
+    return dict.fromkeys(RowSettings.OPTIONS) | settings.options | {"threshold": settings.threshold}
+
+
+def _with_own_metrics(past: list[PastSettings], old: Schema, new: Schema) -> list[PastSettings]:
+    """Each period keeps its definitions, where they mean something else than those of `new`."""
+    if old.options.metrics == new.options.metrics:
+        return past
+    today = metric_meanings(new)
+
+    def kept(own: PastSettings) -> PastSettings:
+        had = old.options.metrics | own.settings.metrics
+        meant = metric_meanings(new, {name: had[name] for name in had if name in today})
+        metrics = {name: had[name] for name in meant if meant[name] != today[name]}
+        settings = own.settings.model_copy(update={"metrics": metrics})
+        return own.model_copy(update={"settings": settings})
+
+    return list(map(kept, past))
 
 
 def _corrected(past: PastSettings, new: Schema, names: Collection[str]) -> PastSettings:
     today = row_settings(new)
     fields = {*names, *(["threshold_inclusive"] if "threshold" in names else [])}
-    options = {*names, *(["label_delay"] if "default_label" in names else [])}
+    options = {*names, *(["label_delay"] if "default_label" in names else [])} - {"metrics"}
     update = {name: value for name, value in today if name in fields}
     update["options"] = past.settings.options | {name: today.options[name] for name in options}
     return past.model_copy(update={"settings": past.settings.model_copy(update=update)})

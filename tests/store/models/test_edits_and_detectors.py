@@ -102,3 +102,108 @@ def test_erased_rows_and_a_new_default_label_stop_no_detector(store):
     assert incidents(model) == []
     assert "failed" not in {own.state for own in model.status().detectors.values()}
     assert model.status().error is None
+
+
+def edit(model, **changes):
+    model.store.registry.edit("m", None, changes)
+
+
+def states(model, kind):
+    return [(one.id, one.resolved_at is None) for one in of_kind(incidents(model), kind)]
+
+
+def for_women(table, score):
+    return table.with_columns(score=pl.when(pl.col("sex") == "f").then(score).otherwise("score"))
+
+
+@pytest.mark.parametrize("kind", ["fairness", "prediction_drift"])
+def test_a_fault_that_lasts_stays_one_open_incident_through_edits(store, kind):
+    model = Handle(store, REFERENCE, groups=["sex"])
+    rows = for_women(ROWS, pl.col("score") / 3).drop("label")
+    model.log(rows[:2_000])
+    before = states(model, kind)
+    assert before
+    edits = {"threshold": 0.4}, {"favourable": 0}, {"tolerances": {kind: 0.09}}
+    for first, changes in zip(range(2_000, 5_000, 1_000), edits, strict=True):
+        edit(model, **changes)
+        assert set(before) <= set(states(model, kind))
+        model.log(rows[first : first + 1_000])
+        assert set(before) <= set(states(model, kind))
+    events = [own.event for one in of_kind(incidents(model), kind) for own in one.history]
+    assert "resolved" not in events
+
+
+@pytest.mark.parametrize("batch", [700, 4_000])
+def test_unfairness_that_an_edit_cures_resolves_once_new_rows_show_it(store, batch):
+    # Women's high scores are cut to 0.45, so only a threshold above that treats them unfairly.
+    model = Handle(store, REFERENCE, groups=["sex"])
+    rows = for_women(ROWS, pl.col("score").clip(0, 0.45)).drop("label")
+    model.log(rows[:2_000])
+    [(id, _)] = states(model, "fairness")
+    edit(model, threshold=0.3)
+    assert states(model, "fairness") == [(id, True)]
+    for part in rows[2_000:].iter_slices(batch):
+        model.log(part)
+        model.work(NOW)
+    [found] = of_kind(incidents(model), "fairness")
+    assert (found.id, found.history[-1].event) == (id, "resolved")
+    assert "resolved_because" not in found.evidence
+    assert found.history[-1].row == 1_950 + 3 * found.evidence["row"]  # the last step was open
+
+
+def test_a_correction_ends_at_once_what_the_wrong_threshold_caused(store):
+    model = Handle(store, REFERENCE, groups=["sex"])
+    model.log(for_women(ROWS[:2_000], pl.col("score").clip(0, 0.45)).drop("label"))
+    [(id, _)] = states(model, "fairness")
+    store.registry.edit("m", None, {"threshold": 0.3}, correct_history=True)
+    assert states(model, "fairness") == [(id, False)]
+
+
+def test_a_rule_that_is_still_breached_after_an_edit_keeps_its_incident(store):
+    rule = {"name": "share", "metric": "decision_shares.1", "below": 0.8}
+    model = Handle(store, REFERENCE, rules=[rule])
+    model.log(ROWS[:2_000])
+    before = states(model, "rule")
+    edit(model, rules=[rule | {"below": 0.9}])
+    assert states(model, "rule") == before == [(before[0][0], True)]
+
+
+RECALL = {"name": "recall", "metric": "performance.recall", "below": 0.3, "window": 500}
+LABEL_EDITS = {
+    "a default": ({}, {"default_label": 0}),
+    "no default": ({"default_label": 0}, {"default_label": None}),
+    "every group": ({"label_if": {"sex": ["f"]}}, {"label_if": {}}),
+    "more approvals": ({"label_if": {"prediction": [0]}}, {"threshold": 0.7}),
+}
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+@pytest.mark.parametrize("case", LABEL_EDITS)
+def test_rows_that_await_labels_are_judged_after_an_edit_of_what_labels_mean(store, case, faulty):
+    options, changes = LABEL_EDITS[case]
+    rules = [] if "prediction" in options.get("label_if", ()) else [RECALL]
+    model = Handle(store, REFERENCE, groups=["sex"], label_delay="10d", rules=rules, **options)
+    rows = changed(ROWS, 1_000, 3_000, label=1 - pl.col("label")) if faulty else ROWS
+    labels = rows.select("id", "label", labelled_at=pl.col("timestamp") + 60)
+    model.log(rows[:3_000].drop("label"))
+    model.work(NOW)
+    edit(model, **changes)
+    model.log(rows[3_000:].drop("label"))
+    model.work(NOW).label(labels[:3_000])
+    opened = {one.kind for one in incidents(model) if one.resolved_at is None}
+    expected = {"concept_drift", *(["rule"] if rules else [])} if faulty else set()
+    assert opened >= expected if faulty else not opened
+    model.label(labels[3_000:])
+    assert bool(incidents(model)) == faulty
+    assert "failed" not in {own.state for own in model.status().detectors.values()}
+
+
+def test_outcomes_that_a_wider_label_if_reveals_are_judged_once_earlier_rows_are(store):
+    model = Handle(store, REFERENCE, groups=["sex"], label_if={"sex": ["f"]})
+    model.log(ROWS[:2_000].drop("label"))
+    edit(model.work(NOW), label_if={})
+    men = pl.when(pl.col("sex") == "m").then(1 - pl.col("label")).otherwise("label")
+    rows = changed(ROWS[:4_000], 2_000, label=men)
+    model.log(rows[2_000:].drop("label"))
+    model.label(rows.select("id", "label"))
+    assert of_kind(incidents(model), "concept_drift")
