@@ -84,7 +84,11 @@ def judge_tables(
 def _with_every_fact(rows: Rows) -> Rows:
     outcomes = {"label": pl.Float64, "labelled_at": pl.Int64}
     absent = (pl.lit(None, to).alias(n) for n, to in outcomes.items() if n not in rows.facts)
-    return rows.with_facts(pl.col("id").cast(pl.String), *absent)
+    ids = rows.facts["id"].cast(pl.String)
+    # pandas writes whole numbers so, once their column has had a gap.
+    if ids.str.contains(r"^\d+\.0$").all():
+        ids = ids.str.strip_suffix(".0")
+    return rows.with_facts(ids, *absent)
 
 
 def _shared(a: Rows, b: Rows) -> tuple[Places, Places]:

@@ -227,3 +227,8 @@ def test_tables_are_paired_only_where_they_hold_the_same_rows(pair):
 def test_bad_options_are_refused(pair, given):
     with pytest.raises(InvalidInputError, match=next(iter(given))):
         Monitor(pair[0].head(200)).verdict(pair[1], **given)
+
+
+def test_files_are_paired_though_one_spells_its_ids_as_floats(pair):
+    old, new = (table.with_columns(id=pl.int_range(pl.len()).cast(str)) for table in pair)
+    assert Monitor(old).verdict(new.with_columns(pl.col("id") + ".0")).paired
