@@ -127,7 +127,7 @@ def _export(model: "Estimator", reference: pl.DataFrame, original: Any, options:
     call.infer_types()
     try:
         outputs = call.outputs()
-        model.problem = model.problem or reference_mismatch(call, outputs)
+        model.problem = model.problem or reference_mismatch(call, outputs, forest)
     except InvalidInputError as error:
         if not model.steps.count:
             raise  # Nothing shows that it is a fitted model at all.

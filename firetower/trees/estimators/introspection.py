@@ -34,12 +34,12 @@ class Estimator:
             )
         self._estimator = estimator = as_estimator(estimator)
         unwrapped = unwrap(estimator)
-        self.members = [Preprocessing(steps) for steps in unwrapped.members]
-        self.steps = self.members[0]
+        first, *others = unwrapped.members
+        self.steps = Preprocessing(first)
+        self.members = [self.steps, *(Preprocessing(own, self.steps.inputs) for own in others)]
         self.calibrated, self._thresholded = unwrapped.calibrated, unwrapped.thresholded
         self.customised = unwrapped.customised
         """It predicts by code of its own, so it may give something else than its trees do."""
-        _share_categories(self.members)
         model = self.steps.model if self.calibrated is None else self.calibrated
         classes = getattr(model, "classes_", None)
         several = (classes is None and np.size(getattr(model, "intercept_", 0)) > 1) or any(
@@ -70,6 +70,14 @@ class Estimator:
             )
         elif not (self.has_scores or self.problem):
             self.problem = f"This {type(estimator).__name__} has no `predict_proba`."
+
+    @property
+    def transforms(self) -> bool:
+        return any(steps.transforms for steps in self.members)
+
+    @property
+    def function_inputs(self) -> set[int]:
+        return {index for steps in self.members for index in steps.function_inputs}
 
     def sources(self, count: int) -> list[Input]:
         """What is known of each of its `count` inputs."""
@@ -166,13 +174,3 @@ class Estimator:
         if found.size != rows * (len(self.classes) or 1):
             raise InvalidInputError("The estimator predicts several targets.")
         return found.reshape(rows, -1)
-
-
-def _share_categories(members: Sequence[Preprocessing]) -> None:
-    """Each fold of a calibration may have met categories that the others did not."""
-    for inputs in zip(*(steps.inputs for steps in members), strict=True):
-        if len(inputs) > 1 and all(source.encoded for source in inputs):
-            levels = {level: None for source in inputs for level in source.levels}
-            for source in inputs:
-                source.levels = levels
-                source.clear_cache()

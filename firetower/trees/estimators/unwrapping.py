@@ -18,7 +18,7 @@ from firetower.trees.importers.source import UnconvertibleError
 Steps = list[tuple[str, Any]]
 """Each with its path. The last is the model."""
 
-LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "firetower.")
+LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "imblearn.", "firetower.")
 # From 1.10 on, a calibration reads `predict_proba` where there is one, and takes its log-odds.
 _PREFERS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 
@@ -49,8 +49,12 @@ class Unwrapped:
         if isinstance(step, FrozenEstimator):
             return self.flattened(step.estimator, path)
         if isinstance(step, Pipeline):
+            *before, last = step.steps
+            if hasattr(type(step), "fit_resample"):
+                # imbalanced-learn runs its samplers only while fitting.
+                before = [(name, s) for name, s in before if not hasattr(s, "fit_resample")]
             inner = (
-                self.flattened(s, f"{path}/{name}".removeprefix("/")) for name, s in step.steps
+                self.flattened(s, f"{path}/{name}".removeprefix("/")) for name, s in (*before, last)
             )
             return [part for parts in inner for part in parts]
         if isinstance(step, FixedThresholdClassifier | TunedThresholdClassifierCV):

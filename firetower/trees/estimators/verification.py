@@ -20,6 +20,7 @@ from firetower.tables.values.categories import LARGEST_EXACT_INTEGER, distinct
 from firetower.trees.calibration import Floats
 from firetower.trees.estimators.calling import EstimatorCall
 from firetower.trees.estimators.user_table import Positions
+from firetower.trees.forest import Forest
 from firetower.trees.preprocessing.inputs import Input
 
 if TYPE_CHECKING:
@@ -48,12 +49,15 @@ def possible_mismatches(
     call: EstimatorCall, in_float32: Collection[str] = ()
 ) -> list[PossibleMismatch]:
     """`in_float32` names the inputs that the steps were given in that type, to find the cuts."""
-    steps, found = call.model.steps, []
-    if not steps.changes_nothing and call.table.is_array and is_sparse(call.table.held):
+    members, found = call.model.members, []
+    if probed := [name for steps in members for name in steps.probed]:
+        found.append(PossibleMismatch(True, f"step {probed[0]} does more than trial values showed"))
+    changes = not all(steps.changes_nothing for steps in members)
+    if changes and call.table.is_array and is_sparse(call.table.held):
         found.append(
             PossibleMismatch(True, "its steps treat a sparse table otherwise than a dense one")
         )
-    if in_float32 and steps.transforms and len(call.found) < len(call.names):
+    if in_float32 and call.model.transforms and len(call.found) < len(call.names):
         found.append(PossibleMismatch(True, "an absent column makes its steps compute in float64"))
     for index, (name, source) in enumerate(zip(call.names, call.sources, strict=True)):
         if source.read and name in call.found:
@@ -73,13 +77,13 @@ def possible_mismatches(
 def _of_numbers(
     call: EstimatorCall, index: int, own: pl.Series, in_float32: Collection[str]
 ) -> Iterator[PossibleMismatch]:
-    steps, held, dtype = call.model.steps, call.table.dtype(own.name), own.dtype
+    model, held, dtype = call.model, call.table.dtype(own.name), own.dtype
     if call.table.is_file and dtype == pl.String and not in_float32:
         return
     is_plain = held is None or (isinstance(held, np.dtype) and held.kind in "biuf")
     if call.columns[index].name in in_float32:
         as_folded = dtype == pl.Float32
-    elif index in steps.function_inputs:
+    elif index in model.function_inputs:
         as_folded = dtype == pl.Float64
     elif in_float32:
         as_folded = dtype in (pl.Float64, pl.Int64, pl.Int32)
@@ -87,7 +91,7 @@ def _of_numbers(
         as_folded = dtype not in (pl.Float16, pl.Float32)
     if held is not None and dtype == pl.Float64:
         as_folded &= held != np.float32  # Records of NumPy's numbers are read as float64.
-    computed_otherwise = steps.transforms and not as_folded
+    computed_otherwise = model.transforms and not as_folded
     numeric = dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean
     if computed_otherwise or not (is_plain and numeric):
         kind = dtype if held is None else held
@@ -142,7 +146,7 @@ def _uses_na(dtype: object) -> bool:
 
 def text_in_function(call: EstimatorCall) -> str | None:
     """Trees are found by trying numbers on a user's function, which says nothing of its words."""
-    for index in sorted(call.model.steps.function_inputs):
+    for index in sorted(call.model.function_inputs):
         if call.sources[index].numeric and (name := call.found.get(call.names[index])):
             own = call.table.frame.get_column(name)
             if own.dtype == pl.String and not holds_numbers(own, call.options):
@@ -150,7 +154,7 @@ def text_in_function(call: EstimatorCall) -> str | None:
     return None
 
 
-def reference_mismatch(call: EstimatorCall, outputs: Floats) -> str | None:
+def reference_mismatch(call: EstimatorCall, outputs: Floats, forest: Forest | None) -> str | None:
     """Why no trees could give the estimator's `outputs` for this table, if that is so."""
     found = possible_mismatches(call)
     if not len(rows := _rows_to_verify(found, np.arange(len(outputs)))):
@@ -159,6 +163,13 @@ def reference_mismatch(call: EstimatorCall, outputs: Floats) -> str | None:
     with suppress(InvalidInputError):
         error = np.abs(call.outputs_as_read(rows) - outputs[rows]).max(axis=1)
     wrong = np.flatnonzero(~(error <= _FLOAT32_ROUNDING * np.abs(outputs).max(initial=1.0)))
+    if not len(wrong) and forest and any(steps.probed for steps in call.model.members):
+        # Trial values cannot show all that a step does. Only then does the client load Numba.
+        from firetower.trees.explaining.engine import ForestEngine
+
+        own = outputs[rows, -forest.outputs :]
+        error = ForestEngine(forest).errors(pl.DataFrame(call.columns)[rows], own)
+        wrong = np.flatnonzero(error)
     return _message(found, rows[wrong], error[wrong[0]]) if len(wrong) else None
 
 

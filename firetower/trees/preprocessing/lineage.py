@@ -18,6 +18,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from firetower.tables.values.categories import LARGEST_EXACT_INTEGER
 from firetower.trees.importers.source import InputHandling, UnconvertibleError
 from firetower.trees.preprocessing.inputs import Input, is_number
+from firetower.trees.preprocessing.probing import NotColumnwiseError, Probe
 
 _MOVE_IT_OUT = "Apply it before the pipeline, and log the columns that it makes as features."
 
@@ -34,7 +35,9 @@ class DerivedColumn:
     line: tuple[float, float] | None = (0.0, 1.0)
     """(a, b) while the input is about a + b × this column."""
     function: str | None = None
-    """The step that ran the user's own function on it."""
+    """The step that ran code on it which is known only from trial values."""
+    label: str | None = None
+    """Its name, if the table is still a frame."""
 
 
 Columns = list[DerivedColumn]
@@ -49,9 +52,12 @@ def not_columnwise(step: str) -> UnconvertibleError:
 
 
 class Tracer:
-    def __init__(self, count: int) -> None:
-        self.inputs = [Input() for _ in range(count)]
-        self.widest = count
+    def __init__(self, inputs: list[Input], unconvertible: UnconvertibleError | None) -> None:
+        """Before an `unconvertible` model, no time is spent on probing."""
+        self.inputs, self._unconvertible = inputs, unconvertible
+        self.widest = len(inputs)
+        self.probed: list[str] = []
+        """The steps that no rule covers."""
 
     def trace(self, step: Any, path: str, columns: Columns) -> Columns:
         if step is None or step == "passthrough":
@@ -71,8 +77,10 @@ class Tracer:
                 self.inputs[column.source].read = True
             rule = _selector if isinstance(step, SelectorMixin) else _RULES.get(type(step))
             if rule is None:
-                raise refusal(name, "is not known to work on each column alone")
-            columns = rule(step, name, columns, self.inputs)
+                if self._unconvertible:
+                    raise self._unconvertible
+                self.probed.append(name)
+            columns = (rule or _probed)(step, name, columns, self.inputs)
         self.widest = max(self.widest, len(columns))
         return columns
 
@@ -147,6 +155,33 @@ def _function(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Co
     if step.func is None:
         return columns
     return [replace(column, raw=False, line=None, function=name) for column in columns]
+
+
+def _probed(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    try:
+        probe = Probe(step, [column.label for column in columns])
+    except NotColumnwiseError as error:
+        raise refusal(name, str(error)) from error
+    step.transform = probe.lenient_transform
+    for column, found in zip(columns, probe.inputs, strict=True):
+        source = inputs[column.source]
+        if found.categories and column.raw:
+            numbered = all(map(is_number, found.categories))
+            _note_levels(np.array(found.categories, None if numbered else object), name, source)
+        elif found.categories and not column.discrete:
+            raise refusal(column.function or name, "changes values before they are encoded")
+        if "number" in found.effects.values() and column.line and not column.discrete:
+            held = column.line[0] + column.line[1] * np.array(found.numbers, np.float64)
+            source.knots += [*held, *np.nextafter(held, -np.inf), *np.nextafter(held, np.inf)]
+    made = []
+    for output, index in enumerate(probe.sources):
+        label = probe.labels and probe.labels[output]
+        column = replace(columns[index], function=name, label=label or None)
+        effect = probe.inputs[index].effects.get(output, "discrete")
+        if effect != "kept":
+            column = replace(column, raw=False, line=None)
+        made.append(replace(column, discrete=True) if effect == "discrete" else column)
+    return made
 
 
 def _note_missing(mark: Any, name: str, columns: Columns, inputs: list[Input]) -> None:

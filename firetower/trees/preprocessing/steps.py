@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -26,7 +26,7 @@ from firetower.trees.importers.source import (
     UnconvertibleError,
     failed,
 )
-from firetower.trees.preprocessing.inputs import estimator_table
+from firetower.trees.preprocessing.inputs import Input, estimator_table
 from firetower.trees.preprocessing.lineage import (
     DerivedColumn,
     Tracer,
@@ -34,6 +34,7 @@ from firetower.trees.preprocessing.lineage import (
     refusal,
     require_width,
 )
+from firetower.trees.preprocessing.probing import NotColumnwiseError, Probe, mixed_outputs
 
 _CELLS_AT_ONCE = 8_000_000
 _GUESSED_WIDTH = 100
@@ -68,19 +69,54 @@ def _input_names(step: Any) -> list[str] | None:
     return None if names == [f"{prefix}{index}" for index in range(len(names))] else names
 
 
+def _stated_inputs(step: Any) -> tuple[list[str] | None, int]:
+    names = _input_names(step)
+    count = getattr(step, "n_features_in_", None) or len(getattr(step, "feature_names_", ()) or ())
+    return names, len(names or ()) or count
+
+
+def _inputs_of(steps: Sequence[Any]) -> tuple[list[str] | None, int]:
+    """A step that does not state them has those of the next, if it leaves each in its place."""
+    names, count = _stated_inputs(steps[0])
+    if count or len(steps) == 1:
+        return names, count
+    later, count = _inputs_of(steps[1:])
+    # It may also be one that takes the first few columns, or cannot be copied or run.
+    with unchecked(), suppress(Exception):
+        step = copy.deepcopy(steps[0])
+        in_place = Probe(step, later or [None] * count).sources == list(range(count))
+        with suppress(NotColumnwiseError):
+            in_place &= bool(later) or Probe(step, [None] * (count + 1)).width > count
+        if in_place:
+            return later, count
+    return names, 0
+
+
 class Preprocessing:
-    def __init__(self, flattened: Sequence[tuple[str, Any]]) -> None:
-        """Each step comes with its path, and the last is the model."""
+    def __init__(self, flattened: Sequence[tuple[str, Any]], shared: Sequence[Input] = ()) -> None:
+        """Each step comes with its path, and the last is the model.
+
+        The members of an ensemble read the same inputs, and add to what is known of the `shared`.
+        """
         *steps, (_, self.model) = flattened
         first = steps[0][1] if steps else self.model
         _require_fitted(self.model)
-        self.names = _input_names(first)
-        self.count: int = len(self.names or ()) or getattr(first, "n_features_in_", None) or 0
+        source, unconvertible = None, None
+        try:
+            source = import_model(self.model)
+        except Exception as error:
+            unconvertible = failed(self.model, error)
+        self.names, count = (
+            _inputs_of([step for _, step in flattened]) if source else _stated_inputs(first)
+        )
+        self.count = count
         """Of its inputs, or 0 if it does not say."""
 
-        tracer = Tracer(self.count)
-        self.inputs = tracer.inputs
-        self.columns = [DerivedColumn(index) for index in range(self.count)]
+        self.inputs = list(shared) if len(shared) == count else [Input() for _ in range(count)]
+        tracer = Tracer(self.inputs, unconvertible)
+        self.probed = tracer.probed
+        labels = self.names or [None] * count
+        self.columns = [DerivedColumn(index, label=own) for index, own in enumerate(labels)]
         self.source: Source | None = None
         self.handling = InputHandling()
         self.problem: str | None = None
@@ -97,7 +133,8 @@ class Preprocessing:
                 for name, step in self._steps:
                     self.columns = tracer.trace(step, name, self.columns)
             require_width(self.columns, self.model, type(self.model).__name__)
-            source = import_model(self.model)
+            if source is None:
+                raise UnconvertibleError(str(unconvertible))
             self.columns = tracer.trace_model(
                 source.handling, type(self.model).__name__, self.columns
             )
@@ -107,6 +144,8 @@ class Preprocessing:
         self.function_inputs = {column.source for column in self.columns if column.function}
         """Those that a function of the user's gets."""
         self.rows_at_once = max(_CELLS_AT_ONCE // (tracer.widest or _GUESSED_WIDTH), 16)
+        for own in self.inputs:
+            own.clear_cache()
         for column in self.columns:
             self.inputs[column.source].read = True
             # Any other model may take text or categories itself.
@@ -204,17 +243,9 @@ class Preprocessing:
         for source, row in zip(self.inputs, trial, strict=True):
             if source.categorical:
                 row[:] = random.integers(len(source.levels) + 1, size=len(row))
+        # Filling a gap from another row or column shows only where there is one.
+        trial[random.random(trial.shape) < 0.1] = np.nan
         sources = np.array([self.columns[index].source for index in suspects])
-        whole = self.table_at(trial, suspects)
-        pairs = [(self.table_at(trial[:, :8], suspects), whole[:8])]
-        # Any two inputs differ in some bit of their index, so one round moves only one of them.
-        for bit in range(self.count.bit_length()):
-            moved = (np.arange(self.count) >> bit & 1).astype(np.bool_)
-            shuffled = np.where(moved[:, None], trial[:, ::-1], trial)
-            pairs.append(
-                (self.table_at(shuffled, suspects), np.where(moved[sources], whole[::-1], whole))
-            )
-        for found, expected in pairs:
-            same = np.isclose(found, expected, rtol=1e-6, atol=0, equal_nan=True).all(axis=0)
-            if not same.all():
-                raise not_columnwise(str(self.columns[suspects[np.argmin(same)]].function))
+        mixed = mixed_outputs(lambda rows: self.table_at(rows, suspects), trial, sources)
+        if mixed.any():
+            raise not_columnwise(str(self.columns[suspects[np.argmax(mixed)]].function))

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import IsolationForest, RandomForestRegressor
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, SGDOneClassSVM
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsRegressor
@@ -47,7 +48,7 @@ FORMS = {
 
 
 def by_target():
-    return make_pipeline(TargetEncoder(cols=["kind"]), LinearRegression())
+    return make_pipeline(TargetEncoder(cols=["kind"]), KernelRidge())
 
 
 def wrapped_lightgbm():
