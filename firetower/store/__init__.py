@@ -16,6 +16,7 @@ from firetower.store.ingest.kserve import KServe
 from firetower.store.ingest.requests import Ingest
 from firetower.store.jobs.evidently_reports import EvidentlyReports
 from firetower.store.jobs.queue import Jobs
+from firetower.store.jobs.remedies import RemedyResults
 from firetower.store.jobs.xrays import XRays
 from firetower.store.models.lookup import Catalog
 from firetower.store.models.mlflow_aliases import MlflowAliases
@@ -47,6 +48,7 @@ class Store:
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)
         self.xrays = XRays(self.database, self.jobs)
+        self.remedies = RemedyResults(self.queries, self.jobs)
         self.evidently = EvidentlyReports(self.database, catalog, self.jobs)
         self.mlflow_aliases = MlflowAliases(self.database)
         self.kserve = KServe(self.database, catalog, self.ingest)

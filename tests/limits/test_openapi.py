@@ -50,6 +50,7 @@ QUERIES = {"compare": {"a": "1", "b": "2"}, "explain_by_query": {"id": "loan-1"}
 QUERIES |= {name: {"version": "2"} for name in ("shadow", "retire")}
 # These need what the tests' service lacks: an MLflow server, or the result of a heavy job.
 UNREACHED = {"follow", "following", "unfollow", "get_evidently_report", "get_incident_report"}
+UNREACHED |= {"latest_remedies", "get_remedies", "export_training_rows"}
 UNREACHED |= set() if FACTOR > 1 else {"latest_xray", "get_xray", "try_edit"}
 
 

@@ -48,7 +48,7 @@ def scopes_that_open(method, path):
         return {"admin", "ingest"}
     if (method, path) == ("POST", MODEL + "/kserve"):
         return {"admin", "ingest"}
-    if method == "POST" and path.endswith(("/evidently", "/what-if", "/flip")):
+    if method == "POST" and path.endswith(("/evidently", "/what-if", "/flip", "/remedies")):
         return {"admin", "read"}
     if method == "POST" and path.startswith(MODEL + "/xrays"):
         return {"admin", "read"}

@@ -55,10 +55,14 @@ def record_incidents(
     upsert(connection, incidents, records)
 
 
-def resolve_open(connection: Connection, version_id: int, *, now: int) -> None:
+def open_incidents(connection: Connection, version_id: int) -> list[Incident]:
     still_open = (incidents.c.version_id == version_id, incidents.c.resolved_at.is_(None))
-    found = connection.execute(select(incidents).where(*still_open)).all()
-    ended = [_incident(row).model_copy(update={"resolved_at": from_micros(now)}) for row in found]
+    return [_incident(row) for row in connection.execute(select(incidents).where(*still_open))]
+
+
+def resolve_open(connection: Connection, version_id: int, *, now: int) -> None:
+    found = open_incidents(connection, version_id)
+    ended = [each.model_copy(update={"resolved_at": from_micros(now)}) for each in found]
     record_incidents(connection, version_id, ended, now=now)
 
 

@@ -43,7 +43,7 @@ class Exports:
         self._queries.await_workers(model, patience)
         with self._queries.history(model, version) as history:
             found, table = history.version, PredictionTable(history.schema)
-            reader = _LogReader.of(self._queries, history, found.id, found.rows, span)
+            reader = LogReader.of(self._queries, history, found.id, found.rows, span)
             no_rows = history.labelled(history.no_rows().with_facts(pl.lit(0).alias("seq")))
 
         def pieces() -> Iterator[bytes]:
@@ -63,13 +63,13 @@ class Exports:
         with self._queries.history(model, version) as history:
             found, schema = history.version, history.schema
             every = [own.schema for own in history.every_version()]
-            reader = _LogReader.of(self._queries, history, found.model_id, found.label_rows, span)
+            reader = LogReader.of(self._queries, history, found.model_id, found.label_rows, span)
         tables = (label_table(rows.facts, schema, every) for rows in reader.chunks())
         return parquet_pieces(label_table(_NO_LABELS, schema, every), tables)
 
 
 @dataclass(frozen=True)
-class _LogReader:
+class LogReader:
     """The first `count` rows of a version's log or of its model's, within a span."""
 
     queries: Queries

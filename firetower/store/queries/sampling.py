@@ -1,5 +1,7 @@
 """A bounded, uniform sample of a logged period."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from firetower.store.log.index import id_keys
@@ -9,15 +11,20 @@ from firetower.tables.rows import Rows
 
 def sample_rows(history: History, span: Span, most: int) -> Rows | None:
     """At most `most` rows in the order logged, with the labels that they have now."""
+    rows = sample_of((chunk.raw() for chunk in history.within([span])), most)[0]
+    return rows and history.labelled(rows)
+
+
+def sample_of(chunks: Iterable[Rows], most: int) -> tuple[Rows | None, int]:
+    """At most `most` of the chunks' rows, and how many there were."""
     parts: list[Rows] = []
-    for chunk in history.within([span]):
-        if chunk := chunk.raw():
-            parts.append(chunk)
+    total = 0
+    for chunk in filter(None, chunks):
+        parts.append(chunk)
+        total += len(chunk)
         if sum(map(len, parts)) > 2 * most:
             parts = [_thinned(Rows.concat(parts), most)]
-    if not parts:
-        return None
-    return history.labelled(_thinned(Rows.concat(parts), most))
+    return _thinned(Rows.concat(parts), most) if parts else None, total
 
 
 def _thinned(rows: Rows, most: int) -> Rows:

@@ -27,7 +27,7 @@ def replace_rows(history: History, read: Rows, kept: Rows, changed: Rows, writes
 
 
 def _drop_jobs(connection: Connection, version_id: int, rows: Rows) -> None:
-    """X-rays and Evidently reports quote the rows that they drew. One under way is voided too."""
+    """A job's result quotes the rows that it drew, or fits them. One under way is voided too."""
     seqs, times = seqs_of(rows), times_of(rows)
     own = select(jobs.c.id, jobs.c.parameters).where(jobs.c.version_id == version_id)
     for job in connection.execute(own).all():

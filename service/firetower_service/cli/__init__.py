@@ -24,6 +24,7 @@ from firetower_service.cli.commands import (
 )
 from firetower_service.cli.commands.integrations import evidently, follow
 from firetower_service.cli.commands.rebuild import rebuild
+from firetower_service.cli.commands.remedies import remedies
 from firetower_service.cli.commands.xray import xray
 from firetower_service.cli.output import note
 
@@ -34,6 +35,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Predictions": [predictions.explain, predictions.what_if, predictions.flip, predictions.search],
     "Incidents": [
         incidents.incidents,
+        remedies,
         incidents.acknowledge,
         incidents.mute,
         incidents.unmute,

@@ -27,6 +27,7 @@ PUT_OFF = 75
 # function(store, job, progress) -> bytes, with progress(share, stage).
 JOBS: dict[str, str] = {
     "evidently": "firetower_workers.jobs.evidently_report:run",
+    "remedies": "firetower_workers.jobs.remedies:run",
     "replay": "firetower_workers.jobs.replay:run",
     "xray": "firetower_workers.jobs.xray:run",
 }
