@@ -32,6 +32,8 @@ class IncidentKind:
     `arrivals` have no rows to show, and are told in counts and times alone, which are public."""
     outlives_version: bool = False
     """It is a change in the world, which a retired version reports until another takes over."""
+    has_remedies: bool = False
+    """Labels show it, and a change to the model may cure it. So workers try remedies."""
     one_per_subject: bool = False
     """Findings about different subjects never share an incident."""
     public_subject: Callable[[str, Mapping[str, Any]], str] = lambda subject, _: subject

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field
 
+from firetower.contract.remedies import Action
 from firetower.contract.results import Result, optional
 
 Severity = Literal["info", "warning", "critical"]
@@ -42,6 +43,22 @@ class IncidentEvent(Result):
     """The number of predictions logged by then, where rows brought it about."""
 
 
+class Advice(Result):
+    """The gist of remedies that workers tried by themselves. It names no value of any row."""
+
+    job: int
+    """The id of the whole result."""
+    at: datetime
+    summary: str
+    action: Action | None
+    """The best one. None while labels are lacking."""
+    retrain: bool
+    """Whether that is advised."""
+    train_from: datetime | None = None
+    notified: list[Action] = Field(default=[])
+    """The actions that the incident's channels have had a message about."""
+
+
 class Incident(Result):
     id: str
     model: str | None = optional()
@@ -65,6 +82,8 @@ class Incident(Result):
     """The leading finding's figures; `row`, the number of predictions logged when the evidence
     sufficed; and `findings`, the related findings with the most severe first."""
     acknowledged: bool = False
+    advice: Advice | None = optional()
+    """What would help, for an incident that labels show. It comes after the opening."""
     evidently_report: str | None = optional()
     """Over HTTP, the path of Evidently's report on the rows behind a data-drift incident."""
 

@@ -14,6 +14,7 @@ from firetower.store.incidents.records import Incidents
 from firetower.store.incidents.routing import Routing
 from firetower.store.ingest.kserve import KServe
 from firetower.store.ingest.requests import Ingest
+from firetower.store.jobs.advice import Adviser
 from firetower.store.jobs.evidently_reports import EvidentlyReports
 from firetower.store.jobs.queue import Jobs
 from firetower.store.jobs.remedies import RemedyResults
@@ -49,6 +50,7 @@ class Store:
         self.jobs = Jobs(self.database)
         self.xrays = XRays(self.database, self.jobs)
         self.remedies = RemedyResults(self.queries, self.jobs)
+        self.adviser = Adviser(self.database, catalog, self.remedies)
         self.evidently = EvidentlyReports(self.database, catalog, self.jobs)
         self.mlflow_aliases = MlflowAliases(self.database)
         self.kserve = KServe(self.database, catalog, self.ingest)

@@ -14,9 +14,10 @@ from firetower.alerting import detector_status
 from firetower.checks import series
 from firetower.contract.models import RejectionReason
 from firetower.store.queries.results import Published
+from firetower_service.advice_metrics import ADVICE_METRICS
 from firetower_service.notification_metrics import MAINTENANCE_METRICS
 
-METRICS = {**series.METRICS, **detector_status.METRICS, **MAINTENANCE_METRICS}
+METRICS = {**series.METRICS, **detector_status.METRICS, **MAINTENANCE_METRICS, **ADVICE_METRICS}
 
 _LONGEST_LABEL, _LONGEST_SUMMARY = 256, 1_024
 _MICROS = 1e6

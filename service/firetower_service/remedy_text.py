@@ -24,6 +24,8 @@ def share_text(option: Remedy) -> str:
     share = option.relative_gain
     if share.value is None:
         return "-"
+    if option.action == "move_threshold" and share.low == share.high == 0:
+        return "changes only decisions"
     known = share.low is not None and share.high is not None
     return f"{share.value:z.1%}" + (f" [{share.low:z.1%}, {share.high:z.1%}]" if known else "")
 

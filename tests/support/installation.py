@@ -67,6 +67,7 @@ def populate(store):
         for name, scope, model in (("admin", "admin", None), ("reader", "read", "loans")):
             patch.setattr("secrets.token_urlsafe", lambda _, name=name: SECRETS[name][3:])
             store.tokens.create(name, [scope], model, now=NOW)
+    store.adviser.tend(now=NOW)
     store.sessions.open("admin", SECRETS["admin"], now=NOW)
     store.heartbeats.record("worker", NOW)
     store.channels.declare({"webhook": Declaration("webhook", ["critical", "warning"])}, now=NOW)

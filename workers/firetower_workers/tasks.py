@@ -32,7 +32,7 @@ def sweep(workers: Workers, worker: str) -> None:
     """Queue whatever is behind, which makes up for any lost message."""
     # This came through the broker and the pool, so the heartbeat proves that both work.
     workers.store.heartbeats.record(worker, now())
-    for duty in (wake_those_behind, start_job, follow_aliases, deliver, tidy_kserve):
+    for duty in (wake_those_behind, start_job, follow_aliases, deliver, tidy_kserve, advise):
         workers.run(duty)
 
 
@@ -43,6 +43,11 @@ def wake_those_behind(workers: Workers) -> None:
 
 def tidy_kserve(workers: Workers) -> None:
     workers.store.kserve.tidy(now=now())
+
+
+def advise(workers: Workers) -> None:
+    if workers.settings.automatic_jobs:
+        workers.store.adviser.tend(now=now())
 
 
 TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job, follow_aliases, remove_tags, deliver)

@@ -9,7 +9,7 @@ from firetower.alerting.policy import rank
 from firetower.contract.incidents import EventName, Incident, IncidentEvent, Severity
 from firetower.tables.values.microseconds import from_micros
 
-MessageEvent = Literal["opened", "escalated", "resolved"]
+MessageEvent = Literal["opened", "escalated", "resolved", "remedy", "retrain_advised"]
 
 
 def dated(before: Incident | None, after: Incident, now: datetime) -> Incident:

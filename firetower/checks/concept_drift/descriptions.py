@@ -101,7 +101,7 @@ def consequence(loss: float, *, everywhere: bool) -> str:
     rise = rise if loss < 99 else "over 100 times as high"
     return (
         f" The {whose} is {rise}, as the same inputs now lead to other outcomes."
-        " Check how the labels are made; if they are right, retrain."
+        " Check how the labels are made."
     )
 
 

@@ -22,7 +22,8 @@ TOPIC = Topic(
         IncidentKind(
             "concept_drift",
             opens_when="The same inputs lead to other outcomes, in all rows or in a segment",
-            look_at="The segment that it names, and the labels' source. Then retrain",
+            look_at="The segment that it names, and the labels' source. Then its remedies",
+            has_remedies=True,
             explained_by=("data_quality", "data_drift", "parity"),
             tolerance_unit="in log-odds; for regression, in standard deviations of the error",
             outlives_version=True,

@@ -14,6 +14,7 @@ TOPIC = Topic(
             "performance",
             opens_when="The loss stays above that of the same season in the reference, or jumps",
             look_at="The cause that it names, its example rows, and open incidents of other kinds",
+            has_remedies=True,
             explained_by=("concept_drift", "data_quality", "data_drift", "parity"),
             tolerance_unit="as a relative rise of the loss",
         ),

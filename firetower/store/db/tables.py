@@ -360,6 +360,21 @@ job_results = Table(
     "job_results", metadata, _owner("job_id", "jobs"), _required("data", LargeBinary)
 )
 
+advice = Table(
+    "advice",
+    metadata,
+    _owner("version_id", "versions"),
+    _required("job_id", BigInteger),  # erasure and retention may have deleted that job
+    _required("planned_at", BigInteger),
+    _required("inputs", Text),  # the settings and the open incidents at that time
+    _counter("labels"),
+    _required("passed_on", Boolean),  # the job's result, to incidents and channels
+    Column("advised", Boolean),  # to retrain; null until remedies could be tried
+    _counter("denials"),  # results in a row that did not advise it
+    Column("announced", Boolean, nullable=False, default=False),
+    Column("unannounced", Text),  # the advice, while a maintenance window holds it back
+)
+
 mlflow_aliases = Table(
     "follows",
     metadata,

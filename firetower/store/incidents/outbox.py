@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from firetower.alerting.incidents.history import MessageEvent
 from firetower.contract.channels import WEBHOOK
@@ -14,6 +15,9 @@ from firetower.store.db.tables import channels, notifications
 from firetower.store.incidents.channels import note_attempt
 from firetower.store.scheduling.leases import Lease
 from firetower.store.scheduling.retries import NOTIFICATION_RETRIES
+
+_ADVICE = ("remedy", "retrain_advised")
+_CONTENT = ("version_id", "channel", "event", "incident", "created_at")
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,30 @@ class Outbox:
             connection.execute(delete(notifications).filter_by(id=message.id))
             note_attempt(connection, message.channel, refusal, **values, **delivered)
 
+    def make_way(self) -> None:
+        """Advice that keeps failing goes behind its channel's alerts.
+
+        A receiver may know only the events of incidents, and answer any other with an error.
+        """
+        of_advice = notifications.c.event.in_(_ADVICE)
+        failing = select(notifications).where(of_advice, notifications.c.attempts > 1)
+        with self._database.read() as connection:
+            found = connection.execute(failing).all()
+        for row in found:
+            behind = (notifications.c.channel == row.channel, notifications.c.id > row.id)
+            with self._database.write() as connection:
+                later = connection.execute(
+                    select(notifications).where(*behind).order_by("id")
+                ).all()
+                alerts = [each for each in later if each.event not in _ADVICE]
+                news = {_incident_id(each) for each in alerts}
+                for each in (row, *(e for e in later if e.event in _ADVICE)) if alerts else ():
+                    gone = connection.execute(delete(notifications).filter_by(id=each.id)).rowcount
+                    # A later message about its incident has the remedy, or is the end.
+                    if gone and _incident_id(each) not in news:
+                        kept = {name: each._mapping[name] for name in _CONTENT}
+                        connection.execute(insert(notifications).values(kept))
+
     def remove(self, id: int) -> None:
         with self._database.write() as connection:
             connection.execute(delete(notifications).filter_by(id=id))
@@ -102,3 +130,7 @@ class Outbox:
                 change = update(channels).filter_by(name=name)
                 connection.execute(change.values(given_up=channels.c.given_up + count))
         return lost
+
+
+def _incident_id(message: Row[Any]) -> str:
+    return Incident.model_validate_json(message.incident).id

@@ -34,6 +34,7 @@ def record_incidents(
         same = (incidents.c.version_id == version_id, incidents.c.id == latest.id)
         stored = connection.execute(select(incidents).where(*same).with_for_update()).first()
         before = _incident(stored) if stored else None
+        latest = latest.model_copy(update={"advice": before and before.advice})
         time = from_micros(now)
         event, incident = announced(before, extended(before, dated(before, latest, time), time))
         audience = Audience.of(stored)

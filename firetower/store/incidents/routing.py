@@ -52,7 +52,7 @@ class Audience:
         if event == "resolved":
             to = list(self.recipients)
         else:
-            to = [] if self.held else _wanted(connection, version_id, _severity(incident))
+            to = [] if self.held else wanted_channels(connection, version_id, _severity(incident))
             event = event if self.recipients else "opened"
         queue_message(connection, version_id, event, incident, to, now)
         self.recipients |= dict.fromkeys(to, len(incident.history))
@@ -163,7 +163,9 @@ def _reroute(connection: Connection, version_id: int | None, id: str) -> None:
     connection.execute(update(incidents).where(_one(version_id, id)).values(recipients=recipients))
 
 
-def _wanted(connection: Connection, version_id: int, severity: NotifiedSeverity) -> list[str]:
+def wanted_channels(
+    connection: Connection, version_id: int, severity: NotifiedSeverity
+) -> list[str]:
     stored = select(definitions.c.schema).filter_by(version_id=version_id)
     notify = Schema.model_validate_json(connection.execute(stored).scalar_one()).options.notify
     return chosen(notify, severity, default_channels(connection, severity))

@@ -59,6 +59,12 @@ def enqueue(
     return int(connection.execute(created.returning(jobs.c.id)).scalar_one())
 
 
+def amend(connection: Connection, id: int, parameters: Mapping[str, Any]) -> bool:
+    """False once the job has started."""
+    change = update(jobs).where(jobs.c.id == id, jobs.c.attempts == 0, _UNFINISHED)
+    return bool(connection.execute(change.values(parameters=_text(parameters))).rowcount)
+
+
 class Jobs:
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -10,14 +10,16 @@ from starlette.responses import Response
 
 from firetower.checks.registry import INCIDENT_KINDS, incident_kind
 from firetower.contract import rules
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.incidents import Incident
 from firetower.contract.schema import Schema
+from firetower.store.jobs.advice_schedule import has_remedies
 from firetower.store.jobs.evidently_reports import has_report
 from firetower.tables.values.microseconds import HOUR, SECOND, to_micros
 from firetower.tables.values.times import parse_instant
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
+from firetower_service.pages.charts.remedies import remedies_view
 from firetower_service.pages.filters import count, number, share, value
 from firetower_service.pages.page_context import MODEL_PAGE, Context, PageContext
 from firetower_service.pages.responses import page, redirect, root_of
@@ -87,6 +89,10 @@ def incident_page(model: str, id: str, request: Request, runtime: Running) -> Re
             search = query.search(context)
             examples = store.predictions.search(model, incident.version, search, limit=_EXAMPLES)
     windows = [] if incident.resolved_at else store.maintenance.windows(model, now=now())
+    remedies = None
+    if incident.advice:
+        with suppress(NotFoundError):  # erasure or retention has taken the result
+            remedies = remedies_view(store.remedies.get(model, incident.advice.job))
     return page(
         request,
         "incident.html",
@@ -99,6 +105,8 @@ def incident_page(model: str, id: str, request: Request, runtime: Running) -> Re
         by_own_clock=incident_kind(incident.kind).about == "arrivals",
         query=query,
         examples=examples,
+        has_remedies=has_remedies(incident.kind, incident.evidence),
+        remedies=remedies,
         has_report=has_report(incident),
         feature=_feature(incident, info.columns),
     )

@@ -7,6 +7,7 @@ from firetower_service.pages import (
     login,
     model,
     predictions,
+    remedies,
     versions,
     xray,
 )
@@ -20,6 +21,7 @@ _PAGES = (
     versions,
     incidents,
     predictions,
+    remedies,
     xray,
     evidently_reports,
 )

@@ -7,6 +7,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from starlette.responses import PlainTextResponse, Response
 
 from firetower.contract.home import DEFAULT_URL
+from firetower_service.advice_metrics import with_advice
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.metrics_collector import StoredResults
 from firetower_service.notification_metrics import ChannelHealth, with_maintenance
@@ -22,7 +23,7 @@ def scrape(request: Request, runtime: Running, caller: Caller) -> Response:
     """The results that workers last stored, in Prometheus's text format."""
     store = runtime.store
     versions = [each for each in store.queries.published() if may_see(caller, each.model)]
-    versions = with_maintenance(store, versions, now())
+    versions = with_advice(store, with_maintenance(store, versions, now()))
     # Neither the Host header nor this replica's port: every replica must answer alike.
     public_url = runtime.settings.link_base() or DEFAULT_URL
     text = generate_latest(StoredResults(versions, store.heartbeats.latest(), public_url))

@@ -1,7 +1,7 @@
 """Remedies: asking for them, fetching them, and taking their training rows away."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Request
 from pydantic import Field
@@ -27,8 +27,9 @@ class RemediesRequest(Period):
     changed_at: str | None = Field(None, description="When the change began; else it is looked for")
 
 
-def _request(runtime: Runtime, model: str, version: str | None, asked: RemediesRequest) -> Job:
-    parameters = job_parameters(*asked.instants(), instant(asked.changed_at))
+def request_remedies(
+    runtime: Runtime, model: str, version: str | None, parameters: dict[str, Any]
+) -> Job:
     if runtime.store.registry.info(model, version).columns.task is None:
         raise InvalidInputError(
             "Remedies need a model with scores, decisions or trees, and labels."
@@ -44,7 +45,8 @@ async def start_remedies(
 ) -> Job:
     """Try remedies on a period or, with `{}`, on all rows. Follow the job, then fetch its id."""
     asked = RemediesRequest.parse(await read_object(request))
-    return await run_in_threadpool(_request, runtime, model, version, asked)
+    parameters = job_parameters(*asked.instants(), instant(asked.changed_at))
+    return await run_in_threadpool(request_remedies, runtime, model, version, parameters)
 
 
 @router.get(MODEL + "/remedies")

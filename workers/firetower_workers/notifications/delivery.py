@@ -50,6 +50,7 @@ def deliver(workers: Workers) -> None:
     store, own = workers.store, workers.settings.channel_kinds
     declare_channels(workers)
     store.routing.release_held(now=now())
+    store.outbox.make_way()
     for channel, lost in store.outbox.discard(before=now() - GIVE_UP_AFTER).items():
         if own:
             log.error("messages given up after a day", extra={"channel": channel, "messages": lost})

@@ -14,12 +14,14 @@ _NEWS = {
     "worsened": ", now worse",
     "joined": ", with a new cause",
     "announced": ", still open after maintenance",
+    "remedy": ", what would help",
+    "retrain_advised": " advised",
 }
 
 
 @dataclass(frozen=True)
 class Message:
-    event: Literal["opened", "escalated", "resolved", "test"]
+    event: Literal["opened", "escalated", "resolved", "remedy", "retrain_advised", "test"]
     severity: Severity
     key: str
     """The same for all messages about one incident."""
@@ -58,19 +60,26 @@ def incident_message(notification: "Notification", public_url: str | None) -> Me
 
     incident, event = public_incident(notification.incident), notification.event
     told = (each.event for each in reversed(notification.incident.history) if each.notified)
-    change: str = next(told, event)
-    state = "resolved" if event == "resolved" else incident.severity
+    advises = event in ("remedy", "retrain_advised")
+    change: str = event if advises else next(told, event)
+    state = "advice" if advises else "resolved" if event == "resolved" else incident.severity
     what = incident.kind.replace("_", " ") + ("" if event == "resolved" else _NEWS.get(change, ""))
     # A rule's summary has its figure, but a team knows the rule by its name.
     name = f"{incident.subject}: " if incident.kind == RULE else ""
-    link = public_url and f"{public_url}/models/{incident.model}/incidents/{quote(incident.id)}"
+    page = f"incidents/{quote(incident.id)}"
+    body = name + _ending(notification) + incident.summary
+    if (advice := incident.advice) and advice.action and event != "resolved":
+        body = f"{advice.summary} {body}" if advises else f"{body} {advice.summary}"
+        if event == "retrain_advised":
+            page = f"remedies?version={quote(incident.version or '')}&job={advice.job}"
+    link = public_url and f"{public_url}/models/{incident.model}/{page}"
     return Message(
         event=event,
         severity=incident.severity,
         key=f"firetower/{incident.id}/{incident.model}/{incident.version}",
         headline=f"[{state}] {incident.model} {incident.version}: {what}.",
         subject=incident.subject,
-        body=name + _ending(notification) + incident.summary,
+        body=body,
         link=link,
         fields={"id": notification.id, "change": change, "incident": incident.to_dict()},
     )

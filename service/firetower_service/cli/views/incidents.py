@@ -23,6 +23,8 @@ def show_incidents(incidents: Iterable[Incident]) -> None:
         heading(f"{incident.severity.upper()} {incident.kind}: {incident.subject}")
         say("  " + ", ".join(facts))
         say(textwrap.indent(textwrap.fill(incident.summary, 78), "  "))
+        if incident.advice:
+            say(textwrap.indent(textwrap.fill(f"Remedy: {incident.advice.summary}", 78), "  "))
         changes = [event for event in incident.history if event.event != "acknowledged"]
         if len(changes) > 1 + (incident.resolved_at is not None):
             for event in changes:
