@@ -48,7 +48,9 @@ def scopes_that_open(method, path):
         return {"admin", "ingest"}
     if (method, path) == ("POST", MODEL + "/kserve"):
         return {"admin", "ingest"}
-    if method == "POST" and path.endswith(("/evidently", "/what-if", "/flip", "/remedies")):
+    if method == "POST" and path.endswith(
+        ("/evidently", "/what-if", "/flip", "/remedies", "/replays")
+    ):
         return {"admin", "read"}
     if method == "POST" and path.startswith(MODEL + "/xrays"):
         return {"admin", "read"}
