@@ -26,6 +26,7 @@ class _Handler(BaseHTTPRequestHandler):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         status = server.statuses.pop(0) if server.statuses else server.accepting
         server.received.append((self.headers, body))
+        server.paths.append(self.path)
         server.answering.wait()
         self.send_response(status)
         self.send_header("Retry-After", "40")
@@ -44,7 +45,7 @@ class StandIn(ThreadingHTTPServer):
     def __init__(self, accepting):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
-        self.accepting, self.statuses, self.received = accepting, [], []
+        self.accepting, self.statuses, self.received, self.paths = accepting, [], [], []
         self.answering = threading.Event()
         self.answering.set()
 
@@ -82,6 +83,14 @@ def slack(monkeypatch):
     with stand_in() as server:
         server.url = f"slack://T000/B000/{SECRET}"
         monkeypatch.setattr(_service("slack"), "webhook_url", f"http://{server.address}")
+        yield server
+
+
+@pytest.fixture
+def hosted_slack():
+    """For workers in any process."""
+    with stand_in() as server:
+        server.url = f"slack+http://{server.address}/hooks/{SECRET}"
         yield server
 
 

@@ -11,7 +11,7 @@ from firetower.contract.errors import FiretowerError
 from firetower.contract.option_files import parse_options_text
 
 _KINDS = {
-    "slack": r"slack://|https://hooks\.slack(-gov)?\.com/",
+    "slack": r"slack(\+https?)?://|https://hooks\.slack(-gov)?\.com/",
     "teams": r"workflows?://|https://[\w.-]+\.(logic\.azure|powerplatform|appsplatform)\.",
     "email": r"mailtos?://",
     "webhook": r"https?://",
@@ -56,7 +56,7 @@ def read_defaults(value: Any) -> Any:
 
 def _address(name: str, given: Any) -> SecretStr:
     url = given.get_secret_value() if isinstance(given, SecretStr) else given
-    if not (isinstance(url, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9]*://.+", url.strip())):
+    if not (isinstance(url, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9+]*://.+", url.strip())):
         raise ValueError(f"{name} needs a URL, such as slack://... or https://...")
     url = url.strip()
     if kind_of(url) == "webhook":

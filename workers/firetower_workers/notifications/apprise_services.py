@@ -16,6 +16,7 @@ from typing import Any
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
 from apprise.conversion import convert_between
 
+from firetower_workers.notifications import webhook
 from firetower_workers.notifications.addresses import kind_of
 from firetower_workers.notifications.messages import DeliveryError, Message
 
@@ -79,8 +80,20 @@ def _service(url: str) -> Any:
         interpret_emojis=False,
         http_redirects=False,  # a login page would answer 200
     )
+    if url.lower().startswith("slack+"):
+        return _slack_at(url[len("slack+") :], asset)
     # Text is escaped for the format that a service has by itself.
     return Apprise.instantiate(re.sub(r"(?i)(?<=[?&])format=[^&]*&?", "", url), asset=asset)
+
+
+def _slack_at(url: str, asset: AppriseAsset) -> Any:
+    """Slack's message for another host: a gateway, or a chat server that takes Slack's webhooks."""
+    if not webhook.is_valid(url):
+        return None
+    service: Any = Apprise.instantiate("slack://T/B/X", asset=asset)
+    # Apprise appends those three tokens, which as a fragment are not sent.
+    service.webhook_url = url.partition("#")[0] + "#"
+    return service
 
 
 def _worded(message: Message, kind: str, service: Any) -> tuple[str, str]:
