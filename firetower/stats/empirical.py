@@ -231,6 +231,9 @@ correlations forgives a little noise in one that others determine."""
 
 MISSED_JUMP = 2.0
 """The large row that a sample may have missed, in multiples of those that make up its variance."""
+MISSED_ROWS = 0.25
+"""A sample allows for the size of which it would hold this many, by the reference. Fewer widen the
+intervals of small samples; with 0.5, a rare lognormal loss (sigma 2) is covered under 93%."""
 WILD_VALUES = 2
 """So many of the reference's largest values are cut down to the next. Fewer let one typing error
 widen every later interval, and more hide a real tail."""

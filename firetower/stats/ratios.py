@@ -6,7 +6,7 @@ matches that sum's variance and skew to a Poisson count of equal jumps, whose ex
 quantiles. As in Fay and Feuer's interval, each end allows for one large row that the sample missed.
 """
 
-from math import sqrt
+from math import isqrt, sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,15 +19,21 @@ from firetower.stats.summaries import Floats
 
 _ROUNDING = 1e-13
 """Of a moment's terms: what summing in another order can change."""
+_FEWEST_FOR_INDEX = 5
+"""Of the largest values beyond the cut, from which a tail's index is estimated."""
 _NORMAL_JUMPS = 1e8
 """Beyond this many, a gamma quantile is the normal one to more digits than it is computed to."""
 
 
 class Tails(NamedTuple):
-    """The sizes of the residuals that make up most of the variance on each side, in units of v."""
+    """On each side, the size of the residual that a sample may have missed, in units of v.
 
-    below: float = 0.0
-    above: float = 0.0
+    A larger sample misses only rarer and larger ones, so there is a size for each of `samples`.
+    """
+
+    samples: tuple[float, ...] = (1.0,)
+    below: tuple[float, ...] = (0.0,)
+    above: tuple[float, ...] = (0.0,)
 
     @classmethod
     def of(cls, u: Floats, v: Floats) -> Self:
@@ -35,17 +41,38 @@ class Tails(NamedTuple):
             return cls()
         residuals = (u - v * (u.sum() / v.sum())) / np.abs(v).mean()
         residuals *= np.sign(v.sum())
-        return cls(_typical(-residuals[residuals < 0]), _typical(residuals[residuals > 0]))
+        # A sample that is larger than these rows shows more of the tail than they do.
+        shares = 0.5 ** np.arange(len(u).bit_length())[::-1]
+        sides = -residuals[residuals < 0], residuals[residuals > 0]
+        return cls(tuple(shares * len(u)), *(_missed_sizes(side, shares) for side in sides))
+
+    def for_share(self, share: float) -> Self:
+        return self._replace(samples=tuple(share * rows for rows in self.samples))
+
+    def at(self, rows: float) -> tuple[float, float]:
+        below, above = (np.interp(rows, self.samples, side) for side in (self.below, self.above))
+        return float(below), float(above)
 
 
-def _typical(sizes: Floats) -> float:
-    """The few largest are cut down, since one wild value would widen every later interval."""
+def _missed_sizes(sizes: Floats, shares: Floats) -> tuple[float, ...]:
+    """For samples of these `shares` of the rows: the sizes that make up most of their variance.
+
+    Rarer ones are cut down, and always the few largest, since one wild value would widen every
+    later interval. Beyond the cut, the tail is extrapolated with Hill's estimate of its index.
+    """
     if not len(sizes):
-        return 0.0
-    place = max(len(sizes) - 1 - empirical.WILD_VALUES, (len(sizes) - 1) // 2)
-    limit = np.partition(sizes, place)[place]
-    shares = np.minimum(sizes, limit) / limit
-    return float(limit * (shares**3).sum() / (shares**2).sum())
+        return (0.0,) * len(shares)
+    falling, found = np.sort(sizes)[::-1], []
+    for share in shares:
+        rank = empirical.MISSED_ROWS / share
+        place = min(max(int(rank), empirical.WILD_VALUES), len(sizes) // 2)
+        cut = np.minimum(falling, falling[place]) / falling[place]
+        squares, top = cut * cut, cut[: place + max(_FEWEST_FOR_INDEX, isqrt(len(sizes)))]
+        enough = len(sizes) > place + _FEWEST_FOR_INDEX
+        index = min(np.log(top / top[-1]).mean(), 1.0) if enough and top[-1] else 0.0
+        growth = max((place + 1) / rank, 1.0) ** index
+        found.append(float(falling[place] * (squares @ cut) / squares.sum() * growth))
+    return tuple(found)
 
 
 def moment_columns(u: Floats, v: Floats) -> list[Floats]:
@@ -93,13 +120,16 @@ class Moments(NamedTuple):
         variance, jump = self._spread(value)
         variance *= size / (size - 1) if size > 2 else 2.0
         one_sign = not (signed or self.negative_divisors > 0 or min(self.gains, self.losses) > 0)
-        floor = one_sign and self.losses <= 0 and (self.gains > 0 or known.above >= known.below)
+        floor = (
+            one_sign and self.losses <= 0 and (self.gains > 0 or known.above[-1] >= known.below[-1])
+        )
         ceiling = one_sign and not floor
         typical_row = sqrt(max(self.vv, 0) / self.rows) / abs(self.v) if self.rows else 0.0
         typical_row = max(typical_row, 1 / self.rows)
         stretch = student_quantile(size) / Z
-        below = stretch * _margin(variance, -jump, known.below * typical_row, bounded=floor)
-        above = stretch * _margin(variance, jump, known.above * typical_row, bounded=ceiling)
+        lower, upper = known.at(self.rows)
+        below = stretch * _margin(variance, -jump, lower * typical_row, bounded=floor)
+        above = stretch * _margin(variance, jump, upper * typical_row, bounded=ceiling)
         low, high = value - below, value + above
         return around(value, max(low, 0.0) if floor else low, min(high, 0.0) if ceiling else high)
 

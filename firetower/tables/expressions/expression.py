@@ -59,7 +59,9 @@ def _find(token: Token, known: dict[str, Source]) -> str:
     if found := find_columns([name], known):
         return found[name]
     hint = suggestion(name, known)
-    if not hint.endswith("?"):
+    if spaced := [own for own in known if own.casefold().startswith(f"{name.casefold()} ")]:
+        hint = f'Put a name with spaces in double quotes: "{spaced[0]}".'
+    elif not hint.endswith("?"):
         hint += " A column that is no input is stored if the option metadata names it."
         hint += " Text goes in single quotes." if token.kind == "name" else ""
     raise InvalidInputError(f"there is no column {quoted(name)}. {hint}")

@@ -86,8 +86,9 @@ class Parser:
                 if tested and level == _TEST:
                     raise InvalidInputError("comparisons do not chain. Write a < b AND b < c.")
                 term, tested = build(term, self._expression(level)), level == _TEST
+                term = replace(term, is_test=level <= _TEST)
             elif keyword in _TESTS and above < _TEST:
-                term = self._test(term)
+                term = replace(self._test(term), is_test=True)
             elif self._accept("::"):
                 term = cast(term, self._type())
             else:
@@ -147,7 +148,7 @@ class Parser:
                 return constant(sign * term.literal)
             return numeric(lambda values: sign * values, term)
         if keyword == "NOT":
-            return negation(self._expression(_NOT))
+            return replace(negation(self._expression(_NOT)), is_test=True)
         if keyword == "CASE":
             return self._case()
         if keyword in ("DATE", "TIMESTAMP") and self._next.kind == "text":

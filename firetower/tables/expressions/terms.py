@@ -44,6 +44,8 @@ class Term:
     """Of text that may hold numbers, the values that are known; it may have none."""
     closed: bool = False
     """Whether it can hold nothing but `categories`."""
+    is_test: bool = False
+    """Whether it can be nothing but 1, 0 or NULL."""
     steps: int = 1
     depth: int = 1
 

@@ -29,7 +29,8 @@ def population(rows, seed, spread):
 
 
 @pytest.mark.parametrize(
-    ("size", "spread", "weight"), [(30, 1, None), (100, 1.5, "w"), (300, 0.3, None), (3000, 1, "w")]
+    ("size", "spread", "weight"),
+    [(30, 1, None), (100, 1.5, "w"), (300, 0.3, None), (1000, 2, None), (3000, 1, "w")],
 )
 def test_intervals_cover_skewed_amounts_and_rare_losses(size, spread, weight):
     options = {"metadata": ["amount"], "metrics": METRICS, "weight": weight}
