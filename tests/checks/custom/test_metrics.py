@@ -55,6 +55,22 @@ def test_a_series_gives_away_no_amount_of_a_few_rows():
     assert shown == pytest.approx(by_pandas(table.to_pandas(), None))
 
 
+def test_a_segments_series_gives_away_no_amount_even_by_subtraction():
+    table = loans(2000)
+    rare = table["race"][0]
+    few = {"sum": f"amount * (race <> '{rare}' OR amount > 12000)"}
+    assert 0 < len(table.filter(table["amount"] > 12000, race=rare)) < 20
+    monitor = lender(METRICS | {"few": few})
+    rows, shown = completed(monitor, table), {}
+    for sample in window_samples(monitor.baseline, rows, rows, now=0, budget=10_000):
+        if sample.name == "firetower_segment_metric_value" and sample.labels["column"] == "race":
+            shown.setdefault(sample.labels["metric"], {})[sample.labels["value"]] = sample.value
+    by_race = {race: by_pandas(own, None) for race, own in table.to_pandas().groupby("race")}
+    assert shown["exposure"] == pytest.approx({r: own["exposure"] for r, own in by_race.items()})
+    assert rare not in shown.get("few", {})
+    assert len(shown.get("few", {})) == len(by_race) - 2
+
+
 @pytest.mark.parametrize(("name", "why"), [("x", "an input"), ("label", "the label")])
 def test_metadata_is_no_input_and_no_label(name, why):
     with pytest.raises(InvalidInputError, match=why):
