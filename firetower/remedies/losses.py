@@ -5,13 +5,13 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.custom.definitions import CustomMetric, custom_metrics
+from firetower.checks.performance.row_costs import priced_by
 from firetower.contract.remedies import Figure
 from firetower.remedies.labelled import Labelled, Predictions, is_scored
 from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats
 from firetower.tables.expressions.expression import cost_expressions
 from firetower.tables.rows import Rows
-from firetower.tables.schema.perishable_columns import still_have
 
 Losses = dict[str, Floats]
 """By figure, and by `METRIC` and a metric's name."""
@@ -61,13 +61,7 @@ class Scorer:
         return np.nan_to_num(self._money(own)) if self.figure == "cost" else np.ones(len(own))
 
     def _money(self, own: Labelled) -> Floats:
-        costs, rows = self._schema.options.costs, own.rows
-        assert costs is not None
-        alarm, miss = [
-            np.where(still_have(rows, self._schema, one.columns), one.evaluate(rows), np.nan)
-            for one in self._prices
-        ] or [np.full(len(own), price) for _, price in costs]
-        prices = np.where(own.labels == 1, miss, alarm)
+        prices = priced_by(self._prices, own.rows, self._schema)
         return np.where(np.abs(prices) <= LARGEST, prices, np.nan)
 
     def losses(self, own: Labelled, predictions: Predictions) -> Losses:

@@ -9,6 +9,7 @@ from firetower.checks.performance.confusion import outcome_cache_key
 from firetower.checks.performance.residuals import tiers
 from firetower.checks.score_bins import FULL_DETAIL, positions_of
 from firetower.contract.results import Estimate
+from firetower.contract.schema import Schema
 from firetower.stats.kernels import LARGEST
 from firetower.stats.ratios import Moments, Tails, moment_columns
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary
@@ -49,12 +50,19 @@ def mistake_prices(baseline: Baseline, rows: Rows) -> Floats:
     """For completed rows, that of the one mistake which each one's label allows, or NaN."""
     lists, found = baseline.prepared(_price_lists), np.full(len(rows), np.nan)
     periods = rows.facts["period"].to_numpy() if "period" in rows.facts else np.zeros(len(rows))
-    places, labels = np.searchsorted(list(lists), periods, "right") - 1, rows.facts["label"]
+    places = np.searchsorted(list(lists), periods, "right") - 1
     for place, prices in enumerate(lists.values()):
-        for label, price in enumerate(prices):
-            if len(own := np.flatnonzero((places == place) & (labels.to_numpy() == label))):
-                own = own[still_have(rows, baseline.schema, price.columns)[own]]
-                found[own] = price.evaluate(rows.at(own))
+        if len(own := np.flatnonzero(places == place)):
+            found[own] = priced_by(prices, rows.at(own), baseline.schema)
+    return found
+
+
+def priced_by(prices: tuple[Expression, ...], rows: Rows, schema: Schema) -> Floats:
+    """The same under one list of prices, whenever the rows were logged."""
+    found, labels = np.full(len(rows), np.nan), rows.facts["label"].to_numpy()
+    for label, price in enumerate(prices):
+        if len(own := np.flatnonzero((labels == label) & still_have(rows, schema, price.columns))):
+            found[own] = price.evaluate(rows.at(own))
     return found
 
 
