@@ -51,6 +51,11 @@ class Baseline:
         self.forest = forest
         self._prepared: dict[Callable[[Baseline], Any], Any] = {}
 
+    def with_schema(self, schema: Schema) -> Baseline:
+        """The same reference and trees under other editable options."""
+        kept = self.reference, self.forest
+        return Baseline(schema, *kept, labelled_before=self.labelled_before, origin=self.origin)
+
     def prepared(self, build: Callable[[Baseline], T]) -> T:
         """`build(self)`, computed once per function."""
         if build not in self._prepared:

@@ -33,7 +33,7 @@ def build_baseline(
     check_tolerances(options)
     check_severities(options)
     baseline, warnings = _built(reference, options, exported)
-    check_rules(baseline)
+    check_rules(baseline, options.rules)
     return baseline, warnings
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -210,7 +211,10 @@ class Model(PredictionMethods, IntegrationMethods, ReplayMethods, RetentionMetho
         With `fail_on="worse"`, only if it passes the gate of `compare` against the present default.
         Otherwise nothing changes, and `GateFailedError` has the `verdict`.
         """
-        return self._change_state("promote", version, _gate_query(fail_on, margin, rows))
+        info = self._change_state("promote", version, _gate_query(fail_on, margin, rows))
+        if info.lost_alerts:
+            logging.getLogger("firetower.client").warning("%s", info.lost_alerts)
+        return info
 
     def shadow(self, version: str | int | None = None) -> VersionInfo:
         """Keep monitoring the version, and never page for it."""

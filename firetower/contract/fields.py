@@ -56,6 +56,11 @@ def problem_text(problem: ErrorDetails) -> str:
     return problem["msg"].removeprefix("Value error, ")
 
 
+def problem_location(problem: ErrorDetails) -> tuple[int | str, ...]:
+    """Without pydantic's mark of a fault in a mapping's key."""
+    return tuple(part for part in problem["loc"] if part != "[key]")
+
+
 class Strict(BaseModel):
     """Input from users: a misspelt name is refused, never ignored."""
 
@@ -67,7 +72,7 @@ class Strict(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             problems = (
-                f"{'.'.join(map(str, problem['loc'])) or 'options'}: {problem_text(problem)}"
-                for problem in error.errors()[:5]
+                f"{'.'.join(map(str, problem_location(one))) or 'options'}: {problem_text(one)}"
+                for one in error.errors()[:5]
             )
             raise InvalidInputError("Invalid options. " + "; ".join(problems)) from None

@@ -22,7 +22,8 @@ def _metric_name(name: str) -> str:
     # It is a part of a figure's path, and a label's value.
     if not re.fullmatch(r"[^\W\d][\w-]{0,63}", name):
         raise ValueError(
-            "a metric's name has up to 64 letters, digits, _ and -, and starts with a letter or _"
+            "a metric's name has up to 64 letters, digits, _ and -, and starts with a letter or _, "
+            "as in money_lost"
         )
     return name
 

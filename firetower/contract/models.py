@@ -51,6 +51,8 @@ class VersionInfo(Result):
     """Of the settings that rows keep, oldest first."""
     verdict: Verdict | None = optional()
     """Only in the reply to a promotion that passed the gate."""
+    lost_alerts: str | None = optional()
+    """Only in the reply to a promotion: the rules and routes that the former default alone had."""
 
 
 class ModelInfo(Result):

@@ -135,6 +135,9 @@ class Options(Strict):
     max_series: int = Field(1_000, ge=100, le=100_000, description="Most Prometheus series")
 
 
+INHERITED_OPTIONS = ("metrics", "rules", "severities", "notify")
+"""A registration that leaves one of these out takes that of the model's default version."""
+
 # The others decide how rows are stored, so changing one takes a new version.
 EDITABLE_OPTIONS = frozenset(
     {

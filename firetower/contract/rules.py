@@ -56,6 +56,27 @@ def _one_line(name: str) -> str:
     return name
 
 
+def _limit(given: Any) -> Any:
+    """
+    >>> _limit("30%"), _limit("0.7 %")
+    (0.3, 0.007)
+    """
+    percent = isinstance(given, str) and re.fullmatch(r"(-?\d+(?:\.\d+)?) ?%", given.strip())
+    return float(f"{percent[1]}e-2") if percent else given
+
+
+def _conditions(given: Any) -> Any:
+    if not isinstance(given, Mapping):
+        raise ValueError("give columns and their values, as in {region: north, plan: [a, b]}")
+    return given
+
+
+Limit = Annotated[Finite, BeforeValidator(_limit, json_schema_input_type=float | str)]
+Conditions = Annotated[
+    dict[Name, Scalar | list[Scalar | None] | None],
+    Field(max_length=20),
+    BeforeValidator(_conditions),
+]
 Window = Annotated[
     int | timedelta, BeforeValidator(_window), WithJsonSchema({"type": ["integer", "string"]})
 ]
@@ -68,15 +89,22 @@ class Rule(Strict):
     metric: str = Field(
         max_length=1000, description="A figure's path in the report, such as performance.recall"
     )
-    above: Finite | None = Field(None, description="It is breached above this")
-    below: Finite | None = Field(None, description="It is breached below this")
+    above: Limit | None = Field(None, description="It is breached above this")
+    below: Limit | None = Field(None, description="It is breached below this")
     window: Window | None = Field(
         None, description="The latest rows that the figure is of: a number, or a duration"
     )
-    where: dict[Name, Scalar | list[Scalar | None] | None] = Field(
-        {}, max_length=20, description="{column: values} of the rows, as in a report"
-    )
+    where: Conditions = Field({}, description="{column: values} of the rows, as in a report")
     severity: Severity = Field("warning", description="Of its incidents")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_fields(cls, given: Any) -> Any:
+        for name in given if isinstance(given, Mapping) else ():
+            if name not in cls.model_fields:
+                known = ", ".join(cls.model_fields)
+                raise ValueError(f"a rule has no {str(name)[:100]!r}. It takes {known}")
+        return given
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> Self:

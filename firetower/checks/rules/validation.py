@@ -1,10 +1,11 @@
 """Refusing, when it is set, a rule that names what the model's reports do not have."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.custom.definitions import custom_metrics
 from firetower.checks.registry import CHECKS
 from firetower.checks.rules.figure import Figure
 from firetower.checks.rules.probes import Probe
@@ -24,14 +25,8 @@ _MOST_COMPARED = 2_000
 
 def checked_edit(baseline: Baseline, schema: Schema) -> Baseline:
     """The baseline with other editable options, once their rules have passed."""
-    edited = Baseline(
-        schema,
-        baseline.reference,
-        baseline.forest,
-        labelled_before=baseline.labelled_before,
-        origin=baseline.origin,
-    )
-    check_rules(edited, baseline)
+    edited = baseline.with_schema(schema)
+    check_rules(edited, schema.options.rules, baseline)
     return edited
 
 
@@ -44,9 +39,9 @@ def with_rules(baseline: Baseline, rules: GivenRules) -> Baseline:
     return checked_edit(baseline, baseline.schema.model_copy(update={"options": options}))
 
 
-def check_rules(baseline: Baseline, before: Baseline | None = None) -> None:
+def check_rules(baseline: Baseline, rules: Iterable[Rule], before: Baseline | None = None) -> None:
     """A rule that was broken `before` an edit, as by a plugin's removal, does not block it."""
-    for rule in baseline.schema.options.rules:
+    for rule in rules:
         problem = problem_of(rule, baseline)
         kept = before is not None and rule in before.schema.options.rules
         if problem and not (before and kept and problem_of(rule, before)):
@@ -96,8 +91,8 @@ def _in_metric(rule: Rule, baseline: Baseline) -> str | None:
         return f"{text(path)} is a total, so it needs a window, such as 1d or 1000."
     if rule.window is None and isinstance(find_figure(report, path), int | float):
         return f"{text(path)} has no interval, so it needs a window that is long enough to trust."
-    if _is_share(path) and not 0 <= rule.limit <= 1:
-        return f"{text(path)} lies between 0 and 1: for 30%, give 0.3."
+    if (_is_share(path) or _is_share_metric(baseline, path)) and not 0 <= rule.limit <= 1:
+        return f"{text(path)} lies between 0 and 1: for 30%, give 0.3 or 30%."
     return None
 
 
@@ -105,6 +100,10 @@ def _is_share(path: str) -> bool:
     if path.startswith(("metrics.", "figures.")) or ".against_reference." in path:
         return False
     return path.startswith("decision_shares.") or path.endswith(_SHARES)
+
+
+def _is_share_metric(baseline: Baseline, path: str) -> bool:
+    return any(path == f"metrics.{own.name}" and own.is_share for own in custom_metrics(baseline))
 
 
 def _is_never_defined(report: Report, path: str, schema: Schema) -> bool:

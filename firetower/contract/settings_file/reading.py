@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.fields import Strict, problem_text
+from firetower.contract.fields import Strict, problem_location, problem_text
 from firetower.contract.option_files import Location, lines_of, parse_options_text
 from firetower.contract.options import Options
 from firetower.contract.retention import Retention
@@ -124,7 +124,7 @@ def _problems(kind: type[Strict], given: Mapping[str, Any], at: Location) -> Ite
         kind.model_validate(given)
     except ValidationError as error:
         for problem in error.errors():
-            text, within = problem_text(problem), problem["loc"]
+            text, within = problem_text(problem), problem_location(problem)
             if problem["type"] == "extra_forbidden" and len(within) == 1:
                 (name,) = within
                 known = [*Options.model_fields, "retention", "versions"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.option_files import parse_options_text
+from firetower.contract.options import INHERITED_OPTIONS, Options
 from firetower.contract.settings_file.reading import SettingsFile
 
 OptionSource = Mapping[str, Any] | str | os.PathLike[str]
@@ -38,7 +39,10 @@ def gather_options(
     document = parse_options_text(text)
     if chosen and "models" not in document:
         raise InvalidInputError(f"{path} holds one model's options, so leave out #{chosen}.")
-    return {**options_in(document, text, name or model, own or version), **overrides}
+    try:
+        return {**options_in(document, text, name or model, own or version), **overrides}
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
 
 
 def options_in(
@@ -53,4 +57,7 @@ def options_in(
         names = ", ".join(list(models)[:20]) or "none"
         problem = "Say which model" if model is None else f"The file has no model {model!r}"
         raise InvalidInputError(f"{problem}: its models are {names}. FILE#MODEL chooses one.")
-    return models[model].options_for(None if version is None else str(version))
+    entry, own = models[model], None if version is None else str(version)
+    # Null asks for the default, where an option that is left out would be inherited.
+    named = [name for name in INHERITED_OPTIONS if name in entry.written_for(own)]
+    return {name: getattr(Options(), name) for name in named} | entry.options_for(own)

@@ -1,6 +1,7 @@
 """Storing a new version, and recognising one that was registered before."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from sqlalchemy import exc, insert, select, update
 from xxhash import xxh3_128
 
 from firetower.checks.baseline_building import build_baseline
-from firetower.contract.errors import ConflictError
+from firetower.checks.rules.validation import check_rules
+from firetower.contract.errors import ConflictError, NotFoundError
 from firetower.contract.options import Options
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, models, versions
@@ -20,12 +22,13 @@ from firetower.store.log.frames import encode_frame
 from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log, create_log
 from firetower.store.models.editing import editing
+from firetower.store.models.inheritance import Inheritance
 from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_version
 from firetower.store.models.names import check_name
 from firetower.store.queries.history import History
 from firetower.store.retention.reference_erasure import erase_tombstoned
 from firetower.tables.parse import lacks_distinct_ids, row_ids
-from firetower.tables.rows import Rows
+from firetower.tables.rows import Rows, context_column
 from firetower.trees.export import ExportedModel
 
 
@@ -45,8 +48,15 @@ def register(
     check_name("model", model)
     if version is not None:
         check_name("version", version)
-    baseline, warnings = build_baseline(reference, options, exported)
-    digest = _digest(options, baseline.reference, exported)
+    if inheritance := _inheritance(database, catalog, model, options):
+        own = inheritance.options(reference, exported.facts if exported else None)
+        baseline, warnings = build_baseline(reference, own, exported)
+        baseline, unsuited = inheritance.completed(baseline)
+        check_rules(baseline, options.rules)
+        warnings, added = [*unsuited, *warnings], inheritance.added_columns
+    else:
+        (baseline, warnings), added = build_baseline(reference, options, exported), []
+    digest = _digest(options, baseline.reference, exported, added)
     definition = {
         "warnings": [*skipped, *warnings],
         "schema": baseline.schema.model_dump_json(),
@@ -93,6 +103,15 @@ def register(
     return name
 
 
+def _inheritance(
+    database: Database, catalog: Catalog, model: str, options: Options
+) -> Inheritance | None:
+    with database.read() as connection, suppress(NotFoundError):
+        default = find_version(connection, model, None)
+        return Inheritance(default.name, catalog.schema(connection, default), options)
+    return None
+
+
 def create_model(database: Database, model: str) -> None:
     """Until it has a version, nothing lists or finds it."""
     try:
@@ -113,10 +132,16 @@ def baseline_record(reference: Rows, now: int, *, numbered: bool) -> dict[str, A
     }
 
 
-def _digest(options: Options, reference: Rows, exported: ExportedModel | None) -> str:
-    """Of the values themselves, since a library may write the same table otherwise next year."""
+def _digest(
+    options: Options, reference: Rows, exported: ExportedModel | None, inherited: Sequence[str]
+) -> str:
+    """Of the values themselves, since a library may write the same table otherwise next year.
+
+    Not of the columns that were `inherited`, which may differ when a deploy script reruns.
+    """
     digest = xxh3_128(options.model_dump_json(exclude_defaults=True).encode())
-    facts = reference.facts.drop("labelled_at", strict=False)
+    left_out = {"labelled_at", *map(context_column, inherited)}
+    facts = pl.DataFrame([own for own in reference.facts if own.name not in left_out])
     sent = facts.with_columns(pl.when("timed").then("time"), pl.when("logged").then("output"))
     for column in (*sent.get_columns(), *reference.features.get_columns()):
         digest.update(column.name.encode())

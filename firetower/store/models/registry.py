@@ -22,6 +22,7 @@ from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log
 from firetower.store.log.unmatched_labels import matched_only_by
 from firetower.store.models.editing import editing
+from firetower.store.models.inheritance import lost_alerts
 from firetower.store.models.lookup import (
     VERSIONS,
     Catalog,
@@ -124,12 +125,15 @@ class Registry:
                         "The default or the settings changed while the gate ran, so version "
                         f"{found.name} was not promoted. Try again."
                     )
+            lost = None
             if not found.is_default:
                 former = find_version(connection, model, None)
+                old, new = (self._catalog.schema(connection, v).options for v in (former, found))
+                lost = lost_alerts(former.name, old, new)
                 _set_state(connection, former, "retired", now)
                 set_model(connection, found.model_id, default_version_id=found.id)
             _set_state(connection, found, "active", now)
-        return self.info(model, found.name)
+        return self.info(model, found.name).model_copy(update={"lost_alerts": lost})
 
     def set_state(
         self, model: str, version: str | None, state: Literal["shadow", "retired"], *, now: int

@@ -1,6 +1,7 @@
 """Making models' settings match a file, and describing them as one."""
 
-from collections.abc import Collection, Mapping
+import difflib
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +11,14 @@ from firetower.contract.errors import ConflictError, InvalidInputError, NotFound
 from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower.contract.schema import Schema
 from firetower.contract.settings_file.changes import Applied, SettingChange
-from firetower.contract.settings_file.reading import ModelEntry, Problem, SettingsFile
+from firetower.contract.settings_file.reading import (
+    MOST_PROBLEMS,
+    ModelEntry,
+    Problem,
+    SettingsFile,
+)
 from firetower.contract.settings_file.writing import plain, plain_options
+from firetower.formatting import text
 from firetower.store.db.database import Database
 from firetower.store.models.editing import editing
 from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_versions
@@ -31,6 +38,13 @@ class _Plan:
     changes: list[SettingChange] = field(default_factory=list)
     edits: list[tuple[Version, Schema, Schema]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    refused: dict[Problem, list[str]] = field(default_factory=dict)
+    """The versions that each refusal of an edit is for."""
+
+    def every_problem(self) -> Iterator[Problem]:
+        for at, reason in self.problems:
+            own = self.refused.get((at, reason), [])
+            yield at, f"for version{'s' * (len(own) > 1)} {', '.join(own)}, " * bool(own) + reason
 
 
 class SettingsFiles:
@@ -92,7 +106,12 @@ class SettingsFiles:
             try:
                 versions = find_versions(connection, entry.name)
             except _REFUSALS:
+                if len(plan.problems) > MOST_PROBLEMS:  # it is only counted
+                    plan.problems.append((at, "no model of this name is registered"))
+                    continue
                 mend = f"`firetower register {entry.name[:140]} REFERENCE --options FILE` adds it"
+                near = difflib.get_close_matches(entry.name, _model_names(connection), n=1)
+                mend = "".join(f"Did you mean {name}? " for name in near) + mend
                 plan.problems.append((at, f"no model of this name is registered. {mend}"))
                 continue
             names = [version.name for version in versions]
@@ -104,7 +123,7 @@ class SettingsFiles:
                     self._plan_version(connection, plan, entry, version, correct)
             plan.changes += _retention_changes(entry, versions[0])
         if plan.problems:
-            raise file.refusal(plan.problems)
+            raise file.refusal(plan.every_problem())
         return plan
 
     def _plan_version(
@@ -140,8 +159,10 @@ class SettingsFiles:
         typed = {name: getattr(wanted, name) for name in changes}
         if isinstance(outcome := edited(typed), str):
             culprit = next((name for name in typed if edited({name: typed[name]}) == outcome), None)
-            problem = f"for version {version.name}, {outcome.removeprefix(f'{culprit}: ')}"
-            plan.problems.append((entry.location(version.name, culprit), problem))
+            within, reason = _narrowed(wanted, culprit, outcome)
+            problem = (*entry.location(version.name, culprit), *within), reason
+            plan.problems.append(problem)
+            plan.refused.setdefault(problem, []).append(version.name)
             return
         plan.edits.append((version, schema, outcome))
         own = {"model": entry.name, "version": version.name}
@@ -149,6 +170,17 @@ class SettingsFiles:
             SettingChange(**own, setting=name, before=before.get(name), after=value)
             for name, value in changes.items()
         ]
+
+
+def _narrowed(wanted: Options, option: str | None, refusal: str) -> tuple[tuple[str, ...], str]:
+    """The rule or metric of `option` that a refusal begins with, and the rest of the refusal."""
+    starts: dict[str, tuple[str, ...]] = {f"{option}: ": ()}
+    if option == "rules":
+        starts |= {f"The rule {text(r.name)}: ": (str(at),) for at, r in enumerate(wanted.rules)}
+    elif option == "metrics":
+        starts |= {f"metrics.{name}: ": (name,) for name in wanted.metrics}
+    start = next(filter(refusal.startswith, starts), "")
+    return starts.get(start, ()), refusal.removeprefix(start).replace("The rule ", "the rule ", 1)
 
 
 def _model_names(connection: Connection) -> list[str]:

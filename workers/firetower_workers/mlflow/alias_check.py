@@ -98,7 +98,12 @@ class AliasCheck:
             self._record(refusal={"uri": uri, "error": error, "until": now() + RETRY_AFTER})
             return error
         if self._record(refusal=None):
-            self._store.registry.promote(self._model, target.version, now=now())
+            info = self._store.registry.promote(self._model, target.version, now=now())
+            if info.lost_alerts:
+                log.warning(
+                    "the new version lacks rules, channels or severities of the former one",
+                    extra={"model": self._model, "version": target.version},
+                )
             self._record(version=target.version)
             log.info("followed an alias", extra={"model": self._model, "version": target.version})
         return None

@@ -75,6 +75,10 @@ def register(
         if names := [column.name for column in schema.features if column.kind == kind]:
             rest = f" and {len(names) - 30:,} more" if len(names) > 30 else ""
             say(f"{kind.capitalize()} features: {', '.join(names[:30])}{rest}.")
+    own = schema.options
+    for title, names in (("Metrics", [*own.metrics]), ("Rules", [rule.name for rule in own.rules])):
+        if names:
+            say(f"{title}: {', '.join(names)}.")
     say("Every prediction will be explained." if info.explains else "There are no explanations.")
 
 
@@ -112,6 +116,7 @@ def promote(
     with run.asking(fail_on, margin, rows):
         try:
             info = handle.promote(fail_on=fail_on, margin=margin, rows=rows)
+            warn([info.lost_alerts] if info.lost_alerts else [])
             verdict, document, outcome = info.verdict, info.to_dict(), f"Promoted {_state(info)}."
         except GateFailedError as refusal:
             verdict = refusal.verdict
