@@ -45,13 +45,17 @@ class _Delivery(BaseModel):
     over_at: int
     followed: tuple[int, int] | None = None
     """The log's count and its end after the next delivery for later rows."""
+    followed_at: int | None = None
+    """The greatest label time by then."""
 
-    def is_passed(self, log: PredictionLog) -> bool:
+    def is_passed(self, log: PredictionLog, clock: int) -> bool:
         """By two deliveries for later rows: the first may have overtaken the rest of this one."""
         labels, reach = self.followed or (self.all_labels, self.reach)
         if log.labels <= labels or log.labelled_until <= reach:
             return False
-        second, self.followed = self.followed is not None, (log.labels, log.labelled_until)
+        # Labels that came before their predictions join them part by part, but are one delivery.
+        second = self.followed is not None and clock != self.followed_at
+        self.followed, self.followed_at = (log.labels, log.labelled_until), clock
         return second
 
 
@@ -152,7 +156,10 @@ class LabelArrival(BaseModel):
             self.wake_at = now + rest
             return complete
         known = known_at[: len(lacking)] != NEVER
-        if biased or _lacks_more_than_usual(ready, lacking, known, selection.missing_share):
+        # However many complete steps were read with them, they say nothing of these.
+        gap = int(ready.starts[complete])
+        unusual = _lacks_more_than_usual(ready, lacking[gap:], known[gap:], selection.missing_share)
+        if biased or unusual:
             if not self._delivered(ready, known, log, now, biased):
                 return complete
             settled = int(ready.positions.searchsorted(self.settled, side="right"))
@@ -198,7 +205,7 @@ class LabelArrival(BaseModel):
         if held is not None and ready.start < held.stop <= stop:
             rows = ready.ends[ready.positions.searchsorted(held.stop)]
             if known[:rows].sum() == held.labels:
-                if now >= held.over_at or (not biased and held.is_passed(log)):
+                if now >= held.over_at or (not biased and held.is_passed(log, self.clock)):
                     self.settled, self.delivery = max(held.reach, held.stop), None
                     return True
                 self.wake_at = held.over_at

@@ -155,13 +155,17 @@ def test_every_task_tells_selection_from_a_sample(task, by_outcome):
         assert f"too few labels {scarce}" in status.reason
 
 
-def test_the_rest_of_a_delivery_counts_though_the_next_one_overtook_it():
+@pytest.mark.parametrize("joined_first", [0, 1])
+def test_the_rest_of_a_delivery_counts_though_the_next_one_overtook_it(joined_first):
+    """Labels that preceded their predictions may be joined in parts, under the same clock."""
     whole, worker = worker_of(flipped(), PROMPT), worker_of(flipped(), PROMPT)
     late = worker.labels.clear()
     for number, batch in enumerate(worker.labels.iter_slices(1_000), 1):
         worker.stored.length = 1_000 * number
-        for part in (batch.filter(ROW % 3 == 0), late):
+        early = batch.filter(ROW % 3 == 0)
+        for part in (early[:joined_first], early[joined_first:], late):
             worker.stored.deliver(part)
+            worker.stored.label_clock = early["labelled_at"].max()
             worker.turn()
         late = batch.filter(ROW % 3 > 0)
     worker.stored.deliver(late)
@@ -169,3 +173,11 @@ def test_the_rest_of_a_delivery_counts_though_the_next_one_overtook_it():
         of_kind(each, "concept_drift") for each in (worker.turn(DAY // 24), whole.finish())
     )
     assert (found.opened_at, found.evidence) == (expected.opened_at, expected.evidence)
+
+
+def test_a_delivery_under_way_is_awaited_though_many_complete_rows_are_read_with_it():
+    worker = worker_of(scored(3_200, 1), PROMPT)
+    worker.stored.length = 3_200
+    worker.stored.deliver(worker.labels.filter((ROW < 3_000) | (ROW % 3 == 0)))
+    worker.turn()
+    assert worker.engine.statuses()["concept_drift"].pending_rows == 200
