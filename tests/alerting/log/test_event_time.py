@@ -232,6 +232,14 @@ def test_one_row_far_ahead_hides_nothing():
     assert {"data_quality", "concept_drift"} <= kinds
 
 
+def test_one_row_far_ahead_in_a_first_load_makes_no_history_of_the_rest():
+    table = changed(faulty(traffic(1_501, 10), 1_000), 600, 601, timestamp=START + YEAR)
+    worker = live_worker(table)
+    worker.stored.registered_at = NOW
+    still_open = {each.kind for each in send(worker, len(table)) if not each.resolved_at}
+    assert {"data_quality", "concept_drift"} <= still_open
+
+
 def test_one_row_far_ahead_does_not_hold_up_the_labels():
     table = changed(traffic(3_001, 10), 620, 621, timestamp=START + YEAR, label=None)
     worker = all_sent(table, monitor=watched(label_delay="1h"))
