@@ -22,6 +22,8 @@ ENTRANCE = {"/sign-in", "/sign-out", "/static/{name}"}
 FILTERED = {"/", "/metrics", "/api/v1/models"}
 SETTINGS = {("GET", "/api/v1/settings"), ("POST", "/api/v1/settings/dry-run")}
 FILTERED |= {path for _, path in SETTINGS}
+LISTS = {"/api/v1/channels", "/api/v1/maintenance"}
+FILTERED |= LISTS | {"/api/v1/maintenance/{id}/end"}
 MODEL = "/api/v1/models/{model}"
 
 ROUTES = [
@@ -40,7 +42,7 @@ def scopes_that_open(method, path):
         return {"admin", "read", "ingest"}
     if (method, path) in (("GET", "/"), ("POST", "/models/{model}/xray")):
         return {"admin", "read"}
-    if (method, path) in SETTINGS:
+    if (method, path) in SETTINGS or (method == "GET" and path in LISTS):
         return {"admin", "read"}
     if method == "GET" and path.startswith(("/api/v1/models", "/models/")):
         return {"admin", "read"}
