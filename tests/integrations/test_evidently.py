@@ -127,9 +127,11 @@ def test_what_evidently_is_given_is_bounded(given):
     assert "can bin: &#x27;x0" in html
 
 
+@pytest.mark.slow
 def test_the_service_and_its_workers_load_neither_evidently_nor_mlflow():
+    """Nor scipy.stats, which would add a quarter to the start of each process."""
     code = (
         "import sys, firetower_service.app, firetower_workers.mlflow.alias_check;"
-        "print({'evidently', 'mlflow', 'skops'} & set(sys.modules))"
+        "print({'evidently', 'mlflow', 'skops', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,5 +1,7 @@
 """Work in a process of its own, which reads its order from a pipe and ends when that closes."""
 
+import atexit
+import gc
 import os
 import signal
 import subprocess
@@ -38,6 +40,7 @@ def receive_order() -> Any:
     order = orjson.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_exit_with_worker, daemon=True).start()
     configure_logging(Settings.load())
+    atexit.register(gc.freeze)  # or the exit walks the libraries' objects several times over
     return order
 
 

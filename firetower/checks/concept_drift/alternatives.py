@@ -9,7 +9,7 @@ twice the tolerance, and changes below the tolerance gather no evidence however 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from firetower.checks.concept_drift.expectation.expected_outcome import BAND_QUANTILES, Classes
 from firetower.stats import empirical
@@ -71,7 +71,8 @@ def band_alternatives(tolerance: float) -> Alternatives:
     """Residuals move up or down, spread out, or are partly replaced by extreme ones."""
     mild, strong, replaced = _sizes(tolerance)
     bounds = np.r_[0, BAND_QUANTILES, 1]
-    centres = -np.diff(norm.pdf(norm.ppf(bounds))) / np.diff(bounds)
+    normal_density = np.exp(-(ndtri(bounds) ** 2) / 2) / np.sqrt(2 * np.pi)
+    centres = -np.diff(normal_density) / np.diff(bounds)
     shifts = [size * centres for size in (mild, -mild, strong, -strong)]
     extremes = replaced * np.eye(len(centres))[[0, -1]]
     return _built([*shifts, mild * centres**2 / 2], list(extremes))
