@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -20,6 +21,11 @@ os.environ.setdefault("FIRETOWER_AUTOMATIC_JOBS", "false")
 
 # The tests' models are tiny, and each runner's threads would only spin against the other's.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# With every library loaded, collecting at the usual pace takes a tenth of the suite's time.
+gc.set_threshold(50_000)
+
+pytest.register_assert_rewrite("tests.support.fault_trial")
 
 pytest_plugins = [
     "tests.support.browser",
@@ -44,6 +50,14 @@ def real_data():
 def client_log_level():
     """A command that an earlier test ran in this process has silenced the client."""
     logging.getLogger("firetower.client").setLevel(logging.NOTSET)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_unconfigure():
+    gc.freeze()  # the interpreter's exit would walk all that the tests have cached
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,6 +9,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -99,8 +100,13 @@ def test_the_examples_run(page, service, tmp_path, monkeypatch):
         subprocess.run(["bash", "-euc", strict + script], check=True, timeout=120)
 
 
+@cache
+def root_command():
+    return get_command(app)
+
+
 def parse(arguments):
-    command = get_command(app)
+    command = root_command()
     while hasattr(command, "commands"):
         command, arguments = command.commands[arguments[0]], arguments[1:]
     # This checks flags and their number of values; the files that they name need not exist.

@@ -23,10 +23,22 @@ def postgres():
         yield server
 
 
-@pytest.fixture
-def postgres_url(postgres):
-    """An empty database of this test's own."""
+@pytest.fixture(scope="session")
+def migrated_postgres_url(postgres):
+    from tests.support.stores import open_store
+
     with postgres.database() as url:
+        with open_store(url):
+            pass
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres, request):
+    """An empty database of this test's own. `store` gets a copy of a migrated one."""
+    migrated = "store" in request.fixturenames
+    template = [request.getfixturevalue("migrated_postgres_url")] if migrated else []
+    with postgres.database(*template) as url:
         yield url
 
 

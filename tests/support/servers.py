@@ -198,10 +198,10 @@ class Postgres(Process):
         return False
 
     @contextmanager
-    def database(self):
-        """The URL of an empty database, which is dropped afterwards."""
+    def database(self, like="template1"):
+        """The URL of an empty database, or of a copy of one. It is dropped afterwards."""
         name = f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         try:
             yield self.url(name)
         finally:

@@ -1,13 +1,17 @@
 """Driving a store as the service and its workers do, and comparing reports."""
 
 import math
+import tempfile
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from firetower.contract.options import Options
+from firetower.contract.private_files import create_private_database
 from firetower.processing.scheduler import Scheduler
 from firetower.store import Store
 from firetower.store.db.tables import metadata
@@ -22,10 +26,25 @@ NOW = START + 400 * DAY
 _ZSTANDARD = bytes.fromhex("28b52ffd")
 
 
+@cache
+def _migrated_sqlite():
+    with tempfile.TemporaryDirectory() as folder:
+        with closing(Store(f"sqlite:///{folder}/firetower.db")) as store:
+            store.migrate()
+        return Path(folder, "firetower.db").read_bytes()
+
+
 @contextmanager
 def open_store(url):
+    """A new SQLite file is a copy of one that was migrated, which is far quicker."""
+    file = Path(url.removeprefix("sqlite:///"))
+    copied = url.startswith("sqlite:///") and not file.exists()
+    if copied:
+        create_private_database(file)
+        file.write_bytes(_migrated_sqlite())
     with closing(Store(url)) as store:
-        store.migrate()
+        if not copied:
+            store.migrate()
         yield store
 
 

@@ -12,7 +12,6 @@ from firetower.store.db.migrations.revisions import VERSION_TABLE, upgrade
 from firetower.store.db.tables import metadata
 from tests.store.fixtures.write import load
 from tests.support.notifying import Rig, ended
-from tests.support.stores import open_store
 
 
 def test_migrations_build_the_tables_that_the_code_declares(store):
@@ -23,7 +22,8 @@ def test_migrations_build_the_tables_that_the_code_declares(store):
 
 def test_replicas_may_start_at_once(database_url):
     def start(_):
-        with open_store(database_url) as replica:
+        with closing(Store(database_url)) as replica:
+            replica.migrate()
             return replica.registry.models()
 
     with ThreadPoolExecutor(4) as pool:
