@@ -19,6 +19,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.inspection import flips
 from firetower.processing import replaying
+from firetower.remedies import earlier
 from firetower.store.incidents.maintenance import MOST_WINDOWS
 from firetower.store.jobs import queue
 from firetower.tables import limits as tables
@@ -58,6 +59,7 @@ LIMITS = {
     "Stored rows in a replay": replaying.MOST_ROWS,
     "Conditions": search.MAX_CONDITIONS,
     "Changeable": flips.MAX_CHANGEABLE,
+    "Earlier versions": earlier.MOST_VERSIONS,
     "Ids in an erasure": retention.MOST_ERASED_IDS,
     "`rows` of the [gate]": gate.MOST_ROWS,
     "Channels": channels.MOST_CHANNELS,
