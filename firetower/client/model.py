@@ -14,6 +14,7 @@ from firetower.client.integrations import IntegrationMethods
 from firetower.client.logging.logger import BackgroundLogger
 from firetower.client.parameters import Instant, as_json, period
 from firetower.client.predictions import PredictionMethods
+from firetower.client.remedies import RemedyMethods
 from firetower.client.replays import ReplayMethods
 from firetower.client.retention import RetentionMethods
 from firetower.contract.comparison import Comparison
@@ -55,7 +56,7 @@ def _gate_query(fail_on: str | None, margin: float | None, rows: int | None) -> 
     return options.model_dump() if options else {}
 
 
-class Model(PredictionMethods, IntegrationMethods, ReplayMethods, RetentionMethods):
+class Model(PredictionMethods, IntegrationMethods, RemedyMethods, ReplayMethods, RetentionMethods):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 
     def __init__(self, connection: Connection, name: str, version: str | None) -> None:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from firetower.client.handle import WHOLE_MODEL
 from firetower.client.parameters import Instant, period
-from firetower.client.remedies import RemedyMethods
+from firetower.client.xrays import XRayMethods
 from firetower.contract.incidents import Replay, ReplayResult
 from firetower.contract.jobs import Job
 from firetower.contract.options import Options
 from firetower.contract.rules import GivenRules
 
 
-class ReplayMethods(RemedyMethods):
+class ReplayMethods(XRayMethods):
     def replay(
         self,
         start: Instant | None = None,

@@ -1,10 +1,6 @@
 """Remedies of a version's stored rows. Only a job's own process imports this."""
 
-from collections.abc import Sequence
-
-from firetower.checks.baseline import Baseline
 from firetower.contract.advice import StoredRemedies
-from firetower.contract.incidents import Incident
 from firetower.contract.jobs import Job
 from firetower.remedies import feed
 from firetower.remedies.compute import remedies_period
@@ -36,7 +32,7 @@ def stored_remedies(store: Store, job: Job, *, now: int, progress: Progress) -> 
         rows = sample and baseline.scored(history.labelled(sample))
         expired = _expired(history, span)
         earlier = _earlier(history, rows, span) if rows else {}
-        incidents = open_incidents(history.connection, history.version.id)
+        faulty = _faulty(history, rows) if rows else []
     found = remedies_period(
         baseline,
         rows,
@@ -45,7 +41,7 @@ def stored_remedies(store: Store, job: Job, *, now: int, progress: Progress) -> 
         total=total,
         expired=expired,
         changed_at=job.parameters["changed_at"],
-        faulty=_faulty(baseline, rows, incidents) if rows else (),
+        faulty=faulty,
         earlier=earlier,
         progress=progress,
     )
@@ -78,10 +74,10 @@ def _earlier(history: History, rows: Rows, span: Span) -> dict[str, EarlierVersi
     return found
 
 
-def _faulty(baseline: Baseline, rows: Rows, incidents: Sequence[Incident]) -> list[str]:
-    """Detectors see smaller faults than the newest rows show, and those of every open incident."""
-    newest, named = int(times_of(rows).max()), set()
-    for incident in incidents:
+def _faulty(history: History, rows: Rows) -> list[str]:
+    """At the end of the period. Detectors see smaller faults than its newest rows show."""
+    baseline, newest, named = history.baseline, int(times_of(rows).max()), set()
+    for incident in open_incidents(history.connection, history.version.id, newest):
         # A new category may be real, and is then a reason to retrain.
         broken = incident.evidence.get("fault") not in (None, "unseen")
         if broken and to_micros(incident.started_at or incident.opened_at) <= newest:

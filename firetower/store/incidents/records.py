@@ -56,9 +56,14 @@ def record_incidents(
     upsert(connection, incidents, records)
 
 
-def open_incidents(connection: Connection, version_id: int) -> list[Incident]:
-    still_open = (incidents.c.version_id == version_id, incidents.c.resolved_at.is_(None))
-    return [_incident(row) for row in connection.execute(select(incidents).where(*still_open))]
+def open_incidents(
+    connection: Connection, version_id: int, at: int | None = None
+) -> list[Incident]:
+    """Those that have not ended or, with an event time, had not by then."""
+    ended = incidents.c.resolved_at
+    still_open = ended.is_(None) if at is None else ended.is_(None) | (ended > at)
+    query = select(incidents).filter_by(version_id=version_id).where(still_open)
+    return [_incident(row) for row in connection.execute(query)]
 
 
 def resolve_open(connection: Connection, version_id: int, *, now: int) -> None:

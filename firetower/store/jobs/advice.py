@@ -35,7 +35,7 @@ _DENIALS = 2
 
 _ACTIVE = VERSIONS.where(versions.c.state == "active")
 _STATES = select(
-    advice, jobs.c.id.label("job"), jobs.c["finished_at", "attempts", "parameters"]
+    advice, jobs.c.id.label("job"), *jobs.c["finished_at", "attempts", "parameters"]
 ).outerjoin_from(advice, jobs, advice.c.job_id == jobs.c.id)
 
 
@@ -173,7 +173,7 @@ def _wants_job(state: Row[Any] | None, inputs: str, labels: int, opened: _Open, 
 
 def _open(connection: Connection) -> dict[int, _Open]:
     found: dict[int, _Open] = defaultdict(_Open)
-    query = select(incidents.c["version_id", "id", "body"]).filter_by(resolved_at=None)
+    query = select(*incidents.c["version_id", "id", "body"]).filter_by(resolved_at=None)
     for version_id, id, text in connection.execute(query.order_by(incidents.c.id)):
         body = orjson.loads(text)
         if has_remedies(body["kind"], body["evidence"]):

@@ -65,7 +65,7 @@ def planned_parameters(
     own = segments.c.log_id == version_id
     awaiting = select(func.sum(segments.c.rows)).where(own, segments.c.max_time >= labelled)
     end = labelled if (connection.scalar(awaiting) or 0) > MOST_ROWS else None
-    latest = select(segments.c["min_time", "max_time", "rows"])
+    latest = select(*segments.c["min_time", "max_time", "rows"])
     latest = latest.where(own, segments.c.min_time < labelled).order_by(segments.c.max_time.desc())
     # Workers merge a block's segments, so there are seldom several.
     found = connection.execute(latest.limit(most := 8 * MOST_ROWS // BLOCK_ROWS)).all()

@@ -45,7 +45,8 @@ async def start_remedies(
 ) -> Job:
     """Try remedies on a period or, with `{}`, on all rows. Follow the job, then fetch its id."""
     asked = RemediesRequest.parse(await read_object(request))
-    parameters = job_parameters(*asked.instants(), instant(asked.changed_at))
+    start, end = asked.instants()
+    parameters = job_parameters(start, end, instant(asked.changed_at))
     return await run_in_threadpool(request_remedies, runtime, model, version, parameters)
 
 
