@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -35,6 +36,8 @@ _SHORTEST_END_PERIOD = 0.1
 _PAIRED_BLOCKS = 4
 _CACHED_FEATURES = 20_000
 _REPORT_OVERHEAD = 50  # what the rest of a report weighs
+
+_bounded_report = partial(range_report, most_reread=250_000)
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Overviews:
 
             def compute() -> Report:
                 baseline = history.baseline
-                return range_report([history], baseline, start, end, now=now, distributions=True)
+                return _bounded_report([history], baseline, start, end, now=now, distributions=True)
 
             return self._cached(history, ("report", start, end), now, compute)
 
@@ -103,7 +106,7 @@ class Overviews:
         with self._queries.history(model, version) as history:
 
             def period(span: Span) -> Report:
-                return range_report(
+                return _bounded_report(
                     [history], history.baseline, *span, now=now, checks=TREND_CHECKS
                 )
 

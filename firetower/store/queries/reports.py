@@ -1,10 +1,14 @@
 """Reports and comparisons over stored history."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
+import xxhash
+from cachetools import LRUCache, cached
 
 from firetower.checks.base import Totals
 from firetower.checks.baseline import Baseline
@@ -17,7 +21,7 @@ from firetower.checks.registry import AGGREGATORS, CHECKS, aggregators_of
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.report import Report
 from firetower.contract.schema import Column, Schema
-from firetower.stats.summaries import Summaries
+from firetower.stats.summaries import Summaries, encode
 from firetower.store.log.segments import newest_time
 from firetower.store.models.lookup import Version
 from firetower.store.queries.history import History, Span
@@ -34,6 +38,11 @@ from firetower.tables.values.microseconds import DAY, from_micros
 
 _LEFT_OUT = "are past the model's retention, and are left out of"
 _SUMMED_SINCE = "Rows of this range have expired since a later edit, so {} go by today's settings."
+_TOO_MANY = (
+    "Here {} go by today's settings. A shorter range, or a report from the client or the command "
+    "line, has those from before the edit."
+)
+_KEPT_PAST_REPORTS = 32
 
 
 def range_report(
@@ -47,10 +56,12 @@ def range_report(
     served_only: bool = False,
     checks: Collection[str] | None = None,
     distributions: bool = False,
+    most_reread: int | None = None,
 ) -> Report:
     """With `served_only`, of all that any of the versions logged while not a shadow.
 
-    Each row then keeps the decision that its own version's threshold gave.
+    Each row then keeps the decision that its own version's threshold gave. A range of over
+    `most_reread` rows is not read again for the checks that a later edit has changed.
     """
     asked, where = (start, end), where or {}
     read = AGGREGATORS if checks is None else aggregators_of(checks)
@@ -97,8 +108,16 @@ def range_report(
         baseline, summaries, start=start, end=end, now=now, checks=checks, newest=newest
     )
     then, own = (baseline, []) if served_only else as_at_end(baseline, Totals(summaries))
-    if own := [name for name in own if name in report.checks]:
-        past = range_report(histories, then, start, end, now=now, where=where, checks=own)
+    own = [name for name in own if name in report.checks]
+    if own and most_reread is not None and report.rows > most_reread:
+        warnings.append(_TOO_MANY.format(", ".join(own)))
+        own = []
+    if own:
+        # Today's sums change whenever the range's rows or labels do.
+        key = repr((start, end, own, where)), xxhash.xxh3_128_digest(encode(summaries))
+        kept, lock = baseline.prepared(_past_reports)
+        reread = partial(range_report, histories, then, start, end, where=where, checks=own)
+        past = cached(kept, lambda: key, lock)(lambda: reread(now=now))()
         if where or not any(_LEFT_OUT in warning for warning in past.warnings):
             report = _with_checks_of(past, report, own)
         else:
@@ -118,6 +137,10 @@ def range_report(
     if report.metrics:
         warnings += redefinition_warnings(baseline.schema, Totals(summaries))
     return report.model_copy(update={"warnings": warnings + edit_warnings(edits), "edits": edits})
+
+
+def _past_reports(_: Baseline) -> tuple[LRUCache[Hashable, Report], threading.Lock]:
+    return LRUCache(_KEPT_PAST_REPORTS), threading.Lock()
 
 
 def _with_checks_of(other: Report, report: Report, names: Collection[str]) -> Report:

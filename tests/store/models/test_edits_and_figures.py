@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from firetower.store.queries import reports
 from firetower.xray.compute import xray_period
 from tests.store.models.test_edits import COSTS, OPTIONS, REFERENCE, days, edit
 from tests.support.stores import DAY, NOW, START, Handle, assert_same_report, open_store
@@ -106,6 +107,24 @@ def test_an_edit_of_the_references_labels_moves_no_past_expectation(store, optio
     edit(model, **changes)
     model.log(NEW)
     assert_same_report(model.work().report(**PAST), before)
+
+
+def test_a_past_range_is_read_again_only_when_it_changes_and_if_it_is_short(store, monkeypatch):
+    model, reads = Handle(store, REFERENCE, **OPTIONS), []
+    model.log(OLD)
+    edit(model.work(), label_if={"region": ["north"]})
+    first = model.work().report(**PAST).concept_drift
+    model.log(NEW)
+    model.work()
+    with monkeypatch.context() as patched:
+        patched.setattr(reports, "range_report", reads.append)
+        assert (model.report(**PAST).concept_drift, reads) == (first, [])
+    model.label(OLD[:50].select("id", label=1 - pl.col("label")))
+    assert model.work().report(**PAST).concept_drift != first
+    with store.queries.history("m", "1") as history:
+        span = None, PAST["end"]
+        found = reports.range_report([history], history.baseline, *span, now=NOW, most_reread=99)
+    assert "go by today's settings" in found.warnings[0]
 
 
 def test_expired_rows_keep_their_expectations_or_the_report_says_why_not(store):
