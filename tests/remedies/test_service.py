@@ -1,6 +1,7 @@
 """Remedies through a running service, whose jobs are real processes."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from firetower.contract.remedies import Remedies
 from firetower_service.cli import main
 from tests.support.changed import changed, hourly
 from tests.support.monitored import predictions
+from tests.support.pages import visitor
 from tests.support.stores import assert_same_report
 
 REFERENCE = predictions("binary", 3000)
@@ -54,6 +56,20 @@ def test_the_service_gives_what_monitor_gives(found):
     for option in found.options:
         if option.training:
             assert_frame_equal(found.training_rows(option), local.training_rows(option))
+
+
+def test_the_page_draws_each_option_and_its_links_download(model, found, shared_service):
+    with visitor(shared_service.url, shared_service.token) as http:
+        text = http.get("/models/remedied/remedies", params={"job": found.id}).text
+        [chart] = map(json.loads, re.findall("data-chart='([^']+)'", text))
+        kept, best, *others = (line["y"] for line in chart["data"])
+        assert (kept, best, len(others)) == (found.options[0].losses, found.best.losses, 3)
+        files = f"/models/remedied/remedies/{found.id}"
+        assert http.get(f"{files}/calibration.json").json()["classes"] == ["0", "1"]
+        rows = pl.read_parquet(http.get(f"{files}/training.parquet").content)
+        assert len(rows) == found.retrain.training.rows
+        drift = next(each for each in model.incidents() if each.kind == "concept_drift")
+        assert "Try remedies now" in http.get(f"/models/remedied/incidents/{drift.id}").text
 
 
 def test_refusals(model, found):

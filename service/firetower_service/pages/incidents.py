@@ -107,6 +107,7 @@ def incident_page(model: str, id: str, request: Request, runtime: Running) -> Re
         examples=examples,
         has_remedies=has_remedies(incident.kind, incident.evidence),
         remedies=remedies,
+        until_its_end=replace(context, start=None),
         has_report=has_report(incident),
         feature=_feature(incident, info.columns),
     )

@@ -71,6 +71,7 @@ def incident_message(notification: "Notification", public_url: str | None) -> Me
     if (advice := incident.advice) and advice.action and event != "resolved":
         body = f"{advice.summary} {body}" if advises else f"{body} {advice.summary}"
         if event == "retrain_advised":
+            body = advice.summary
             page = f"remedies?version={quote(incident.version or '')}&job={advice.job}"
     link = public_url and f"{public_url}/models/{incident.model}/{page}"
     return Message(

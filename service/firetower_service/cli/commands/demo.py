@@ -3,10 +3,9 @@
 import shlex
 import signal
 import sys
+import textwrap
 import time
-from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -15,21 +14,20 @@ import polars as pl
 from firetower.client import Client, Model
 from firetower.contract.errors import ConflictError
 from firetower.contract.home import token_file
-from firetower.contract.incidents import SEVERITIES, Incident
+from firetower.contract.incidents import Incident
 from firetower_service.cli.commands.logs import wait_for_workers
-from firetower_service.cli.output import figure, heading, progress_bar, say, show_table
+from firetower_service.cli.output import heading, progress_bar, say, stage_bar
 from firetower_service.cli.parameters import connect
-from firetower_service.cli.views.incidents import show_incidents
-from firetower_service.cli.views.predictions import show_explanation
-from firetower_service.cli.views.report import show_report
+from firetower_service.cli.views.remedies import show_options
 from firetower_service.demo.flights import LATE_MINUTES
-from firetower_service.demo.forest import DEPLOYED, LABEL_DELAY, Deployment, deploy
+from firetower_service.demo.forest import LABEL_DELAY, Deployment, deploy
 from firetower_service.server import Address, running, sign_in_link
 from firetower_workers.settings import Settings
 
 NAME = "flight-delays-demo"
 # About one flight in five is late, so an even chance would flag almost none.
 THRESHOLD = 0.3
+_WIDTH = 100
 
 
 def run_embedded(host: str, port: int, pace: float, *, keep_serving: bool) -> None:
@@ -37,10 +35,10 @@ def run_embedded(host: str, port: int, pace: float, *, keep_serving: bool) -> No
     settings = Settings.load(database_url=None, redis_url=None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with running(settings, host, port) as (url, token):
-        explained = run_demo(connect(url, token), pace)
+        riskiest = run_demo(connect(url, token), pace)
         if keep_serving:
             with suppress(KeyboardInterrupt):
-                _suggest_commands(url, settings, explained)
+                _suggest_commands(url, settings, riskiest)
                 heading("Open the model's page with this link, which works once, within an hour:")
                 say(f"  {sign_in_link(settings, Address(url, token), f'models/{NAME}')}")
                 while True:
@@ -48,26 +46,24 @@ def run_embedded(host: str, port: int, pace: float, *, keep_serving: bool) -> No
 
 
 def run_demo(client: Client, pace: float) -> str:
-    """Returns the id of the prediction that it explained."""
+    """Returns the id of the riskiest prediction."""
     client.models()  # If the service is away, say so before training.
     say(f"Will a flight from New York arrive over {LATE_MINUTES} minutes late?")
     deployment = deploy()
     say(f"Trained a forest on {deployment.training_rows:,} flights of January to April 2013.")
     model = _register(client, deployment)
-    say(f"Registered {NAME}, with {deployment.reference.height:,} others as the reference.")
-    say(f"Logging May to December. Each outcome follows {LABEL_DELAY.days} days after landing.")
     _stream(model, deployment, pace)
     wait_for_workers(model)
-    say(f"Workers have explained {model.status().explained:,} predictions.")
-
-    heading("May to December")
-    say(f"A score of {THRESHOLD} or more flags a flight. Cancelled flights have no label.")
-    say("Flights have no sensitive attribute, so their airport stands in for one.")
-    show_report(model.report(end="2014-02-01"))
-    _show_months(model)
-    _show_incidents(model)
+    incidents = sorted(model.incidents(), key=lambda incident: incident.opened_at)
+    critical = [incident for incident in incidents if incident.severity == "critical"]
+    say(
+        f"Logged and explained {model.status().explained:,} of May to December, with labels "
+        f"{LABEL_DELAY.days} days late: {len(incidents)} incidents, {len(critical)} critical."
+    )
+    for kind in ("concept_drift", "data_quality"):
+        if incident := next((each for each in critical if each.kind == kind), None):
+            _tell(model, incident)
     riskiest: str = deployment.predictions.sort("score", "id")["id"][-1]
-    show_explanation(model.explain(riskiest, include=["reasons"]), trees=2)
     return riskiest
 
 
@@ -118,43 +114,23 @@ def _stream(model: Model, deployment: Deployment, pace: float) -> None:
         say(f"An earlier run had stored {duplicates:,} of them; each counts once.")
 
 
-def _show_months(model: Model) -> None:
-    heading("Month by month")
-    rows = []
-    for month in range(DEPLOYED.month, 13):
-        start = datetime(DEPLOYED.year, month, 1, tzinfo=UTC)
-        end = datetime(DEPLOYED.year + month // 12, month % 12 + 1, 1, tzinfo=UTC)
-        report = model.report(start, end)
-        assert report.performance
-        assert report.calibration
-        curve = report.calibration.curve
-        predicted = sum(point.predicted * point.rows for point in curve) / report.labelled_rows
-        late = (
-            sum((point.observed.value or 0) * point.rows for point in curve) / report.labelled_rows
+def _tell(model: Model, incident: Incident) -> None:
+    """With the remedies of the rows up to the last that showed the incident."""
+    kind = incident.kind.replace("_", " ")
+    day = f"{incident.opened_at.day} {incident.opened_at:%B}"
+    heading(f"What broke, as found on {day}: {kind}, {incident.subject}")
+    say(textwrap.fill(f"Why: {incident.summary}", _WIDTH))
+    labels_show_it = incident.kind == "concept_drift"
+    with stage_bar("Remedies") as advance:
+        found = model.remedies(
+            end=incident.resolved_at if labels_show_it else incident.evidence.get("until"),
+            changed_at=incident.started_at if labels_show_it else None,
+            progress=lambda job: advance(job.progress, job.stage or job.state),
         )
-        rows.append(
-            [
-                f"{start:%b}",
-                f"{predicted:.0%}",
-                f"{late:.0%}",
-                figure(report.performance.roc_auc),
-                figure(report.calibration.ece, interval=False),
-                next(iter(report.drift)),
-            ]
-        )
-    show_table(["Month", "Predicted late", "Were late", "ROC AUC", "ECE", "Worst feature"], rows)
-
-
-def _show_incidents(model: Model) -> None:
-    incidents = sorted(model.incidents(), key=lambda incident: incident.opened_at)
-    counts = Counter(incident.severity for incident in incidents)
-    heading("Incidents: " + ", ".join(f"{counts[name]} {name}" for name in reversed(SEVERITIES)))
-    # The first of each kind, with the most severe at the top.
-    incidents.sort(key=lambda incident: -SEVERITIES.index(incident.severity))
-    firsts: dict[str, Incident] = {}
-    for incident in incidents:
-        firsts.setdefault(incident.kind, incident)
-    show_incidents(list(firsts.values())[:3])
+    say(textwrap.fill(f"What would help: {found.summary}", _WIDTH))
+    if labels_show_it:
+        say()
+        show_options(found)
 
 
 def _suggest_commands(url: str, settings: Settings, id: str) -> None:
@@ -165,5 +141,6 @@ def _suggest_commands(url: str, settings: Settings, id: str) -> None:
     heading(f"Serving at {url} until you press Ctrl-C. In another terminal, try:")
     say(f"  {firetower} report {NAME} --start 2013-12-01 --where carrier=EV")
     say(f"  {firetower} incidents {NAME}")
+    say(f"  {firetower} remedies {NAME} --end 2013-12-01")
     say(f"  {firetower} explain {NAME} {id}")
     say(f'  curl -H "Authorization: Bearer {token}" {url}/metrics')

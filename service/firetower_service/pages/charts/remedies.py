@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 from firetower.contract.advice import StoredRemedies
 from firetower.contract.remedies import Action, Remedies, Remedy
-from firetower_service.pages.charts.elements import MAIN, SECOND, Chart, axis, chart, line, trace
+from firetower_service.pages.charts.elements import (
+    MAIN,
+    SECOND,
+    Chart,
+    axis,
+    chart,
+    line,
+    text,
+    trace,
+)
 from firetower_service.pages.filters import number
 from firetower_service.remedy_text import FIGURE_TITLES, option_text, retraining_text, share_text
 
@@ -53,7 +62,7 @@ def loss_plot(found: Remedies) -> Chart:
         style = line(_COLOURS.get(option.action, "--muted"), dash=dash, mode="lines")
         style["line"]["width"] = 3 if option.name == found.best.name else 1.5
         tips = ("" if loss is None else f"{name}: {number(loss)}" for loss in option.losses)
-        traces.append(trace(name, x, option.losses, tips, **style))
+        traces.append(trace(name, x, option.losses, tips, **style) | {"name": text(name)})
         drawn.append(option.action)
     return chart(
         f"{title} over time under each remedy",
