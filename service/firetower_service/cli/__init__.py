@@ -1,5 +1,7 @@
 """The `firetower` command. Commands import what they need when they run, to keep --help quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -99,6 +101,7 @@ app.add_typer(tokens.app, name="token", rich_help_panel="Manage")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or the exit walks the libraries' objects several times over
     try:
         app(arguments, prog_name="firetower")
     except FiretowerError as error:
