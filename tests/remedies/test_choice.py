@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 from firetower import Monitor
+from firetower.contract.errors import InvalidInputError
 from firetower.contract.remedies import Remedies
 from tests.support.changed import HOURS, START, changed, hourly
 from tests.support.monitored import TASKS, monitor_of, predictions
@@ -160,6 +161,8 @@ def test_an_earlier_version_is_judged_by_what_it_logged():
     assert holds(found.best.gain, 1.0)
     partly = monitor_of("regression").remedies(bad, earlier={"v1": good.head(900)})
     assert "90% of the test rows" in partly.skipped["roll_back"]
+    with pytest.raises(InvalidInputError, match="at most 10 earlier"):
+        monitor_of("regression").remedies(bad, earlier={f"v{n}": good for n in range(11)})
 
 
 @pytest.mark.parametrize("form", ["ranks", "decisions"])
