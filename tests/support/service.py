@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import sys
 from contextlib import suppress
 
@@ -14,6 +15,8 @@ from tests.support.servers import Process, eventually, free_port, program
 
 ADMIN_TOKEN = "an-admin-token-for-tests"
 FIRETOWER = [sys.executable, "-m", "firetower_service.cli"]
+# These servers speak plain HTTP, and httpx would load every root certificate for each poll.
+_DIRECT = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 def bearer(token):
@@ -22,7 +25,7 @@ def bearer(token):
 
 def answers(url):
     with suppress(httpx.TransportError):
-        return httpx.get(url, trust_env=False).is_success
+        return httpx.get(url, **_DIRECT).is_success
     return False
 
 
@@ -46,7 +49,7 @@ class Api:
     def __init__(self, url, token):
         self.url = url
         self.token = token
-        self.http = httpx.Client(base_url=url, headers=bearer(token), timeout=300, trust_env=False)
+        self.http = httpx.Client(base_url=url, headers=bearer(token), timeout=300, **_DIRECT)
 
     def close(self):
         self.http.close()
@@ -187,6 +190,6 @@ class Prometheus(Process):
 
     def query(self, expression):
         """An instant query's series, as (labels, value)."""
-        reply = httpx.get(f"{self.url}/api/v1/query", params={"query": expression}, trust_env=False)
+        reply = httpx.get(f"{self.url}/api/v1/query", params={"query": expression}, **_DIRECT)
         series = succeeded(reply)["data"]["result"]
         return [(each["metric"], float(each["value"][1])) for each in series]
