@@ -11,7 +11,7 @@ NPM := $(shell command -v npm)
 # would compile all that it imports, which more than doubles its start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo check test faults lint format bench wheel constraints dashboards tools
+.PHONY: help demo check quick-tests test faults lint format bench wheel constraints dashboards tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -19,7 +19,10 @@ help: ## List the targets
 demo: .venv/.installed ## Monitor a flight-delay model; ARGS=--exit stops afterwards
 	$(BIN)/firetower demo $(ARGS)
 
-check: lint ## Lint, and run the quick tests that need no server; ARGS goes to pytest
+check: .venv/.installed-dev ## Lint, and run the quick tests that need no server; ARGS goes to pytest
+	@$(MAKE) --no-print-directory --jobs 2 lint quick-tests
+
+quick-tests: .venv/.installed-dev
 	FIRETOWER_TEST_SERVERS=none CI= $(PYTEST) --quiet -r fE -m "not slow" $(ARGS)
 
 test: .venv/.installed-dev ## Run the tests; ARGS goes to pytest

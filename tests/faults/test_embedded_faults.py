@@ -7,6 +7,8 @@ import sys
 import time
 from contextlib import ExitStack, closing, suppress
 
+import pytest
+
 from firetower.contract.home import database_file
 from tests.support.disks import filled, no_file_may_grow, small_disk
 from tests.support.fault_trial import FULL, MODEL, SETTINGS, Ordeal
@@ -104,6 +106,7 @@ print([function(7) for function in kernels])
 """
 
 
+@pytest.mark.slow
 def test_kernels_run_when_their_cache_has_no_room_and_never_come_back_stale(tmp_path):
     script, cache = tmp_path / "kernels.py", tmp_path / "cache"
 

@@ -179,6 +179,7 @@ def test_the_tabs_keep_the_range(shared_service, http):
         ]
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_page_from_two_files(tmp_path):
     loans.reference().write_csv(tmp_path / "before.csv")
     loans.loans(300).write_csv(tmp_path / "after.csv")

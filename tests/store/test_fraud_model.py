@@ -7,6 +7,8 @@ from sklearn import metrics
 
 from tests.support.stores import DAY, START, Handle, open_store
 
+pytestmark = pytest.mark.slow
+
 WEEKS, PER_WEEK, DELAY = 12, 12_000, 60 * DAY
 TODAY = START + 7 * WEEKS * DAY
 OPTIONS = {

@@ -54,6 +54,7 @@ def news(store):
     return events
 
 
+@pytest.mark.slow
 def test_single_rows_bulk_restarts_and_a_replay_give_the_same_incidents(database_url):
     table = eventful()
     predictions, labels = table.drop("label"), late_labels(table)

@@ -55,6 +55,7 @@ def marks_in(store):
     return [mark for mark in MARKS if mark in stored]
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(seed=st.integers(0, 2**32))
 @pytest.mark.usefixtures("small_buckets", "small_runs")
@@ -174,6 +175,7 @@ def test_a_merge_that_read_the_row_before_its_erasure_commits_nothing(store, mon
     assert (model.work().report().rows, marks_in(store)) == (9, [])
 
 
+@pytest.mark.slow
 def test_erasing_beside_a_worker_that_merges_and_a_sender_loses_no_other_row(store, monitor):
     rows, model = traffic(1200, seed=1), Handle(store, REFERENCE, **OPTIONS)
     doomed = rows["id"].gather_every(60)

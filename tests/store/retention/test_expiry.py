@@ -69,6 +69,7 @@ def test_without_retention_nothing_is_dropped(store):
     assert len(store.queries.prediction("m", None, "p0")[1]) == 1
 
 
+@pytest.mark.slow
 @settings(max_examples=2)
 @given(seed=st.integers(0, 2**32))
 def test_figures_and_late_labels_outlive_the_features(store, seed):

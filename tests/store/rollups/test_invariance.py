@@ -28,6 +28,7 @@ def in_parts(table, rng, parts):
     return [shuffled[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(seed=st.integers(0, 2**32))
 @pytest.mark.usefixtures("small_buckets", "small_runs")
