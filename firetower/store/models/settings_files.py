@@ -40,6 +40,8 @@ class _Plan:
     problems: list[Problem] = field(default_factory=list)
     refused: dict[Problem, list[str]] = field(default_factory=dict)
     """The versions that each refusal of an edit is for."""
+    checked: dict[tuple[int, int, int, bool], Schema] = field(default_factory=dict)
+    """Edits that have passed, by all that their check read of a version."""
 
     def every_problem(self) -> Iterator[Problem]:
         for at, reason in self.problems:
@@ -67,12 +69,14 @@ class SettingsFiles:
     ) -> Applied:
         """All of it commits, or nothing. A model that matches is not even locked."""
         with self._database.read() as connection:
-            plan = self._plan(connection, file, file.models, correct_history)
+            plan = self._plan(connection, _Plan(), file, file.models, correct_history)
             unlisted = [name for name in _model_names(connection) if name not in file.models]
         if plan.changes and not dry_run:
             differing = dict.fromkeys(change.model for change in plan.changes)
             with editing(self._database, *differing) as connection:
-                plan = self._plan(connection, file, differing, correct_history)
+                # Checking rules is slow, and the lock holds up other writers.
+                again = _Plan(checked=plan.checked)
+                plan = self._plan(connection, again, file, differing, correct_history)
                 for version, old, new in plan.edits:
                     store_schema(connection, version, new, None if correct_history else old, now)
                 for change in plan.changes:
@@ -98,9 +102,13 @@ class SettingsFiles:
         return {name: value for name, value in options.items() if name not in _OF_REGISTRATION}
 
     def _plan(
-        self, connection: Connection, file: SettingsFile, models: Collection[str], correct: bool
+        self,
+        connection: Connection,
+        plan: _Plan,
+        file: SettingsFile,
+        models: Collection[str],
+        correct: bool,
     ) -> _Plan:
-        plan = _Plan()
         for entry in (file.models[name] for name in models):
             at = ("models", entry.name)
             try:
@@ -157,13 +165,15 @@ class SettingsFiles:
 
         # JSON has only text for keys, so the edit gets the values as they were parsed.
         typed = {name: getattr(wanted, name) for name in changes}
-        if isinstance(outcome := edited(typed), str):
+        state = version.id, version.settings, version.baseline, bool(version.rows)
+        if isinstance(outcome := plan.checked.get(state) or edited(typed), str):
             culprit = next((name for name in typed if edited({name: typed[name]}) == outcome), None)
             within, reason = _narrowed(wanted, culprit, outcome)
             problem = (*entry.location(version.name, culprit), *within), reason
             plan.problems.append(problem)
             plan.refused.setdefault(problem, []).append(version.name)
             return
+        plan.checked[state] = outcome
         plan.edits.append((version, schema, outcome))
         own = {"model": entry.name, "version": version.name}
         plan.changes += [

@@ -133,3 +133,23 @@ def test_files_that_are_applied_at_once_do_not_mix(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda file: apply(store, file), files))
     assert options(store, "a").threshold == options(store, "b").threshold
+
+
+def test_an_edit_is_checked_once_and_a_faulty_rule_is_named_once_at_its_line(store, monkeypatch):
+    register(store)
+    register(store, version="2")
+    checked, check = [], settings_files.edited_schema
+
+    def counted(connection, version, *more, **how):
+        checked.append(version.name)
+        return check(connection, version, *more, **how)
+
+    monkeypatch.setattr(settings_files, "edited_schema", counted)
+    text = "models:\n m:\n  rules:\n  - {name: a, metric: performance.recall, below: 30%}\n"
+    apply(store, text)
+    assert sorted(checked) == ["1", "2"]
+    assert options(store, version="2").rules[0].below == 0.3
+    with pytest.raises(InvalidInputError) as refusal:
+        apply(store, text + "  - {name: b, metric: recal, below: 0.3}")
+    _, problem = str(refusal.value).splitlines()
+    assert problem.startswith("  line 5, models.m.rules.1: for versions 1, 2, a report has no")
