@@ -42,7 +42,7 @@ class Tails(NamedTuple):
         residuals = (u - v * (u.sum() / v.sum())) / np.abs(v).mean()
         residuals *= np.sign(v.sum())
         # A sample that is larger than these rows shows more of the tail than they do.
-        shares = 0.5 ** np.arange(len(u).bit_length())[::-1]
+        shares: Floats = np.exp2(np.arange(1 - len(u).bit_length(), 1, dtype=np.float64))
         sides = -residuals[residuals < 0], residuals[residuals > 0]
         return cls(tuple(shares * len(u)), *(_missed_sizes(side, shares) for side in sides))
 

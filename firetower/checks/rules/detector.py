@@ -88,13 +88,14 @@ class RuleDetector(Rules):
         counts = np.add.reduceat(counted, chunk.starts, dtype=np.int64).tolist()
         times, state["clock"] = step_times(chunk, state["clock"], timed=self._window.timed)
         starts, first = [chunk.start, *chunk.positions.tolist()], 0
-        rows = chunk.rows.with_facts(pl.col("weight") * chunk.thinning)
+        # Filtered once, since picking each pane's rows costs more than summing them.
+        rows = chunk.rows.filter(inside).with_facts(pl.col("weight") * chunk.thinning)
+        unknown, ends = chunk.unknown[inside], np.r_[0, inside.cumsum()][chunk.ends].tolist()
         for step, count in enumerate(counts):
             panes.fill(Extent(starts[step], *times[step], round(count * chunk.thinning), count))
             if (full := panes.is_full) or step == len(counts) - 1:
-                stop = int(chunk.ends[step])
-                if len(own := first + np.flatnonzero(inside[first:stop])):
-                    panes.add(self._figure.summarise(rows.at(own), chunk.unknown[own]))
+                if (stop := ends[step]) > first:
+                    panes.add(self._figure.summarise(rows.slice(first, stop), unknown[first:stop]))
                 first = stop
             if full:
                 panes.close()
