@@ -171,10 +171,10 @@ def test_an_erased_prediction_says_so_within_its_models_tabs(shared_service, htt
 def test_the_tabs_keep_the_range(shared_service, http):
     shared_service.register("ranged", loans.reference())
     shared_service.log("ranged", loans.loans(50))
-    for tab in ("", "/incidents", "/predictions", "/xray", "/versions"):
+    for tab in ("", "/incidents", "/remedies", "/predictions", "/xray", "/versions"):
         text = http.get(f"/models/ranged{tab}?start=2020-01-02&end=2090-01-01").text
         links = re.findall(r'href="([^"]+)"', text.split("This model")[1].split("</nav>")[0])
-        assert [urlsplit(html.unescape(link)).query for link in links] == 5 * [
+        assert [urlsplit(html.unescape(link)).query for link in links] == 6 * [
             "start=2020-01-02T00:00:00&end=2090-01-01T00:00:00"
         ]
 
