@@ -15,7 +15,8 @@ _MOST_TREES = 30
 
 def samples_drawn(model: Any, rows: int) -> list[NDArray[np.intp]]:
     """The positions that its first trees were fitted on, if it may have had this many rows."""
-    if not isinstance(model, BaseEnsemble) or not hasattr(model.estimators_[0], "tree_"):
+    is_forest = isinstance(model, BaseEnsemble) and hasattr(model, "apply")
+    if not is_forest or not hasattr(model.estimators_[0], "tree_"):
         return []
     if hasattr(model, "samplers_"):  # imbalanced-learn's forest
         drawn = [sampler.sample_indices_ for sampler in model.samplers_[:_MOST_TREES]]

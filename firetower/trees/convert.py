@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.multiclass import OneVsRestClassifier
 
 from firetower.contract.errors import TooLargeError
 from firetower.tables.problems import missing_mask
-from firetower.trees.ensembles import joined
+from firetower.trees.ensembles import joined, mean, one_vs_rest
 from firetower.trees.estimators.introspection import Estimator
-from firetower.trees.estimators.unwrapping import calibration_of
+from firetower.trees.estimators.target_transform import with_inverse
+from firetower.trees.estimators.unwrapping import Ensemble, calibration_of
 from firetower.trees.forest import Feature, Forest
 from firetower.trees.importers.source import LinearModel, SourceModel, UnconvertibleError, failed
 from firetower.trees.preprocessing.cuts import Thresholds, fold
@@ -30,16 +34,39 @@ def convert(model: Estimator, reference: Sequence[pl.Series]) -> Forest:
         raise UnconvertibleError(model.problem)
     try:
         with unchecked():
-            forests = [_member(steps, model.classes, reference) for steps in model.members]
-        if model.calibrated is None:
-            return forests[0]
-        assert model.steps.source is not None
-        margin_scale = model.steps.source.margin_scale
-        return joined(forests, calibration_of(model.calibrated, forests, margin_scale))
+            for source, column in zip(model.steps.inputs, reference, strict=True):
+                source.name_levels(column)
+            return _whole(model, model.ensemble or 0, model.classes, reference)
     except TooLargeError:
         raise
     except Exception as error:
         raise failed(model.steps.model, error) from error
+
+
+def _whole(
+    model: Estimator, part: Ensemble | int, classes: tuple[str, ...], reference: Sequence[pl.Series]
+) -> Forest:
+    if isinstance(part, int):
+        steps = model.members[part]
+        if classes and len(steps.model.classes_) != len(classes):
+            raise UnconvertibleError(
+                "A member or a fold was fitted without one of the classes. Give each more rows, or "
+                "calibrate with ensemble=False."
+            )
+        return _member(steps, classes, reference)
+    wrapper = part.model
+    by_class = isinstance(wrapper, OneVsRestClassifier) and len(classes) > 2
+    own = ("rest", "one") if by_class else classes
+    forests = [_whole(model, member, own, reference) for member in part.members]
+    if by_class:
+        return one_vs_rest(forests, classes)
+    if isinstance(wrapper, TransformedTargetRegressor):
+        return with_inverse(forests[0], wrapper.transformer_)
+    if isinstance(wrapper, CalibratedClassifierCV):
+        assert model.steps.source is not None
+        return joined(forests, calibration_of(wrapper, forests, model.steps.source.margin_scale))
+    weights = getattr(wrapper, "_weights_not_none", None)
+    return mean(forests, [1.0] * len(forests) if weights is None else weights)
 
 
 def _member(
@@ -54,6 +81,11 @@ def _member(
         if not source.encoded:
             source.dtype = (
                 "float32" if narrow and column.dtype in _NARROW and not linear else "float64"
+            )
+        elif source.hashed and source.numeric:
+            raise UnconvertibleError(
+                f"CatBoost takes {column.name!r} as a category, and something else as a number. "
+                "Give each a column of its own."
             )
         elif source.categorical and len(set(source.categories)) < len(source.levels):
             raise UnconvertibleError(

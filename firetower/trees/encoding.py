@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from firetower.tables.values.categories import LARGEST_EXACT_INTEGER, category_text, map_distinct
 from firetower.tables.values.numbers import numbers, read_number
+from firetower.trees.hashed_categories import hashed, is_unnamed
 
 _INTEGER = re.compile(r"-?[0-9]{1,40}")
 
@@ -46,7 +47,14 @@ class CategoryCodes:
     def code(self, text: str | None) -> float:
         if text is None:
             return math.nan
-        return float(self._codes.get(self._key(text), len(self._categories)))
+        code = self._codes.get(self._key(text))
+        if code is None and self._has_unnamed:
+            code = self._codes.get(hashed(text))
+        return float(len(self._categories) if code is None else code)
+
+    @cached_property
+    def _has_unnamed(self) -> bool:
+        return any(map(is_unnamed, self._categories))
 
     def of(self, column: pl.Series) -> NDArray[np.float64]:
         column = column.alias("")  # or Polars would read a name such as `^a$` as a pattern

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Scale
 from firetower.contract.fields import Finite
-from firetower.contract.results import Result
+from firetower.contract.results import Result, optional
 from firetower.contract.schema import Schema
 from firetower.trees.calibration import Calibration, Link
 from firetower.trees.linear_terms import Line
+from firetower.trees.mixture import Mixture
 from firetower.trees.serialisation import damaged, pack, unpack
 from firetower.trees.validation import ARRAYS, validate
 
@@ -50,6 +51,7 @@ class ForestHeader(Result):
     averaged: bool
     training_rows: int | None
     linear: bool
+    mixture: Mixture | None = optional()
     single_precision: bool
     calibration: Calibration | None
 
@@ -105,6 +107,8 @@ class Forest:
 
     linear: bool = False
     """Each tree is the stepped part of one feature's term, and no rule that the model learned."""
+    mixture: Mixture | None = None
+    """Its members have the intercepts and links, and contributions add up to the output."""
     single_precision: bool = False
     """The estimator adds up its trees in float32."""
     calibration: Calibration | None = None
@@ -124,6 +128,12 @@ class Forest:
         return len(self.intercept)
 
     @property
+    def members(self) -> int:
+        if self.mixture:
+            return len(self.mixture.parts)
+        return len(self.calibration.members) if self.calibration else 1
+
+    @property
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
@@ -138,6 +148,7 @@ class Forest:
     def tolerance(self) -> float:
         """How far rounding can take the estimator's outputs from ours, relative to their size."""
         rounding = 5e-7 * (4 + self.trees**0.5) if self.single_precision else 1e-9
+        rounding *= self.mixture.magnification if self.mixture else 1
         return rounding + (self.calibration.error_from(rounding) if self.calibration else 0)
 
     def trees_of(self, output: int) -> tuple[NDArray[np.intp], int]:
@@ -197,10 +208,11 @@ class Forest:
             return replace(
                 self,
                 classes=classes,
-                features=self._with_slopes(np.negative),
+                features=with_slopes(self.features, np.negative),
                 value=in_leaves - self.value,
                 intercept=certain - in_leaves - self.intercept,
                 calibration=calibration and calibration.mirrored(self.link, self.averaged),
+                mixture=self.mixture and self.mixture.mirrored(),
             )
         order = [self.classes.index(name) for name in classes]
         value, tree_output = self.value, self.tree_output
@@ -211,16 +223,22 @@ class Forest:
         return replace(
             self,
             classes=classes,
-            features=self._with_slopes(lambda slopes: slopes[:, order]),
+            features=with_slopes(self.features, lambda slopes: slopes[:, order]),
             value=value,
             tree_output=tree_output,
             intercept=self.intercept[order],
             calibration=calibration and calibration.reordered(order),
+            mixture=self.mixture and self.mixture.reordered(order),
         )
 
-    def _with_slopes(self, change: Callable[[NDArray[Any]], Any]) -> tuple[Feature, ...]:
-        def changed(feature: Feature, line: Line) -> Feature:
-            slopes = tuple(map(tuple, change(np.array(line.slopes)).tolist()))
-            return feature.model_copy(update={"line": line.model_copy(update={"slopes": slopes})})
 
-        return tuple(changed(f, f.line) if f.line else f for f in self.features)
+def with_slopes(
+    features: tuple[Feature, ...], change: Callable[[NDArray[Any]], Any]
+) -> tuple[Feature, ...]:
+    """`change` gets each line's slopes as (members, outputs)."""
+
+    def changed(feature: Feature, line: Line) -> Feature:
+        slopes = tuple(map(tuple, change(np.array(line.slopes)).tolist()))
+        return feature.model_copy(update={"line": line.model_copy(update={"slopes": slopes})})
+
+    return tuple(changed(f, f.line) if f.line else f for f in features)

@@ -56,3 +56,7 @@ class Lines:
     def terms(self, values: Floats) -> Floats:
         """From (features, rows) to (rows, own features, outputs), as the mean of the members."""
         return np.asarray(self._centred(values).T[:, :, None] * self._slopes.mean(axis=1))
+
+    def member_terms(self, values: Floats) -> Floats:
+        """From (features, rows) to (rows, own features, members, outputs)."""
+        return np.asarray(self._centred(values).T[:, :, None, None] * self._slopes)

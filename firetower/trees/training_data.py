@@ -37,7 +37,7 @@ Sample = Callable[[], tuple[NDArray[np.int32], NDArray[np.intp]]]
 def may_be_training(forest: Forest, rows: int) -> bool:
     """A booster that leaves rows out of each tree tells the size of its data only roughly."""
     if forest.training_rows is None:
-        return not (forest.linear or forest.averaged)
+        return not (forest.linear or forest.averaged or forest.mixture)
     return abs(rows - forest.training_rows) <= (0 if forest.averaged else 2 + 3 * rows**0.5)
 
 

@@ -20,6 +20,8 @@ MAX_CATEGORIES = 2_000_000
 MAX_MEMBERS = 100
 # Sums over every node of a forest stay finite below this.
 _LARGEST_VALUE = 1e290
+# Times the largest exponential that a link gives, this stays finite.
+_LARGEST_WEIGHT = 1e18
 
 ARRAYS = {
     "intercept": np.float64,
@@ -46,6 +48,7 @@ def validate(forest: "Forest") -> None:
     _check_depth(forest)
     _check_splits(forest)
     _check_members(forest)
+    _check_mixture(forest)
 
 
 def _require(holds: bool | np.bool_, fault: str) -> None:
@@ -88,7 +91,7 @@ def _check_limits(forest: "Forest") -> None:
         ("features", len(forest.features), MAX_FEATURES),
         ("classes", len(forest.classes), MAX_CLASSES),
         ("categories", sum(len(f.categories or ()) for f in forest.features), MAX_CATEGORIES),
-        ("members", len(forest.calibration.members) if forest.calibration else 1, MAX_MEMBERS),
+        ("members", forest.members, MAX_MEMBERS),
         ("bytes", sum(array.nbytes for array in forest.arrays().values()), MAX_BYTES),
     ):
         if count > limit:
@@ -183,14 +186,14 @@ def _check_splits(forest: "Forest") -> None:
 
 def _check_members(forest: "Forest") -> None:
     members = forest.calibration.members if forest.calibration else ()
-    split_on = set(forest.split_feature.tolist()) if forest.linear else set()
+    split_on = set(forest.split_feature.tolist()) if forest.linear or forest.mixture else set()
     for index, line in enumerate(feature.line for feature in forest.features):
         _require(
             line is None
             or (
                 index in split_on
                 and not forest.averaged
-                and [len(own) for own in line.slopes] == [forest.outputs] * (len(members) or 1)
+                and [len(own) for own in line.slopes] == [forest.outputs] * forest.members
                 and _within(np.array(line.slopes), -LARGEST, LARGEST)
             ),
             "a feature's slopes do not suit the model",
@@ -213,4 +216,31 @@ def _check_members(forest: "Forest") -> None:
                 for curve in member.curves
             ),
             "a calibration does not give probabilities",
+        )
+
+
+def _check_mixture(forest: "Forest") -> None:
+    if forest.mixture is None:
+        return
+    parts = forest.mixture.parts
+    sizes = [part.trees for part in parts]
+    _require(
+        sum(sizes) == forest.trees and min(sizes) > 0 and forest.value.shape[1] == 1,
+        "the members do not divide the trees between them",
+    )
+    _require(
+        forest.link == "identity" and not forest.averaged and forest.calibration is None,
+        "the members' sum has a link of its own",
+    )
+    for part in parts:
+        links = {0: ("log", "square"), 2: ("logit",)}.get(
+            len(forest.classes), ("logit",) if part.normalised else ("softmax",)
+        )
+        _require(
+            part.link in ("identity", *links)
+            and len(part.intercept) == forest.outputs
+            and (forest.outputs > 1 or not part.normalised)
+            and _within(np.array([*part.intercept, forest.mixture.offset]), -LARGEST, LARGEST)
+            and abs(part.weight) < _LARGEST_WEIGHT,
+            "a member does not suit the classes",
         )

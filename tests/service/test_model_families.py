@@ -1,9 +1,13 @@
-"""A booster and a linear model through the whole service."""
+"""Boosters, a linear model and ensembles through the whole service."""
 
 import numpy as np
 import polars as pl
 import pytest
+from catboost import CatBoostClassifier
+from category_encoders import TargetEncoder
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from firetower import Client
 from tests.support import loans
@@ -64,3 +68,32 @@ def test_monitoring_from_registration_to_an_incidents_predictions(
             "waiting",
             "off",
         }
+
+
+def test_a_vote_of_three_families_is_scored_as_it_scores_itself(shared_service, model_name):
+    """The reference lacks a region that the members know, and live rows have one they do not."""
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    members = [
+        ("hashed", CatBoostClassifier(iterations=20, cat_features=("region",), **quiet)),
+        ("probed", make_pipeline(TargetEncoder(), RandomForestClassifier(5, max_depth=5))),
+        ("linear", make_pipeline(TargetEncoder(), LogisticRegression())),
+    ]
+    training = loans.loans(1000, seed=200).to_pandas()
+    training["label"] |= training["region"] == "south"
+    vote = VotingClassifier(members, voting="soft").fit(training[loans.FEATURES], training["label"])
+    reference = loans.reference(1000).drop("score").filter(pl.col("region") != "south")
+    live = loans.loans(1000).with_columns(pl.col("region").replace("north", "abroad"))
+    live = live.with_columns(score=vote.predict_proba(live[loans.FEATURES].to_pandas())[:, 1])
+
+    with Client(shared_service.url, shared_service.token) as client:
+        model = client.register(model_name, reference, estimator=vote, **loans.OPTIONS)
+        model.log(live)
+        model.wait()
+        for id, score in live.unique("region").select("id", "score").rows():
+            found = model.explain(id, include=["reasons", "doubts", "similar"])
+            assert found.method == "paths"
+            assert found.base + sum(p.contribution for p in found.contributions) == pytest.approx(
+                score
+            )
+        assert model.status().detectors["parity"].state == "watching"
+        assert "parity" not in {incident.kind for incident in model.incidents()}

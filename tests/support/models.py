@@ -53,13 +53,14 @@ def on_the_edges(forest, table, seed=0):
     random, odd = np.random.default_rng(seed), table.copy()
     owners = np.repeat(forest.split_feature, np.diff(forest.cut_starts))
     for index, feature in enumerate(forest.features):
-        values = odd[feature.name].to_numpy(object if feature.categories else float, copy=True)
-        if feature.categories:
+        coded = feature.categories is not None
+        values = odd[feature.name].to_numpy(object if coded else float, copy=True)
+        if coded:
             choices = [np.nan, 999 if feature.numbered else "never seen"]
         else:
             cuts = forest.cuts[(owners == index) & (np.abs(forest.cuts) < 1e30)]
             choices = [np.nan, 0.0] * (len(cuts) // 8 + 1) + [*cuts, *np.nextafter(cuts, np.inf)]
-        changed = random.random(len(odd)) < (0.15 if feature.categories else 0.5)
+        changed = random.random(len(odd)) < (0.15 if coded else 0.5)
         values[changed] = random.choice(np.array(choices, values.dtype), changed.sum())
         odd[feature.name] = values.astype(float) if feature.numbered else values
     return pd.concat([table, odd], ignore_index=True)

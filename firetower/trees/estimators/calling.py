@@ -166,7 +166,7 @@ class EstimatorCall:
             except InvalidInputError as refusal:
                 refusals.append(refusal)
         # The trees have a branch for values that it refuses, such as an unknown category.
-        if self.model.problem or self.model.calibrated is not None:
+        if self.model.problem or self.model.ensemble is not None:
             raise refusals[0]
         return self.model.predict(table, len(rows), lenient=True)
 

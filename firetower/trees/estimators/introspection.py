@@ -20,7 +20,7 @@ from firetower.tables.values.categories import scalar_text
 from firetower.tables.values.locale import Conventions, normalise
 from firetower.tables.values.numbers import numbers
 from firetower.trees.encoding import as_numbers, number
-from firetower.trees.estimators.unwrapping import as_estimator, unwrap
+from firetower.trees.estimators.unwrapping import Ensemble, as_estimator, unwrap
 from firetower.trees.importers.source import LinearModel
 from firetower.trees.preprocessing.inputs import Input, spelt
 from firetower.trees.preprocessing.steps import Preprocessing, unchecked
@@ -37,10 +37,10 @@ class Estimator:
         first, *others = unwrapped.members
         self.steps = Preprocessing(first)
         self.members = [self.steps, *(Preprocessing(own, self.steps.inputs) for own in others)]
-        self.calibrated, self._thresholded = unwrapped.calibrated, unwrapped.thresholded
+        self.ensemble, self._thresholded = unwrapped.ensemble, unwrapped.thresholded
         self.customised = unwrapped.customised
         """It predicts by code of its own, so it may give something else than its trees do."""
-        model = self.steps.model if self.calibrated is None else self.calibrated
+        model = self.ensemble.model if self.ensemble else self.steps.model
         classes = getattr(model, "classes_", None)
         several = (classes is None and np.size(getattr(model, "intercept_", 0)) > 1) or any(
             map(np.ndim, () if classes is None else classes)
@@ -60,16 +60,28 @@ class Estimator:
         self._method = "predict_proba" if self.classes and self.has_scores else "predict"
         self.problem = next((steps.problem for steps in self.members if steps.problem), None)
         """Why it cannot be explained."""
-        source = self.steps.source
         if detects_outliers:
             self.problem = f"{type(model).__name__} detects outliers, and gives only decisions."
-        elif isinstance(source, LinearModel) and not source.has_link and self.calibrated is None:
+        elif unlinked := self._without_link(0 if self.ensemble is None else self.ensemble):
             self.problem = (
-                f"The margin of this {type(model).__name__} does not give probabilities by a "
+                f"The margin of this {unlinked} does not give probabilities by a "
                 "logistic function. Wrap it in CalibratedClassifierCV."
             )
         elif not (self.has_scores or self.problem):
             self.problem = f"This {type(estimator).__name__} has no `predict_proba`."
+
+    def _without_link(self, member: Ensemble | int, calibrated: bool = False) -> str | None:
+        """The class of a linear model that needs a calibration around it, and has none."""
+        if isinstance(member, Ensemble):
+            # One-vs-rest of two classes has one member, whose margin it hands on.
+            calibrated &= len(member.members) == 1
+            calibrated |= hasattr(member.model, "calibrated_classifiers_")
+            return next(
+                filter(None, (self._without_link(m, calibrated) for m in member.members)), None
+            )
+        steps = self.members[member]
+        lacks = isinstance(steps.source, LinearModel) and not steps.source.has_link
+        return type(steps.model).__name__ if lacks and not calibrated else None
 
     @property
     def transforms(self) -> bool:
@@ -105,7 +117,7 @@ class Estimator:
             return None
         threshold = float(threshold)
         if model.response_method == "decision_function" or not hasattr(model, "predict_proba"):
-            if source is None or self.problem:
+            if source is None or self.problem or len(self.members) > 1:
                 return None
             threshold = float(expit(source.margin_scale * threshold))
         first_is_positive = getattr(model, "pos_label", None) == model.classes_[0]
@@ -161,6 +173,7 @@ class Estimator:
                 made = self.steps.transform(table)
                 if sparse.issparse(made) and not self.steps.handling.absent_is_missing:
                     made = made.toarray()
+                made = self.steps.handling.as_text(made)
                 with unchecked():
                     found = np.asarray(getattr(self.steps.model, self._method)(made))
             else:

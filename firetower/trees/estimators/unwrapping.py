@@ -1,24 +1,28 @@
-"""The models inside pipelines, searches, threshold wrappers and calibrations."""
+"""The models inside pipelines, searches, threshold wrappers, ensembles and calibrations."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
-from sklearn.calibration import CalibratedClassifierCV
+from scipy import sparse
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor, VotingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 
 from firetower.trees.calibration import Calibration, Curve, Member
 from firetower.trees.forest import Forest
-from firetower.trees.importers import lightgbm_trees, xgboost_trees
+from firetower.trees.importers import lightgbm_trees, sklearn_forests, xgboost_trees
 from firetower.trees.importers.source import UnconvertibleError
+from firetower.trees.validation import MAX_MEMBERS
 
 Steps = list[tuple[str, Any]]
 """Each with its path. The last is the model."""
 
-LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "imblearn.", "firetower.")
+LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.", "imblearn.", "firetower.")
 # From 1.10 on, a calibration reads `predict_proba` where there is one, and takes its log-odds.
 _PREFERS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 
@@ -36,11 +40,31 @@ def as_estimator(model: Any) -> Any:
     return lightgbm_trees.as_estimator(model) or xgboost_trees.as_estimator(model) or model
 
 
+class ColumnSubset:
+    """The columns that bagging drew for a member, as the array that it gives it."""
+
+    def __init__(self, bagging: Any, columns: Any) -> None:
+        self.columns = columns
+        self.n_features_in_ = bagging.n_features_in_
+        self.feature_names_in_ = getattr(bagging, "feature_names_in_", None)
+
+    def transform(self, table: Any) -> Any:
+        return (table.tocsr() if sparse.issparse(table) else np.asarray(table))[:, self.columns]
+
+
+class Ensemble(NamedTuple):
+    """A vote, bagging, one-vs-rest, a transformed target or a calibration."""
+
+    model: Any
+    members: "list[Ensemble | int]"
+    """A number is a place in `Unwrapped.members`."""
+
+
 @dataclass
 class Unwrapped:
     members: list[Steps] = field(default_factory=list)
-    """One, unless a calibration averages several."""
-    calibrated: Any = None
+    """One, unless there is an ensemble."""
+    ensemble: Ensemble | None = None
     thresholded: Any = None
     customised: bool = False
 
@@ -64,21 +88,44 @@ class Unwrapped:
             return self.flattened(step.best_estimator_, path)
         return [] if step is None or isinstance(step, str) else [(path, step)]
 
+    def taken_apart(self, steps: Steps, *, outermost: bool = False) -> Ensemble | int:
+        *before, (path, model) = steps
+        inner: list[Steps]
+        # A threshold inside an ensemble or a calibration decides nothing.
+        inside = Unwrapped()
+        if outermost and hasattr(model, "calibrated_classifiers_"):
+            inner = [inside.flattened(own.estimator, path) for own in model.calibrated_classifiers_]
+        elif isinstance(model, TransformedTargetRegressor) and hasattr(model, "regressor_"):
+            inner = [inside.flattened(model.regressor_, path)]
+        elif not _is_ensemble(model):
+            self.members.append(steps)
+            return len(self.members) - 1
+        elif isinstance(model, BaggingClassifier | BaggingRegressor):
+            inner = [
+                [(path, ColumnSubset(model, columns)), *inside.flattened(own, path)]
+                for own, columns in zip(model.estimators_, model.estimators_features_, strict=True)
+            ]
+        else:
+            inner = [inside.flattened(own, path) for own in model.estimators_]
+        self.customised |= inside.customised
+        return Ensemble(model, [self.taken_apart([*before, *own]) for own in inner])
+
+
+def _is_ensemble(model: Any) -> bool:
+    """Whether its output follows from those of members that are converted one by one."""
+    if not 0 < len(getattr(model, "estimators_", ())) <= MAX_MEMBERS:
+        return False
+    if isinstance(model, BaggingClassifier | BaggingRegressor):
+        return not sklearn_forests.bagged_trees(model)
+    if isinstance(model, OneVsRestClassifier):
+        return not model.multilabel_
+    return isinstance(model, VotingClassifier | VotingRegressor)
+
 
 def unwrap(estimator: Any) -> Unwrapped:
     found = Unwrapped()
-    *before, (path, model) = steps = found.flattened(estimator)
-    if not (
-        isinstance(model, CalibratedClassifierCV) and hasattr(model, "calibrated_classifiers_")
-    ):
-        found.members = [steps]
-        return found
-    found.calibrated = model
-    # A threshold inside the calibration decides nothing.
-    inside = Unwrapped()
-    inner = (inside.flattened(own.estimator, path) for own in model.calibrated_classifiers_)
-    found.members = [[*before, *own] for own in inner]
-    found.customised |= inside.customised
+    structure = found.taken_apart(found.flattened(estimator), outermost=True)
+    found.ensemble = structure if isinstance(structure, Ensemble) else None
     return found
 
 

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Explanation, Method
 from firetower.tables.values.categories import category_text, scalar_text
-from firetower.trees.calibration import Floats, linked
+from firetower.trees.calibration import Floats, Member, linked
 from firetower.trees.encoding import as_numbers, number
 from firetower.trees.explaining.rules import RuleWriter
 from firetower.trees.explaining.shapley import Shapley, WeightedTrees
 from firetower.trees.forest import Forest
 from firetower.trees.kernels.walk import Block, keys_of, node_records, walk
 from firetower.trees.linear_terms import Lines
+from firetower.trees.mixture import Mixture, Part
 from firetower.trees.training_data import SAMPLED_ROWS, matches_training, may_be_training
 from firetower.trees.vocabulary import QuickCodes
 
@@ -41,13 +42,16 @@ class ForestEngine:
         ]
         # Enough rows that most nodes get several, and few enough to stay in the processor's cache.
         rows = min(max(3 * len(forest.left) // forest.trees, 1024), 12_000)
-        self._block_rows = max(min(rows, _CELLS_AT_ONCE // (len(self._names) + forest.trees)), 1)
+        cells = len(self._names) * (forest.members * forest.outputs if forest.mixture else 1)
+        self._block_rows = max(min(rows, _CELLS_AT_ONCE // (cells + forest.trees)), 1)
         self._divisor = forest.trees if forest.averaged else 1
         self._roots = forest.tree_starts[:-1]
         totals = np.zeros(forest.outputs)
         outputs = forest.tree_output[:, None] + np.arange(forest.value.shape[1])
         np.add.at(totals, outputs, forest.value[self._roots])
         self.base: Floats = forest.intercept + totals / self._divisor
+        if forest.mixture:
+            self.base = forest.mixture.outputs(self._member_bases[None])[0]
         self._lines = Lines([feature.line for feature in forest.features])
         self._counted = bool(forest.support[0])
 
@@ -60,6 +64,8 @@ class ForestEngine:
 
     def margins(self, features: pl.DataFrame) -> Floats:
         """(rows, outputs): what contributions add up to, before any link or calibration."""
+        if self.forest.mixture:
+            return self.predict(features)
         found = np.empty((features.height, self.forest.outputs))
         for rows, block in self._blocks(features):
             found[rows] = self._member_margins(block).mean(axis=1)
@@ -81,13 +87,15 @@ class ForestEngine:
         by_shapley = self._by_shapley(method)
         found = np.zeros((features.height, len(self._names), self.forest.outputs))
         for rows, block in self._blocks(features):
-            if by_shapley:
+            if self.forest.mixture:
+                found[rows] = self._mixed(self.forest.mixture, block, by_shapley)
+            elif by_shapley:
                 for output in range(self.forest.outputs):
                     found[rows, :, output] = self._shapley.values(block.filled, output)
             else:
                 self._add_contributions(block, found[rows])
         if by_shapley:
-            return self._shapley.base.copy(), found
+            return self._shapley_base.copy(), found
         found /= self._divisor
         return self.base.copy(), found
 
@@ -141,14 +149,19 @@ class ForestEngine:
         )
         sums, block = np.zeros((1, forest.outputs)), Block(len(row), 1)
         block.values[:, 0] = row
-        self._add_contributions(block, found, sums, leaves)
-        margins = forest.intercept + sums / self._divisor
+        if forest.mixture:
+            found = self._mixed(forest.mixture, block, by_shapley, leaves)
+            block.values[:, 0] = row
+            margins = self._outputs(block)
+        else:
+            self._add_contributions(block, found, sums, leaves)
+            margins = forest.intercept + sums / self._divisor
         block.values[:, 0] = row
         outputs = (self._outputs(block) if forest.calibration else linked(margins, forest.link))[0]
         output = self._output(outputs, explained_class)
 
         sent |= json.loads(unparsed) if isinstance(unparsed, str) else unparsed or {}
-        if by_shapley:
+        if by_shapley and not forest.mixture:
             shares = self._shapley.values(row[:, None], output)[0]
         else:
             shares = found[0, :, output] / self._divisor
@@ -160,7 +173,7 @@ class ForestEngine:
             "explained_class": forest.classes[output - forest.outputs] if forest.classes else None,
             "prediction": margins[0, output],
             "logged": logged if np.ndim(logged) == 0 else logged[output],
-            "base": (self._shapley.base if by_shapley else self.base)[output],
+            "base": (self._shapley_base if by_shapley else self.base)[output],
             "contributions": [
                 {"feature": names[i], "value": sent.get(names[i]), "contribution": share}
                 for i, share in zip(order.tolist(), shares[order].tolist(), strict=True)
@@ -175,6 +188,9 @@ class ForestEngine:
     def _paths(self, row: Floats, leaves: NDArray[np.int32], output: int) -> list[dict[str, Any]]:
         forest = self.forest
         trees, column = forest.trees_of(output)
+        if mixture := forest.mixture:
+            terms = np.repeat([p.linear for p in mixture.parts], [p.trees for p in mixture.parts])
+            trees = trees[~terms[trees]]
         own = leaves[trees]
         paths = zip(
             trees.tolist(),
@@ -206,6 +222,28 @@ class ForestEngine:
             if len(sums):
                 sums += terms.sum(axis=1)
 
+    def _mixed(
+        self,
+        mixture: Mixture,
+        block: Block,
+        by_shapley: bool,
+        leaves: NDArray[np.int32] = _NO_LEAVES,
+    ) -> Floats:
+        """Contributions to each member's margin, carried through its link."""
+        intercepts, _, places = self._members
+        bases = self._shapley.base.reshape(intercepts.shape) if by_shapley else self._member_bases
+        found = np.zeros((block.rows, len(self._names), intercepts.size))
+        terms = self._lines.member_terms(block.filled) if self._lines.features else None
+        if by_shapley:
+            for place in np.unique(places).tolist():
+                found[:, :, place] = self._shapley.values(block.filled, place)
+        if len(leaves) or not by_shapley:
+            self._walk(block, _NO_SUMS, leaves, _NO_CONTRIBUTIONS if by_shapley else found, places)
+        found = found.reshape(*found.shape[:2], *intercepts.shape)
+        if terms is not None:
+            found[:, self._lines.features] += terms
+        return mixture.carried(bases, found)
+
     def _member_margins(self, block: Block) -> Floats:
         intercepts, divisors, tree_output = self._members
         margins = intercepts + (self._lines.margins(block.filled) if self._lines.features else 0)
@@ -215,6 +253,8 @@ class ForestEngine:
 
     def _outputs(self, block: Block) -> Floats:
         forest, margins = self.forest, self._member_margins(block)
+        if forest.mixture:
+            return forest.mixture.outputs(margins)
         if forest.calibration:
             return forest.calibration.outputs(margins, forest.link)
         return linked(margins[:, 0], forest.link)
@@ -288,19 +328,38 @@ class ForestEngine:
     def _members(self) -> tuple[Floats, Floats, NDArray[np.int32]]:
         """Their intercepts and divisors, and each tree's place among all of their outputs."""
         forest = self.forest
-        if forest.calibration is None:
+        members: tuple[Member | Part, ...]
+        if forest.mixture:
+            members = forest.mixture.parts
+        elif forest.calibration:
+            members = forest.calibration.members
+        else:
             return forest.intercept[None], np.array(float(self._divisor)), forest.tree_output
-        members = forest.calibration.members
         sizes = np.array([member.trees for member in members])
         places = forest.tree_output + forest.outputs * np.repeat(np.arange(len(sizes)), sizes)
         places = places.astype(np.int32)
         places.flags.writeable = False
         divisors = sizes[:, None] * 1.0 if forest.averaged else np.array(1 / len(sizes))
+        divisors = np.array(1.0) if forest.mixture else divisors
         return np.array([member.intercept for member in members]), divisors, places
+
+    @cached_property
+    def _member_bases(self) -> Floats:
+        intercepts, _, places = self._members
+        roots = np.bincount(places, self.forest.value[self._roots, 0], intercepts.size)
+        return np.asarray(intercepts + roots.reshape(intercepts.shape))
+
+    @cached_property
+    def _shapley_base(self) -> Floats:
+        base, mixture = self._shapley.base, self.forest.mixture
+        return mixture.outputs(base.reshape(1, len(mixture.parts), -1))[0] if mixture else base
 
     @cached_property
     def _shapley(self) -> Shapley:
         trees = WeightedTrees(*(getattr(self.forest, name) for name in WeightedTrees._fields))
+        if self.forest.mixture:
+            intercepts, _, places = self._members
+            trees = trees._replace(tree_output=places, intercept=intercepts.ravel())
         return Shapley(trees._replace(cover=trees.cover.copy()), self._tables, len(self._used))
 
     @cached_property

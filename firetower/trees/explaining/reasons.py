@@ -34,7 +34,8 @@ def _sentence(part: Contribution, explanation: Explanation) -> str:
 
 
 def _disagreement(explanation: Explanation, forest: Forest) -> Disagreement | None:
-    if len(paths := explanation.paths) < 2:
+    # The trees of different members are on different scales.
+    if len(paths := explanation.paths) < 2 or forest.mixture:
         return None
     output = 0
     if forest.outputs > 1:

@@ -84,7 +84,7 @@ def _allocate(count: int, width: int) -> tuple[NDArray[Any], ...]:
 
 def unconverted_trees(model: Estimator) -> UnconvertedTrees | None:
     steps, source = model.steps, model.steps.source
-    if not isinstance(source, SourceModel) or model.calibrated is not None:
+    if not isinstance(source, SourceModel) or model.ensemble is not None:
         return None
     handling = steps.handling
     if (

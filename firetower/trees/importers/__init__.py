@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from firetower.trees.importers import (
+    catboost_trees,
     lightgbm_trees,
     sklearn_boosters,
     sklearn_forests,
@@ -23,6 +24,7 @@ IMPORTERS = (
     sklearn_linear.read,
     lightgbm_trees.read,
     xgboost_trees.read,
+    catboost_trees.read,
 )
 
 
@@ -32,7 +34,7 @@ def import_model(model: Any) -> Source:
     if source is None:
         raise UnconvertibleError(
             f"{name} models cannot be explained. Use a scikit-learn tree, forest, gradient "
-            "boosting or linear model, LightGBM or XGBoost."
+            "boosting or linear model, LightGBM, XGBoost or CatBoost."
         )
     if isinstance(source, SourceModel) and source.link == "softmax" and len(source.intercept) == 2:
         source = _as_binary(source)

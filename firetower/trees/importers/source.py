@@ -11,6 +11,7 @@ from scipy import sparse
 
 from firetower.contract.errors import InvalidInputError
 from firetower.trees.calibration import Link
+from firetower.trees.hashed_categories import hashed, is_unnamed
 
 
 class UnconvertibleError(InvalidInputError):
@@ -84,6 +85,17 @@ class InputHandling:
     """The zeros that a sparse matrix leaves out count as missing."""
     zero_threshold: float = 0.0
     """In a dense table, values up to this size count as zero."""
+    hashed: bool = False
+    """It knows a category by the hash of its text. Places are from 1, and any other has 0."""
+
+    def as_text(self, table: Any) -> Any:
+        """With the categories that it hashes as text, and empty text for a missing one."""
+        if not (self.hashed and self.levels):
+            return table
+        table = table.astype(object)
+        for column in self.levels:
+            table[:, column] = [_text(value) for value in table[:, column]]
+        return table
 
     def apply(self, table: Any) -> Any:
         if not (self.levels or self.missing_ranges):
@@ -99,11 +111,23 @@ class InputHandling:
             table[:, columns] = made[:, columns] = np.where(
                 (seen >= low) & (seen <= high), np.nan, given
             )
+        if self.hashed:
+            table = self.as_text(table)
+            for column, levels in self.levels.items():
+                names = [text if is_unnamed(text) else hashed(text) for text in table[:, column]]
+                made[:, column] = pd.Index(levels, dtype=object).get_indexer(names) + 1
+            return made
         for column, levels in self.levels.items():
             places = pd.Index(levels, dtype=object).get_indexer(table[:, column].astype(object))
             made[:, column] = np.where(places < 0, self.unknown, places)
             made[pd.isna(table[:, column]), column] = np.nan
         return made
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if pd.isna(value) else str(int(value) if float(value).is_integer() else value)
 
 
 @dataclass(frozen=True, kw_only=True)

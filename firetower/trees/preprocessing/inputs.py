@@ -16,6 +16,7 @@ from firetower.tables.problems import nulls
 from firetower.tables.values.categories import category_text, exact_text, map_distinct
 from firetower.tables.values.levels import as_levels
 from firetower.trees.encoding import CategoryCodes, as_numbers
+from firetower.trees.hashed_categories import hashed, is_unnamed
 
 
 def plain(value: Any) -> Any:
@@ -51,6 +52,8 @@ class Input:
     missing: Any = math.nan
     """What it is given for a missing value."""
     cross_fitted: bool = False
+    hashed: bool = False
+    """The model keeps only hashes of its categories."""
     framed: Sequence[Any] | None = None
     """The categories of the pandas type in which the model takes it."""
     knots: list[float] = field(default_factory=list)
@@ -63,7 +66,7 @@ class Input:
 
     @property
     def numbered(self) -> bool:
-        return all(map(is_number, self.levels))
+        return not self.hashed and all(map(is_number, self.levels))
 
     @cached_property
     def categories(self) -> tuple[str, ...]:
@@ -72,7 +75,7 @@ class Input:
     @cached_property
     def text_levels(self) -> tuple[str, ...]:
         texts = (str(level) for level in self.levels if isinstance(level, str))
-        return tuple(texts) if self.categorical else ()
+        return tuple(text for text in texts if not is_unnamed(text)) if self.categorical else ()
 
     @cached_property
     def codes(self) -> dict[Any, int]:
@@ -85,7 +88,7 @@ class Input:
         if self.numbered:
             unseen: Any = 2 * float(max(map(abs, self.levels), default=0)) + 2
         else:
-            unseen = "?" * (1 + max(len(str(level)) for level in self.levels))
+            unseen = "?" * (1 + max((len(str(level)) for level in self.levels), default=0))
         return np.array(
             [*self.levels, unseen, self.missing], object if self.objects else self.dtype
         )
@@ -94,6 +97,16 @@ class Input:
         """Call after changing `levels` or `missing`."""
         for name in ("categories", "text_levels", "codes", "by_code"):
             vars(self).pop(name, None)
+
+    def name_levels(self, column: pl.Series) -> None:
+        """Gives hashed categories the text that the column has for them."""
+        if self.hashed:
+            column = column.alias("").unique()
+            is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+            texts = column.cast(pl.String) if is_text else category_text(column)
+            names = {hashed(text): text for text in texts.drop_nulls() if text.strip()}
+            self.levels = dict.fromkeys(names.get(level, level) for level in self.levels)
+            self.clear_cache()
 
     def coded(self, column: pl.Series) -> NDArray[np.float64]:
         """A column of the user's table as numbers, or as category codes."""
@@ -122,7 +135,9 @@ class Input:
                 exact = map_distinct(text, self.codes.get, pl.Float64).to_numpy()
                 others = codes if respelt else np.where(nulls(column), np.nan, len(self.levels))
                 codes = np.where(np.isnan(exact), others, exact)
-            values, unseen = self.native(codes), np.flatnonzero(codes == len(self.levels))
+            unnamed = [code for code, level in enumerate(self.levels) if is_unnamed(level)]
+            values = self.native(codes)
+            unseen = np.flatnonzero(np.isin(codes, [*unnamed, len(self.levels)]))
             if self.framed is not None:
                 known = pd.Index(list(self.framed))
                 return pd.Categorical.from_codes(known.astype(object).get_indexer(values), known)

@@ -16,6 +16,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from firetower.tables.values.categories import LARGEST_EXACT_INTEGER
+from firetower.trees.estimators.unwrapping import ColumnSubset
 from firetower.trees.importers.source import InputHandling, UnconvertibleError
 from firetower.trees.preprocessing.inputs import Input, is_number
 from firetower.trees.preprocessing.probing import NotColumnwiseError, Probe
@@ -92,7 +93,8 @@ class Tracer:
             source = self.inputs[column.source]
             if column.raw:
                 _note_levels(levels, name, source)
-                source.framed = levels.tolist() if handling.framed else None
+                source.framed = levels.tolist() if handling.framed else source.framed
+                source.hashed |= handling.hashed
             elif not (column.discrete and source.encoded):
                 raise refusal(
                     column.function or name, "gets categories that an earlier step changed"
@@ -128,6 +130,10 @@ def require_width(columns: Columns, step: Any, name: str) -> None:
 
 def _selector(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
     return [columns[index] for index in step.get_support(indices=True)]
+
+
+def _subset(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
+    return [replace(columns[index], label=None) for index in step.columns]
 
 
 def _scaler(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Columns:
@@ -256,7 +262,7 @@ def _encoder(step: Any, name: str, columns: Columns, inputs: list[Input]) -> Col
 
 
 def _note_levels(levels: Any, name: str, source: Input) -> None:
-    missing = np.array([_is_missing(level) for level in levels])
+    missing = np.array([_is_missing(level) for level in levels], np.bool_)
     if not all(isinstance(level, str) or is_number(level) for level in levels[~missing]):
         source.object_levels = pd.Index(levels[~missing], dtype=levels.dtype)
         raise refusal(name, "has categories that are not text or numbers", "Fit it on text.")
@@ -285,6 +291,7 @@ _RULES: dict[type, Callable[[Any, str, Columns, list[Input]], Columns]] = {
     preprocessing.OneHotEncoder: _encoder,
     preprocessing.OrdinalEncoder: _encoder,
     preprocessing.TargetEncoder: _encoder,
+    ColumnSubset: _subset,
     SimpleImputer: _imputer,
     MissingIndicator: _indicator,
 }

@@ -53,7 +53,9 @@ def same(one: Cells, other: Cells) -> NDArray[np.bool_]:
     if one.dtype != object and other.dtype != object:
         return np.asarray(np.isclose(one, other, rtol=1e-12, atol=0, equal_nan=True))
     gaps, other_gaps = pd.isna(one), pd.isna(other)
-    equal = np.asarray(np.where(gaps, None, one) == np.where(other_gaps, None, other))
+    equal = np.asarray(np.where(gaps, 0, one) == np.where(other_gaps, 0, other)) & (
+        gaps == other_gaps
+    )
     for at in zip(*np.nonzero(~equal), strict=True):
         if isinstance(one[at], float) and isinstance(other[at], float):
             equal[at] = abs(one[at] - other[at]) <= 1e-12 * abs(one[at])
@@ -172,7 +174,7 @@ class Probe:
         unknown = np.concatenate([made[n] for n in ("positive", "negative", "unseen") if n in made])
         kept = np.zeros(self.width, np.bool_)
         kept[varied] = same(outputs[:, varied], given[:, None]).all(axis=0)
-        flat = same(unknown, unknown[:1]).all(axis=0)
+        flat = np.asarray(same(unknown, unknown[:1]).all(axis=0))
         for output in np.flatnonzero(varied).tolist():
             found.effects[output] = (
                 "kept" if kept[output] else "discrete" if flat[output] else "number"

@@ -115,7 +115,7 @@ class Preprocessing:
         self.inputs = list(shared) if len(shared) == count else [Input() for _ in range(count)]
         tracer = Tracer(self.inputs, unconvertible)
         self.probed = tracer.probed
-        labels = self.names or [None] * count
+        labels: Sequence[str | None] = self.names or [None] * count
         self.columns = [DerivedColumn(index, label=own) for index, own in enumerate(labels)]
         self.source: Source | None = None
         self.handling = InputHandling()
