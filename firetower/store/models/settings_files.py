@@ -169,9 +169,9 @@ class SettingsFiles:
         if isinstance(outcome := plan.checked.get(state) or edited(typed), str):
             culprit = next((name for name in typed if edited({name: typed[name]}) == outcome), None)
             within, reason = _narrowed(wanted, culprit, outcome)
-            problem = (*entry.location(version.name, culprit), *within), reason
-            plan.problems.append(problem)
-            plan.refused.setdefault(problem, []).append(version.name)
+            refusal = (*entry.location(version.name, culprit), *within), reason
+            plan.problems.append(refusal)
+            plan.refused.setdefault(refusal, []).append(version.name)
             return
         plan.checked[state] = outcome
         plan.edits.append((version, schema, outcome))
