@@ -125,27 +125,36 @@ def _mature(history: History, span: Span, horizon: int | None, most_searched: in
 def _latest_labelled(
     first: History, second: History, span: Span, most: int, most_searched: int, *, whole: bool
 ) -> tuple[Sample, list[str]]:
-    kept, searched = _paired(first, second, first.blocks([])), 0
+    none, searched = _paired(first, second, first.blocks([])), 0
     began = oldest_time(first.connection, second.version.id)
     if began is None:
-        return kept, []
+        return none, []
+    parts: list[Sample] = []
+    warnings = []
+
+    def latest() -> Sample:
+        joined = Sample(*map(Rows.concat, zip(*parts, strict=True))) if parts else none
+        return joined.take(_order(joined.a)[-most:])
+
     for newest, rows in _newest_first(first, span):
-        if kept.size >= most and newest < _oldest(kept.a):
-            break
+        # Sorting after every chunk would cost the square of the rows.
+        if sum(part.size for part in parts) >= most:
+            parts = [latest()]
+            if newest < _oldest(parts[0].a):
+                break
         if searched >= most_searched:
             cut = f"Labels were sought among the latest {searched:,} rows, and no further back."
-            return kept, [cut]
+            warnings.append(cut)
+            break
         searched += len(rows)
         if not has_default_label(first.schema):
             rows = rows.filter(has(first.labelled(rows), "label"))
         found = judgeable(_paired(first, second, rows))
         if found.size:
-            found = found if whole else Sample(*map(without_features, found))
-            kept = Sample(*map(Rows.concat, zip(kept, found, strict=True))) if kept.size else found
-            kept = kept.take(_order(kept.a)[-most:])
-        elif kept.size and len(rows) and times_of(rows).max() < began:
+            parts.append(found if whole else Sample(*map(without_features, found)))
+        elif parts and len(rows) and times_of(rows).max() < began:
             break
-    return kept, []
+    return latest(), warnings
 
 
 def _latest_rows(first: History, second: History, span: Span, most: int) -> Rows:
@@ -153,13 +162,19 @@ def _latest_rows(first: History, second: History, span: Span, most: int) -> Rows
     ours, theirs = (newest_time(h.connection, [h.version.id], span[1]) for h in (first, second))
     if ours is not None and theirs is not None and 0 < ours - theirs <= _LOGGING_LAG:
         span = span[0], min(span[1], theirs + 1)
-    kept = first.blocks([])
+    parts: list[Rows] = []
+
+    def latest() -> Rows:
+        joined = Rows.concat(parts) if parts else first.blocks([])
+        return joined.take(_order(joined)[-most:])
+
     for newest, rows in _newest_first(first, span):
-        if len(kept) >= most and newest < _oldest(kept):
-            break
-        kept = Rows.concat([kept, rows]) if len(kept) else rows
-        kept = kept.take(_order(kept)[-most:])
-    return kept
+        if sum(map(len, parts)) >= most:
+            parts = [latest()]
+            if newest < _oldest(parts[0]):
+                break
+        parts += [rows] if len(rows) else []
+    return latest()
 
 
 def _oldest(rows: Rows) -> _Position:
