@@ -32,7 +32,8 @@ MOST_BUDGET_WEIGHT = 5
 RESERVED_SERIES = tuple(
     f"firetower_{word}_"
     for word in """backlog check detector explained incident label_window labels last maintenance
-    notifications predictions published rejected unmatched version window work worker""".split()  # noqa: SIM905
+    notifications predictions published rejected retrain unmatched version window work
+    worker""".split()  # noqa: SIM905
 )
 """How the names of series begin that the service and the engine export, and no topic declares."""
 
