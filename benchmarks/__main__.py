@@ -39,6 +39,8 @@ TARGETS = {
     "B2": "gate",
     "B1": "alerts.targets:B1",
     "held-out": "alerts.targets:held_out",
+    "E1": "embeddings.new_topic",
+    "E2": "embeddings.quiet",
     "R1": "remedies.when_to_retrain",
     "R2": "remedies.which_remedy",
     "R3": "remedies.speed",

@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Peers' pins conflict with each other's and with ours, so each has an environment of its own.
 PEERS = {
+    "embedder": ["onnxruntime", "tokenizers<1", "huggingface_hub"],
     "evidently": ["evidently==0.7.23", "pandas<3.1", "pyarrow"],
     "nannyml": [
         "nannyml==0.13.1",

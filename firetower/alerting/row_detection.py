@@ -48,7 +48,7 @@ class RowDetection:
 
     @property
     def _limit(self) -> int:
-        return read_limit(len(self.baseline.schema.features))
+        return read_limit(self.baseline.schema.width)
 
     def wake_times(self) -> list[int | None]:
         state = self.state

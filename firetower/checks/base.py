@@ -59,6 +59,8 @@ class Aggregator:
     placement: Placement = _FIXED
     carry: Callable[[Baseline, Baseline], Callable[[Summary], Summary]] | None = None
     """Restates expired rows' summaries, where an erasure from the reference changes `cache_key`."""
+    archived: Callable[[Summary], Summary] = lambda summary: summary
+    """What may outlive a day's rows, of their summary."""
 
     @property
     def needs_raw_features(self) -> bool:

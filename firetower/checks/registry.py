@@ -17,6 +17,7 @@ from firetower.contract.report import Report
 _TOPIC_MODULES = (
     "firetower.checks.quality.topic",
     "firetower.checks.drift.topic",
+    "firetower.checks.content.topic",
     "firetower.checks.parity.topic",
     "firetower.checks.calibration.topic",
     "firetower.checks.performance.topic",

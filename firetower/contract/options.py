@@ -60,6 +60,8 @@ class Options(Strict):
     threshold: Finite | None = Field(None, description="Scores from here up are positive")
     features: Names | None = Field(None, description="The model's inputs")
     categorical: Names = Field([], description="Inputs that are categories whatever their type")
+    text: Names = Field([], description="Inputs that are free text, however short or repeated")
+    vectors: Names = Field([], description="Inputs that are lists of numbers, such as embeddings")
     groups: Groups = Field(
         {}, description="Sensitive attributes, optionally with band edges and a reference group"
     )

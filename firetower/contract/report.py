@@ -11,6 +11,31 @@ from firetower.contract.results import Estimate, MetricEstimate, Result, optiona
 from firetower.contract.segments import Segments
 
 
+class ContentFigure(Result):
+    """The rows whose text or vector is of one sort."""
+
+    meaning: str
+    """Follows the column's name, as in `is all zeros`."""
+    share: Estimate
+    """For a fault, of all rows; otherwise of those without one."""
+    reference_share: float
+    drifted: bool
+
+
+class Content(Result):
+    """How a feature that is free text or a vector differs from the reference."""
+
+    kind: Literal["text", "vector"]
+    figures: dict[str, ContentFigure]
+    mean_length: Estimate | None = optional()
+    """Of a text, in characters."""
+    reference_mean_length: float | None = optional()
+    shift: Estimate | None = optional()
+    """Of a vector's mean, in standard deviations along the direction in which it has moved."""
+    shifted: bool = False
+    """Whether that is beyond chance, the tolerance and the reference's own days."""
+
+
 class Drift(Result):
     """How one column differs from the reference. Shares are of all its rows."""
 
@@ -30,6 +55,8 @@ class Drift(Result):
     prediction_shift: float | None = optional()
     """Its part of the change in the mean prediction; of several classes', the largest."""
     reference_missing_share: float | None = optional()
+    content: Content | None = optional()
+    """In place of the distances, for text and vectors."""
     failure: str | None = optional()
 
 

@@ -13,8 +13,10 @@ from firetower.contract.metrics import MetricOptions
 from firetower.contract.options import Options, Task
 from firetower.contract.results import Result, optional
 
-Kind = Literal["numeric", "categorical"]
+Kind = Literal["numeric", "categorical", "text", "vector"]
 NullWords = Literal["none", "certain", "usual"]
+
+_TEXT_WIDTH = 200
 
 TRUE_FALSE = {"1": "true", "0": "false"}
 
@@ -34,6 +36,13 @@ class Column(Result):
     """Those of the reference, if they are few enough that a new one is worth a warning."""
     levels: tuple[str, ...] | None = optional()
     """The estimator's categories as it spells them, where its trees are kept and they are text."""
+    dimensions: int | None = optional()
+    """The length of a vector."""
+
+    @property
+    def is_content(self) -> bool:
+        """Whether it is free text or a vector, which `firetower.tables.contents` holds apart."""
+        return self.kind in ("text", "vector")
 
 
 class Group(Result):
@@ -144,6 +153,15 @@ class Schema(Result):
     """Oldest first."""
     corrections: int = Field(0, exclude_if=lambda count: not count)
     """How often `past` was rewritten, which outdates the summaries of its rows."""
+
+    @property
+    def contents(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.features if column.is_content)
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a row's features weigh, for what is held in memory at once."""
+        return len(self.features) + sum(c.dimensions or _TEXT_WIDTH for c in self.contents)
 
     @property
     def class_names(self) -> tuple[str, ...]:

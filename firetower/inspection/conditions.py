@@ -39,6 +39,10 @@ def meets(values: pl.Series, column: Column, condition: Condition) -> Mask:
 
 
 def _among(values: pl.Series, column: Column, listed: Sequence[Scalar]) -> Mask:
+    if column.is_content:
+        raise InvalidInputError(
+            f"{quoted(column.name)} holds free text or vectors. Ask only whether it is missing."
+        )
     texts = [scalar_text(value) for value in listed]
     if column.kind == "categorical":
         return (

@@ -5,9 +5,12 @@ import polars as pl
 from firetower.contract.explanations import Value
 from firetower.contract.schema import TRUE_FALSE, Column, Schema
 from firetower.inspection.lookups import shown
+from firetower.tables.contents import content_of
 from firetower.tables.rows import Rows
 from firetower.tables.schema.stored_columns import stored_values
 from firetower.tables.values.categories import exact_text
+
+_SHOWN_CHARACTERS, _SHOWN_NUMBERS = 1_000, 4
 
 
 def metadata_columns(schema: Schema) -> list[Column]:
@@ -28,11 +31,18 @@ def metadata_values(rows: Rows, schema: Schema) -> dict[str, pl.Series]:
 
 
 def metadata_of(rows: Rows, schema: Schema) -> list[dict[str, Value] | None]:
-    """For each row; None where the version has no such columns."""
-    columns = {
-        name: map(shown, _as_json(values)) for name, values in metadata_values(rows, schema).items()
-    }
+    """For each row, with the start of each text and vector; None without such columns."""
+    starts = {column.name: _start(content_of(rows, column)) for column in schema.contents}
+    found = metadata_values(rows, schema) | starts
+    columns = {name: map(shown, _as_json(values)) for name, values in found.items()}
     return [{name: next(own) for name, own in columns.items()} or None for _ in range(len(rows))]
+
+
+def _start(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.String:
+        return values.str.head(_SHOWN_CHARACTERS)
+    first = values.list.head(_SHOWN_NUMBERS).cast(pl.List(pl.String)).list.join(", ")
+    return "length " + values.list.len().cast(pl.String) + ": " + first
 
 
 def _as_json(values: pl.Series) -> pl.Series:

@@ -86,7 +86,9 @@ def _archive(history: History, rows: Rows, gone: Mask, writes: Writes) -> str | 
             summarise(baseline, completed.at(dropped), of_rest),
         )
         sound: Summaries = {
-            name: own for name, own in summaries.items() if not isinstance(own, Failure)
+            name: AGGREGATORS[name].archived(own)
+            for name, own in summaries.items()
+            if not isinstance(own, Failure)
         }
         failed.update(summaries.keys() - sound.keys() - of_plugins)
         key = ArchiveKey(place // 2 * DAY, bool(place % 2))

@@ -56,7 +56,7 @@ def roll_back(backtest: Backtest, name: str, version: EarlierVersion) -> list[Tr
 def _by_trees(rows: Rows, version: EarlierVersion) -> pl.DataFrame | None:
     schema, engine = version.baseline.schema, version.baseline.engine
     have = dict(rows.features.schema)
-    wanted = {c.name: pl.String if c.kind == "categorical" else pl.Float64 for c in schema.features}
+    wanted = {c.name: pl.Float64 if c.kind == "numeric" else pl.String for c in schema.features}
     if (
         engine is None
         or not rows.is_raw().all()

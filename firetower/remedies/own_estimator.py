@@ -9,6 +9,7 @@ from firetower.checks.harm.counterfactual import sample
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.schema import Schema
 from firetower.stats.summaries import Floats
+from firetower.tables.contents import features_as_sent
 from firetower.tables.rows import Rows
 from firetower.trees.estimators.calling import EstimatorCall
 from firetower.trees.preprocessing.inputs import spelt
@@ -50,5 +51,6 @@ class OwnEstimator:
         return outputs[:, 1:] if self._schema.task == "binary" else outputs
 
     def _table(self, rows: Rows) -> Any:
-        call = self._call.on(rows.features, rows.features)
+        features = features_as_sent(rows, self._schema)
+        call = self._call.on(features, features)
         return call.as_read(np.arange(len(rows)), respelt=True)

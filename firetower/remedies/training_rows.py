@@ -6,6 +6,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.contract.remedies import TrainingSet
 from firetower.remedies.labelled import Labelled, settled
+from firetower.tables.contents import features_as_sent
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import to_micros
 
@@ -35,7 +36,11 @@ def training_rows(
 
 
 def _table(baseline: Baseline, rows: Rows) -> pl.DataFrame:
-    schema, facts, columns = baseline.schema, rows.facts, rows.features.to_dict()
+    schema, facts, columns = (
+        baseline.schema,
+        rows.facts,
+        features_as_sent(rows, baseline.schema).to_dict(),
+    )
     # Categories are held as text, which an estimator that was fitted on codes would not know.
     for column in schema.features:
         if column.kind == "categorical" and column.levels is None:

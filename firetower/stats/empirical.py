@@ -555,6 +555,27 @@ may understate its harm. More are surer, and page later."""
 RECENT_ROWS = 1_000
 """Those before a change that show the level of the stream. More are steadier, and older."""
 
+# Text and vectors
+
+SHIFT_MEMORY_ROWS = 250
+"""The recent rows that choose the direction in which a vector's shift is looked for. More find
+smaller shifts, and find any later."""
+SHIFT_CLIP = 6.0
+"""The most standard deviations that one row adds to a shift. Lower resists bursts of one vector,
+and finds a small, far cluster later."""
+PAST_WORST_SHIFT = 2.0
+"""Times the largest squared shift within a reference that has times. Lower finds smaller shifts,
+and takes more days for one that are only a little less ordinary."""
+UNUSUAL_VECTORS = 0.025
+"""The share of the reference's vectors that count as far out. Lower suits a small cluster that is
+very far, and needs a larger reference."""
+JUNK_LETTERS = 0.3
+JUNK_UNSEEN_WORDS = 0.8
+"""A text is junk with a smaller share of letters, or this share of unseen words. Nearer the middle,
+more junk is named so, and also more tables of numbers and terse texts on a new topic."""
+REPEATED_SHARE = 0.03
+"""For wording only: one value that has gained this share of the rows is named as the change."""
+
 # Remedies
 
 COMPLETE_LABELS = 0.98

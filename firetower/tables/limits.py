@@ -16,6 +16,10 @@ MAX_WORKBOOK_CELLS = 20_000_000
 """Empty ones included, from A1 to the last row and column in use: the reader holds them all."""
 MAX_SPARSITY = 500
 MAX_TEXT_LENGTH = 100_000
+EXAMINED_TEXT_LENGTH = 2_000
+"""The characters of a free text in which words, script and markup are looked for."""
+MAX_DIMENSIONS = 8_192
+MAX_CONTENT_COLUMNS = 50
 MAX_ROW_LENGTH = 2**24
 MAX_JSON_VALUE_LENGTH = 2**28
 MAX_ID_BYTES = 1_024
@@ -41,7 +45,7 @@ def check_shape(rows: int, columns: int) -> None:
 
 
 def check_nested(count: int) -> None:
-    remedy = "Leave out columns of lists, such as embeddings."
+    remedy = "Send fewer rows, or leave out columns of lists."
     check_count(count, MAX_NESTED_VALUES, "values within lists and structs", remedy)
 
 

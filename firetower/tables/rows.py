@@ -25,7 +25,7 @@ class Rows:
 
     `features` has the schema's features in order, under the user's names. A numeric one is Float64,
     where null is missing, and NaN (text was sent) and infinities are invalid. A categorical one is
-    String.
+    String, and so is the placeholder of a text or a vector.
 
     `facts` has everything else. Parsing gives these columns, which are stored:
 
@@ -38,6 +38,7 @@ class Rows:
     - `decision` String: the decision that the user sent, or null.
     - `unparsed` String: a JSON object of the text that was sent for numeric features, or null.
     - `context:<name>`, Float64 or String, for each of `Schema.context`.
+    - `content:<name>`, String or List of Float32, for each of `Schema.contents`.
 
     Retention adds `coarse`: true where the features were replaced by values that stand for their
     bins. Those serve figures that need labels, and nothing else. Such a row has also lost its

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.schema import Column, Schema
+from firetower.tables.contents import no_content, placeholders, read_content
 from firetower.tables.labels import PREDICTION, USER
 from firetower.tables.limits import MAX_AHEAD, SLIGHTLY_AHEAD, check_shape
 from firetower.tables.problems import Mask, Problems, nulls
@@ -126,12 +127,20 @@ def _times(
 def _inputs(
     columns: Mapping[str, pl.Series], schema: Schema, count: int, problems: Problems
 ) -> tuple[list[pl.Series], list[pl.Series], pl.Series]:
-    """Features, context, and the text that stood where numbers should."""
+    """Features, context and contents, and the text that stood where numbers should."""
+    contents: list[pl.Series] = []
     unparsed: dict[int, dict[str, str]] = defaultdict(dict)
 
     def read(column: Column) -> pl.Series:
         given = columns.get(column.name)
-        if given is None:
+        if column.is_content:
+            contents.append(
+                no_content(column, count)
+                if given is None
+                else read_content(given, column, schema.options, problems)
+            )
+            values = placeholders(contents[-1], column)
+        elif given is None:
             values = blank(
                 column.name, count, pl.Float64 if column.kind == "numeric" else pl.String
             )
@@ -158,7 +167,7 @@ def _inputs(
     if unparsed:
         rows = sorted(unparsed)
         encoded = encoded.scatter(rows, [orjson.dumps(unparsed[row]).decode() for row in rows])
-    return features, context, encoded
+    return features, context + contents, encoded
 
 
 def _categories(given: pl.Series, column: Column, schema: Schema, problems: Problems) -> pl.Series:

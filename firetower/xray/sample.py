@@ -22,9 +22,7 @@ _RESERVED = 0.2
 
 def most_drawn(schema: Schema) -> int:
     """How many rows to draw uniformly, before the common classes among them are thinned."""
-    return min(
-        _MOST_DRAWN_ROWS, _MOST_DRAWN_VALUES // (len(schema.features) + len(schema.classes) + 1)
-    )
+    return min(_MOST_DRAWN_ROWS, _MOST_DRAWN_VALUES // (schema.width + len(schema.classes) + 1))
 
 
 @dataclass(frozen=True)

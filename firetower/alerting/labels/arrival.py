@@ -139,7 +139,7 @@ class LabelArrival(BaseModel):
         # Later labels will tell a change from selection. To judge now would lose the evidence.
         if (decided := max(np.flatnonzero(final).max(initial=-1) + 1, complete)) < count:
             rest = int(due[decided]) + empirical.LABEL_TIMEOUT - time
-            limit = read_limit(len(baseline.schema.features))
+            limit = read_limit(baseline.schema.width)
             if count == len(due) and len(log) - steps.start > limit:
                 count = int(decided) or count  # the next read has them, unless this one is all
             elif rest > 0:

@@ -73,7 +73,7 @@ class LiveLog:
         doubtful = in_span or until >= clock.scanned + STEP_ROWS
         new = clock.labelled_until < until <= len(self)
         if doubtful and new and not self._last_labelled(until - 1, until):
-            limit = read_limit(len(self._baseline.schema.features))
+            limit = read_limit(self._baseline.schema.width)
             last, until = min(until, clock.scanned), clock.labelled_until
             while (start := self.next_kept(until)) < last:
                 if not (found := self._last_labelled(start, min(start + limit, last))):

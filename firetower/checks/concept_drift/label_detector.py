@@ -293,7 +293,7 @@ class OutcomeCusum(Detector):
 
     @property
     def _most_read(self) -> int:
-        return read_limit(len(self.baseline.schema.features))
+        return read_limit(self.baseline.schema.width)
 
     def _volumes(self, chunk: Chunk, judged: NDArray[np.bool_]) -> Floats:
         """For each step, the judged rows that share a day with it."""

@@ -6,6 +6,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.expectation.coarsening import coarsened
 from firetower.checks.custom.redefinitions import every_definition
 from firetower.checks.performance.row_costs import price_columns
+from firetower.tables.contents import content_name
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.schema.perishable_columns import always_kept, kept_mark, perishable_columns
 
@@ -20,6 +21,8 @@ def stripped_for_labels(baseline: Baseline, rows: Rows) -> Rows:
     needed = always_kept(schema) | price_columns(baseline)
     kept = perishable_columns(schema) & needed.union(*read)
     dropped = [context_column(name) for name in options.metadata if name not in kept]
+    # A metric reads no more of a vector than whether it is there.
+    dropped += [content_name(c.name) for c in schema.contents if c.dimensions or c.name not in kept]
     facts = rows.facts.with_columns(
         *(rows.facts.get_column(name).clear(len(rows)) for name in dropped),
         *(pl.lit(True).alias(kept_mark(name)) for name in sorted(kept)),

@@ -87,6 +87,13 @@ class FeatureDetector(Detector):
     def __init__(self, baseline: Baseline) -> None:
         super().__init__(baseline)
         self.runs = baseline.prepared(RunTest)
+        if baseline.schema.contents:  # whose detectors have the other half
+            self.budget /= 2
+
+    @classmethod
+    def variants(cls, baseline: Baseline) -> Sequence[type[Detector]]:
+        schema = baseline.schema
+        return () if schema.contents and schema.contents == schema.features else (cls,)
 
     @abstractmethod
     def _verdicts(self, state: State, chunk: Chunk) -> list[Verdict]:
@@ -120,7 +127,8 @@ class FeatureDetector(Detector):
         for verdict in self._verdicts(state, chunk):
             onsets[verdict.step, verdict.group][_CUSUM] = verdict.since
         for run in self.runs.advance(state, chunk):
-            if (group := self._group(run)) is not None:
+            own_feature = not self.baseline.schema.features[run.feature].is_content
+            if own_feature and (group := self._group(run)) is not None:
                 onsets[run.step, group][_RUN] = run.since
 
         def second_look(group: int) -> tuple[int, int]:

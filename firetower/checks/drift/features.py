@@ -20,6 +20,12 @@ from firetower.checks.base import (
 )
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts
+from firetower.checks.content.summaries import (
+    CONTENT_METRICS,
+    CONTENTS,
+    content_drift,
+    content_samples,
+)
 from firetower.checks.counts import time_covered
 from firetower.checks.drift.column_drift import NO_ROWS, blank_drift, measure
 from firetower.checks.drift.contributions import shifts
@@ -137,16 +143,21 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
         raise UnavailableError(NO_ROWS if baseline.schema.features else "the model has no features")
     found, tables = [], {}
     for index, histogram in enumerate(baseline.prepared(feature_histograms)):
+        if baseline.schema.features[index].is_content:
+            found.append(blank_drift(NO_ROWS))
+            continue
         drift, table = _feature(histogram, feature_sums(summed, index))
         found.append(drift)
         if table is not None and table[:, 0].any():
             tables[index] = table
-    verdicts = baseline.prepared(_verdicts)(tables, time_covered(totals))
+    verdicts = baseline.prepared(_verdicts)(tables, time_covered(totals)) if tables else {}
     moved: Iterable[float | None] = shifts(baseline, totals) or [None] * len(found)
+    contents = content_drift(baseline, totals)
     judged = (
         (
             feature.name,
-            drift.model_copy(update={"drifted": verdicts.get(index), "prediction_shift": shift}),
+            contents.get(feature.name)
+            or drift.model_copy(update={"drifted": verdicts.get(index), "prediction_shift": shift}),
         )
         for index, (feature, drift, shift) in enumerate(
             zip(baseline.schema.features, found, moved, strict=True)
@@ -220,6 +231,7 @@ _QUALITY = MetricGroup(
 def _series(result: dict[str, Drift]) -> Iterable[SampleGroup]:
     for rank, (name, drift) in enumerate(result.items()):
         samples = _DRIFT.samples(drift, name) + _QUALITY.samples(drift, name)
+        samples += content_samples(name, drift.content)
         yield SampleGroup(Priority.FEATURE, samples, rank)
 
 
@@ -228,4 +240,12 @@ def _blank(baseline: Baseline, reason: str) -> dict[str, Drift]:
     return dict.fromkeys(names, blank_drift(reason))
 
 
-DRIFT = Check("drift", (HISTOGRAMS,), _assess, _blank, (_DRIFT, _QUALITY), _series, _failed_columns)
+DRIFT = Check(
+    "drift",
+    (HISTOGRAMS, CONTENTS),
+    _assess,
+    _blank,
+    (_DRIFT, _QUALITY, *CONTENT_METRICS),
+    _series,
+    _failed_columns,
+)

@@ -22,7 +22,8 @@ def with_distributions(report: Report, baseline: Baseline, totals: Totals) -> Re
     found, sums = {}, totals.part(HISTOGRAMS, "cells", WIDTH)
     for index, feature in enumerate(baseline.schema.features):
         drift = report.drift.get(feature.name)
-        own = baseline.prepared(feature_histograms)[index] if drift and drift.rows else None
+        binned = drift and drift.rows and not feature.is_content
+        own = baseline.prepared(feature_histograms)[index] if binned else None
         if isinstance(own, NumericHistogram | CategoryHistogram) and own.mass.weight:
             shares = np.stack(own.paired(own.from_summary(feature_sums(sums, index))))[:, :, 0]
             found[feature.name] = (

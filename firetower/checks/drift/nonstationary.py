@@ -51,8 +51,9 @@ def nonstationary_features(baseline: Baseline) -> dict[int, str]:
     timeline, watch = _Timeline.of(baseline), baseline.schema.options.watch
     columns = zip(baseline.schema.features, baseline.reference.features.get_columns(), strict=True)
     reasons = (
-        (None if watch[column.name] else OVERRIDDEN)
-        if column.name in watch
+        # Texts and vectors have detectors of their own, and only placeholders here.
+        (None if watch.get(column.name) and not column.is_content else OVERRIDDEN)
+        if column.name in watch or column.is_content
         # Without the alias, Polars would read a name such as `^a$` as a pattern.
         else _reason(column, values.alias("").gather(timeline.order), timeline)
         for column, values in columns

@@ -21,7 +21,7 @@ from firetower.stats.seasonality import calendar
 from firetower.stats.summaries import Failure, Floats, Integers
 from firetower.stats.variation import ReferenceVariation, reference_variation
 
-_ERROR_RATE = 0.01
+ERROR_RATE = 0.01
 """Of each kind of test in a report, over all its columns."""
 
 
@@ -87,10 +87,10 @@ class FeatureVerdicts:
         counts = np.zeros((1, offsets[-1]))
         for index, table in tables.items():
             counts[0, offsets[index] : offsets[index + 1]] = self._coarsenings[index](table)
-        moved = drift.bank.exceeded(*drift.statistics(counts), span, _ERROR_RATE)
+        moved = drift.bank.exceeded(*drift.statistics(counts), span, ERROR_RATE)
         sums, rows = quality.statistics(counts)
         rows[:] = np.add.reduceat(counts[0], offsets[:-1]).max()  # a failed column has none
-        faults = quality.bank.exceeded(sums, rows, span, _ERROR_RATE)
+        faults = quality.bank.exceeded(sums, rows, span, ERROR_RATE)
         drifted = {*moved.tolist(), *(faults // FIRST_VALUE).tolist()}
         unwatched = self._baseline.prepared(nonstationary_features)
         return {
@@ -111,7 +111,7 @@ class FeatureVerdicts:
         # The total variation distance that the tolerance gives a normal variable.
         limit = 2 * special.ndtr(self._drift.tolerance / 2) - 1
         # McDiarmid's inequality bounds what chance adds to the distance.
-        level = np.log(len(self._histograms) / _ERROR_RATE)
+        level = np.log(len(self._histograms) / ERROR_RATE)
         chance = np.sqrt((1 / size + 1 / histogram.mass.effective) * level / 2)
         then, now = histogram.paired(table)
         unseen = now[0, 0] - then[0, 0]  # is for `data_quality` to judge
@@ -147,4 +147,4 @@ class OutputVerdict:
 
     def __call__(self, table: Floats, span: Span) -> bool:
         statistics = self._tests.statistics(self._counts(table)[None])
-        return bool(len(self._tests.bank.exceeded(*statistics, span, _ERROR_RATE)))
+        return bool(len(self._tests.bank.exceeded(*statistics, span, ERROR_RATE)))

@@ -43,6 +43,7 @@ class DataQuality(FeatureDetector):
         groups = np.arange(len(self._cells))
         for feature in baseline.prepared(nonstationary_features):
             groups[feature * FIRST_VALUE + UNSEEN] = -1
+        groups[np.repeat([own.is_content for own in baseline.schema.features], FIRST_VALUE)] = -1
         self._usual = reference_variation(
             grid.days, lambda *steps: self.statistics(grid.tally_reference(*steps)), shares
         )

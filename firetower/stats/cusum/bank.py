@@ -89,6 +89,17 @@ class CusumBank:
         CUSUM would alarm in the end. By Chernoff's bound it must also, at the error rate `alpha`
         over all tests, lie beyond the point at which that alarm would clear.
         """
+        return np.unique(self._groups[self._exceeding(sums, counts, span, alpha)])
+
+    def exceeded_statistics(
+        self, sums: Floats, counts: Floats, span: Span, alpha: float
+    ) -> Integers:
+        """Like `exceeded`, but it names the statistics."""
+        return np.unique(self.tests.statistic[self._exceeding(sums, counts, span, alpha)])
+
+    def _exceeding(
+        self, sums: Floats, counts: Floats, span: Span, alpha: float
+    ) -> NDArray[np.bool_]:
         tests = self.tests
         rows, ordinary = counts[0, tests.statistic], tests.allowance / tests.slope / days_in(span)
         mean = ratio(tests.sign * sums[0, tests.statistic], rows)
@@ -100,7 +111,7 @@ class CusumBank:
         of_share = special.rel_entr(seen, null) + special.rel_entr(1 - seen, 1 - null)
         evidence = rows * np.where(tests.shares, of_share, (mean - bound) ** 2 / 2)
         sure = evidence > np.log(max(len(self), 1) / alpha)
-        return np.unique(self._groups[sure & (mean > tests.even + ordinary)])
+        return np.asarray(sure & (mean > tests.even + ordinary))
 
     def start(self, prefix: str = "", alarmed: Collection[int] = ()) -> State:
         """The `alarmed` groups begin with all their tests open: those that do not hold drain."""

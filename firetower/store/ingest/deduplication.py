@@ -8,6 +8,7 @@ import polars as pl
 
 from firetower.contract.schema import Schema
 from firetower.store.log.runs import Keys
+from firetower.tables.contents import features_as_sent
 from firetower.tables.labels import ARRIVAL, FIRST_UPLOAD, PREDICTION, USER, in_order, tie_warnings
 from firetower.tables.problems import Mask, WarningText
 from firetower.tables.refusals import Refusal, first_causes
@@ -55,7 +56,7 @@ def _differences(first: Rows, again: Rows, schema: Schema) -> Iterator[tuple[str
     # What retention has dropped cannot be compared.
     raw, every = pl.Series(first.is_raw()), pl.Series([True])
     dropped = {"unparsed", *map(context_column, schema.options.metadata)}
-    columns = zip(first.features.get_columns(), again.features, strict=True)
+    columns = zip(features_as_sent(first, schema), features_as_sent(again, schema), strict=True)
     pairs = [(a.name, a, b, raw) for a, b in columns]
     pairs += [
         (name or fact, _sent(first, fact), _sent(again, fact), raw if fact in dropped else every)

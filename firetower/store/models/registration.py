@@ -147,6 +147,9 @@ def _digest(
         digest.update(column.name.encode())
         if column.dtype == pl.String:
             digest.update(orjson.dumps(column.to_list()))
+        elif isinstance(column.dtype, pl.List):
+            for part in (column.alias("").list.len(), column.alias("").explode()):
+                digest.update(np.asarray(part.to_numpy(), "<f8").tobytes())
         else:
             digest.update(np.asarray(column.to_numpy(), "<f8").tobytes())
     if exported is not None:

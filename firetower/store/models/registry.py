@@ -175,7 +175,7 @@ class Registry:
         with self._database.read() as connection:
             found = find_version(connection, model, version)
             history = History(connection, self._catalog, found)
-            most = _MOST_ADOPTED_VALUES // max(len(history.schema.features), 50)
+            most = _MOST_ADOPTED_VALUES // max(history.schema.width, 50)
             reference = sample_rows(history, span_of(start, end), most)
         if reference is None or len(reference) < _FEWEST_ADOPTED_ROWS:
             raise InvalidInputError(

@@ -9,6 +9,7 @@ import orjson
 import polars as pl
 
 from firetower.contract.schema import Column, Schema
+from firetower.tables.contents import content_of
 from firetower.tables.past_settings import as_logged
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.values.categories import all_among, exact_text
@@ -68,7 +69,12 @@ class PredictionTable:
         """Features and context. Where retention has put stand-ins for features, they are null."""
         coarse = np.flatnonzero(~rows.is_raw())
         found = {
-            column.name: (column, values.alias("").scatter(coarse, None))
+            column.name: (
+                column,
+                content_of(rows, column)
+                if column.is_content
+                else values.alias("").scatter(coarse, None),
+            )
             for column, values in zip(self.schema.features, rows.features, strict=True)
         }
         for column in self.schema.context:

@@ -87,7 +87,7 @@ def gate(
         raise InvalidInputError(f"The gate needs two versions, but both are {a.name}.")
     most = options.rows or DEFAULT_ROWS
     mature = _mature(first, span, maturity_horizon(a.schema, b.schema, now=now), most_searched)
-    room = _MOST_VALUES // max(len(a.schema.features), len(b.schema.features), 1)
+    room = _MOST_VALUES // max(a.schema.width, b.schema.width, 1)
     # Rules and prices may read any column. For all else, the facts of a row are enough.
     whole = any(side.schema.options.rules or side.schema.options.costs for side in (a, b))
     if whole and most > max(room, DEFAULT_ROWS):

@@ -49,7 +49,9 @@ class History:
     @cached_property
     def blocks_at_once(self) -> int:
         """As many as keep the rows, with their contributions, within a fixed memory."""
-        values = len(self.schema.features) * (1 + max(len(self.schema.score), 1)) * BLOCK_ROWS
+        values = (
+            self.schema.width + len(self.schema.features) * max(len(self.schema.score), 1)
+        ) * BLOCK_ROWS
         return int(np.clip(_VALUES_AT_ONCE // values, *_BLOCKS_AT_ONCE))
 
     def stored(self, seqs: Seqs) -> Rows:

@@ -30,7 +30,9 @@ from firetower.store.retention.archive import Archived, read_archive, snapped
 from firetower.store.retention.horizons import day_of
 from firetower.store.rollups.buckets import Fingerprints, span_of
 from firetower.store.rollups.ranges import Uncovered, cover, total
+from firetower.tables.contents import features_as_sent, no_content, placeholders, read_content
 from firetower.tables.decisions import where_mask, where_warnings
+from firetower.tables.problems import Problems
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.schema.perishable_columns import reads_perishable
 from firetower.tables.values.categories import category_text
@@ -263,15 +265,27 @@ def _conformed(rows: Rows, own: Schema, schema: Schema) -> Rows:
     """Another version's rows with this schema's columns. What it did not log is missing."""
     if (own.features, own.context) == (schema.features, schema.context):
         return rows
-    logged = {values.name: values for values in rows.features} | {
+    wanted = {column.name for column in schema.contents}
+    sent = zip(rows.features, features_as_sent(rows, own), strict=True)
+    logged = {mark.name: values if mark.name in wanted else mark for mark, values in sent} | {
         column.name: rows.facts.get_column(context_column(column.name)) for column in own.context
     }
 
+    def content(column: Column) -> pl.Series:
+        values = logged.get(column.name)
+        if values is None or (values.dtype != pl.String and not column.dimensions):
+            return no_content(column, len(rows))
+        return read_content(values, column, schema.options, Problems())
+
+    contents = {column.name: content(column) for column in schema.contents}
+
     def typed(column: Column) -> pl.Series:
+        if column.is_content:
+            return placeholders(contents[column.name], column)
         values = logged.get(column.name, pl.Series([None] * len(rows)))
         numeric = column.kind == "numeric"
         return values.cast(pl.Float64, strict=False) if numeric else category_text(values)
 
     context = (typed(column).alias(context_column(column.name)) for column in schema.context)
     features = pl.DataFrame([typed(column).alias(column.name) for column in schema.features])
-    return Rows(rows.facts.with_columns(context), features)
+    return Rows(rows.facts.with_columns(*context, *contents.values()), features)

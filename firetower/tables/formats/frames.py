@@ -13,6 +13,7 @@ from firetower.tables.problems import quoted
 from firetower.tables.schema.column_names import check_names, find_columns
 from firetower.tables.values.categories import blank, exact_text, hstack, may_be_rounded
 from firetower.tables.values.microseconds import DAY
+from firetower.tables.values.vectors import is_numeric_list
 
 Parts = Iterator[tuple[pl.DataFrame, float]]
 """A table piece by piece, each with the share of the whole that has been read."""
@@ -26,8 +27,8 @@ _ODD = (*_NESTED, pl.List, pl.Array, pl.Binary)
 def plain(frame: pl.DataFrame, wanted: Wanted = ANY, *, text: bool = False) -> pl.DataFrame:
     """Objects become a column for each field, lists JSON text, and bytes text.
 
-    That is slow, so such a column that is not wanted, as an embedding may be, is left empty.
-    With `text`, a cell may spell an object.
+    That is slow, so such a column that is not wanted, as an embedding may be, is left empty, and
+    a version's vectors stay lists. With `text`, a cell may spell an object.
     """
     check_names(frame.columns)
     kinds = list(map(type, frame.dtypes))
@@ -43,6 +44,7 @@ def plain(frame: pl.DataFrame, wanted: Wanted = ANY, *, text: bool = False) -> p
         return frame
     used = set(find_columns(wanted.names, frame.columns).values() if wanted.only else frame.columns)
     odd = [values for values in frame.get_columns() if isinstance(values.dtype, _ODD)]
+    odd = [v for v in odd if not (is_numeric_list(v.dtype) and wanted.is_vector(v.name))]
     check_nested(sum(_nested_values(values.alias("")) for values in odd if values.name in used))
     made_plain = {
         values.name: from_values(values.name, python_values(values))

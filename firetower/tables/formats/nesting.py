@@ -28,10 +28,17 @@ class Wanted:
     """See `Schema.decodes_extensions`."""
     verbatim: Callable[[str], bool] = lambda _: False
     """Whether the cells of this column of a CSV keep the spaces around them."""
+    _vectors: frozenset[str] = frozenset()
 
     @classmethod
     def of(
-        cls, names: Sequence[str], whole: Iterable[str], *, only: bool, decoded: bool = True
+        cls,
+        names: Sequence[str],
+        whole: Iterable[str],
+        *,
+        only: bool,
+        decoded: bool = True,
+        vectors: Iterable[str] = (),
     ) -> Self:
         """An object in a column that is among `whole` stays one value, as JSON text."""
         kept = frozenset(map(folded, whole))
@@ -41,7 +48,11 @@ class Wanted:
             for joint in _JOINT.finditer(name)
             if (parent := folded(name[: joint.start()])) not in kept or joint[0] == "."
         }
-        return cls(tuple(names), only, kept, frozenset(parents), decoded)
+        lists = frozenset(map(folded, vectors))
+        return cls(tuple(names), only, kept, frozenset(parents), decoded, _vectors=lists)
+
+    def is_vector(self, name: str) -> bool:
+        return bool(self._vectors) and folded(name) in self._vectors
 
     def splits(self, name: str) -> bool:
         """Whether an object in this column becomes a column for each field."""

@@ -32,6 +32,8 @@ _MOST_DIGITS = 400  # beyond any float
 
 
 def nested_text(value: Any) -> str:
+    if type(value) is list and _SCALARS.issuperset(map(type, value)):
+        return orjson.dumps(value).decode()  # as an embedding is, which has no levels to count
     level = [value]
     for depth in range(MAX_NESTING + 2):
         level = [item for item in level if isinstance(item, dict | list | tuple)]
@@ -112,6 +114,10 @@ def _is_column(value: Any) -> bool:
     )
 
 
+def _is_one_vector(column: Any) -> bool:
+    return len(column) > 0 and isinstance(column[0], int | float | np.number)
+
+
 def unwrapped(records: Sequence[Any], wanted: Wanted = ANY) -> Sequence[Any]:
     """The rows of a lone object that is a whole table: columns, or rows under a key like `data`."""
     if len(records) != 1 or not isinstance(only := records[0], dict):
@@ -123,6 +129,8 @@ def unwrapped(records: Sequence[Any], wanted: Wanted = ANY) -> Sequence[Any]:
         if is_rows and (len(only) == 1 or (key in _ROW_KEYS and value)):
             return list(value)
     if all(map(_is_column, only.values())):
+        if any(wanted.is_vector(str(key)) and _is_one_vector(own) for key, own in only.items()):
+            return records
         if "columns" in only and only.keys() - {"index"} == {"columns", "data"}:
             names, rows = list(map(str, only["columns"])), only["data"]
             check_names(names)

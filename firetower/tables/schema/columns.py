@@ -7,6 +7,7 @@ import polars as pl
 
 from firetower.contract.options import Options
 from firetower.contract.schema import Column, Schema
+from firetower.tables.contents import placeholders
 from firetower.tables.formats.nesting import Wanted
 from firetower.tables.problems import Problems
 from firetower.tables.schema.column_names import find_columns
@@ -26,6 +27,8 @@ def named_columns(options: Options) -> dict[str, list[str]]:
         "score": score,
         "features": options.features or [],
         "categorical": options.categorical,
+        "text": options.text,
+        "vectors": options.vectors,
         "groups": options.groups,
         "segments": options.segments,
         "metadata": options.metadata,
@@ -60,7 +63,8 @@ def wanted_by(source: Schema | Sequence[str], split: Collection[str] = ()) -> Wa
     if isinstance(source, Schema):
         inputs = (column.name for column in source.features + source.context)
         names, whole = tuple(expected_columns(source)), (*inputs, *source.id)
-        return _wanted(names, whole, only=True, decoded=source.decodes_extensions)
+        vectors = tuple(column.name for column in source.features if column.dimensions)
+        return _wanted(names, whole, only=True, decoded=source.decodes_extensions, vectors=vectors)
     named = (name for name in source if name not in DEFAULT_ROLES and name not in split)
     return _wanted(tuple(source), (*named, "id"), only=False)
 
@@ -100,6 +104,8 @@ def schema_columns(
 
 def typed(values: pl.Series, column: Column, options: Options) -> pl.Series:
     """A feature as `Rows.features` holds it."""
+    if column.is_content:
+        return placeholders(values, column)
     if column.kind == "categorical":
         return category_text(values, missing_words(options, column.null_words))
     if column.duration_bound is not None:

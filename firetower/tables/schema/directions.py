@@ -56,7 +56,7 @@ def declared_slopes(schema: Schema) -> Mapping[str, Slope]:
                 f"directions: {quoted(name)} is not a feature. {suggestion(name, columns)}"
             )
         ranked = sum(math.isfinite(category_rank(c)) for c in columns[name].categories)
-        if columns[name].kind == "categorical" and ranked < 2:
+        if columns[name].kind != "numeric" and ranked < 2:
             raise InvalidInputError(
                 f"directions: the categories of {quoted(name)} have no order. "
                 "A direction needs numbers, true and false, or yes and no."

@@ -9,7 +9,7 @@ import polars as pl
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import EDITABLE_OPTIONS, Options
 from firetower.contract.schema import Column, EstimatorFacts, Schema
-from firetower.tables.limits import MAX_CONTEXT_COLUMNS, check_count
+from firetower.tables.limits import MAX_CONTENT_COLUMNS, MAX_CONTEXT_COLUMNS, check_count
 from firetower.tables.problems import Problems, capped, listing, quoted
 from firetower.tables.rows import Rows, context_column
 from firetower.tables.schema.column_kinds import (
@@ -27,6 +27,7 @@ from firetower.tables.schema.columns import (
     role_columns,
     typed,
 )
+from firetower.tables.schema.content_kinds import infer_feature
 from firetower.tables.schema.name_normalisation import folded
 from firetower.tables.schema.rare_fields import without_rare_fields
 from firetower.tables.schema.settings import resolve_settings
@@ -39,7 +40,16 @@ Columns = Mapping[str, pl.Series]
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _MOST_CODES = 10
-_REQUIRED = ("features", "categorical", "groups", "segments", "metadata", "label_if")
+_REQUIRED = (
+    "features",
+    "categorical",
+    "text",
+    "vectors",
+    "groups",
+    "segments",
+    "metadata",
+    "label_if",
+)
 
 
 def infer_schema(
@@ -75,6 +85,8 @@ def infer_schema(
             roles["timestamp"],
             roles["labelled_at"],
             *options.categorical,
+            *options.text,
+            *options.vectors,
             *(estimator.categorical if estimator else ()),
         },
     )
@@ -104,7 +116,7 @@ def infer_schema(
     )
     inputs = inputs or _default_features(columns, schema, estimator)
     features = {
-        name: infer_column(
+        name: infer_feature(
             columns[name], options, encoded=bool(estimator and name in estimator.categorical)
         )
         for name in inputs
@@ -112,6 +124,7 @@ def infer_schema(
     for name, levels in ((estimator and estimator.levels) or {}).items():
         if name in features:
             features[name] = features[name].model_copy(update={"levels": levels})
+    _check_contents(options, features)
     _check_metadata(schema, features)
     conditions = [
         name
@@ -163,6 +176,14 @@ def edit_schema(schema: Schema, reference: Rows, changes: Mapping[str, Any]) -> 
     )
 
 
+def _check_contents(options: Options, features: Mapping[str, Column]) -> None:
+    for option in ("text", "vectors"):
+        for name in (name for name in getattr(options, option) if name not in features):
+            raise InvalidInputError(f"{option}: {quoted(name)} is not among the features.")
+    count = sum(column.is_content for column in features.values())
+    check_count(count, MAX_CONTENT_COLUMNS, "text and vector features", "Leave some out.")
+
+
 def _check_metadata(schema: Schema, features: Collection[str]) -> None:
     for name in schema.options.metadata:
         if name in features or name == schema.label:
@@ -174,6 +195,10 @@ def _check_metadata(schema: Schema, features: Collection[str]) -> None:
 
 def _check_segments(schema: Schema, options: Options) -> None:
     stored = list(stored_columns(schema))
+    for column in (column for column in schema.contents if column.name in options.segments):
+        raise InvalidInputError(
+            f"segments: {quoted(column.name)} holds free text or vectors, which no rows share."
+        )
     for name in (name for name in options.segments if name not in stored):
         if name in (*schema.id, schema.timestamp, schema.label, schema.labelled_at):
             raise InvalidInputError(

@@ -3,6 +3,7 @@
 import polars as pl
 
 from firetower.contract.schema import Column, Kind, Schema
+from firetower.tables.contents import content_name
 from firetower.tables.rows import Rows, context_column
 
 
@@ -16,6 +17,8 @@ def stored_values(rows: Rows, schema: Schema, name: str) -> pl.Series:
     """One of `stored_columns`, as Float64 or String."""
     if context_column(name) in rows.facts:
         return rows.facts.get_column(context_column(name))
+    if content_name(name) in rows.facts and rows.facts[content_name(name)].dtype == pl.String:
+        return rows.facts.get_column(content_name(name))
     if name in rows.features:
         return rows.features.get_column(name)
     return rows.facts.get_column(_roles(schema)[name][0])

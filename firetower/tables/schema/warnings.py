@@ -38,7 +38,7 @@ def schema_warnings(reference: Mapping[str, pl.Series], schema: Schema) -> Itera
             "decision that was acted on in a column of its own, and name that in label_if."
         )
     for name, column in inputs.items():
-        if column.kind == "numeric" or name in schema.options.categorical:
+        if column.kind != "categorical" or name in schema.options.categorical:
             continue
         values = reference[name].alias("")
         spellings = {category.casefold(): category for category in column.categories}

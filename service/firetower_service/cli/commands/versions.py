@@ -71,7 +71,7 @@ def register(
         say(f"Task: binary, and the positive class is {schema.class_names[1]}.")
     elif schema.task:
         say(f"Task: {schema.task}.")
-    for kind in ("numeric", "categorical"):
+    for kind in ("numeric", "categorical", "text", "vector"):
         if names := [column.name for column in schema.features if column.kind == kind]:
             rest = f" and {len(names) - 30:,} more" if len(names) > 30 else ""
             say(f"{kind.capitalize()} features: {', '.join(names[:30])}{rest}.")

@@ -3,7 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from firetower.contract.outcomes import ConceptDrift
-from firetower.contract.report import Calibration, Drift, Fairness, Gap, Performance, Report
+from firetower.contract.report import (
+    Calibration,
+    Content,
+    Drift,
+    Fairness,
+    Gap,
+    Performance,
+    Report,
+)
 from firetower.contract.results import Estimate, MetricEstimate, Result
 from firetower.formatting import left_out_of
 from firetower_service.cli.output import MOST_ROWS, figure, heading, number, say, show_table, warn
@@ -33,6 +41,9 @@ def show_report(report: Report) -> None:
     if _is_ready(report, "metrics") and report.metrics:
         _metrics(report.metrics)
     _drift(report)
+    for name, drift in report.drift.items():
+        if drift.content:
+            _content(name, drift.content)
     if _is_ready(report, "performance") and report.performance:
         _performance(report.performance)
     if _is_ready(report, "calibration") and report.calibration:
@@ -147,6 +158,23 @@ def _drift(report: Report) -> None:
     )
     more = sum(bool(drift.drifted) for drift in list(report.drift.values())[MOST_ROWS:])
     _left_out(len(report.drift), f"last, of which {more:,} drifted" if more else "last")
+
+
+def _content(name: str, content: Content) -> None:
+    heading(f"{content.kind.capitalize()}: {name}")
+    if content.shift:
+        verdict = " DRIFTED" * content.shifted
+        say(f"Shift, in standard deviations: {figure(content.shift, reason=True)}{verdict}")
+    if content.mean_length:
+        usual = number(content.reference_mean_length)
+        say(f"Mean length: {figure(content.mean_length, reason=True)}; reference {usual}")
+    show_table(
+        ["It", "Share of rows", "Reference", "Notes"],
+        (
+            [own.meaning, figure(own.share), number(own.reference_share), "DRIFTED" * own.drifted]
+            for own in content.figures.values()
+        ),
+    )
 
 
 def _notes(drift: Drift) -> str:

@@ -1,0 +1,1 @@
+"""Drift of real sentence embeddings and of the texts behind them."""

@@ -1,0 +1,1 @@
+"""Drift and quality of features that are free text or vectors."""
