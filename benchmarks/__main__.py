@@ -27,6 +27,7 @@ TARGETS = {
     "S8": "lookup",
     "S9": "history",
     "S10": "scale",
+    "S16": "surrogates",
     "workers": "sizing",
     "survey": "survey.matrix",
     "pages": "pages",

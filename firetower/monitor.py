@@ -23,6 +23,7 @@ from firetower.checks.baseline_building import (
 )
 from firetower.checks.drift.histograms import with_distributions
 from firetower.checks.rules.validation import with_rules
+from firetower.checks.surrogate.fitting import FEWEST_SCORES, explaining_engine
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.fields import Scalar
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
 
 Instant = str | datetime | date | float
 
+_NO_ESTIMATOR = f"Pass estimator= to Monitor, or a reference with {FEWEST_SCORES} scores that vary."
 _ID = pl.col("id").cast(pl.String)  # row numbers are spelt out only where they are shown
 
 
@@ -86,6 +88,7 @@ class Monitor:
         else:
             frame, self._exported, self._call = export(estimator, reference, settings, skipped)
         self.baseline, warnings = build_baseline(frame, settings, self._exported)
+        self.baseline.fits_surrogate = True
         self.warnings = skipped.warnings() + warnings + registration_notes(self.baseline)
         self.schema = self.baseline.schema
 
@@ -291,18 +294,22 @@ class Monitor:
     ) -> Flip:
         """A small change to `changeable` features, within `limits`, that alters the decision."""
         listed = [limits] if isinstance(limits, str) else limits
-        features, within = self._one(row).features, [Condition.parse(limit) for limit in listed]
-        return flip(self.baseline, features, changeable=changeable, limits=within, to=to)
+        own, within = self._one(row), [Condition.parse(limit) for limit in listed]
+        return flip(
+            self.baseline, own.features, changeable=changeable, limits=within, to=to, logged=own
+        )
 
     def _one(self, row: Table) -> Rows:
-        if self.baseline.engine is None:
-            problem = self._exported.problem if self._exported else "Pass estimator= to Monitor."
+        if explaining_engine(self.baseline) is None:
+            problem = self._exported.problem if self._exported else _NO_ESTIMATOR
             raise InvalidInputError(f"There are no trees to explain with. {problem}")
         rows, _, call = self._labelled(row, None, _moment(None))
         if len(rows) != 1:
             raise InvalidInputError(
                 f"explain takes one row, not {len(rows):,}. Explainer.contributions takes many."
             )
+        if self.baseline.engine is None:
+            return self._scored(rows, call)[0].with_facts(_ID)
         if call and (wrong := self._mismatch(rows, call)):
             raise InvalidInputError(wrong.message)
         return self._scored(rows, None)[0].with_facts(_ID)

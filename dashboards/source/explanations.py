@@ -61,6 +61,18 @@ def build() -> Dashboard:
         "none",
         NO_TREES,
     )
+    fidelity = About(
+        "Fidelity of the surrogate",
+        "Where this has data, the contributions are a surrogate's, and approximate. It shows "
+        "the share of the outputs' variance that the surrogate reproduces, and of rows followed.",
+        "percentunit",
+        "Only for a model that a surrogate explains",
+    )
+    followed = {
+        "Live": one("surrogate_fidelity"),
+        "Held out": one("surrogate_held_out_fidelity"),
+        "Rows followed": one("surrogate_followed_share"),
+    }
     rows: frame.Rows = {
         **frame.model_row(),
         "What the model relies on": [styled(table.decimals(4), BARS | {"min": 0}, "Now"), lookup],
@@ -74,6 +86,7 @@ def build() -> Dashboard:
                 )
             ),
         ],
+        "Surrogate": [lines(fidelity, followed, width=24)],
     }
     box = dashboard.TextBoxVariable("id").label("Prediction id").default_value("")
     return frame.board("explanations", "Explanations", one, rows, box)

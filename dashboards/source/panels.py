@@ -14,7 +14,7 @@ DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 NO_FIRETOWER = "No data from Firetower"
 NO_PREDICTIONS = "No predictions yet"
 NO_LABELS = "No labelled predictions yet"
-NO_TREES = "Needs predictions, and a model registered with its trees"
+NO_TREES = "Needs predictions, and a model with exact trees or a faithful surrogate"
 DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [8, 8]}}
 # The empty state is the table's; an undefined figure or an absent label is a dash.
 _BLANKS: list[models.ValueMapping] = [

@@ -209,6 +209,8 @@ class Check(Generic[R]):
     """What the check needs, where it gives a result that judges nothing."""
     view: View | None = None
     """How pages and the CLI show a result that has no field in `Report`."""
+    concerns: Callable[[Baseline], bool] = lambda _: True
+    """Where False, a report of all checks has no empty figures for it, and pages no section."""
 
 
 def simple_check(
@@ -216,6 +218,7 @@ def simple_check(
     aggregator: Aggregator,
     assess: Callable[[Baseline, Totals], dict[str, Estimate]],
     view: View,
+    concerns: Callable[[Baseline], bool] = lambda _: True,
 ) -> Check[dict[str, Estimate]]:
     """A check of the figures that `view` lists, each exported as `firetower_<name>_<figure>`."""
     metrics = MetricGroup(name, view.figures, bounds=True)
@@ -227,4 +230,5 @@ def simple_check(
         metrics=(metrics,),
         series=lambda result: [SampleGroup(Priority.HEADLINE, metrics.samples(result))],
         view=view,
+        concerns=concerns,
     )

@@ -40,6 +40,7 @@ class Baseline:
         *,
         labelled_before: int | None = None,
         origin: float | None = None,
+        surrogate: Forest | None = None,
     ) -> None:
         """Reference rows from `labelled_before` on count as unlabelled: theirs were incomplete.
 
@@ -49,12 +50,20 @@ class Baseline:
         self.schema = schema
         self.reference = reference
         self.forest = forest
+        self.surrogate = surrogate
+        """Trees that imitate a model without a `forest`. They never give a row its output."""
+        self.fits_surrogate = False
+        """Whether one is fitted on first use. In the service, a worker fits and stores it."""
+        self.awaits_surrogate = False
+        """No worker has come to that yet."""
         self._prepared: dict[Callable[[Baseline], Any], Any] = {}
 
     def with_schema(self, schema: Schema) -> Baseline:
         """The same reference and trees under other editable options."""
         kept = self.reference, self.forest
-        return Baseline(schema, *kept, labelled_before=self.labelled_before, origin=self.origin)
+        other = Baseline(schema, *kept, labelled_before=self.labelled_before, origin=self.origin)
+        other.surrogate, other.fits_surrogate = self.surrogate, self.fits_surrogate
+        return other
 
     def prepared(self, build: Callable[[Baseline], T]) -> T:
         """`build(self)`, computed once per function."""
@@ -99,10 +108,10 @@ class Baseline:
         unseen = self.prepared(unseen_thresholds) if self.schema.past else ()
         return as_today(self.scored(rows), self.schema, unseen)
 
-    def explained(self, rows: Rows) -> Rows:
-        if rows.contributions is not None or self.engine is None:
+    def explained(self, rows: Rows, surrogate: ForestEngine | None = None) -> Rows:
+        if rows.contributions is not None or (engine := self.engine or surrogate) is None:
             return rows
-        return replace(rows, contributions=self.engine.contributions(rows.features)[1])
+        return replace(rows, contributions=engine.contributions(rows.features)[1])
 
 
 def with_missing_outputs(rows: Rows, predict: Callable[[pl.DataFrame], Floats]) -> Rows:

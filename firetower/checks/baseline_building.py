@@ -9,8 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline, with_missing_outputs
+from firetower.checks.columns import has_probabilities
 from firetower.checks.registry import check_severities, check_tolerances
 from firetower.checks.rules.validation import check_rules
+from firetower.checks.surrogate.fitting import needs_fitting
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.contract.schema import Schema
@@ -24,6 +26,7 @@ from firetower.tables.schema.inference import infer_schema
 
 if TYPE_CHECKING:
     from firetower.trees.export import ExportedModel
+    from firetower.trees.forest import Forest
 
 
 def build_baseline(
@@ -50,8 +53,10 @@ def _built(
     warnings = [*warnings, *parsed.warnings, *_empty_columns(rows)]
     if exported is None:
         return Baseline(schema, rows, None), warnings
+    # Rank scores are not the probabilities that it was fitted to.
+    surrogate = None if schema.classes and not has_probabilities(schema) else exported.surrogate
     if exported.problem:
-        warnings.append(f"Predictions will not be explained. {exported.problem}")
+        warnings.append(_inexact(exported, surrogate, Baseline(schema, rows)))
     if exported.outputs is None:
         return Baseline(schema, rows, None), warnings
 
@@ -69,9 +74,21 @@ def _built(
     unscored = rows.facts["output"].is_null().to_numpy()
     if unscored.any():
         rows = with_missing_outputs(rows, lambda _: outputs[unscored])
-    baseline = Baseline(schema, rows, exported.forest and exported.forest.for_schema(schema))
+    forest, surrogate = (own and own.for_schema(schema) for own in (exported.forest, surrogate))
+    baseline = Baseline(schema, rows, forest, surrogate=surrogate)
     _verify(baseline, outputs, exported.replayed)
     return baseline, warnings
+
+
+def _inexact(exported: ExportedModel, surrogate: Forest | None, baseline: Baseline) -> str:
+    if surrogate and surrogate.fidelity:
+        verdict = f"Explanations come from a surrogate, which {surrogate.fidelity.statement}."
+    elif needs_fitting(baseline):
+        verdict = "Explanations come from a surrogate that is fitted to the reference's scores."
+    else:
+        verdict = "Predictions will not be explained."
+    what = "scores" if exported.facts.has_scores and exported.facts.classes else "predictions"
+    return f"{verdict} {exported.problem} The service cannot run the model: log its {what}."
 
 
 def in_schema_order(outputs: Floats, classes: tuple[str, ...], schema: Schema) -> Floats:

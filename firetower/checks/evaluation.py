@@ -130,6 +130,8 @@ def assess(
     results, health = {}, {}
     for name in CHECKS if checks is None else checks:
         results[name], health[name] = run_check(CHECKS[name], baseline, totals)
+        if checks is None and not CHECKS[name].concerns(baseline):
+            del results[name]
     if checks is None:
         health |= {n: CheckHealth(state="failed", reason=r) for n, r in plugin_failures().items()}
     rows = {}

@@ -51,8 +51,6 @@ def _earlier(today: Baseline) -> Callable[[int], Baseline]:
         past = today.schema.past[: period + 1]
         own = past if past[-1].settings.metrics else past[:-1]
         schema = schema.model_copy(update={"past": own, "options": options})
-        then = Baseline(schema, today.reference, today.forest, origin=today.origin)
-        then.labelled_before = today.labelled_before
-        return then
+        return today.with_schema(schema)
 
     return earlier

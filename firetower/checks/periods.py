@@ -46,6 +46,7 @@ class _PastBaseline(Baseline):
         schema = in_period(today.schema, mixture[-1][0])
         super().__init__(schema, today.reference, today.forest, origin=today.origin)
         self.labelled_before, self._today, self._mixture = today.labelled_before, today, mixture
+        self.surrogate, self.fits_surrogate = today.surrogate, today.fits_surrogate
 
     @property
     def today(self) -> Baseline:

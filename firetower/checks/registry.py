@@ -19,6 +19,7 @@ _TOPIC_MODULES = (
     "firetower.checks.drift.topic",
     "firetower.checks.content.topic",
     "firetower.checks.parity.topic",
+    "firetower.checks.surrogate.topic",
     "firetower.checks.calibration.topic",
     "firetower.checks.performance.topic",
     "firetower.checks.fairness.topic",

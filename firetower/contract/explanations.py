@@ -77,8 +77,9 @@ class Explanation(Result):
     """The version that answered. There is none without a service."""
     shadow: bool | None = optional()
     """True where the version logged this id as a shadow, so that nobody got its prediction."""
-    method: Method | Literal["terms"] = "paths"
-    """A linear model has its exact terms, whichever method was asked for."""
+    method: Method | Literal["terms", "surrogate"] = "paths"
+    """A linear model has its exact terms, whichever method was asked for. A surrogate's
+    `prediction`, `probability` and contributions are its own, and not the model's."""
     explained_class: str | None = optional()
     """The class that `prediction` is about. Regression has none."""
     prediction: float
@@ -97,6 +98,15 @@ class Explanation(Result):
     base: float
     contributions: list[Contribution]
     paths: list[TreePath]
+
+    # These come with a surrogate.
+    unexplained: float | None = optional()
+    """What `prediction` lacks to be `logged`, on the same scale."""
+    fidelity: float | None = optional()
+    """The share of the model's variance that the surrogate reproduces on held-out rows."""
+    caveat: str | None = optional()
+    withheld: str | None = optional()
+    """Why there are no reasons. The contributions are then not to be trusted either."""
 
     reasons: list[str] | None = optional()
     disagreement: Disagreement | None = optional()
@@ -118,6 +128,8 @@ class Explanation(Result):
     @property
     def output(self) -> float:
         """The probability or the regression value, whatever the scale."""
+        if self.method == "surrogate" and self.logged is not None:
+            return self.logged
         beside = self.probability if self.predicted_value is None else self.predicted_value
         return self.prediction if beside is None else beside
 
@@ -138,3 +150,5 @@ class Flip(Result):
     output_before: float
     output_after: float | None
     """For multiclass, both outputs are the probability of `decision_before`."""
+    method: Literal["surrogate"] | None = optional()
+    """Where the outputs and decisions are a surrogate's, and so approximate."""

@@ -10,6 +10,7 @@ from firetower.contract.gate import Verdict
 from firetower.contract.incidents import DetectorStatus
 from firetower.contract.results import Result, optional
 from firetower.contract.schema import Schema
+from firetower.contract.surrogates import Fidelity
 
 VersionState = Literal["active", "shadow", "retired"]
 
@@ -45,6 +46,9 @@ class VersionInfo(Result):
     """Number of the baseline in use, from 1."""
     reference_rows: int
     explains: bool
+    """It has the model's exact trees."""
+    surrogate: Fidelity | None = optional()
+    """Otherwise, how well the surrogate that explains it does."""
     warnings: list[str]
     columns: Schema
     edits: list[SettingsEdit] = Field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import orjson
 from pydantic import ConfigDict, Field, ValidationError, model_validator
@@ -114,6 +114,8 @@ class LoggedPrediction(Result):
     top_feature: str | None = optional()
     top_value: Value = optional()
     top_contribution: float | None = optional()
+    method: Literal["surrogate"] | None = optional()
+    """Where those three come from a surrogate. A row that it does not follow lacks them."""
     metadata: dict[str, Value] | None = optional()
 
 

@@ -18,6 +18,9 @@ FindingKind = Literal[
 ]
 
 
+Source = Literal["trees", "surrogate", "additive"]
+
+
 class FeatureImportance(Result):
     feature: str
     share: float
@@ -29,8 +32,8 @@ class FeatureImportance(Result):
 
 
 class Importance(Result):
-    source: Literal["trees", "additive"]
-    """`additive`: from the additive model of the scores, and only as true as its fidelity."""
+    source: Source
+    """A surrogate, and the additive model of the scores, are only as true as their fidelity."""
     metric: str | None = optional()
     features: list[FeatureImportance]
     """The largest first, at most 100."""
@@ -62,7 +65,7 @@ class Interaction(Result):
 
 
 class Interactions(Result):
-    source: Literal["trees", "additive"]
+    source: Source
     pairs: list[Interaction]
 
 

@@ -29,7 +29,7 @@ class Doubts:
         used = np.unique(forest.split_feature).tolist()
         columns = baseline.reference.features.get_columns()
         self._extents = {columns[index].name: _Extent(columns[index]) for index in used}
-        if forest.linear:
+        if forest.linear or forest.fidelity:
             return
         leaves = self._neighbours.places
         self._counted = bool(forest.support[0])
@@ -51,7 +51,7 @@ class Doubts:
         return [*list(odd)[:_MOST_FEATURES], *self._thin_leaves(place), *self._isolated(similarity)]
 
     def _thin_leaves(self, leaves: NDArray[Any]) -> Iterator[Doubt]:
-        if self._forest.linear:
+        if self._forest.linear or self._forest.fidelity:
             return
         thin = self._thin[leaves]
         if thin.mean() > self._usual_thin and thin.mean() >= _LEAST_THIN_SHARE:

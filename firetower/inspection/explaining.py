@@ -31,6 +31,7 @@ from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.levels import levels_by_name
 from firetower.tables.values.microseconds import from_micros
 from firetower.trees.explaining.reasons import with_reasons
+from firetower.trees.surrogate.explaining import explain
 
 
 def explain_row(
@@ -43,10 +44,11 @@ def explain_row(
 ) -> Explanation:
     """`row` is as logged, with its label if it has one."""
     facts = row.facts.row(0, named=True)
-    explanation = engine_of(baseline).explain(
+    explanation = explain(
+        engine_of(baseline),
         row.features,
         id=facts["id"],
-        logged=facts["output"] if facts["logged"] else None,
+        logged=_logged(baseline, row),
         unparsed=facts["unparsed"],
         method=method,
     )
@@ -66,6 +68,19 @@ def explain_row(
     return _detailed(baseline, row.features, explanation.model_copy(update=known), include)
 
 
+def _logged(baseline: Baseline, row: Rows) -> Any:
+    """Without exact trees, any output that a row has is the model's own."""
+    facts = row.facts.row(0, named=True)
+    return facts["output"] if facts["logged"] or baseline.forest is None else None
+
+
+def withheld_for(baseline: Baseline, row: Rows | None) -> str | None:
+    """Why the surrogate says nothing of changes to this row, if it is known not to follow it."""
+    if baseline.forest or row is None or (logged := _logged(baseline, row)) is None:
+        return None
+    return explain(engine_of(baseline), row.features, logged=logged).withheld
+
+
 def what_if(
     baseline: Baseline,
     row: Rows | None,
@@ -79,11 +94,13 @@ def what_if(
     features = changed_features(baseline, row, values)
     outputs = engine.predict(features)
     decided = decisions(outputs, schema)[0]
-    explanation = _with_class_name(engine.explain(features, method=method), schema)
+    explanation = explain(engine, features, hypothetical=True, method=method)
+    explanation = _with_class_name(explanation, schema)
     known: dict[str, Any] = {"decision": None if np.isnan(decided) else class_name(decided, schema)}
     if row is not None:
         known |= {
             "id": row.facts["id"][0],
+            "withheld": withheld_for(baseline, row) or explanation.withheld,
             "changes": changes_between(row.features, features),
             "output_before": float(engine.predict(row.features)[0, outputs.argmax()]),
         }

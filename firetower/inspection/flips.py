@@ -12,11 +12,13 @@ from firetower.contract.fields import Scalar
 from firetower.contract.search import Condition
 from firetower.formatting import BRIEF, number, value_text
 from firetower.inspection.conditions import meets
-from firetower.inspection.explaining import changes_between
+from firetower.inspection.explaining import changes_between, withheld_for
 from firetower.inspection.flip_goal import Goal
 from firetower.inspection.flip_search import MOST_CHANGES, Search, alternatives
 from firetower.inspection.lookups import engine_of, features_named
 from firetower.tables.problems import listing, quoted
+from firetower.tables.rows import Rows
+from firetower.trees.surrogate.explaining import approximate, unfaithful
 
 MAX_CHANGEABLE = 100
 
@@ -29,8 +31,12 @@ def flip(
     changeable: Sequence[str],
     limits: Sequence[Condition] = (),
     to: Scalar | None = None,
+    logged: Rows | None = None,
 ) -> Flip:
-    """`row` holds one row's features. New values meet the `limits` on their feature."""
+    """`row` holds one row's features. New values meet the `limits` on their feature.
+
+    `logged` is the prediction that it comes from, which a surrogate must follow.
+    """
     engine, schema = engine_of(baseline), baseline.schema
     if not changeable:
         raise InvalidInputError("Name the features that may change, in `changeable`.")
@@ -56,12 +62,17 @@ def flip(
     goal = Goal(baseline, before, to)
     search, output = Search(baseline, row, open_, goal), before.argmax()
     start = {"id": id, "decision_before": goal.name(before), "output_before": before[output]}
-    if (choice := search.run()) is None:
+    whose, caveat, withheld = "model", "", None
+    if fidelity := engine.forest.fidelity:
+        whose, caveat, start["method"] = "surrogate", f" {approximate(fidelity)}", "surrogate"
+        withheld = withheld_for(baseline, logged) if fidelity.faithful else unfaithful(fidelity)
+    if withheld or (choice := search.run()) is None:
         what = f"at most {MOST_CHANGES} of these features"
         if len(open_) <= MOST_CHANGES:
             what = listing(list(open_))
-        summary = (
+        summary = withheld or (
             f"No change to {what} was found that alters the decision. The search is not exhaustive."
+            + caveat
         )
         nothing: dict[str, object] = {"changes": [], "decision_after": None, "output_after": None}
         return Flip.model_validate({**start, **nothing, "found": False, "summary": summary})
@@ -72,8 +83,8 @@ def flip(
     )
     old, new = number(before[output], BRIEF), number(after[output], BRIEF)
     summary = (
-        f"With {' and '.join(steps)}, the model's output goes from {old} to "
-        f"{new}, and its decision from {goal.name(before)} to {goal.name(after)}."
+        f"With {' and '.join(steps)}, the {whose}'s output goes from {old} to "
+        f"{new}, and its decision from {goal.name(before)} to {goal.name(after)}.{caveat}"
     )
     end = {"changes": changes, "decision_after": goal.name(after), "output_after": after[output]}
     return Flip.model_validate({**start, **end, "found": True, "summary": summary})

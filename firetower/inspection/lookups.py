@@ -7,7 +7,8 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import label_horizon
-from firetower.contract.errors import InvalidInputError
+from firetower.checks.surrogate.fitting import FEWEST_SCORES, explaining_engine, needs_fitting
+from firetower.contract.errors import InvalidInputError, UnavailableError
 from firetower.contract.explanations import Value
 from firetower.contract.schema import Column, Schema
 from firetower.stats.summaries import Floats
@@ -59,9 +60,12 @@ def features_named(
 
 
 def engine_of(baseline: Baseline) -> ForestEngine:
-    if baseline.engine is None:
+    """The model's own trees, or its surrogate."""
+    if (engine := explaining_engine(baseline)) is None:
+        if baseline.awaits_surrogate and needs_fitting(baseline):
+            raise UnavailableError("A worker has yet to fit this version's surrogate. Try again.")
         raise InvalidInputError(
-            "This version has no trees to explain with. Register a version with its estimator; "
-            "registration warns if it cannot be converted."
+            "This version has no trees to explain with, and no surrogate. Register a version with "
+            f"its estimator, or with at least {FEWEST_SCORES} scores that vary in its reference."
         )
-    return baseline.engine
+    return engine

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.surrogate.fitting import known_rows, logged_values
 from firetower.contract.explanations import Explanation, SimilarCase
 from firetower.inspection.lookups import engine_of, label_value, shown
 from firetower.stats.summaries import Floats
@@ -26,11 +27,12 @@ class Neighbours:
     """
 
     def __init__(self, baseline: Baseline) -> None:
+        self._baseline = baseline
         self._schema, self._engine = baseline.schema, engine_of(baseline)
         forest, rows = self._engine.forest, baseline.completed_reference
         width = len(forest.features) * forest.outputs if forest.linear else forest.trees
         most = int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
-        self._rows = drawn(rows, most)
+        self._rows = drawn(known_rows(rows, "output") if forest.fidelity else rows, most)
         self.places = self.place(self._rows.features)
         """(rows, trees) of leaves, or (rows, terms)."""
         if forest.linear:
@@ -61,7 +63,11 @@ class Neighbours:
         if not len(nearest := nearest[similarity[nearest] > 0]):
             return []
         rows, classes = self._rows.take(nearest), self._schema.classes
-        outputs = self._engine.predict(rows.features)
+        outputs = (
+            logged_values(self._baseline, rows, "output")
+            if self._engine.forest.fidelity
+            else self._engine.predict(rows.features)
+        )
         output = classes.index(str(explanation.explained_class)) if len(classes) > 2 else 0
         names = [part.feature for part in explanation.contributions[:_FEATURES_SHOWN]]
         return [

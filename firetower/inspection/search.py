@@ -1,10 +1,13 @@
 """The rows that a search asks for, as a list to read or as a table of explanations."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.surrogate.fitting import explaining_engine, logged_values
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Method
 from firetower.contract.search import LoggedPrediction, Search
@@ -24,6 +27,7 @@ from firetower.tables.problems import Mask
 from firetower.tables.rows import Rows
 from firetower.tables.schema.stored_columns import stored_values
 from firetower.tables.values.microseconds import from_micros
+from firetower.trees.surrogate.fidelity import as_margins, follows
 
 
 class Finder:
@@ -65,7 +69,7 @@ class Finder:
         rows = rows.filter(self._scores_fit(rows))
         if self._top is None or not len(rows):
             return rows
-        sizes = np.abs(_explained(self._baseline, rows, "paths")[2])
+        sizes = np.abs(_explained(self._baseline, rows, "paths").trusted)
         return rows.filter((sizes.argmax(axis=1) == self._top) & (sizes[:, self._top] > 0))
 
     def _scores_fit(self, rows: Rows) -> Mask:
@@ -90,24 +94,46 @@ def _scores(rows: Rows) -> Floats:
     return scores.to_numpy()
 
 
-def _explained(
-    baseline: Baseline, rows: Rows, method: Method
-) -> tuple[NDArray[np.intp], Floats, Floats]:
+class _Explained(NamedTuple):
     """Each row's likeliest output, with its base and its contributions."""
+
+    outputs: NDArray[np.intp]
+    base: Floats
+    shares: Floats
+    rest: Floats | None = None
+    """What a surrogate leaves unexplained; NaN where no output was logged."""
+    followed: Mask | None = None
+
+    @property
+    def trusted(self) -> Floats:
+        """The contributions, or zeros for a row that a surrogate does not follow."""
+        return self.shares if self.followed is None else self.shares * self.followed[:, None]
+
+
+def _explained(baseline: Baseline, rows: Rows, method: Method) -> _Explained:
     engine = engine_of(baseline)
     base, found = engine.contributions(rows.features, method)
-    if len(base) == 1:
-        return np.zeros(len(rows), np.intp), np.repeat(base, len(rows)), found[:, :, 0]
-    outputs = engine.predict(rows.features).argmax(axis=1)
-    return outputs, base[outputs], found[np.arange(len(rows)), :, outputs]
+    each, outputs = np.arange(len(rows)), np.zeros(len(rows), np.intp)
+    if len(base) > 1:
+        outputs = engine.predict(rows.features).argmax(axis=1)
+    if (fidelity := engine.forest.fidelity) is None:
+        shares = found[each, :, outputs] if len(base) > 1 else found[:, :, 0]
+        return _Explained(outputs, base[outputs], shares)
+    logged = logged_values(baseline, rows, "output")
+    outputs = np.where(np.isnan(logged[:, 0]), outputs, logged.argmax(axis=1))
+    shares = found[each, :, outputs]
+    total = shares.sum(axis=1)
+    rest = as_margins(logged[each, outputs], fidelity.floor) - base[outputs] - total
+    return _Explained(outputs, base[outputs], shares, rest, follows(fidelity, rest, total))
 
 
 def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
     schema = baseline.schema
     tops: list[dict[str, object]] = [{}] * len(rows)
-    if baseline.engine is not None:
+    engine = explaining_engine(baseline)
+    if engine is not None:
         columns = rows.features.get_columns()
-        for index, shares in enumerate(_explained(baseline, rows, "paths")[2]):
+        for index, shares in enumerate(_explained(baseline, rows, "paths").trusted):
             if shares[top := int(np.abs(shares).argmax())]:
                 tops[index] = {
                     "top_feature": columns[top].name,
@@ -124,6 +150,7 @@ def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
                 "decision": class_name(decided, schema),
                 "label": label_value(label, schema),
                 "metadata": metadata,
+                "method": "surrogate" if engine and engine.forest.fidelity else None,
                 **top,
             }
         )
@@ -136,7 +163,7 @@ def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
 def explanation_table(baseline: Baseline, rows: Rows, method: Method) -> pl.DataFrame:
     """One line for each completed row. The columns are the same for any rows, or none."""
     schema, engine = baseline.schema, engine_of(baseline)
-    outputs, base, shares = _explained(baseline, rows, method)
+    outputs, base, shares, rest, followed = _explained(baseline, rows, method)
     classes = pl.Series(schema.class_names, dtype=pl.String)
 
     def named(indices: pl.Series) -> pl.Series:
@@ -145,13 +172,22 @@ def explanation_table(baseline: Baseline, rows: Rows, method: Method) -> pl.Data
     columns = {
         "id": rows.facts["id"],
         "timestamp": rows.facts["time"].cast(pl.Datetime("us", "UTC")),
-        "output": engine.predict(rows.features)[np.arange(len(rows)), outputs],
+        "output": engine.predict(rows.features)[np.arange(len(rows)), outputs]
+        if rest is None
+        else pl.Series(_scores(rows), nan_to_null=True),
         "label": named(rows.facts["label"]),
     }
     if schema.classes:
         columns["decision"] = named(rows.facts["prediction"])
         columns["explained_class"] = classes.gather(outputs + (schema.task == "binary"))
     columns |= {"prediction": base + shares.sum(axis=1), "base": base}
+    if engine.forest.fidelity:
+        columns |= {
+            "method": pl.repeat("surrogate", len(rows), eager=True),
+            "fidelity": np.full(len(rows), engine.forest.fidelity.r2),
+            "unexplained": pl.Series(rest, nan_to_null=True),
+            "followed": pl.Series(followed),
+        }
     for values, share in zip(rows.features, shares.T, strict=True):
         columns |= {f"value:{values.name}": values, f"contribution:{values.name}": share}
     columns |= {f"metadata:{name}": own for name, own in metadata_values(rows, schema).items()}

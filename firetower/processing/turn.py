@@ -12,12 +12,14 @@ from firetower.processing.expiry import expire_labels, expire_predictions, expir
 from firetower.processing.label_joining import join_labels, join_predictions
 from firetower.processing.publishing import publish
 from firetower.processing.rollups import fill_bucket, fill_key
+from firetower.processing.surrogates import fit_surrogate
 from firetower.store import Store
 from firetower.store.db.cancellation import Cancellation, CancelledError
 from firetower.store.db.writes import Writes
 from firetower.store.log.compaction import RUNS_PER_MERGE, merge_runs
 from firetower.store.log.frames import remembering_frames
 from firetower.store.models.lookup import Version, find_versions
+from firetower.store.models.surrogates import awaits_surrogate
 from firetower.store.queries.history import History
 from firetower.store.rollups.rebuilding import is_rebuilding
 from firetower.store.scheduling.failures import Step, reset_step
@@ -129,6 +131,8 @@ class Turn:
         """One step of each kind that is due, so that nothing starves. Says whether any was."""
         model = next(iter(self._goals.values()))
         worked = False
+        for version in filter(awaits_surrogate, self._versions()):
+            worked |= self._version_step("fitting a surrogate", version.id, fit_surrogate)
         if self._latest_of(model).joined_labels < model.label_rows:
             with self._attempt(Step("joining labels")):
                 self._step(join_labels)

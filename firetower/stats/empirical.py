@@ -322,8 +322,11 @@ HARMFUL_SHIFT = 0.1
 """Of the mean prediction, in standard deviations of the reference's predictions: it warns even for
 an unused feature. Lower warns of less."""
 FAITHFUL_STAND_IN = 0.9
-"""The share of the outputs' variance that an additive model must explain, to say which features a
+"""The share of the outputs' variance that a surrogate must reproduce, to say which features a
 model without trees barely uses. Lower overlooks more that matter only in combination."""
+SURROGATE_NEEDS_DATE = 0.01
+"""The fidelity that features which move with time must add to a surrogate of logged scores. Lower
+credits more dates that the model never reads."""
 IMPACT_REFERENCE_ROWS, IMPACT_ROWS = 5_000, 500
 """Rows explained, of the reference and of a finding. More steady a severity, and take longer."""
 

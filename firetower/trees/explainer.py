@@ -10,10 +10,11 @@ import polars as pl
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.errors import InvalidInputError, TooLargeError
 from firetower.contract.explanations import Explanation, Method
 from firetower.contract.fields import Scalar
 from firetower.contract.options import Options
+from firetower.contract.surrogates import Fidelity
 from firetower.tables.formats.arrays import from_array, is_array, is_sparse, without_absent
 from firetower.tables.reader import Table, read_table
 from firetower.tables.values.categories import scalar_text
@@ -23,6 +24,7 @@ from firetower.trees.explaining.reasons import with_reasons
 if TYPE_CHECKING:
     from firetower.trees.estimators.calling import EstimatorCall
     from firetower.trees.explaining.unconverted_shapley import UnconvertedTrees
+    from firetower.trees.surrogate.explainer import SurrogateExplainer
 
 __all__ = ["Explainer", "ForestEngine"]
 
@@ -30,9 +32,10 @@ __all__ = ["Explainer", "ForestEngine"]
 class Explainer:
     """Contributions and rules for a tree model or a linear one, bare or in a pipeline.
 
-    `reference` is optional: it lets rules round thresholds to the decimals that the data has, and
-    say where missing values go. `features` names the inputs of an estimator that was fitted on an
-    array. `positive` is the class that a binary model explains, by default the last.
+    Any other estimator is explained by a surrogate, which needs a `reference`. For the rest that is
+    optional: it lets rules round thresholds to the decimals that the data has, and say where
+    missing values go. `features` names the inputs of an estimator that was fitted on an array.
+    `positive` is the class that a binary model explains, by default the last.
 
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> tree = DecisionTreeRegressor().fit([[1], [2]], [10, 20])
@@ -53,18 +56,31 @@ class Explainer:
         from firetower.trees.estimators.introspection import Estimator
 
         self._model = Estimator(estimator)
-        if self._model.problem:
-            raise InvalidInputError(self._model.problem)
+        if self._model.problem and reference is None:
+            raise InvalidInputError(
+                f"{self._model.problem} With a `reference`, a surrogate explains it."
+            )
         self._options = Options.parse({"features": features, "positive": positive})
         self.features = self._model.steps.names or self._options.features
         """The order of contributions. If None, that of each table's columns."""
         self.classes = self._ordered_classes()
         self._orders: LRUCache[frozenset[str], list[str]] = LRUCache(4)
         self._lock = threading.Lock()
-        self._reference = None if reference is None else self._call(reference).columns
+        call = None if reference is None else self._call(reference)
+        self._reference = call.columns if call else None
         if self._reference and not (self.features or is_array(reference)):
             self.features = [column.name for column in self._reference]
         self._engines: LRUCache[Any, ForestEngine] = LRUCache(4)
+        self._surrogate: SurrogateExplainer | None = None
+        if call and not self._is_exact(call):
+            from firetower.trees.surrogate.explainer import SurrogateExplainer as Surrogate
+
+            self._surrogate = Surrogate(self._call(reference), self.classes)
+
+    @property
+    def fidelity(self) -> Fidelity | None:
+        """That of the surrogate. None where explanations are exact."""
+        return self._surrogate.engine.forest.fidelity if self._surrogate else None
 
     def contributions(
         self, table: Table | NDArray[Any], *, method: Method = "paths"
@@ -74,7 +90,10 @@ class Explainer:
         `method="shap"` gives exact Shapley values. A booster's add up to its margin.
         """
         call = self._call(table)
-        if method == "shap" and (trees := self._unconverted(call)):
+        if self._surrogate:
+            rows = self._surrogate.features(call)
+            base, found = self._surrogate.engine.contributions(rows, method)
+        elif method == "shap" and (trees := self._unconverted(call)):
             base, found = trees.shapley_values(call.columns)
         else:
             engine, rows = self._prepared(table, call)
@@ -96,10 +115,29 @@ class Explainer:
         """
         if hasattr(row, "ndim") and row.ndim == 1:
             row = row.to_dict() if hasattr(row, "to_dict") else row[None]
-        engine, rows = self._prepared(row, self._call(row))
         wanted = None if explained_class is None else scalar_text(explained_class)
-        explanation = engine.explain(rows, explained_class=wanted, method=method)
+        if self._surrogate:
+            engine = self._surrogate.engine
+            explanation = self._surrogate.explain(self._call(row), wanted, method)
+        else:
+            engine, rows = self._prepared(row, self._call(row))
+            explanation = engine.explain(rows, explained_class=wanted, method=method)
         return with_reasons(explanation, engine.forest) if reasons else explanation
+
+    def _is_exact(self, reference: "EstimatorCall") -> bool:
+        """Some faults show only once the estimator is converted, or asked."""
+        from firetower.trees.estimators.verification import reference_mismatch, text_in_function
+        from firetower.trees.importers.source import UnconvertibleError
+
+        model = self._model
+        model.problem = model.problem or text_in_function(reference)
+        try:
+            self._engine(None, reference)
+        except (UnconvertibleError, TooLargeError) as error:
+            model.problem = str(error)
+        if model.customised and not model.problem:
+            model.problem = reference_mismatch(reference, reference.outputs())
+        return not model.problem
 
     def _unconverted(self, call: "EstimatorCall") -> "UnconvertedTrees | None":
         """Once a pipeline is converted, or has a reference to give it types, that decides."""
@@ -163,16 +201,23 @@ class Explainer:
         return pl.from_numpy(array, names, orient="row")
 
     def _require_count(self, count: int) -> None:
-        if count != self._model.steps.count:
+        if self._model.steps.count not in (count, 0):
             raise InvalidInputError(
                 f"The estimator takes {self._model.steps.count} inputs, not {count}. "
                 "Name its inputs, in order, in `features`."
             )
 
     def _prepared(self, table: Any, call: "EstimatorCall") -> tuple[ForestEngine, pl.DataFrame]:
+        from firetower.trees.estimators.verification import mismatch
+
+        engine, rows = self._engine(table, call), pl.DataFrame(call.columns)
+        if wrong := mismatch(call, engine, rows, np.arange(rows.height)):
+            raise InvalidInputError(wrong.message)
+        return engine, rows
+
+    def _engine(self, table: Any, call: "EstimatorCall") -> ForestEngine:
         """The trees are converted once for each set of column types, which cuts depend on."""
         from firetower.trees.convert import convert
-        from firetower.trees.estimators.verification import mismatch
 
         typed = self._reference or call.columns
         # That a value in a mapping is whole says nothing about its column.
@@ -183,7 +228,4 @@ class Explainer:
                 reference = self._reference or pl.DataFrame(schema=key).get_columns()
                 forest = convert(self._model, reference)
                 self._engines[key] = ForestEngine(forest.with_classes(self.classes))
-            engine, rows = self._engines[key], pl.DataFrame(call.columns)
-        if wrong := mismatch(call, engine, rows, np.arange(rows.height)):
-            raise InvalidInputError(wrong.message)
-        return engine, rows
+            return self._engines[key]

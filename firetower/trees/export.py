@@ -4,7 +4,7 @@ scikit-learn loads only when an estimator is exported, and Numba never.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ class _Header(Result):
     problem: str | None
     absent_is_missing: bool = False
     replayed: bool = False
+    surrogate: ForestHeader | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,25 +48,31 @@ class ExportedModel:
     """As in `Schema`."""
     replayed: bool = False
     """The reference, in its order, gives the forest's trees the very samples that they drew."""
+    surrogate: Forest | None = None
+    """Where there is no forest: trees that imitate the estimator."""
 
     def to_bytes(self) -> bytes:
-        arrays = self.forest.arrays() if self.forest else {}
+        trees = self.forest or self.surrogate
+        arrays = trees.arrays() if trees else {}
         if self.outputs is not None:
             arrays["outputs"] = self.outputs
-        forest = self.forest.header() if self.forest else None
         fields = {name: getattr(self, name) for name in _Header.model_fields}
-        return pack(_Header(**fields | {"forest": forest}), arrays)
+        headers = {name: own.header() for name, own in fields.items() if isinstance(own, Forest)}
+        return pack(_Header(**fields | headers), arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         header, arrays = unpack(data, _Header)
         facts, outputs = header.facts, arrays.pop("outputs", None)
         forest = Forest.from_parts(header.forest, arrays) if header.forest else None
+        surrogate = Forest.from_parts(header.surrogate, arrays) if header.surrogate else None
+        if (forest and (surrogate or forest.fidelity)) or (surrogate and not surrogate.fidelity):
+            raise damaged("they are neither exact nor a surrogate that states its fidelity")
         classes = len(facts.classes)
         suits = {"regression": classes == 0, "binary": classes == 2, "multiclass": classes > 2}
         if not suits[facts.task] or len(set(facts.classes)) < classes:
             raise damaged("the classes do not suit the task")
-        if forest and (forest.classes != facts.classes or outputs is None):
+        if (trees := forest or surrogate) and (trees.classes != facts.classes or outputs is None):
             raise damaged("they do not come with their estimator's classes and outputs")
         if outputs is not None and not (
             outputs.dtype == np.float64
@@ -73,9 +80,8 @@ class ExportedModel:
             and np.isfinite(outputs).all()
         ):
             raise damaged("the estimator's outputs are not one finite number per row and class")
-        return cls(
-            facts, outputs, forest, header.problem, header.absent_is_missing, header.replayed
-        )
+        plain = header.problem, header.absent_is_missing, header.replayed
+        return cls(facts, outputs, forest, *plain, surrogate)
 
 
 class Export(NamedTuple):
@@ -141,7 +147,21 @@ def _export(model: "Estimator", reference: pl.DataFrame, original: Any, options:
         facts = facts.model_copy(update={"levels": levels or None})
     replayed = bool(forest) and outputs is not None and _replayed(call, outputs)
     exported = ExportedModel(facts, outputs, forest, model.problem, absent_is_missing, replayed)
+    if forest is None and outputs is not None and model.has_scores:
+        exported = _with_surrogate(exported, call)
     return Export(reference, exported, call)
+
+
+def _with_surrogate(exported: ExportedModel, call: "EstimatorCall") -> ExportedModel:
+    from firetower.trees.surrogate.querying import Queries, SchemaReader
+
+    try:
+        reader = SchemaReader(call.table.frame, call.options, exported.facts)
+        surrogate = Queries(call).surrogate(reader.reference, exported.outputs)
+    except Exception as error:  # the estimator is anyone's code, and monitoring needs no surrogate
+        failure = f"No surrogate could be fitted to it: {str(error)[:200]}"
+        return replace(exported, problem=f"{exported.problem} {failure}")
+    return replace(exported, surrogate=surrogate)
 
 
 def _replayed(call: "EstimatorCall", outputs: NDArray[np.float64]) -> bool:

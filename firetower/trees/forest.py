@@ -18,6 +18,7 @@ from firetower.contract.explanations import Scale
 from firetower.contract.fields import Finite
 from firetower.contract.results import Result, optional
 from firetower.contract.schema import Schema
+from firetower.contract.surrogates import Fidelity
 from firetower.trees.calibration import Calibration, Link
 from firetower.trees.linear_terms import Line
 from firetower.trees.mixture import Mixture
@@ -54,6 +55,7 @@ class ForestHeader(Result):
     mixture: Mixture | None = optional()
     single_precision: bool
     calibration: Calibration | None
+    fidelity: Fidelity | None = None
 
 
 def trees_of(
@@ -112,6 +114,8 @@ class Forest:
     single_precision: bool = False
     """The estimator adds up its trees in float32."""
     calibration: Calibration | None = None
+    fidelity: Fidelity | None = None
+    """Only a surrogate has one. Its outputs are not the model's."""
 
     def __post_init__(self) -> None:
         validate(self)
@@ -140,6 +144,8 @@ class Forest:
     @property
     def scale(self) -> Scale | None:
         """What a margin is, unless it is the output."""
+        if self.fidelity:
+            return None if self.fidelity.floor is None else "log-odds"
         if self.calibration:
             return "uncalibrated probability" if self.link == "identity" else "uncalibrated margin"
         return _SCALES.get(self.link)

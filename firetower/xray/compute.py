@@ -10,6 +10,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import label_horizon
 from firetower.checks.periods import baseline_of_rows, edit_warnings, edits_among
+from firetower.checks.surrogate.fitting import surrogate_of
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.xray import Finding, XRay
 from firetower.stats.binning.rule_bins import MOST_RULE_BINS
@@ -150,6 +151,14 @@ def _editor(context: XRayContext) -> Editor:
 
 def _warnings(context: XRayContext, fidelity: float | None) -> list[str]:
     sample, warnings = context.sample, []
+    engine = surrogate_of(context.baseline, fit=True)
+    if engine and (own := engine.forest.fidelity):
+        warnings.append(
+            "Importance, partial dependence and interactions are those of a surrogate, which "
+            f"{own.statement}."
+            if own.faithful
+            else f"The surrogate is not used: it {own.statement}."
+        )
     if fidelity is not None and fidelity < 0.8:
         warnings.append(
             f"The additive model holds only {max(fidelity, 0):.0%} of the scores' variance. "

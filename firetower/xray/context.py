@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.surrogate.fitting import faithful_engine
 from firetower.contract.options import Task
+from firetower.contract.xray import Source
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 from firetower.tables.schema.directions import declared_slopes
@@ -43,11 +45,18 @@ class XRayContext:
         self._axes: dict[str, tuple[Axis, Codes]] = {}
         self._held_out = np.random.default_rng(1).random(len(sample)) < _HELD_OUT
 
+    @cached_property
+    def source(self) -> Source:
+        """What stands for the model."""
+        if self.baseline.engine:
+            return "trees"
+        return "surrogate" if faithful_engine(self.baseline, fit=True) else "additive"
+
     @property
     def engine(self) -> ForestEngine:
-        if self.baseline.engine is None:
+        if (engine := faithful_engine(self.baseline, fit=True)) is None:
             raise MissingRequirementError(requirements.TREES)
-        return self.baseline.engine
+        return engine
 
     @property
     def scores(self) -> Floats:
@@ -123,7 +132,7 @@ class XRayContext:
     def chosen(self) -> list[str]:
         """The features that vary and matter most, to the model or to the outcome."""
         rankings = []
-        if self.baseline.engine is not None:
+        if self.source == "trees":
             rankings.append(list(self.contributions))
         elif self.sample.scores is not None:
             rankings.append(self._screened(self.sample.everything, self.sample.scores))

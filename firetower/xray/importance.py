@@ -16,12 +16,12 @@ _SHUFFLES = 3
 def importance(context: XRayContext) -> Importance:
     sizes, shares = _contributions(context), reliance(context)
     names = list(sizes)[:_MOST_LISTED]
-    has_trees = context.baseline.engine is not None
+    has_trees = context.source != "additive"
     shuffled = (
         permutation(context, names[:_MOST_SHUFFLED]) if has_trees and context.has_labels else {}
     )
     return Importance(
-        source="trees" if has_trees else "additive",
+        source=context.source,
         metric=HEADLINE[context.task] if shuffled else None,
         features=[
             FeatureImportance(
@@ -43,7 +43,7 @@ def reliance(context: XRayContext) -> dict[str, float]:
 
 
 def _contributions(context: XRayContext) -> dict[str, float]:
-    if context.baseline.engine is not None:
+    if context.source != "additive":
         return context.contributions
     model, (axes, codes), part = context.of_scores.model, context.modelled, context.split[0]
     sizes = {}

@@ -21,11 +21,11 @@ _NEGLIGIBLE = 1e-9
 
 
 def interactions(context: XRayContext) -> Interactions:
-    has_trees = context.baseline.engine is not None
+    has_trees = context.source != "additive"
     shares = _of_trees(context) if has_trees else _of_additive(context)
     strongest = sorted(shares.items(), key=lambda item: -item[1])[:_MOST_PAIRS]
     return Interactions(
-        source="trees" if has_trees else "additive",
+        source=context.source,
         pairs=[Interaction(features=pair, share=s) for pair, s in strongest if s > _NEGLIGIBLE],
     )
 

@@ -2,7 +2,8 @@
 
 FEWEST_ROWS = 100
 
-TREES = "It needs the model's trees: register an estimator that Firetower can convert."
+EXACT_TREES = "It needs the model's trees: register an estimator that Firetower can convert."
+TREES = "It needs the model's trees, or a surrogate that follows the model well."
 OUTPUTS = "It needs the model's scores or decisions, or its trees."
 
 

@@ -180,7 +180,7 @@ def test_an_unknown_id_or_cursor(model, shared_service):
 
 
 def test_a_model_without_trees_can_still_be_searched(shared_service, model_name):
-    shared_service.register(model_name, loans.reference(), **loans.OPTIONS)
+    shared_service.register(model_name, loans.reference(150), **loans.OPTIONS)
     shared_service.log(model_name, loans.loans(5))
     page = succeeded(shared_service.call("GET", model_name, "/predictions", limit=2))
     assert [found["id"] for found in page["predictions"]] == ["loan-4", "loan-3"]

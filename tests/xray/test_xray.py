@@ -35,13 +35,22 @@ def xray(record):
     return record.xray.edited_by(record.try_edit)
 
 
-def test_scores_alone_give_an_additive_view_and_name_what_the_rest_needs(xray):
-    assert xray.importance.source == xray.interactions.source == "additive"
+def test_scores_alone_give_a_surrogates_view_and_name_what_the_rest_needs(xray):
+    assert xray.importance.source == xray.interactions.source == "surrogate"
+    assert "those of a surrogate" in xray.warnings[0]
     assert xray.importance.features[-1].feature == "noise"
-    assert xray.dependence == []
-    assert set(xray.skipped) == {"permutation", "dependence", "direction", "ordered_codes"}
-    assert "trees" in xray.skipped["dependence"]
+    assert xray.dependence[0].feature == xray.importance.features[0].feature
+    assert set(xray.skipped) == {"direction", "ordered_codes"}
+    assert "trees" in xray.skipped["ordered_codes"]
     assert [shape.feature for shape in xray.additive.shapes if any(shape.parts)] == ["asthma"]
+
+
+def test_scores_that_no_surrogate_follows_give_an_additive_view():
+    table = patients(400).with_columns(pl.col("score").shuffle(seed=0))
+    xray = Monitor(table.drop("label"), features=FEATURES).xray()
+    assert xray.importance.source == "additive"
+    assert xray.dependence == []
+    assert "The surrogate is not used" in xray.warnings[0]
 
 
 def test_the_challenger_beats_a_faulty_model(xray):

@@ -9,6 +9,7 @@ from firetower.checks.base import (
     Aggregator,
     Check,
     MetricGroup,
+    Placement,
     Priority,
     SampleGroup,
     Totals,
@@ -17,6 +18,7 @@ from firetower.checks.base import (
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts
 from firetower.checks.drift.column_drift import NO_ROWS
+from firetower.checks.surrogate.fitting import explaining_engine, faithful_engine, identity
 from firetower.contract.report import Contribution
 from firetower.contract.results import Estimate
 from firetower.stats.intervals import Mean
@@ -52,7 +54,7 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     signed, absolute = np.zeros((columns, 6)), np.zeros((features, 6))
     step = max(_BLOCK_VALUES // columns, 16)
     for start in range(0, len(rows), step):
-        block = baseline.explained(rows.slice(start, start + step))
+        block = baseline.explained(rows.slice(start, start + step), explaining_engine(baseline))
         assert block.contributions is not None
         facts, sizes = Facts(block), np.abs(block.contributions)
         signed += _moments(block.contributions.reshape(len(block), columns), facts)
@@ -60,14 +62,23 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     return {"signed": SparseSums.from_dense(signed), "absolute": SparseSums.from_dense(absolute)}
 
 
+def _has_trees(baseline: Baseline) -> bool:
+    return bool(baseline.forest or faithful_engine(baseline))
+
+
 def _cache_key(baseline: Baseline) -> object:
-    if baseline.forest is None:
+    if not _has_trees(baseline):
         return None
     return [[feature.name for feature in baseline.schema.features], baseline.schema.classes]
 
 
 SUMS = Aggregator(
-    "contributions", _summarise, _cache_key, needs_features=True, across_versions=False
+    "contributions",
+    _summarise,
+    _cache_key,
+    needs_features=True,
+    across_versions=False,
+    placement=Placement(identity, revision=0),
 )
 
 
@@ -98,7 +109,7 @@ def _reference_means(baseline: Baseline) -> list[_Means]:
 
 def shifts(baseline: Baseline, totals: Totals) -> list[float] | None:
     """Each feature's part of the change in the mean prediction, if `totals` has its sums."""
-    if baseline.forest is None or not isinstance(totals.summaries.get(SUMS.name), dict):
+    if not isinstance(totals.summaries.get(SUMS.name), dict) or not _has_trees(baseline):
         return None
     if not len(sums := totals.part(SUMS, "signed", 6).sums):
         return None
@@ -112,8 +123,10 @@ def shifts(baseline: Baseline, totals: Totals) -> list[float] | None:
 
 
 def _assess(baseline: Baseline, totals: Totals) -> dict[str, Contribution]:
-    if baseline.forest is None:
-        raise UnavailableError("needs trees: register a tree model as the estimator")
+    if not _has_trees(baseline):
+        if (engine := explaining_engine(baseline)) and engine.forest.fidelity:
+            raise UnavailableError(f"the surrogate {engine.forest.fidelity.statement}")
+        raise UnavailableError("needs trees, or a surrogate of the estimator or of its scores")
     if not (current := _means(baseline, totals)):
         raise UnavailableError(f"{NO_ROWS} of one version")
     results = {

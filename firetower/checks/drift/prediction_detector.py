@@ -88,7 +88,8 @@ class PredictionDrift(Detector):
         if towards.max() <= np.abs(towards).sum() / 3:
             return " No single feature accounts for it: check the traffic, and the deployed model."
         name = self.baseline.schema.features[int(towards.argmax())].name
-        return f" Of the features, {name} moves the mean prediction most: start there."
+        lead = "Of the features" if self.baseline.engine else "By the surrogate"
+        return f" {lead}, {name} moves the mean prediction most: start there."
 
     def _rate_statement(self, moved: OutputChange, index: int, window: Window) -> str:
         where = self.baseline.prepared(calendar).words(event_times(window.rows))

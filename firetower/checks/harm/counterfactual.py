@@ -12,7 +12,8 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.findings import examples
 from firetower.checks.harm.mending import Weighted, mended, spread
-from firetower.checks.harm.surrogate import Surrogate, logged_values, surrogate
+from firetower.checks.harm.surrogate import Surrogate, surrogate
+from firetower.checks.surrogate.fitting import logged_values
 from firetower.contract.incidents import Harm
 from firetower.formatting import BRIEF, number, percent, text
 from firetower.stats import empirical
@@ -202,6 +203,7 @@ class Comparison:
         evidence: dict[str, object] = {"prediction_shift": float(shifts[np.abs(shifts).argmax()])}
         shift = np.abs(shifts).sum() / self._spread if self._spread else flipped
         clause = self._clause(moved, flipped, actual, expected)
+        clause += " (by a surrogate)" if self._stand_in else ""
         return Effect(harm, clause, evidence, ids, float(shift))
 
     def _clause(self, moved: float, flipped: float, actual: Floats, expected: Floats) -> str:

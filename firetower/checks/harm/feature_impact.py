@@ -4,6 +4,7 @@ import numpy as np
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.harm.surrogate import surrogate
+from firetower.checks.surrogate.fitting import faithful_engine
 from firetower.stats import empirical
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
@@ -12,15 +13,15 @@ _MOST_VALUES = 4_000_000
 
 
 def _explained(baseline: Baseline, rows: Rows, most: int) -> tuple[Floats, Rows] | None:
-    """At most `most` evenly spaced rows, after their contributions; None without trees."""
+    """At most `most` evenly spaced rows, after their contributions; None without trees to trust."""
     rows = rows.filter(rows.facts["weight"] > 0)
-    if baseline.engine is None or not len(rows):
+    if (engine := faithful_engine(baseline, fit=True)) is None or not len(rows):
         return None
     values = len(baseline.schema.features) * max(len(baseline.schema.classes), 1)
     most = min(most, max(_MOST_VALUES // values, 100))
     if len(rows) > most:
         rows = rows.take((2 * np.arange(most) + 1) * len(rows) // (2 * most))
-    return baseline.engine.contributions(rows.features)[1], rows
+    return engine.contributions(rows.features)[1], rows
 
 
 class FeatureImpact:
@@ -28,6 +29,8 @@ class FeatureImpact:
         self._baseline = baseline
         self.importance: Floats | None = None
         """Each feature's share of the predictions' variance in the reference."""
+        if baseline.engine is None:
+            return
         found = _explained(baseline, baseline.completed_reference, empirical.IMPACT_REFERENCE_ROWS)
         if found is None:
             return
@@ -71,7 +74,7 @@ class FeatureImpact:
         return np.asarray(means[0] - means[1])
 
     def used(self, feature: int) -> bool:
-        """Without trees, a feature is taken as used unless a stand-in shows otherwise."""
+        """Without trees, a feature is taken as used unless a surrogate shows otherwise."""
         if self.importance is not None:
             return bool(self._used[feature])
         stand_in = self._baseline.prepared(surrogate)

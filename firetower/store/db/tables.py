@@ -142,7 +142,10 @@ versions = Table(
     _required("state", Text),
     _required("registered_at", BigInteger),
     _required("digest", Text),  # of what was registered, to recognise a repeat
-    _required("explains", Boolean),
+    _required("explains", Boolean),  # by exact trees
+    # The baseline whose surrogate, if it can have one, is stored; and how well that one does.
+    Column("surrogate_for", Integer, nullable=False, server_default="0"),
+    Column("fidelity", Text),
     _required("baseline", Integer),
     _required("settings", Integer),  # grows with each change of options, state or baseline
     _required("shadow_spans", JSON),  # [[first_seq, stop_seq or null], ...] logged as a shadow
@@ -181,7 +184,7 @@ definitions = Table(
     _owner("version_id", "versions"),
     _required("warnings", JSON),
     _required("schema", Text),
-    Column("forest", LargeBinary),
+    Column("forest", LargeBinary),  # exact, or the client's surrogate
 )
 
 baselines = Table(
@@ -193,6 +196,7 @@ baselines = Table(
     _required("numbered", Boolean),  # its ids are row numbers, and name no prediction
     Column("id_keys", LargeBinary),  # of the ids that a numbered reference came with, for erasure
     Column("origin", Float),  # as it was before an erasure, since summaries are measured from it
+    Column("surrogate", LargeBinary),  # fitted by a worker to its scores
     _required("rows", BigInteger),
     _required("facts", LargeBinary),
     _required("features", LargeBinary),

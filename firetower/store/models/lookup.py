@@ -108,7 +108,7 @@ class Catalog:
         self.index = IdIndex()
         self.tombstones = Tombstones()
         self._schemas: LRUCache[tuple[int, int], Schema] = LRUCache(2048)
-        self._baselines: LRUCache[tuple[int, int, int], tuple[Baseline, int]] = LRUCache(
+        self._baselines: LRUCache[tuple[int, int, int, int], tuple[Baseline, int]] = LRUCache(
             _BASELINE_CACHE_BYTES, lambda sized: min(sized[1], _BASELINE_CACHE_BYTES)
         )
         self._lock = threading.Lock()
@@ -131,13 +131,13 @@ class Catalog:
         self, connection: Connection, version: Version, number: int | None = None
     ) -> Baseline:
         number = version.baseline if number is None else number
-        key = (version.id, version.settings, number)
+        key = (version.id, version.settings, version.surrogate_for, number)
         with self._lock:
             sized = self._baselines.get(key)
         if sized is None:
             sized = self._load(connection, version, number)
             with self._lock:
-                for outdated in [k for k in self._baselines if k[0] == key[0] and k[1] < key[1]]:
+                for outdated in [k for k in self._baselines if k[0] == key[0] and k[:3] < key[:3]]:
                     del self._baselines[outdated]
                 self._baselines[key] = sized
         return sized[0]
@@ -156,11 +156,21 @@ class Catalog:
         if stored is None:
             raise NotFoundError(f"Version {version.name} has just been deleted.")
         reference = Rows(decode_frame(stored.facts), decode_frame(stored.features))
-        forest = Forest.from_bytes(stored.forest) if stored.forest else None
+        packed = stored.forest or stored.surrogate or b""
+        trees = Forest.from_bytes(packed) if packed else None
+        forest, surrogate = (None, trees) if trees and trees.fidelity else (trees, None)
         size = reference.facts.estimated_size() + reference.features.estimated_size()
-        size = _PREPARED_FACTOR * (size + 2 * len(stored.forest or b"")) + _PREPARED_BYTES
+        size = _PREPARED_FACTOR * (size + 2 * len(packed)) + _PREPARED_BYTES
         # A period adopted before its labels were complete must not pass for one without positives.
         today = in_period(schema, len(schema.past))
         horizon = label_horizon(today, stored.adopted_at) if number > 1 else None
-        loaded = Baseline(schema, reference, forest, labelled_before=horizon, origin=stored.origin)
+        loaded = Baseline(
+            schema,
+            reference,
+            forest,
+            labelled_before=horizon,
+            origin=stored.origin,
+            surrogate=surrogate,
+        )
+        loaded.awaits_surrogate = number == version.baseline != version.surrogate_for
         return loaded, int(size)

@@ -12,6 +12,7 @@ from xxhash import xxh3_128
 
 from firetower.checks.baseline_building import build_baseline
 from firetower.checks.rules.validation import check_rules
+from firetower.checks.surrogate.fitting import needs_fitting
 from firetower.contract.errors import ConflictError, NotFoundError
 from firetower.contract.options import Options
 from firetower.store.db.database import Database
@@ -25,6 +26,7 @@ from firetower.store.models.editing import editing
 from firetower.store.models.inheritance import Inheritance
 from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_version
 from firetower.store.models.names import check_name
+from firetower.store.models.surrogates import fidelity_record
 from firetower.store.queries.history import History
 from firetower.store.retention.reference_erasure import erase_tombstoned
 from firetower.tables.parse import lacks_distinct_ids, row_ids
@@ -57,10 +59,11 @@ def register(
     else:
         (baseline, warnings), added = build_baseline(reference, options, exported), []
     digest = _digest(options, baseline.reference, exported, added)
+    trees = baseline.forest or baseline.surrogate
     definition = {
         "warnings": [*skipped, *warnings],
         "schema": baseline.schema.model_dump_json(),
-        "forest": baseline.forest.to_bytes() if baseline.forest else None,
+        "forest": trees.to_bytes() if trees else None,
     }
     numbered = lacks_distinct_ids(reference, baseline.schema)
     stored_reference = baseline_record(baseline.reference, now, numbered=numbered)
@@ -84,6 +87,8 @@ def register(
                 registered_at=now,
                 digest=digest,
                 explains=baseline.forest is not None,
+                surrogate_for=0 if needs_fitting(baseline) else 1,
+                fidelity=fidelity_record(baseline.surrogate),
                 baseline=1,
                 settings=1,
                 shadow_spans=[[0, None]] if options.shadow else [],

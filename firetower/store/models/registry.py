@@ -12,6 +12,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.options import Options
+from firetower.contract.surrogates import Fidelity
 from firetower.store.auth.tokens import revoke_tokens_of
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, logs, versions
@@ -105,6 +106,7 @@ class Registry:
                 baseline=found.baseline,
                 reference_rows=details.rows,
                 explains=found.explains,
+                surrogate=found.fidelity and Fidelity.model_validate_json(found.fidelity),
                 warnings=details.warnings,
                 columns=schema,
                 edits=edits_of(schema),

@@ -79,7 +79,9 @@ class Predictions:
     ) -> Flip:
         baseline, row, origin = self._start(model, version, id)
         features = changed_features(baseline, row, values)
-        result = flip(baseline, features, id=id, changeable=changeable, limits=limits, to=to)
+        result = flip(
+            baseline, features, id=id, changeable=changeable, limits=limits, to=to, logged=row
+        )
         return result.model_copy(update=origin)
 
     def with_ids(self, model: str, version: str | None, ids: Sequence[str]) -> PredictionPage:

@@ -147,7 +147,7 @@ def _past_reports(_: Baseline) -> tuple[LRUCache[Hashable, Report], threading.Lo
 
 def _with_checks_of(other: Report, report: Report, names: Collection[str]) -> Report:
     fields = {name: getattr(other, name) for name in names if name in Report.model_fields}
-    merged = {"checks": report.checks | other.checks, "figures": report.figures | other.figures}
+    merged = {n: getattr(report, n) | getattr(other, n) for n in ("checks", "figures", "views")}
     return report.model_copy(update=fields | merged)
 
 

@@ -203,9 +203,13 @@ class Queries:
             time.sleep(_POLL_SECONDS)
 
 
+def _explains(version: Version) -> bool:
+    return bool(version.explains or version.fidelity)
+
+
 def _totals(version: Version) -> dict[str, int]:
     """With the erased, since Prometheus takes a counter that falls for one that began again."""
-    explained = predictions_reached(version) if version.explains else 0
+    explained = predictions_reached(version) if _explains(version) else 0
     return {"predictions": version.rows, "labels": version.labelled_ids, "explained": explained}
 
 
@@ -215,7 +219,7 @@ def status_of(version: Version, detectors: dict[str, Any] | None = None) -> Stat
         predictions=version.rows - version.erased,
         labels=version.labelled_ids - version.erased_labels,
         unmatched_labels=version.unmatched_labels,
-        explained=min(version.joined, version.rows - version.erased) if version.explains else 0,
+        explained=min(version.joined, version.rows - version.erased) if _explains(version) else 0,
         backlog=backlog or int(version.published_settings < version.settings),
         rejected=rejected_rows(version),
         error=version.error or version.expiry_error,

@@ -78,7 +78,9 @@ class ReferenceErasure:
             frames = {"facts": encode_frame(kept.facts), "features": encode_frame(kept.features)}
             own = update(baselines).filter_by(version_id=version.id, number=number)
             connection.execute(
-                own.values(rows=len(kept), origin=self._new[number].origin, **frames)
+                own.values(
+                    rows=len(kept), origin=self._new[number].origin, surrogate=None, **frames
+                )
             )
             left = self._keys[number][~mask].tobytes()
             connection.execute(own.where(baselines.c.id_keys.is_not(None)).values(id_keys=left))
@@ -96,6 +98,8 @@ class ReferenceErasure:
             )
         changed = update(versions).where(versions.c.id == version.id)
         connection.execute(changed.values(settings=version.settings + 1))
+        if version.baseline in self._erased and _fitted_to_rows(self._old[version.baseline]):
+            connection.execute(changed.values(surrogate_for=0))
         connection.execute(delete(jobs).filter_by(version_id=version.id))
         queue_xray(connection, version.id, version.settings + 1, now=now)
         return sum(int(mask.sum()) for mask in self._erased.values())
@@ -111,7 +115,12 @@ class ReferenceErasure:
             # Sums of squares and score bins cannot be moved to another origin. It names no row.
             kept_origin = origin(old) if self.version.rows else None
             new[number] = Baseline(
-                schema, kept, old.forest, labelled_before=old.labelled_before, origin=kept_origin
+                schema,
+                kept,
+                old.forest,
+                labelled_before=old.labelled_before,
+                origin=kept_origin,
+                surrogate=None if _fitted_to_rows(old) else old.surrogate,
             )
         return new
 
@@ -127,6 +136,12 @@ def erase_tombstoned(history: History, *, now: int) -> None:
         uncached = History(history.connection, Catalog(), version)
         if plan := ReferenceErasure(uncached, is_erased):
             plan.apply(uncached, now=now)
+
+
+def _fitted_to_rows(baseline: Baseline) -> bool:
+    """A worker's surrogate is fitted again without erased rows. A client's stays, like trees."""
+    fidelity = baseline.surrogate.fidelity if baseline.surrogate else None
+    return fidelity is not None and fidelity.fitted_to == "scores"
 
 
 def _keys_of(stored: Row[Any]) -> Keys | None:

@@ -38,6 +38,7 @@ def models_behind(connection: Connection, now: int, *, plugins: bool = False) ->
         versions.c.published_rows < prediction_logs.c.rows,
         versions.c.published_labels < label_logs.c.rows,
         versions.c.published_settings < versions.c.settings,
+        ~versions.c.explains & (versions.c.surrogate_for != versions.c.baseline),
         *([watched_with_other_plugins()] if plugins else []),
     )
     query = VERSIONS.with_only_columns(models.c.name).order_by(None).distinct()

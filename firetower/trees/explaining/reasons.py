@@ -13,6 +13,8 @@ _SPLIT = 0.35
 
 
 def with_reasons(explanation: Explanation, forest: Forest) -> Explanation:
+    if explanation.withheld:
+        return explanation.model_copy(update={"reasons": []})
     top = explanation.contributions[:_MOST_REASONS]
     least = _WORTH_TELLING * abs(top[0].contribution)
     reasons = [_sentence(part, explanation) for part in top if abs(part.contribution) > least]
@@ -27,10 +29,10 @@ def _sentence(part: Contribution, explanation: Explanation) -> str:
     else:
         what = "logarithm of the prediction" if explanation.scale else "prediction"
     verb = "raises" if part.contribution > 0 else "lowers"
-    return (
-        f"{part.feature} is {value_text(part.value)}, which {verb} the {what} "
-        f"by {number(abs(part.contribution), BRIEF)}."
-    )
+    size = number(abs(part.contribution), BRIEF)
+    if explanation.method == "surrogate":
+        size = f"about {size}, by the surrogate"
+    return f"{part.feature} is {value_text(part.value)}, which {verb} the {what} by {size}."
 
 
 def _disagreement(explanation: Explanation, forest: Forest) -> Disagreement | None:

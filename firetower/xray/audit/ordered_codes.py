@@ -12,6 +12,7 @@ from firetower.trees.forest import Forest
 from firetower.xray.axes import bin_sums
 from firetower.xray.context import XRayContext
 from firetower.xray.importance import reliance
+from firetower.xray.requirements import EXACT_TREES, MissingRequirementError
 
 _LEAST_RELIANCE = 0.01
 _FEWEST_LEVELS = 6
@@ -39,6 +40,8 @@ _CALENDAR = {
 
 
 def ordered_codes(context: XRayContext) -> list[Finding]:
+    if context.source != "trees":
+        raise MissingRequirementError(EXACT_TREES)
     forest, findings = context.engine.forest, []
     places = {name: index for index, name in enumerate(forest.feature_names)}
     for name, share in reliance(context).items():

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from fastapi import Depends, Query, Request
 from starlette.responses import Response
 
+from firetower.checks.surrogate.fitting import explaining_engine, needs_fitting
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Method, TreePath
 from firetower.inspection.explaining import changed_features, explain_row, what_if
@@ -104,11 +105,12 @@ def _prediction_page(
         context = replace(
             context, info=store.registry.info(context.model, version), version=version
         )
-    if baseline.engine is None:
+    if explaining_engine(baseline) is None:
         values = zip(row.features.columns, map(shown, row.features.row(0)), strict=True)
         return page(
             request,
             "unexplained.html",
+            awaited=baseline.awaits_surrogate and needs_fitting(baseline),
             context=context,
             shadow=shadow,
             logged=listed(baseline, baseline.completed(row))[0],
@@ -127,7 +129,9 @@ def _prediction_page(
         if asked.changeable:
             features = changed_features(baseline, row, changes)
             changeable, to = asked.changeable, asked.to or None
-            flipped = flip(baseline, features, id=asked.id, changeable=changeable, to=to)
+            flipped = flip(
+                baseline, features, id=asked.id, changeable=changeable, to=to, logged=row
+            )
     except InvalidInputError as error:
         refusal = str(error)
     columns = {column.name: column for column in baseline.schema.features}

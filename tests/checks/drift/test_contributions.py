@@ -45,5 +45,5 @@ def test_means_follow_the_estimators_paths(task, monkeypatch):
 
 
 def test_without_trees_it_says_what_it_needs():
-    report = monitor_of("binary").report(predictions("binary", 10))
+    report = monitor_of("binary", predictions("binary", 100)).report(predictions("binary", 10))
     assert "needs trees" in report.checks["contributions"].reason

@@ -333,7 +333,7 @@ class Uncopyable(StandardScaler):
 def test_what_cannot_be_converted_is_still_monitored(model):
     table = NUMBERS.assign(label=TARGET)
     monitor = Monitor(table, model)
-    assert "will not be explained" in monitor.warnings[0]
+    assert "The service cannot run the model" in monitor.warnings[0]
     error = np.abs(model.predict(NUMBERS) - TARGET).mean()
     assert monitor.report(table).performance.mae.value == pytest.approx(error)
     with pytest.raises(InvalidInputError):

@@ -79,7 +79,12 @@ def register(
     for title, names in (("Metrics", [*own.metrics]), ("Rules", [rule.name for rule in own.rules])):
         if names:
             say(f"{title}: {', '.join(names)}.")
-    say("Every prediction will be explained." if info.explains else "There are no explanations.")
+    if info.explains:
+        say("Every prediction will be explained.")
+    elif info.surrogate:
+        say(f"Explanations come from a surrogate, which {info.surrogate.statement}.")
+    else:
+        say("There are no exact explanations. A worker fits a surrogate if the scores allow it.")
 
 
 def models(as_json: AsJson = False, url: Url = None) -> None:

@@ -21,6 +21,8 @@ def show_explanation(explanation: Explanation, trees: int) -> None:
         say(f"Changed {change.feature} from {_value(change.before)} to {_value(change.after)}.")
     if explanation.output_before is not None:
         say(f"As logged, it gets {number(explanation.output_before)}.")
+    for note in filter(None, (explanation.caveat, explanation.withheld)):
+        say(note)
     for reason in explanation.reasons or ():
         say(reason)
     if explanation.disagreement:
@@ -68,7 +70,10 @@ def _show_contributions(explanation: Explanation) -> None:
     rows += [[part.feature, _value(part.value), signed(part.contribution)] for part in shown]
     if rest:
         rows.append([f"({len(rest):,} more)", "", signed(sum(part.contribution for part in rest))])
-    rows.append([f"({explanation.scale or 'prediction'})", "", number(explanation.prediction)])
+    if explanation.unexplained is not None:
+        rows.append(["(unexplained by the surrogate)", "", signed(explanation.unexplained)])
+    total = explanation.prediction + (explanation.unexplained or 0)
+    rows.append([f"({explanation.scale or 'prediction'})", "", number(total)])
     show_table(["Feature", "Value", "Contribution"], rows)
 
 
@@ -90,8 +95,9 @@ def show_predictions(predictions: Sequence[LoggedPrediction]) -> None:
         say("No logged prediction matches.")
         return
     beside = list(predictions[0].metadata or ())[:_METADATA_COLUMNS]
+    largest = "Largest contribution" + (" (surrogate)" if predictions[0].method else "")
     show_table(
-        ["Id", "Time (UTC)", "Output", "Decision", "Label", "Largest contribution", *beside],
+        ["Id", "Time (UTC)", "Output", "Decision", "Label", largest, *beside],
         (
             [
                 found.id,

@@ -7,7 +7,11 @@ from firetower_service.cli.output import figure, heading, number, say, show_tabl
 
 _MOST_ROWS = 12
 _BLOCKS = "▁▂▃▄▅▆▇█"
-_SOURCES = {"trees": "by the trees", "additive": "by the additive model of the scores"}
+_SOURCES = {
+    "surrogate": "by the surrogate",
+    "trees": "by the trees",
+    "additive": "by the additive model of the scores",
+}
 
 
 def show_xray(xray: XRay) -> None:

@@ -16,6 +16,8 @@ def waterfall(explanation: Explanation) -> Chart:
     steps = [(f"{part.feature} = {value_text(part.value)}", part.contribution) for part in drawn]
     if rest:
         steps.append((count(len(rest), "other feature"), sum(p.contribution for p in rest)))
+    if explanation.unexplained is not None:
+        steps.append(("Unexplained rest", explanation.unexplained))
     levels = list(accumulate((size for _, size in steps), initial=explanation.base))
     traces = []
     for name, colour, rising in (("Raises", SECOND, True), ("Lowers", MAIN, False)):
@@ -24,7 +26,7 @@ def waterfall(explanation: Explanation) -> Chart:
         style = elements.bars(colour, orientation="h", base=[levels[n] for n in own], width=0.64)
         tips = (f"{steps[n][0]}: {signed(steps[n][1])}" for n in own)
         traces.append(trace(name, sizes, (n + 1 for n in own), tips, **style))
-    ends = [explanation.base, explanation.prediction]
+    ends = [explanation.base, explanation.prediction + (explanation.unexplained or 0)]
     marker = {"color": "--ink", "size": 10, "symbol": "diamond"}
     last = len(steps) + 1
     traces.append(trace("", ends, [0, last], (), mode="markers", marker=marker))

@@ -1,0 +1,1 @@
+"""The surrogate of a model without exact trees: getting one, and watching its fidelity."""

@@ -1,0 +1,38 @@
+"""How well a surrogate follows the model that it explains."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from firetower.contract.fields import Finite
+from firetower.contract.results import Result
+
+FAITHFUL = 0.8
+"""Empirical: the least fidelity at which reasons are given. Lower gives more, and more wrong."""
+
+
+class Fidelity(Result):
+    """Measured on reference rows that the surrogate was not fitted to."""
+
+    fitted_to: Literal["queries", "scores"]
+    """The estimator's answers on and around the reference, or the reference's logged outputs."""
+    r2: Annotated[Finite, Field(le=1)]
+    """The share of the outputs' variance that it reproduces; for a classifier, in log-odds."""
+    rows: Annotated[int, Field(gt=0)]
+    spread: Annotated[Finite, Field(gt=0)]
+    """The outputs' standard deviation, on the same scale."""
+    floor: Annotated[float, Field(gt=0, lt=0.5)] | None = None
+    """Stands for a probability of exactly 0, which has no log-odds. None on other scales."""
+
+    @property
+    def faithful(self) -> bool:
+        return self.r2 >= FAITHFUL
+
+    @property
+    def statement(self) -> str:
+        """To follow "a surrogate, which"."""
+        # Rounded down, so that it never reads as perfect, or as the limit that it misses.
+        share = f"{min(max(int(100 * self.r2), 0), 99)}% of the model's variance on held-out rows"
+        if self.faithful:
+            return f"reproduces {share}"
+        return f"reproduces only {share}, where reasons need a fidelity of {FAITHFUL:.0%}"
