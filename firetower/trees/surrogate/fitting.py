@@ -22,7 +22,7 @@ Positions = NDArray[np.intp]
 
 FEWEST_ROWS = 20
 _HELD_OUT, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.2, 40, 5_000
-_MOST_VALUES, _MOST_INPUTS, _MOST_TREES, _TREE_BUDGET = 3_000_000, 100, 400, 1_200
+_MOST_VALUES, _MOST_INPUTS, _MOST_TREES, _TREE_BUDGET = 3_000_000, 100, 800, 1_200
 """Limits on time: the values and the features fitted, and the trees of one class and of all."""
 
 # Finding the libraries takes longer than a small fit.
@@ -100,13 +100,16 @@ def fit_surrogate(
 
 
 def _booster(rows: int, outputs: int, is_text: list[bool]) -> HistGradientBoostingRegressor:
-    """Its size grows with the rows, since few cannot tell a finer model from a coarser."""
-    trees = int(np.clip(np.sqrt(rows) * 1.2, 30, _MOST_TREES))
+    """Its size grows with the rows, since few cannot tell a finer model from a coarser.
+
+    Empirical. The trees stay small: deep ones' path contributions stray from Shapley values.
+    """
+    trees = int(np.clip(max(1.2 * np.sqrt(rows), rows / 120), 30, _MOST_TREES))
     trees = max(min(trees, _TREE_BUDGET // outputs), 5)
     return HistGradientBoostingRegressor(
         max_iter=trees,
-        learning_rate=float(np.clip(2 / np.sqrt(trees), 0.12, 0.5)),
-        max_leaf_nodes=int(np.clip(np.sqrt(rows) / 7, 5, 31)),
+        learning_rate=float(np.clip(2 / np.sqrt(trees), 0.15, 0.5)),
+        max_leaf_nodes=int(np.clip(np.sqrt(rows) / 7, 5, 16)),
         min_samples_leaf=int(np.clip(rows // 200, 3, 20)),
         categorical_features=is_text if any(is_text) else None,
         early_stopping=False,
