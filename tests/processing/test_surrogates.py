@@ -22,7 +22,9 @@ def scored(task, rows, seed):
 
 
 def exported(store, **search):
-    return pl.read_parquet(io.BytesIO(b"".join(store.predictions.export("m", "1", Search(**search)))))
+    return pl.read_parquet(
+        io.BytesIO(b"".join(store.predictions.export("m", "1", Search(**search))))
+    )
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
@@ -47,7 +49,10 @@ def test_a_worker_fits_one_to_logged_scores_and_agrees_with_monitor(store, task)
     output = table["output"].to_numpy()
     parts = table.select(pl.sum_horizontal("base", "^contribution:.*$", "unexplained"))
     np.testing.assert_allclose(parts[:, 0], output if task == "regression" else logit(output))
-    assert (table["method"][0], table["unexplained"][0]) == ("surrogate", pytest.approx(found.unexplained))
+    assert (table["method"][0], table["unexplained"][0]) == (
+        "surrogate",
+        pytest.approx(found.unexplained),
+    )
     figures = report.figures["surrogate"]
     assert figures["followed_share"].value == pytest.approx(table["followed"].mean())
     if task != "multiclass":
