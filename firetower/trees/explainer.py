@@ -75,7 +75,10 @@ class Explainer:
         if call and not self._is_exact(call):
             from firetower.trees.surrogate.explainer import SurrogateExplainer as Surrogate
 
-            self._surrogate = Surrogate(self._call(reference), self.classes)
+            try:
+                self._surrogate = Surrogate(self._call(reference), self.classes)
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{self._model.problem} {error}") from error
 
     @property
     def fidelity(self) -> Fidelity | None:

@@ -49,7 +49,7 @@ def test_each_figure_comes_from_its_own_window():
         ("fairness_group_false_positive_rate", "sex", "F"): women[1].false_positive_rate.value,
         ("window_labelled_rows",): 1000,
         ("window_dropped_series",): 0,
-        ("check_available", "contributions"): 0,
+        ("check_available", "contributions"): 1,
     }
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 

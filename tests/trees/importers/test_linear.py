@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -11,8 +13,9 @@ from sklearn.svm import LinearSVC
 
 from firetower import Explainer, Monitor
 from firetower.checks.concept_drift.segments.forest_splits import forest_splits
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.options import Options
 from firetower.tables.reader import read_table
+from firetower.trees.export import export
 from tests.support.forests import engine_of, flights_like
 from tests.support.models import assert_reproduced, encoded
 
@@ -108,7 +111,8 @@ def cancelling():
         (cancelling(), "cancel"),
     ],
 )
-def test_what_has_no_exact_terms_is_refused(model, message):
+def test_what_has_no_exact_terms_gets_a_surrogate(model, message):
     table = NUMBERS.assign(twice=NUMBERS["month"])
-    with pytest.raises(InvalidInputError, match=message):
-        Explainer(model, table).contributions(table)
+    table = table[list(model.feature_names_in_)][:100]
+    assert re.search(message, export(model, table, Options()).model.problem)
+    assert Explainer(model, table).explain(table[:1]).method == "surrogate"
