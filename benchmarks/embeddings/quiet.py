@@ -26,7 +26,7 @@ def _scored(table: pl.DataFrame, weights: np.ndarray, rng: np.random.Generator) 
 
 
 def _outcomes(corpus: Corpus) -> Iterator[list[Incident]]:
-    for rng in generators(_SPLITS, "E2", corpus.name):
+    for rng in generators(_SPLITS, "E2 streams", corpus.name):
         (reference, pool), weights = split(corpus, rng), rng.normal(size=384)
         monitor = Monitor(_scored(reference, weights, rng))
         assert [column.kind for column in monitor.schema.contents] == ["text", "vector"]

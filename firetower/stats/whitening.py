@@ -115,7 +115,8 @@ class Whitening:
 
         It holds the fading mean of earlier rows, and then its weight. A row's score is how far it
         lies in that mean's direction, which it had no part in choosing. So scores have a variance
-        of 1, and a mean below 0 unless the stream's mean has moved.
+        of 1, and a mean below 0 unless the stream's mean has moved. But a row also steers the
+        scores of others, which can double the variance of their sum, so each counts half.
         """
         if (rows := float(weights.sum())) <= 0:
             return 0.0, 0.0
@@ -123,15 +124,14 @@ class Whitening:
         mean, earlier = weights @ points / rows, memory[:-1]
         total = count = 0.0
         if rows >= empirical.SHIFT_MEMORY_ROWS and (length := np.linalg.norm(mean)):
-            # A large batch shows its own direction. Each pair counts twice, so rows count half.
+            # A large batch shows its own direction.
             own = float(np.square(weights) @ np.square(lengths_of(points))) / rows**2
-            count = rows / 2
-            total = count * (length**2 - own - allowed) / length
+            total, count = rows * (length**2 - own - allowed) / length, rows
         elif length := np.linalg.norm(earlier):
             scores = (points @ earlier / length).clip(*np.multiply([-1, 1], empirical.SHIFT_CLIP))
             total, count = float(weights @ scores) - rows * allowed * memory[-1] / length, rows
         memory += -np.expm1(-rows / empirical.SHIFT_MEMORY_ROWS) * (np.append(mean, 1) - memory)
-        return float(max(total, -count)), count
+        return float(max(total, -count)) / 2, count / 2
 
 
 def _whitening_matrix(centred: Floats, origin: Floats) -> Floats:
