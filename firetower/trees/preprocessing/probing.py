@@ -59,7 +59,7 @@ def same(one: Cells, other: Cells) -> NDArray[np.bool_]:
     for at in zip(*np.nonzero(~equal), strict=True):
         if isinstance(one[at], float) and isinstance(other[at], float):
             equal[at] = abs(one[at] - other[at]) <= 1e-12 * abs(one[at])
-    return equal
+    return np.asarray(equal)
 
 
 def mixed_outputs(run: Callable[[Cells], Cells], trial: Cells, sources: Cells) -> NDArray[np.bool_]:
