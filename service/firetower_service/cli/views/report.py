@@ -165,7 +165,7 @@ def _content(name: str, content: Content) -> None:
     if content.shift:
         verdict = " DRIFTED" * content.shifted
         say(f"Shift, in standard deviations: {figure(content.shift, reason=True)}{verdict}")
-    if content.mean_length:
+    if content.mean_length and content.reference_mean_length is not None:
         length = content.reference_mean_length
         usual = "-" if length is None else number(length)
         say(f"Mean length: {figure(content.mean_length, reason=True)}; reference {usual}")
