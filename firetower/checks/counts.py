@@ -26,8 +26,8 @@ from firetower.tables.values.microseconds import DAY
 
 NO_LABELS = "needs labels: no row has one yet"
 NO_DECISIONS = "needs decisions: log a prediction, or a score with a threshold"
-NO_SCORES = "needs scores: log a score, or register the estimator"
-NO_PREDICTIONS = "needs predictions: log a prediction, or register the estimator"
+NO_SCORES = "needs scores: log a score, which only exact trees can fill in"
+NO_PREDICTIONS = "needs predictions: log a prediction, which only exact trees can fill in"
 
 
 def _count(_: Baseline, rows: Rows) -> Summary:

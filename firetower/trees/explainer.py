@@ -129,17 +129,20 @@ class Explainer:
 
     def _is_exact(self, reference: "EstimatorCall") -> bool:
         """Some faults show only once the estimator is converted, or asked."""
-        from firetower.trees.estimators.verification import reference_mismatch, text_in_function
+        from firetower.trees.estimators.verification import mismatch, text_in_function
         from firetower.trees.importers.source import UnconvertibleError
 
         model = self._model
         model.problem = model.problem or text_in_function(reference)
         try:
-            self._engine(None, reference)
+            engine = self._engine(None, reference)
         except (UnconvertibleError, TooLargeError) as error:
             model.problem = str(error)
-        if model.customised and not model.problem:
-            model.problem = reference_mismatch(reference, reference.outputs())
+            return False
+        if model.customised or any(steps.probed for steps in model.members):
+            rows = pl.DataFrame(reference.columns)
+            wrong = mismatch(reference, engine, rows, np.arange(rows.height))
+            model.problem = wrong.message if wrong else None
         return not model.problem
 
     def _unconverted(self, call: "EstimatorCall") -> "UnconvertedTrees | None":

@@ -90,6 +90,7 @@ def test_a_groups_figure_needs_twenty_rows_of_its_own_denominator(monitor):
 
 def test_a_window_of_a_few_rows_has_only_its_size(monitor):
     found = series(monitor, predictions("binary", 19))
+    del found["surrogate_held_out_fidelity",]  # of the reference, and not of the window
     assert {key[0].partition("_")[0] for key in found} == {"window", "check"}
     assert found["window_rows",] == 19
     found = series(monitor, first(predictions("binary", 500), 499, label=None, x=None))

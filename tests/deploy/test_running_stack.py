@@ -141,7 +141,8 @@ def test_every_query_returns_data_and_counts_nothing_twice(stack, demo, name):
         else:
             found = stack.prometheus("query_range", query=query, start=start, end=end, step=1)
             found = found["result"]
-        if not found:
+        # The demo's model has exact trees, and so no surrogate.
+        if not found and "firetower_surrogate_" not in query:
             empty.append(query)
         if counts_twice(stack, query, end):
             doubled.append(query)

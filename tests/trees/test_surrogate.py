@@ -8,6 +8,7 @@ from scipy.special import logit
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeRegressor
 
 from firetower import Explainer, Monitor
 from firetower.contract.errors import InvalidInputError
@@ -139,3 +140,14 @@ def test_the_trees_reproduce_steps_in_categories_gaps_and_infinities(seed):
     outputs = outputs + np.isnan(numbers) - 2 * (numbers > 0) + (numbers < 0)
     forest = fit_surrogate(table, outputs[:, None], (), probabilities=False)
     np.testing.assert_allclose(ForestEngine(forest).predict(table)[:, 0], outputs, atol=0.05)
+
+
+def test_a_subclass_that_departs_from_its_trees_gets_one():
+    class Doubled(DecisionTreeRegressor):
+        def predict(self, table):
+            return 2 * super().predict(table)
+
+    values = np.random.default_rng(0).normal(size=(200, 2))
+    model = Doubled(max_depth=2).fit(values[:100], values[:100, 0])
+    found = Explainer(model, values[100:]).explain(values[0])
+    assert total(found) == pytest.approx(model.predict(values[:1])[0])

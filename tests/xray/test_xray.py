@@ -182,7 +182,7 @@ SHAPES_OF_TABLE = {
     "no scores": (patients(300).drop("score"), {}, "importance"),
     "few rows": (patients(40), {}, "additive"),
     "one class": (patients(300).with_columns(label=0), {"classes": [0, 1]}, "challenger"),
-    "one positive": (patients(300).with_columns(label=pl.int_range(300) == 7), {}, "dependence"),
+    "one positive": (patients(300).with_columns(label=pl.int_range(300) == 7), {}, "ordered_codes"),
     "constant score": (patients(300).with_columns(score=0.0), {}, "dependence"),
     "rank": (patients(300).with_columns(pl.col("score") * 900), {"score_kind": "rank"}, "proxy"),
     "decisions": (
@@ -190,11 +190,11 @@ SHAPES_OF_TABLE = {
         {},
         "proxy",
     ),
-    "classes": (patients(300, task="multiclass"), {"score": CLASSES}, "interactions"),
+    "classes": (patients(300, task="multiclass"), {"score": CLASSES}, "ordered_codes"),
     "an absent class": (
         patients(400, task="multiclass").filter(pl.col("label") != "low"),
         {"score": CLASSES},
-        "interactions",
+        "ordered_codes",
     ),
     "one feature": (patients(300), {"features": ["ward"]}, "dependence"),
     "awkward": (awkward(patients(300)), {"features": [*FEATURES, "*", "^a$", "day"]}, "proxy"),

@@ -81,7 +81,7 @@ def fit_surrogate(
     # One thread gives the same trees on every machine, and leaves the other cores to serving.
     with _THREADS.limit(limits=1, user_api="openmp"):
         boosters = [
-            _booster(len(table), len(centre), is_text).fit(table, own)
+            _boosted(_booster(len(table), len(centre), is_text), table, own, staged=bool(mix))
             for own in ((wanted - centre) / spread).T
         ]
         found = np.column_stack([booster.predict(codes[held_out]) for booster in boosters])
@@ -115,6 +115,20 @@ def _booster(rows: int, outputs: int, is_text: list[bool]) -> HistGradientBoosti
         early_stopping=False,
         random_state=0,
     )
+
+
+def _boosted(booster: Any, table: Floats, target: Floats, *, staged: bool) -> Any:
+    """If `staged`, the first trees have one feature each.
+
+    Path contributions of those are Shapley values, so the others' bias is only in what is left.
+    Without mixed rows, such trees would hand one feature's effect to those that go with it.
+    """
+    if staged:
+        trees = booster.max_iter
+        booster.set_params(max_iter=trees // 4 + 1, interaction_cst="no_interactions")
+        booster.set_params(warm_start=True).fit(table, target)
+        booster.set_params(max_iter=trees, interaction_cst=None)
+    return booster.fit(table, target)
 
 
 def _strongest(

@@ -198,7 +198,11 @@ def test_the_estimator_gets_the_users_kind_of_table(table):
     monitor.report(table)
     assert "Recording does not say which inputs" in monitor.warnings[0]
     assert {type(seen) for seen in model[0].seen} == {type(table)}
-    for seen in model[0].seen:
+    first, *mixed, last = model[0].seen
+    assert {str(getattr(seen, "dtypes", None)) for seen in mixed} == {
+        str(getattr(table, "dtypes", None))
+    }
+    for seen in (first, last):
         assert seen.equals(table) if hasattr(table, "equals") else not (seen != table).sum()
 
 
