@@ -70,9 +70,9 @@ def test_the_detectors_wait_for_a_rebuild_that_begins_during_a_turn(store, monke
         store.rebuild("m")
         return True
 
-    def noted(history):
+    def noted(history, *more):
         seen.append(history.version.joined)
-        return log(history)
+        return log(history, *more)
 
     monkeypatch.setattr(turn, "needs_detection", rebuild_first)
     monkeypatch.setattr(detection, "StoredLog", noted)
