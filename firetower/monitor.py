@@ -264,7 +264,7 @@ class Monitor:
     ) -> Explanation:
         """Why the estimator gives its output for a table of one row.
 
-        `include` adds "reasons", "doubts" or "similar".
+        `include` adds "reasons", "doubts", "similar" or "adverse_reasons".
         """
         return explain_row(
             self.baseline, self._one(row), now=_moment(None), method=method, include=include

@@ -39,7 +39,10 @@ class PredictionMethods(Handle):
     def explain(
         self, id: Any, *, method: Method = "paths", include: Collection[Detail] = ()
     ) -> Explanation:
-        """One logged prediction, explained. `include` adds "reasons", "doubts" or "similar"."""
+        """One logged prediction, explained.
+
+        `include` adds "reasons", "doubts", "similar" or "adverse_reasons".
+        """
         query = {"id": _id(id), "method": method, "include": _listed(include) or None}
         return Explanation.model_validate(self._request("GET", "/explanations", query))
 

@@ -6,7 +6,7 @@ from typing import Literal
 from firetower.contract.results import Result, optional
 
 Method = Literal["paths", "shap"]
-Detail = Literal["reasons", "doubts", "similar"]
+Detail = Literal["reasons", "doubts", "similar", "adverse_reasons"]
 """The parts of an explanation that are computed only when asked for."""
 Scale = Literal["log-odds", "logit", "log", "uncalibrated margin", "uncalibrated probability"]
 Value = float | str | None
@@ -17,6 +17,21 @@ class Contribution(Result):
     feature: str
     value: Value
     contribution: float
+
+
+class AdverseReason(Result):
+    """A feature, or a group of them with one code, that counted against the favourable decision."""
+
+    code: str | None
+    """From the option `reason_codes`."""
+    text: str
+    """The code's wording, or else the names of the features."""
+    feature: str
+    value: Value
+    """Of `feature`, which is the one of `features` that counted against it most."""
+    features: list[str]
+    contribution: float
+    """The sum of theirs. Among several classes, to the favourable one less that to its rival."""
 
 
 class TreePath(Result):
@@ -111,6 +126,11 @@ class Explanation(Result):
     reasons: list[str] | None = optional()
     disagreement: Disagreement | None = optional()
     """Comes with `reasons`, for a model of several trees."""
+    adverse_reasons: list[AdverseReason] | None = optional()
+    """The strongest first."""
+    margin_to_output: str | None = optional()
+    """Comes with either kind of reasons, and says how a `prediction` with a `scale` is turned
+    into the output."""
     doubts: list[Doubt] | None = optional()
     similar: list[SimilarCase] | None = optional()
 

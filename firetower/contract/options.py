@@ -37,6 +37,11 @@ class GroupOptions(Strict):
     reference: Scalar | None = Field(None, description="The group that others are compared with")
 
 
+class ReasonCode(Strict):
+    features: Names = Field(min_length=1, description="The features that it stands for")
+    text: str | None = Field(None, min_length=1, max_length=500, description="Its wording")
+
+
 _Bands = dict[Name, GroupOptions | list[Finite] | None]
 Groups = Annotated[
     dict[Name, GroupOptions],
@@ -65,7 +70,12 @@ class Options(Strict):
     groups: Groups = Field(
         {}, description="Sensitive attributes, optionally with band edges and a reference group"
     )
-    favourable: Scalar | None = Field(None, description="The decision that people want")
+    favourable: Scalar | None = Field(
+        None, description="The decision that people want; higher or lower in a regression"
+    )
+    reason_codes: dict[Annotated[Name, Field(min_length=1, max_length=64)], ReasonCode] = Field(
+        {}, max_length=500, description="{code: {features, text}}: the wording of adverse reasons"
+    )
     segments: Names = Field(
         [], description="Further columns whose values are each watched and reported"
     )
@@ -147,6 +157,7 @@ EDITABLE_OPTIONS = frozenset(
         "groups",
         "segments",
         "favourable",
+        "reason_codes",
         "positive_predictions",
         "label_delay",
         "default_label",

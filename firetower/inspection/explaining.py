@@ -11,6 +11,7 @@ from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Change, Detail, Explanation, Method
 from firetower.contract.schema import Schema
+from firetower.inspection.adverse_reasons import AdverseReasons
 from firetower.inspection.doubts import Doubts
 from firetower.inspection.lookups import (
     class_name,
@@ -30,7 +31,7 @@ from firetower.tables.rows import Rows
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.levels import levels_by_name
 from firetower.tables.values.microseconds import from_micros
-from firetower.trees.explaining.reasons import with_reasons
+from firetower.trees.explaining.reasons import margin_to_output, with_reasons
 from firetower.trees.surrogate.explaining import explain
 
 
@@ -65,7 +66,7 @@ def explain_row(
         "timestamp": from_micros(facts["time"]),
         "label": label_value(facts["label"], baseline.schema),
     }
-    return _detailed(baseline, row.features, explanation.model_copy(update=known), include)
+    return _detailed(baseline, row.features, explanation.model_copy(update=known), include, method)
 
 
 def _logged(baseline: Baseline, row: Rows) -> Any:
@@ -104,7 +105,7 @@ def what_if(
             "changes": changes_between(row.features, features),
             "output_before": float(engine.predict(row.features)[0, outputs.argmax()]),
         }
-    return _detailed(baseline, features, explanation.model_copy(update=known), include)
+    return _detailed(baseline, features, explanation.model_copy(update=known), include, method)
 
 
 def _with_class_name(explanation: Explanation, schema: Schema) -> Explanation:
@@ -159,6 +160,7 @@ def _detailed(
     features: pl.DataFrame,
     explanation: Explanation,
     include: Collection[Detail],
+    method: Method,
 ) -> Explanation:
     wanted = {include} if isinstance(include, str) else set(include)
     if unknown := wanted - set(get_args(Detail)):
@@ -167,7 +169,15 @@ def _detailed(
         )
     if "reasons" in wanted:
         explanation = with_reasons(explanation, engine_of(baseline).forest)
-    if not wanted - {"reasons"}:
+    if "adverse_reasons" in wanted:
+        adverse = AdverseReasons(baseline.today.schema, engine_of(baseline))
+        explanation = explanation.model_copy(
+            update={
+                "adverse_reasons": adverse.of(features, explanation, method),
+                "margin_to_output": margin_to_output(explanation),
+            }
+        )
+    if not wanted & {"doubts", "similar"}:
         return explanation
     neighbours = baseline.prepared(Neighbours)
     place = neighbours.place(features)[0]

@@ -11,6 +11,7 @@ from firetower.checks.surrogate.fitting import explaining_engine, logged_values
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Method
 from firetower.contract.search import LoggedPrediction, Search
+from firetower.inspection.adverse_reasons import AdverseReasons, has_favourable
 from firetower.inspection.conditions import meets
 from firetower.inspection.lookups import (
     class_name,
@@ -100,6 +101,8 @@ class _Explained(NamedTuple):
     outputs: NDArray[np.intp]
     base: Floats
     shares: Floats
+    by_output: Floats
+    """The contributions to every output."""
     rest: Floats | None = None
     """What a surrogate leaves unexplained; NaN where no output was logged."""
     followed: Mask | None = None
@@ -118,13 +121,13 @@ def _explained(baseline: Baseline, rows: Rows, method: Method) -> _Explained:
         outputs = engine.predict(rows.features).argmax(axis=1)
     if (fidelity := engine.forest.fidelity) is None:
         shares = found[each, :, outputs] if len(base) > 1 else found[:, :, 0]
-        return _Explained(outputs, base[outputs], shares)
+        return _Explained(outputs, base[outputs], shares, found)
     logged = logged_values(baseline, rows, "output")
     outputs = np.where(np.isnan(logged[:, 0]), outputs, logged.argmax(axis=1))
     shares = found[each, :, outputs]
     total = shares.sum(axis=1)
     rest = as_margins(logged[each, outputs], fidelity.floor) - base[outputs] - total
-    return _Explained(outputs, base[outputs], shares, rest, follows(fidelity, rest, total))
+    return _Explained(outputs, base[outputs], shares, found, rest, follows(fidelity, rest, total))
 
 
 def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
@@ -163,7 +166,7 @@ def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
 def explanation_table(baseline: Baseline, rows: Rows, method: Method) -> pl.DataFrame:
     """One line for each completed row. The columns are the same for any rows, or none."""
     schema, engine = baseline.schema, engine_of(baseline)
-    outputs, base, shares, rest, followed = _explained(baseline, rows, method)
+    outputs, base, shares, by_output, rest, followed = _explained(baseline, rows, method)
     classes = pl.Series(schema.class_names, dtype=pl.String)
 
     def named(indices: pl.Series) -> pl.Series:
@@ -188,6 +191,9 @@ def explanation_table(baseline: Baseline, rows: Rows, method: Method) -> pl.Data
             "unexplained": pl.Series(rest, nan_to_null=True),
             "followed": pl.Series(followed),
         }
+    if has_favourable(baseline.today.schema):
+        adverse, decided = AdverseReasons(baseline.today.schema, engine), rows.facts["prediction"]
+        columns |= adverse.columns(rows.features, by_output, decided.to_numpy(), followed)
     for values, share in zip(rows.features, shares.T, strict=True):
         columns |= {f"value:{values.name}": values, f"contribution:{values.name}": share}
     columns |= {f"metadata:{name}": own for name, own in metadata_values(rows, schema).items()}

@@ -2,6 +2,7 @@ import joblib
 import polars as pl
 import pytest
 
+from firetower import Client
 from tests.support import loans
 
 
@@ -23,6 +24,11 @@ def test_from_a_search_to_a_flip(firetower, name):
     shown = firetower(f"explain {name} {first['id']} --similar --method shap").out
     assert "raises the probability of class 1" in shown
     assert "most similar reference rows" in shown
+
+    asked = f"explain {name} {first['id']} --adverse-reasons"
+    assert "option `favourable`" in firetower(asked, code=1).err
+    Client().model(name).edit(favourable=0, reason_codes={"R7": {"features": ["debt", "income"]}})
+    assert "R7" in firetower(asked).out.partition("Adverse reasons")[2]
 
     flip = firetower(
         f"flip {name} {first['id']} --changeable debt --changeable income --json"

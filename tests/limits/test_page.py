@@ -90,6 +90,7 @@ LIMITS = {
     "Entries in `missing_values`": entries("missing_values"),
     "[Rules]": rules.MOST_RULES,
     "Entries in `directions`": entries("directions"),
+    "Entries in `reason_codes`": entries("reason_codes"),
     "[Edits]": edit_history.MOST_EDITS,
     "Entries in `metrics`": entries("metrics"),
     "Length of an expression": metrics.LONGEST_EXPRESSION,

@@ -2,10 +2,11 @@
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlencode
 
 import polars as pl
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from firetower import Client
 from tests.support.pages import CATEGORY, FEATURE, GROUP, ID, fitted, rows
@@ -145,3 +146,21 @@ def test_the_report_file_draws_itself_without_a_request(api, tab, tmp_path):
     assert all(part in text for part in (FEATURE, CATEGORY, "ROC AUC over time"))
     assert tab.page.locator(".drawn").count() >= 8
     assert (requests, tab.errors) == ([file.as_uri()], [])
+
+
+def test_adverse_reasons_show_once_the_favourable_decision_is_set(api, tab):
+    booster = fitted(HistGradientBoostingClassifier(max_iter=10), rows(500, 1))
+    api.register("declines", rows(300, 2).drop("id", "timestamp"), booster)
+    api.log("declines", rows(50, 3))
+    model = Client(api.url, api.token).model("declines")
+    id = max(model.search(), key=lambda found: found.output).id
+    path = f"/models/declines/predictions?{urlencode({'id': id})}"
+    assert "need the option `favourable`" in sign_in(tab.page, api, path)
+
+    model.edit(favourable=0, reason_codes={"R1": {"features": FEATURE, "text": CATEGORY}})
+    tab.page.reload()
+    expected = model.explain(id, include=["adverse_reasons"])
+    assert expected.margin_to_output in settled(tab.page)
+    shown = tab.page.locator("#adverse-reasons td:nth-child(2)").all_inner_texts()
+    assert shown == [reason.text for reason in expected.adverse_reasons]
+    assert CATEGORY in shown

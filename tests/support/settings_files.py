@@ -21,6 +21,7 @@ EVERY_SETTING = {
     "notify": {"warning": []},
     "muted": "income",
     "watch": {"age": False},
+    "reason_codes": {"01": {"features": "income", "text": "Income: too low"}},
     "directions": {"income": "increasing"},
     "date_order": "day_first",
     "decimal_mark": ",",

@@ -1,6 +1,7 @@
 """Resolving the options that can be edited after registration."""
 
 import math
+from collections import Counter
 from itertools import pairwise
 
 from firetower.contract.errors import InvalidInputError
@@ -29,11 +30,17 @@ def resolve_settings(schema: Schema, reference: Rows) -> Schema:
             raise InvalidInputError(f"The option {option} is for binary models only. Leave it out.")
     declared_slopes(schema)
     features = [column.name for column in schema.features]
-    for name in options.watch:
-        if name not in features:
-            raise InvalidInputError(
-                f"watch: {quoted(name)} is not a feature. {suggestion(name, features)}"
-            )
+    coded = [name for own in options.reason_codes.values() for name in own.features]
+    for option, names in (("watch", options.watch), ("reason_codes", coded)):
+        for name in names:
+            if name not in features:
+                raise InvalidInputError(
+                    f"{option}: {quoted(name)} is not a feature. {suggestion(name, features)}"
+                )
+    if twice := [name for name, count in Counter(coded).items() if count > 1]:
+        raise InvalidInputError(
+            f"reason_codes: {listing(twice)} would count twice. Give each feature one code."
+        )
     schema = schema.model_copy(
         update={
             "groups": tuple(
@@ -47,9 +54,7 @@ def resolve_settings(schema: Schema, reference: Rows) -> Schema:
     cost_expressions(schema)
     return schema.model_copy(
         update={
-            "favourable": None
-            if options.favourable is None
-            else _decided("favourable", scalar_text(options.favourable), schema),
+            "favourable": _favourable(schema),
             "default_label": _default_label(schema),
             "label_if": _label_if(schema, reference),
         }
@@ -92,6 +97,17 @@ def _positive_predictions(schema: Schema) -> tuple[str, ...]:
                 + suggestion(name, schema.decisions)
             )
     return positive
+
+
+def _favourable(schema: Schema) -> int | None:
+    given = schema.options.favourable
+    if given is None or (not schema.classes and given in ("higher", "lower")):
+        return None
+    if not schema.classes:
+        raise InvalidInputError(
+            "favourable: only a classifier has decisions. In a regression, give higher or lower."
+        )
+    return _decided("favourable", scalar_text(given), schema)
 
 
 def _decided(option: str, decision: str, schema: Schema) -> int:

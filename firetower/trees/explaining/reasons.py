@@ -1,5 +1,7 @@
 """An explanation in words: its top reasons, and how much the trees disagree."""
 
+import math
+
 import numpy as np
 
 from firetower.contract.explanations import Contribution, Disagreement, Explanation
@@ -19,8 +21,37 @@ def with_reasons(explanation: Explanation, forest: Forest) -> Explanation:
     least = _WORTH_TELLING * abs(top[0].contribution)
     reasons = [_sentence(part, explanation) for part in top if abs(part.contribution) > least]
     return explanation.model_copy(
-        update={"reasons": reasons, "disagreement": _disagreement(explanation, forest)}
+        update={
+            "reasons": reasons,
+            "disagreement": _disagreement(explanation, forest),
+            "margin_to_output": margin_to_output(explanation),
+        }
     )
+
+
+def margin_to_output(explanation: Explanation) -> str | None:
+    """A surrogate's margin does not become the model's output."""
+    if explanation.scale is None or explanation.method == "surrogate":
+        return None
+    margin, output = explanation.prediction, number(explanation.output)
+    moved = margin - explanation.base
+    total = (
+        f"The base of {number(explanation.base)} {'less' if moved < 0 else 'plus'} contributions "
+        f"of {number(abs(moved))} makes {number(margin)}, the {explanation.scale}"
+    )
+    of = f"probability of class {explanation.explained_class}"
+    if explanation.scale == "log-odds":
+        return f"{total}. The {of} is 1 / (1 + exp({number(-margin)})) = {output}."
+    if explanation.scale == "log":
+        return f"{total} of the prediction, which is exp({number(margin)}) = {output}."
+    if explanation.scale == "logit" and explanation.output > 0:
+        every = number(margin - math.log(explanation.output))
+        return (
+            f"{total}. The {of} is its exponential over the sum of every class's: "
+            f"exp({number(margin)}) / exp({every}) = {output}."
+        )
+    how = "softmax" if explanation.scale == "logit" else "calibration"
+    return f"{total}. After the model's {how}, the {of} is {output}."
 
 
 def _sentence(part: Contribution, explanation: Explanation) -> str:

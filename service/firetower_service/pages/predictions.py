@@ -10,6 +10,7 @@ from starlette.responses import Response
 from firetower.checks.surrogate.fitting import explaining_engine, needs_fitting
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Method, TreePath
+from firetower.inspection.adverse_reasons import has_favourable, how_to_set_favourable
 from firetower.inspection.explaining import changed_features, explain_row, what_if
 from firetower.inspection.flips import flip
 from firetower.inspection.lookups import shown
@@ -117,7 +118,9 @@ def _prediction_page(
             values=paged(list(values), asked.p, _VALUES_LISTED),
         )
     method = asked.method
-    logged = explain_row(baseline, row, method=method, include=get_args(Detail), now=now())
+    schema = baseline.today.schema
+    details = [d for d in get_args(Detail) if d != "adverse_reasons" or has_favourable(schema)]
+    logged = explain_row(baseline, row, method=method, include=details, now=now())
     original = {part.feature: typed(part.value) for part in logged.contributions}
     given = dict(zip(asked.f or (), asked.v or (), strict=False))
     changes = {name: text for name, text in given.items() if name and text != original.get(name)}
@@ -144,6 +147,8 @@ def _prediction_page(
         asked=asked,
         logged=logged,
         waterfall=waterfall(logged),
+        favourable=schema.options.favourable,
+        how_to_set_favourable=how_to_set_favourable(schema),
         altered=altered,
         altered_waterfall=altered and waterfall(altered),
         flipped=flipped,

@@ -25,6 +25,10 @@ Method = Annotated[
 ]
 Trees = Annotated[int, typer.Option(min=0, help="How many trees' rules to show.")]
 Similar = Annotated[bool, typer.Option("--similar", help="Show the most similar reference rows.")]
+Adverse = Annotated[
+    bool,
+    typer.Option("--adverse-reasons", help="Show what counted against the favourable decision."),
+]
 
 
 def explain(
@@ -33,13 +37,14 @@ def explain(
     version: Version = None,
     method: Method = "paths",
     similar: Similar = False,
+    adverse: Adverse = False,
     trees: Trees = 3,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Explain one logged prediction."""
     handle = connect(url).model(model, version)
-    _show(handle.explain(id, method=method, include=_details(similar)), trees, as_json)
+    _show(handle.explain(id, method=method, include=_details(similar, adverse)), trees, as_json)
 
 
 def what_if(
@@ -49,6 +54,7 @@ def what_if(
     version: Version = None,
     method: Method = "paths",
     similar: Similar = False,
+    adverse: Adverse = False,
     trees: Trees = 3,
     as_json: AsJson = False,
     url: Url = None,
@@ -56,7 +62,7 @@ def what_if(
     """Explain a logged prediction with values changed, or a row that was never logged."""
     handle = connect(url).model(model, version)
     result = handle.what_if(
-        _values(values), id=id or None, method=method, include=_details(similar)
+        _values(values), id=id or None, method=method, include=_details(similar, adverse)
     )
     _show(result, trees, as_json)
 
@@ -148,8 +154,8 @@ def search(
         show_predictions(handle.search(limit=limit, **filters))
 
 
-def _details(similar: bool) -> Any:
-    return ["reasons", "doubts", *["similar"] * similar]
+def _details(similar: bool, adverse: bool) -> Any:
+    return ["reasons", "doubts", *["similar"] * similar, *["adverse_reasons"] * adverse]
 
 
 def _values(clauses: list[str] | None) -> dict[str, str]:

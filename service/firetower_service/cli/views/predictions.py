@@ -31,6 +31,8 @@ def show_explanation(explanation: Explanation, trees: int) -> None:
         say(f"Doubt: {doubt.summary}")
     say()
     _show_contributions(explanation)
+    if explanation.margin_to_output:
+        say(explanation.margin_to_output)
     if explanation.logged_nan:
         say("The deployed model logged NaN, so nobody got this prediction.")
     if explanation.logged is not None:
@@ -41,6 +43,8 @@ def show_explanation(explanation: Explanation, trees: int) -> None:
         say(f"Label: {_value(explanation.label)}")
     for name, value in (explanation.metadata or {}).items():
         say(f"{name}: {_value(value)}")
+    if explanation.adverse_reasons is not None and not explanation.withheld:
+        _show_adverse(explanation)
     if paths := explanation.paths[:trees]:
         heading(f"The rule that it met in {len(paths)} of {len(explanation.paths)} trees")
         show_table(
@@ -75,6 +79,25 @@ def _show_contributions(explanation: Explanation) -> None:
     total = explanation.prediction + (explanation.unexplained or 0)
     rows.append([f"({explanation.scale or 'prediction'})", "", number(total)])
     show_table(["Feature", "Value", "Contribution"], rows)
+
+
+def _show_adverse(explanation: Explanation) -> None:
+    heading("Adverse reasons" + (", by the surrogate" if explanation.caveat else ""))
+    if not explanation.adverse_reasons:
+        say("Nothing counted against the favourable decision.")
+        return
+    show_table(
+        ["Code", "Reason", "Mainly", "Contribution"],
+        (
+            [
+                own.code or "-",
+                own.text,
+                f"{own.feature} = {_value(own.value)}",
+                signed(own.contribution),
+            ]
+            for own in explanation.adverse_reasons[:MOST_ROWS]
+        ),
+    )
 
 
 def _show_similar(cases: Sequence[SimilarCase]) -> None:
