@@ -6,18 +6,17 @@ from firetower.remedies import feed
 from firetower.remedies.compute import remedies_period
 from firetower.remedies.earlier import EarlierVersion
 from firetower.remedies.labelled import settled
+from firetower.remedies.sample import Sample, sampled
 from firetower.store import Store
 from firetower.store.incidents.records import open_incidents
 from firetower.store.jobs.remedies import Record
 from firetower.store.log.segments import last_blocks
 from firetower.store.queries.history import History, Span, times_of
-from firetower.store.queries.sampling import sample_of
 from firetower.store.retention.archive import read_archive, snapped
 from firetower.store.rollups.buckets import span_of
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import from_micros, to_micros
 from firetower.xray.compute import Progress
-from firetower.xray.sample import most_drawn
 
 MOST_EARLIER = 3
 """Each one's trees and reference are held in memory."""
@@ -28,17 +27,16 @@ def stored_remedies(store: Store, job: Job, *, now: int, progress: Progress) -> 
     span = span_of(*period)
     with store.queries.history(job.model, job.version) as history:
         baseline, logged = history.baseline, history.version.joined
-        sample, total = sample_of(history.within([span]), most_drawn(baseline.schema))
-        rows = sample and baseline.scored(history.labelled(sample))
+        sample = sampled(baseline, map(history.labelled, history.within([span])))
+        rows = baseline.scored(sample.rows)
         expired = _expired(history, span)
         earlier = _earlier(history, rows, span) if rows else {}
-        faulty = _faulty(history, rows) if rows else []
+        faulty = _faulty(history, sample) if rows else []
     found = remedies_period(
         baseline,
-        rows,
+        sample._replace(rows=rows),
         period,
         now=now,
-        total=total,
         expired=expired,
         changed_at=job.parameters["changed_at"],
         faulty=faulty,
@@ -74,9 +72,10 @@ def _earlier(history: History, rows: Rows, span: Span) -> dict[str, EarlierVersi
     return found
 
 
-def _faulty(history: History, rows: Rows) -> list[str]:
+def _faulty(history: History, sample: Sample) -> list[str]:
     """At the end of the period. Detectors see smaller faults than its newest rows show."""
-    baseline, newest, named = history.baseline, int(times_of(rows).max()), set()
+    baseline, named = history.baseline, set()
+    newest = max(int(times_of(own).max()) for own in (sample.rows, sample.newest) if own)
     for incident in open_incidents(history.connection, history.version.id, newest):
         # A new category may be real, and is then a reason to retrain.
         broken = incident.evidence.get("fault") not in (None, "unseen")
@@ -86,5 +85,5 @@ def _faulty(history: History, rows: Rows) -> list[str]:
             )
             named |= {incident.subject, *(f["subject"] for f in related if not f.get("cleared"))}
     if named:
-        named |= set(feed.faulty_features(baseline, feed.newest(rows)))
+        named |= set(feed.faulty_features(baseline, sample.newest))
     return [column.name for column in baseline.schema.features if column.name in named]

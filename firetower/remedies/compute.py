@@ -31,13 +31,13 @@ from firetower.remedies.earlier import EarlierVersion, check_versions, roll_back
 from firetower.remedies.labelled import Labelled, settled
 from firetower.remedies.losses import Scorer
 from firetower.remedies.retraining import Learner, first_row, older_weight, retrain
+from firetower.remedies.sample import Sample, sampled, stands_for
 from firetower.remedies.wording import summary
 from firetower.tables.rows import Rows
-from firetower.tables.sampling import drawn
 from firetower.tables.values.microseconds import from_micros
 from firetower.xray.compute import Progress
 from firetower.xray.requirements import MissingRequirementError
-from firetower.xray.sample import Indices, most_drawn
+from firetower.xray.sample import Indices
 
 _MOST_BEFORE, _MOST_SINCE = 6_000, 24_000
 """Labelled rows from before the change, and since."""
@@ -52,11 +52,10 @@ class _Notes:
 
 def remedies_period(
     baseline: Baseline,
-    rows: Rows | None,
+    rows: Rows | Sample | None,
     period: tuple[int | None, int | None],
     *,
     now: int,
-    total: int | None = None,
     expired: int = 0,
     changed_at: int | None = None,
     faulty: Sequence[str] = (),
@@ -64,7 +63,7 @@ def remedies_period(
     learner: Learner | None = None,
     progress: Progress | None = None,
 ) -> Remedies:
-    """`rows` are the period's with their labels, or a uniform sample of its `total` rows.
+    """`rows` are the period's with their labels, or their sample.
 
     `expired` counts further rows of the period that retention has dropped. An incident supplies
     `changed_at` and the `faulty` features; otherwise both are looked for in the rows.
@@ -78,16 +77,15 @@ def remedies_period(
     feed.check_features(baseline, faulty)
     check_versions(earlier or {})
     report(0.02, "sampling")
-    rows = rows or baseline.reference.slice(0, 0)
-    sample = drawn(rows, most_drawn(schema))
-    scale = (total or len(rows)) / max(len(sample), 1)
-    latest, rows = feed.newest(rows), settled(baseline, sample, now)
+    sample = rows if isinstance(rows, Sample) else sampled(baseline, [rows] if rows else [])
+    rows, latest, scale = settled(baseline, sample.rows, now), sample.newest, sample.scale
     broken = list(faulty) or feed.faulty_features(baseline, latest)
     every = requirements.with_features(Labelled.of(schema, rows), expired, notes.warnings)
     shared: dict[str, Any] = {"labelled_rows": round(len(every) * scale)}
     shared["start"], shared["end"] = (None if at is None else from_micros(at) for at in period)
     try:
-        requirements.check_labels(schema, every, len(sample), len(rows), expired)
+        logged, due = (round(stands_for(each).sum()) for each in (sample.rows, rows))
+        requirements.check_labels(schema, every, logged, due, expired)
         change = _change(schema, every, changed_at)
         stretches = (0, change, _MOST_BEFORE), (change, len(every), _MOST_SINCE)
         live, places = every.thinned(schema, *stretches)
@@ -132,7 +130,7 @@ def remedies_period(
             chosen,
             best,
             loss=backtest.level(backtest.kept),
-            weight=scale * _weight_since(rows, every, change),
+            weight=_weight_since(rows, every, change),
             cost=schema.options.retrain_cost,
             oldest=_time(every, 0),
             from_scratch=from_scratch,
@@ -179,7 +177,8 @@ def _weight_since(rows: Rows, every: Labelled, change: int) -> float:
     """Of the predictions from a labelled row on, with or without a label, that have an outcome."""
     times, first = rows.facts["time"].to_numpy(), every.times[change]
     since = (times > first) | (times == first) & (np.arange(len(rows)) >= every.positions[change])
-    return float(rows.facts["weight"].to_numpy()[since & rows.facts["observable"].to_numpy()].sum())
+    weights = rows.facts["weight"].to_numpy() * stands_for(rows)
+    return float(weights[since & rows.facts["observable"].to_numpy()].sum())
 
 
 def _with_training_set(

@@ -35,13 +35,6 @@ def check_features(baseline: Baseline, names: Sequence[str]) -> None:
         raise InvalidInputError(f"{quoted(unknown)} is no feature. {suggestion(unknown, known)}")
 
 
-def newest(rows: Rows) -> Rows:
-    """Those that show the state of the feed now."""
-    order = np.argsort(rows.facts["time"].to_numpy(), kind="stable")
-    order = order[(rows.is_raw() & (rows.facts["weight"].to_numpy() > 0))[order]]
-    return rows.take(order[-max(min(len(order) // 8, 500), empirical.DEAD_ROWS) :])
-
-
 def faulty_features(baseline: Baseline, latest: Rows) -> list[str]:
     """Those that have gone missing, are stuck or have changed their unit."""
     if len(latest) < empirical.DEAD_ROWS:

@@ -10,6 +10,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.columns import has_probabilities
 from firetower.checks.evaluation import mature
 from firetower.contract.schema import Schema
+from firetower.remedies.sample import stands_for
 from firetower.stats import empirical
 from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats, Integers
@@ -130,9 +131,12 @@ def settled(baseline: Baseline, rows: Rows, now: int) -> Rows:
         return rows
     young = rows.facts["time"].to_numpy() >= now - delay // MICROSECOND
     labelled, seen = rows.facts["label"].is_not_null(), rows.facts["observable"].to_numpy()
-    recent, usual = (labelled.to_numpy()[seen & part] for part in (young, ~young))
-    wanted = empirical.COMPLETE_LABELS * (usual.mean() if len(usual) else 1.0)
-    return rows.filter(~young) if len(recent) and recent.mean() < wanted else rows
+    counts = stands_for(rows)
+    recent, usual = (
+        np.average(labelled.to_numpy()[own], weights=counts[own]) if own.any() else 1.0
+        for own in (seen & young, seen & ~young)
+    )
+    return rows.filter(~young) if recent < empirical.COMPLETE_LABELS * usual else rows
 
 
 def _known_at(schema: Schema, own: Labelled) -> Integers:

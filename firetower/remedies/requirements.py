@@ -6,6 +6,7 @@ from firetower.contract.schema import Schema
 from firetower.formatting import percent
 from firetower.remedies.backtest import FEWEST_ROWS
 from firetower.remedies.labelled import Labelled
+from firetower.remedies.sample import stands_for
 from firetower.tables.rows import Rows
 from firetower.xray.requirements import MissingRequirementError
 
@@ -23,7 +24,7 @@ def with_features(every: Labelled, expired: int, warnings: list[str]) -> Labelle
 
 
 def check_labels(schema: Schema, every: Labelled, rows: int, settled: int, expired: int) -> None:
-    """Of the sample's `rows`, `settled` are no longer waiting for labels."""
+    """Of the period's `rows`, `settled` are no longer waiting for labels."""
     if len(every) >= FEWEST_ROWS:
         return
     need = f"Needs {FEWEST_ROWS} labelled rows, and has {len(every):,}"
@@ -54,12 +55,14 @@ def check_classes(schema: Schema, test: Labelled) -> None:
 
 def caveats(rows: Rows, unpriced: float) -> list[str]:
     found, observable = [], rows.facts["observable"].to_numpy()
+    counts, labelled = stands_for(rows), rows.facts["label"].is_not_null().to_numpy()
     if not observable.all():
+        seen = counts[observable].sum() / counts.sum()
         found.append(
-            f"Gains are those of the {percent(observable.mean())} of rows where label_if holds. "
+            f"Gains are those of the {percent(seen)} of rows where label_if holds. "
             "What a remedy does to the others cannot be seen."
         )
-    if (share := rows.facts["label"].count() / observable.sum()) < 0.9:
+    if (share := counts[labelled].sum() / counts[observable].sum()) < 0.9:
         found.append(
             f"Only {percent(share)} of the rows have a label. Gains are those of the labelled "
             "rows, which may differ from the rest."

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from firetower import Monitor
 from firetower.contract.errors import NotFoundError
 from firetower.contract.maintenance import NewWindow
+from firetower.contract.remedies import Remedies
 from firetower.processing.remedies import stored_remedies
 from firetower.store.incidents.channels import Declaration
 from firetower.store.incidents.records import record_incidents
@@ -20,7 +21,7 @@ from firetower.tables.values.microseconds import DAY, HOUR, MINUTE, from_micros
 from firetower_workers.notifications.messages import incident_message
 from tests.support.changed import changed
 from tests.support.monitored import predictions
-from tests.support.stores import NOW, Handle
+from tests.support.stores import NOW, Handle, assert_same_report
 
 REFERENCE = predictions("binary", 2000)
 BOTH = ["critical", "warning"]
@@ -119,6 +120,32 @@ def test_an_incident_gets_remedies_which_are_told_once_and_renewed_at_a_pace(sto
     assert "retrain_advised" not in {message.event for message in messages(store)}
 
 
+def test_an_advice_is_announced_again_only_after_it_has_ended(store, drifted):
+    def announced(cost, hour):
+        store.registry.edit("m", "1", {"retrain_cost": cost}, correct_history=False, now=NOW)
+        drifted.work()
+        [found] = sweep(store, NOW + hour * HOUR)
+        assert found.retrain.advised == (cost < 100)
+        return [message.event for message in messages(store)].count("retrain_advised")
+
+    costs = [1, 1e6, 2, 2e6, 3e6, 3]
+    assert [announced(cost, hour) for hour, cost in enumerate(costs)] == [1, 0, 0, 0, 0, 1]
+
+
+def test_rare_labels_all_count_in_a_period_too_long_to_read_whole(store, monkeypatch):
+    live = LIVE.with_columns(label=pl.when(pl.int_range(pl.len()) % 6 == 0).then("label"))
+    whole = Monitor(REFERENCE).remedies(live)
+    monkeypatch.setattr("firetower.store.queries.history._BLOCKS_AT_ONCE", (1, 1))
+    monkeypatch.setattr("firetower.remedies.sample.most_drawn", lambda _: 900)
+    model = Handle(store, REFERENCE)
+    model.log(live)
+    found = asked(model.work())
+    assert_same_report(Remedies.model_validate(found.to_dict()), Monitor(REFERENCE).remedies(live))
+    assert (found.labelled_rows, found.warnings) == (600, whole.warnings)
+    assert found.best.gain.value == pytest.approx(whole.best.gain.value)
+    assert found.retrain.forgone.value == pytest.approx(whole.retrain.forgone.value, rel=0.1)
+
+
 def test_decay_without_an_incident_is_advised_after_any_maintenance(store):
     store.channels.declare({"webhook": Declaration("webhook", BOTH)}, now=NOW)
     tolerant = dict.fromkeys(["concept_drift", "performance", "calibration"], 2)
@@ -190,7 +217,7 @@ def test_an_earlier_version_and_an_open_fault_are_among_the_options(store):
 @pytest.mark.parametrize("dated", [True, False])
 def test_training_rows_do_not_depend_on_the_sample_or_the_chunks(store, monkeypatch, dated):
     monkeypatch.setattr("firetower.store.queries.history._BLOCKS_AT_ONCE", (1, 1))
-    monkeypatch.setattr("firetower.processing.remedies.most_drawn", lambda _: 1500)
+    monkeypatch.setattr("firetower.remedies.sample.most_drawn", lambda _: 1500)
     codes = pl.col("city").rank("dense").cast(pl.String)
     reference, live = (own.with_columns(zone=codes) for own in (REFERENCE, LIVE))
     live = live.with_columns(zone=pl.when(id="p3500").then(pl.lit("new")).otherwise("zone"))

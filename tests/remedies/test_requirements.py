@@ -46,13 +46,12 @@ def test_rows_past_retention_serve_recalibration_but_not_retraining():
     assert "2,000 rows of the period are past their retention" in gone.summary
 
 
-def test_a_sample_stands_for_the_whole_period():
-    rows = completed(MONITOR, TABLE)
-    part, whole = (
-        remedies_period(MONITOR.baseline, rows, (None, None), now=NOW, total=total)
-        for total in (None, 20_000)
-    )
-    assert whole.retrain.forgone.value == pytest.approx(10 * part.retrain.forgone.value)
+def test_a_sample_stands_for_the_whole_period(monkeypatch):
+    whole = MONITOR.remedies(TABLE)
+    monkeypatch.setattr("firetower.remedies.sample.most_drawn", lambda _: 1000)
+    part = MONITOR.remedies(TABLE)
+    assert part.labelled_rows == len(TABLE)
+    assert part.retrain.forgone.value == pytest.approx(whole.retrain.forgone.value, rel=0.3)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,20 +11,17 @@ from firetower.tables.rows import Rows
 
 def sample_rows(history: History, span: Span, most: int) -> Rows | None:
     """At most `most` rows in the order logged, with the labels that they have now."""
-    rows = sample_of((chunk.raw() for chunk in history.within([span])), most)[0]
+    rows = _sample_of((chunk.raw() for chunk in history.within([span])), most)
     return rows and history.labelled(rows)
 
 
-def sample_of(chunks: Iterable[Rows], most: int) -> tuple[Rows | None, int]:
-    """At most `most` of the chunks' rows, and how many there were."""
+def _sample_of(chunks: Iterable[Rows], most: int) -> Rows | None:
     parts: list[Rows] = []
-    total = 0
     for chunk in filter(None, chunks):
         parts.append(chunk)
-        total += len(chunk)
         if sum(map(len, parts)) > 2 * most:
             parts = [_thinned(Rows.concat(parts), most)]
-    return _thinned(Rows.concat(parts), most) if parts else None, total
+    return _thinned(Rows.concat(parts), most) if parts else None
 
 
 def _thinned(rows: Rows, most: int) -> Rows:
