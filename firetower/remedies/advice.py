@@ -45,7 +45,7 @@ def advise(
         advised = gain * weight >= empirical.FORGONE_SHARE * cost
         reason = f"A fresher model would have spared a loss of {sums}."
         if advised and best.action not in ("keep", "retrain"):
-            reason += f" To {best.name} gains about as much."
+            reason += f" It is not surely better than to {best.name}, which is simpler."
     wanted = advised or best.action == "retrain"
     too_few = wanted and from_scratch is not None and (from_scratch().value or 0.0) < 0
     return RetrainAdvice(

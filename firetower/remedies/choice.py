@@ -91,6 +91,15 @@ def best_of(backtest: Backtest, tried: Sequence[tuple[Trial, Remedy]]) -> Remedy
     return simplest_unbeaten(backtest, helpful) if helpful else tried[0][1]
 
 
+def unless_broken(options: Sequence[Remedy], *, named: bool) -> Remedy:
+    """To keep the model is no reason to keep a fault, so mending a feed needs no margin.
+
+    A fault that no incident or user has `named` is only suspected, until it surely does harm.
+    """
+    mends = (option for option in options if option.action == "mend_feed")
+    return next((one for one in mends if named or surely_above(one.gain, 0)), options[0])
+
+
 def best_retraining(backtest: Backtest, tried: Sequence[tuple[Trial, Remedy]]) -> Remedy:
     """The simplest unbeaten among the surest."""
     margins = MARGIN * backtest.level(backtest.kept), 0.0

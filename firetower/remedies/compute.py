@@ -94,7 +94,7 @@ def remedies_period(
         requirements.check_classes(schema, backtest.test)
     except MissingRequirementError as need:
         notes.lacks.append(str(need))
-        return _untried(baseline, broken, latest, notes, shared)
+        return _untried(baseline, broken, latest, notes, shared, named=bool(faulty))
     notes.warnings += requirements.caveats(rows, backtest.scorer.unpriced)
 
     attempts: list[tuple[Action, Callable[[], list[Trial]]]] = [
@@ -135,6 +135,8 @@ def remedies_period(
             oldest=_time(every, 0),
             from_scratch=from_scratch,
         )
+    if best.action == "keep" and not advice.advised:
+        best = choice.unless_broken(options, named=bool(faulty))
     starts = choice.period_starts(backtest).tolist()
     return Remedies(
         summary=summary(best, options, advice, backtest.scorer.figure, notes.lacks),
@@ -203,7 +205,13 @@ def _with_training_set(
 
 
 def _untried(
-    baseline: Baseline, broken: list[str], latest: Rows, notes: _Notes, shared: dict[str, Any]
+    baseline: Baseline,
+    broken: list[str],
+    latest: Rows,
+    notes: _Notes,
+    shared: dict[str, Any],
+    *,
+    named: bool,
 ) -> Remedies:
     """Without labels, only the cost of a faulty feed can be told."""
     reason, schema = notes.lacks[0], baseline.schema
@@ -224,7 +232,7 @@ def _untried(
                 action="mend_feed", name=trial.name, gain=gain, relative_gain=share, **trial.details
             )
         )
-        best = options[choice.surely_above(share, choice.MARGIN)]
+        best = choice.unless_broken(options, named=named)
         del notes.skipped["mend_feed"]
     advice = RetrainAdvice(advised=False, reason=reason)
     return Remedies(

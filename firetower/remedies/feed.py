@@ -1,7 +1,7 @@
 """A faulty feed of features, and the loss that it costs.
 
 What the values should have been is unknown. So the fault is planted in the labelled reference,
-where they are known, and the loss there is compared with and without it.
+where they are known, and the trees' loss there is compared with and without it.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from firetower.contract.results import Estimate
 from firetower.remedies.backtest import FEWEST_TRAINING_ROWS, Trial
 from firetower.remedies.labelled import Labelled
 from firetower.remedies.losses import Scorer
+from firetower.remedies.stand_in import encoded, from_scratch
 from firetower.stats import empirical
 from firetower.stats.batch_means import serial_mean
 from firetower.stats.intervals import difference
@@ -114,13 +115,33 @@ def mend_feed(
             for features in (rows.features, planted)
         )
         gains = {f: serial_mean(faulty[f] - sound[f], reference.weights) for f in scorer.figures}
-    elif len(reference) >= FEWEST_TRAINING_ROWS and test:
-        # Without trees, all that the loss has risen by is put down to the fault.
-        now, then = (scorer.losses(each, each.predictions) for each in (test, reference))
-        for f in scorer.figures:
-            before = serial_mean(then[f], reference.weights)
-            gains[f] = difference(serial_mean(now[f], test.weights), before)
+    elif len(reference) >= FEWEST_TRAINING_ROWS and test and test.rows.is_raw().all():
+        gains = _rise_beyond_control(scorer, names, reference, test)
     else:
         reason = "needs a labelled reference, and the model's trees or labels of the faulty rows"
         gains = dict.fromkeys(scorer.figures, Estimate.undefined(reason))
     return [Trial("mend_feed", "mend the feed", None, {"gains": gains, "features": names})]
+
+
+def _rise_beyond_control(
+    scorer: Scorer, names: list[str], reference: Labelled, test: Labelled
+) -> dict[str, Estimate]:
+    """A difference in differences. The control imitates the model from the sound features alone,
+    so the fault cannot reach it, and any other change does."""
+    examples, _ = encoded(reference, test)
+    sound = [name not in names for name in reference.source.features.columns]
+    # The first input is constant, for a model with no sound feature. The last is never read.
+    codes = np.pad(examples.codes[[*sound, True]], ((1, 0), (0, 0)))
+    examples = examples._replace(codes=codes, targets=examples.outputs)
+    taught = np.random.default_rng(0).random(len(reference)) < 0.5
+    held_out = np.flatnonzero(~taught)
+    asked = np.r_[held_out, len(reference) + np.arange(len(test))]
+    outputs = from_scratch(examples.take(np.flatnonzero(taught)), examples.take(asked))
+
+    def excess(own: Labelled, control: Floats) -> dict[str, Estimate]:
+        model, other = (scorer.losses(own, p) for p in (own.predictions, scorer.decided(control)))
+        return {f: serial_mean(model[f] - other[f], own.weights) for f in scorer.figures}
+
+    then = excess(reference.take(held_out), outputs[: len(held_out)])
+    now = excess(test, outputs[len(held_out) :])
+    return {f: difference(now[f], then[f]) for f in scorer.figures}

@@ -5,9 +5,11 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.remedies import TrainingSet
+from firetower.contract.schema import Column
 from firetower.remedies.labelled import Labelled, settled
 from firetower.tables.contents import features_as_sent
 from firetower.tables.rows import Rows
+from firetower.tables.values.durations import SECONDS_PER_DAY
 from firetower.tables.values.microseconds import to_micros
 
 
@@ -41,9 +43,11 @@ def _table(baseline: Baseline, rows: Rows) -> pl.DataFrame:
         rows.facts,
         features_as_sent(rows, baseline.schema).to_dict(),
     )
-    # Categories are held as text, which an estimator that was fitted on codes would not know.
     for column in schema.features:
-        if column.kind == "categorical" and column.levels is None:
+        if column.temporal or column.duration_bound is not None:
+            columns[column.name] = _as_times(baseline, column, columns[column.name])
+        elif column.kind == "categorical" and column.levels is None:
+            # They are held as text, which an estimator that was fitted on codes would not know.
             own, usual = (
                 each.features[column.name].alias("") for each in (rows, baseline.reference)
             )
@@ -63,6 +67,16 @@ def _table(baseline: Baseline, rows: Rows) -> pl.DataFrame:
     columns.setdefault(schema.timestamp, facts.select(times).to_series())
     columns.setdefault(schema.id[0] if len(schema.id) == 1 else "id", facts["id"].cast(pl.String))
     return pl.DataFrame(columns)
+
+
+def _as_times(baseline: Baseline, column: Column, seconds: pl.Series) -> pl.Series:
+    micros = (seconds.alias("") * 1e6).round().cast(pl.Int64, strict=False)
+    if not column.temporal:
+        return micros.cast(pl.Duration("us"))
+    moments = micros.cast(pl.Datetime("us"))
+    usual = baseline.reference.features.get_column(column.name).alias("").drop_nans()
+    of_day = usual.count() and usual.is_between(0, SECONDS_PER_DAY, closed="left").all()
+    return moments.dt.time() if of_day else moments
 
 
 def _are_codes(*columns: pl.Series) -> bool:

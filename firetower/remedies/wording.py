@@ -2,7 +2,7 @@
 
 from firetower.contract.remedies import Figure, Remedy, RetrainAdvice
 from firetower.formatting import BRIEF, date_text, number, percent, some
-from firetower.remedies.choice import MARGIN
+from firetower.remedies.choice import MARGIN, surely_above
 from firetower.stats.intervals import ends
 from firetower.tables.values.microseconds import to_micros
 
@@ -20,12 +20,34 @@ TOO_FEW = "Add these rows to the model's training rows: alone, they would give a
 def summary(
     best: Remedy, options: list[Remedy], advice: RetrainAdvice, figure: Figure, lacks: list[str]
 ) -> str:
-    if best.action != "keep":
-        command = _command(best)
-        if best.training and advice.needs_older_rows:
-            command += ", added to the model's training rows"
-        wait = ", which is not yet worth its cost" if best.training and not advice.advised else ""
-        return f"{command}: that lowers {FIGURES[figure]} by {_amount(best, figure)}{wait}."
+    if best.action == "keep":
+        sentence = _without_remedy(options, advice, figure, lacks)
+    else:
+        sentence = _with_remedy(best, advice, figure)
+    if not best.features and (broken := next((o.features for o in options if o.features), None)):
+        sentence += f" Check the feed of {some(broken)} too, which looks broken."
+    return sentence
+
+
+def _with_remedy(best: Remedy, advice: RetrainAdvice, figure: Figure) -> str:
+    command, loss = _command(best), FIGURES[figure]
+    if best.gain.value is None:
+        return f"{command}. What its fault costs is not known."
+    if not surely_above(best.gain, 0):
+        return f"{command}, although its fault does not measurably raise {loss}."
+    if best.training and advice.needs_older_rows:
+        command += ", added to the model's training rows"
+    sentence = f"{command}: that lowers {loss} by {_amount(best, figure)}"
+    if best.training:
+        return sentence + ("." if advice.advised else ", which is not yet worth its cost.")
+    if advice.advised:
+        return f"{sentence}. Retraining is advised only in its place: it is not surely better."
+    return f"{sentence}."
+
+
+def _without_remedy(
+    options: list[Remedy], advice: RetrainAdvice, figure: Figure, lacks: list[str]
+) -> str:
     if lacks:
         return f"No remedy is known yet. {lacks[0]}"
     if advice.advised:
@@ -34,11 +56,14 @@ def summary(
             f"No remedy is sure to help, but retraining is likely to be worth its cost: it lowers "
             f"{FIGURES[figure]} by {_amount(likely, figure)}."
         )
-    sentence = f"Keep the model: no remedy surely lowers {FIGURES[figure]} by {percent(MARGIN)}"
     hope = max(options, key=lambda option: option.relative_gain.value or 0.0)
     if (hope.relative_gain.value or 0.0) > MARGIN:
-        return f"{sentence}, though to {hope.name} may gain {_amount(hope, figure)}."
-    return f"{sentence}."
+        return (
+            f"Keep the model for now: to {hope.name} may lower {FIGURES[figure]} by "
+            f"{_amount(hope, figure)}, but these labels are too few to be sure of "
+            f"{percent(MARGIN)}."
+        )
+    return f"Keep the model: no remedy surely lowers {FIGURES[figure]} by {percent(MARGIN)}."
 
 
 def _command(remedy: Remedy) -> str:

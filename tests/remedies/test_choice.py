@@ -32,6 +32,8 @@ def test_a_new_base_rate_is_recalibrated_and_a_changed_segment_retrained(task, w
     table = hourly(pl.concat([predictions(task, 2000, 1), changed(task, 4000, where)]))
     found = monitor_of(task).remedies(table)
     assert found.best.action == action
+    both = found.retrain.advised and action != "retrain"
+    assert ("Retraining is advised only in its place" in found.summary) == both
     assert abs((found.changed_at - START) / HOURS - 2000) < 200
     assert found.retrain.advised
     assert found.retrain.train_from == found.changed_at

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy.special import expit
 from sklearn.base import is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
@@ -65,6 +66,38 @@ def test_a_faulty_feed_is_mended_for_the_loss_that_it_costs(model, monitor, faul
     assert found.best.gain.value == pytest.approx(truth, rel=0.15)
     assert not found.retrain.advised
     assert found.summary.startswith("Mend the feed of a")
+
+
+def test_without_trees_a_feed_gets_no_credit_for_another_change(model):
+    sound = houses(3000, 2).with_columns(pl.col("label") + 3)
+    table = sound.with_columns(a=5.0)
+    reference, logged = (
+        each.with_columns(prediction=model.predict(inputs(each)))
+        for each in (houses(3000, 1), table)
+    )
+    gain = Monitor(reference).remedies(logged).option("mend_feed").gain
+    truth = squared_error(model, table) - squared_error(model, sound)
+    assert gain.low < truth < gain.high < 1.5 * truth
+
+
+def test_a_broken_feed_is_never_kept_however_little_it_costs(monitor):
+    table = houses(2000, 2).with_columns(b=pl.when(pl.int_range(pl.len()) % 250 > 0).then("b"))
+    assert monitor.remedies(table).best.action == "keep"
+    found = monitor.remedies(table, faulty=["b"])
+    assert found.best.relative_gain.low < 0.02
+    assert found.summary.startswith("Mend the feed of b")
+
+
+def test_training_rows_give_times_and_durations_as_such():
+    def dated(table):
+        steps = pl.duration(minutes=pl.int_range(pl.len()) * 37 % 5000)
+        joined = pl.when(pl.int_range(pl.len()) != 1500).then(START.replace(tzinfo=None) + steps)
+        return table.with_columns(joined=joined, waited=steps, hour=joined.dt.time())
+
+    table = hourly(dated(changed("binary", 2000, "everywhere")))
+    rows = Monitor(dated(predictions("binary", 2000))).remedies(table).training_rows()
+    names = ["joined", "waited", "hour"]
+    assert_frame_equal(rows.select(names), table.select(names).tail(len(rows)))
 
 
 def test_a_feature_that_is_named_as_faulty_must_exist(monitor):

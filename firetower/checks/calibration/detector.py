@@ -99,7 +99,8 @@ class Calibration(OutcomeCusum):
         error = (episode.mean((gains - gain) ** 2) / episode.weights.sum()) ** 0.5
 
         name = "Brier score" if schema.classes else "mean squared error"
-        statement, advice = self._change.capitalize(), " Recalibrating them would gain little."
+        statement = self._change.capitalize()
+        advice = " That alone does not count as harm, though recalibrating them may help."
         if gain >= least_gain:
             advice = " Check how the labels are made; if they are right, recalibrate."
             best = number(unless_negligible(after, before), BRIEF)
