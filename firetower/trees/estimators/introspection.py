@@ -59,7 +59,7 @@ class Estimator:
         self.has_scores = not self.classes or hasattr(estimator, "predict_proba")
         self._method = "predict_proba" if self.classes and self.has_scores else "predict"
         self.problem = next((steps.problem for steps in self.members if steps.problem), None)
-        """Why it cannot be explained."""
+        """Why it has no exact explanation."""
         if detects_outliers:
             self.problem = f"{type(model).__name__} detects outliers, and gives only decisions."
         elif unlinked := self._without_link(0 if self.ensemble is None else self.ensemble):

@@ -33,7 +33,7 @@ def import_model(model: Any) -> Source:
     source = next((found for read in IMPORTERS if (found := read(model)) is not None), None)
     if source is None:
         raise UnconvertibleError(
-            f"{name} models cannot be explained. Use a scikit-learn tree, forest, gradient "
+            f"{name} models have no exact explanation. Use a scikit-learn tree, forest, gradient "
             "boosting or linear model, LightGBM, XGBoost or CatBoost."
         )
     if isinstance(source, SourceModel) and source.link == "softmax" and len(source.intercept) == 2:

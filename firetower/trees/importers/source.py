@@ -29,7 +29,9 @@ def failed(model: Any, error: Exception) -> UnconvertibleError:
 
 
 def unsupported(model: str, what: str, remedy: str) -> UnconvertibleError:
-    return UnconvertibleError(f"The {model} model has {what}, which cannot be explained. {remedy}")
+    return UnconvertibleError(
+        f"The {model} model has {what}, which has no exact explanation. {remedy}"
+    )
 
 
 @dataclass(frozen=True)
