@@ -145,7 +145,9 @@ def test_fidelity_is_low_where_no_additive_model_can_follow():
     three_way = pl.col("dose").sign() * (pl.col("age") - 54.5).sign() * (pl.col("noise") - 0.5)
     xray = Monitor(table.with_columns(prediction=three_way), features=FEATURES).xray()
     assert xray.additive.fidelity.r2 < 0.2
-    assert "sketch" in xray.warnings[0]
+    surrogate, additive = xray.warnings[:2]
+    assert "surrogate is not used" in surrogate
+    assert "sketch" in additive
 
 
 @given(st.integers(0, 10**6))
