@@ -28,6 +28,7 @@ def advise(
     """`weight` is that of all predictions since the change; `oldest` is the first time."""
     gain, training = retraining.gain.value or 0.0, retraining.training
     assert training is not None
+    origin = "" if cost is not None else " unless you set retrain_cost"
     if cost is None:
         cost = DEFAULT_COST_ROWS * max(loss - max(gain, 0), 0)
         helps = surely_above(retraining.gain, MARGIN * loss)
@@ -43,7 +44,7 @@ def advise(
         advised, reason = False, "Fresher rows do not clearly help."
     else:
         advised = gain * weight >= empirical.FORGONE_SHARE * cost
-        reason = f"A fresher model would have spared a loss of {sums}."
+        reason = f"A fresher model would have spared a loss of {sums}{origin}."
         if advised and best.action not in ("keep", "retrain"):
             reason += f" It is not surely better than to {best.name}, which is simpler."
     wanted = advised or best.action == "retrain"

@@ -41,7 +41,7 @@ def _with_remedy(best: Remedy, advice: RetrainAdvice, figure: Figure) -> str:
     if best.training:
         return sentence + ("." if advice.advised else ", which is not yet worth its cost.")
     if advice.advised:
-        return f"{sentence}. Retraining is advised only in its place: it is not surely better."
+        return f"{sentence}. Retraining would pay too, but is not surely better: do one of the two."
     return f"{sentence}."
 
 
@@ -59,9 +59,9 @@ def _without_remedy(
     hope = max(options, key=lambda option: option.relative_gain.value or 0.0)
     if (hope.relative_gain.value or 0.0) > MARGIN:
         return (
-            f"Keep the model for now: to {hope.name} may lower {FIGURES[figure]} by "
-            f"{_amount(hope, figure)}, but these labels are too few to be sure of "
-            f"{percent(MARGIN)}."
+            f"Keep the model for now: on the labels so far, no remedy surely lowers "
+            f"{FIGURES[figure]} by {percent(MARGIN)}. The likeliest, to {hope.name}, may gain "
+            f"{_amount(hope, figure)}."
         )
     return f"Keep the model: no remedy surely lowers {FIGURES[figure]} by {percent(MARGIN)}."
 

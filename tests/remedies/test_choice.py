@@ -26,6 +26,13 @@ def test_a_shift_of_inputs_alone_is_no_reason_to_act(task):
     assert found.summary.startswith("Keep the model")
 
 
+def test_a_gain_that_is_large_but_unsure_is_named():
+    found = monitor_of("binary").remedies(changed("binary", 4000, "Oslo").head(200))
+    hope = max(found.options, key=lambda option: option.gain.value)
+    assert (found.best.action, hope.relative_gain.value > 0.05) == ("keep", True)
+    assert f"The likeliest, to {hope.name}, may gain" in found.summary
+
+
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(("where", "action"), [("everywhere", "recalibrate"), ("Oslo", "retrain")])
 def test_a_new_base_rate_is_recalibrated_and_a_changed_segment_retrained(task, where, action):
@@ -33,7 +40,7 @@ def test_a_new_base_rate_is_recalibrated_and_a_changed_segment_retrained(task, w
     found = monitor_of(task).remedies(table)
     assert found.best.action == action
     both = found.retrain.advised and action != "retrain"
-    assert ("Retraining is advised only in its place" in found.summary) == both
+    assert ("Retraining would pay too" in found.summary) == both
     assert abs((found.changed_at - START) / HOURS - 2000) < 200
     assert found.retrain.advised
     assert found.retrain.train_from == found.changed_at
