@@ -23,7 +23,12 @@ from firetower.checks.baseline_building import (
 )
 from firetower.checks.drift.histograms import with_distributions
 from firetower.checks.rules.validation import with_rules
-from firetower.checks.surrogate.fitting import FEWEST_SCORES, explaining_engine
+from firetower.checks.surrogate.fitting import (
+    FEWEST_SCORES,
+    ONLY_CONTENT,
+    explaining_engine,
+    only_content,
+)
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.fields import Scalar
@@ -301,6 +306,8 @@ class Monitor:
 
     def _one(self, row: Table) -> Rows:
         if explaining_engine(self.baseline) is None:
+            if only_content(self.schema):
+                raise InvalidInputError(ONLY_CONTENT)
             problem = self._exported.problem if self._exported else _NO_ESTIMATOR
             raise InvalidInputError(f"There are no trees to explain with. {problem}")
         rows, _, call = self._labelled(row, None, _moment(None))

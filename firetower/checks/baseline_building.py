@@ -12,7 +12,7 @@ from firetower.checks.baseline import Baseline, with_missing_outputs
 from firetower.checks.columns import has_probabilities
 from firetower.checks.registry import check_severities, check_tolerances
 from firetower.checks.rules.validation import check_rules
-from firetower.checks.surrogate.fitting import needs_fitting
+from firetower.checks.surrogate.fitting import ONLY_CONTENT, needs_fitting, only_content
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.options import Options
 from firetower.contract.schema import Schema
@@ -55,6 +55,8 @@ def _built(
         return Baseline(schema, rows, None), warnings
     # Rank scores are not the probabilities that it was fitted to.
     surrogate = None if schema.classes and not has_probabilities(schema) else exported.surrogate
+    if not exported.facts.has_scores and rows.facts["output"].null_count() < len(rows):
+        surrogate = None  # scores from elsewhere say more than its decisions
     if exported.problem:
         warnings.append(_inexact(exported, surrogate, Baseline(schema, rows)))
     if exported.outputs is None:
@@ -69,7 +71,8 @@ def _built(
         if len(undecided := without_decision(rows, schema)):
             chosen = exported.outputs[undecided]
             rows = with_decisions(rows, undecided, chosen, exported.facts.classes, schema)
-        return Baseline(schema, rows, None), warnings
+        surrogate = surrogate and surrogate.for_schema(schema)
+        return Baseline(schema, rows, surrogate=surrogate), warnings
     outputs = in_schema_order(exported.outputs, exported.facts.classes, schema)
     unscored = rows.facts["output"].is_null().to_numpy()
     if unscored.any():
@@ -85,6 +88,8 @@ def _inexact(exported: ExportedModel, surrogate: Forest | None, baseline: Baseli
         verdict = f"Explanations come from a surrogate, which {surrogate.fidelity.statement}."
     elif needs_fitting(baseline):
         verdict = "Explanations come from a surrogate that is fitted to the reference's scores."
+    elif only_content(baseline.schema):
+        verdict = ONLY_CONTENT
     else:
         verdict = "Predictions will not be explained."
     what = "scores" if exported.facts.has_scores and exported.facts.classes else "predictions"

@@ -119,6 +119,8 @@ class Explanation(Result):
     """What `prediction` lacks to be `logged`, on the same scale."""
     fidelity: float | None = optional()
     """The share of the model's variance that the surrogate reproduces on held-out rows."""
+    of_decisions: bool | None = optional()
+    """True where the model has no scores: `logged` is 1 if it chose the class, and 0 if not."""
     caveat: str | None = optional()
     withheld: str | None = optional()
     """Why there are no reasons. The contributions are then not to be trusted either."""

@@ -9,6 +9,8 @@ from firetower.contract.results import Result
 
 FAITHFUL = 0.8
 """Empirical: the least fidelity at which reasons are given. Lower gives more, and more wrong."""
+FEWEST_LIVE_ROWS = 200
+"""Empirical: a smaller window's fidelity is too uncertain to withhold every row's reasons."""
 
 
 class Fidelity(Result):
@@ -23,6 +25,8 @@ class Fidelity(Result):
     """The outputs' standard deviation, on the same scale."""
     floor: Annotated[float, Field(gt=0, lt=0.5)] | None = None
     """Stands for a probability of exactly 0, which has no log-odds. None on other scales."""
+    of_decisions: bool = False
+    """The classifier has no scores, so it imitates the decision for each class, as 0 or 1."""
 
     @property
     def faithful(self) -> bool:
@@ -36,3 +40,15 @@ class Fidelity(Result):
         if self.faithful:
             return f"reproduces {share}"
         return f"reproduces only {share}, where reasons need a fidelity of {FAITHFUL:.0%}"
+
+
+class Lapsed(Fidelity):
+    """That of a surrogate which did well on the reference, and does badly on live traffic."""
+
+    @property
+    def faithful(self) -> bool:
+        return False
+
+    @property
+    def statement(self) -> str:
+        return f"has a fidelity of under {FAITHFUL:.0%} on the latest traffic, too low for reasons"

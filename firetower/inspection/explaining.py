@@ -8,6 +8,7 @@ import orjson
 import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.surrogate.fitting import imitated_column, logged_values
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Change, Detail, Explanation, Method
 from firetower.contract.schema import Schema
@@ -71,6 +72,9 @@ def explain_row(
 
 def _logged(baseline: Baseline, row: Rows) -> Any:
     """Without exact trees, any output that a row has is the model's own."""
+    if imitated_column(baseline) == "prediction":
+        decided = logged_values(baseline, baseline.completed(row), "prediction")[0]
+        return None if np.isnan(decided[0]) else decided if len(decided) > 1 else decided[0]
     facts = row.facts.row(0, named=True)
     return facts["output"] if facts["logged"] or baseline.forest is None else None
 

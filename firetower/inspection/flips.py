@@ -15,7 +15,7 @@ from firetower.inspection.conditions import meets
 from firetower.inspection.explaining import changes_between, withheld_for
 from firetower.inspection.flip_goal import Goal
 from firetower.inspection.flip_search import MOST_CHANGES, Search, alternatives
-from firetower.inspection.lookups import engine_of, features_named
+from firetower.inspection.lookups import class_name, engine_of, features_named
 from firetower.tables.problems import listing, quoted
 from firetower.tables.rows import Rows
 from firetower.trees.surrogate.explaining import approximate, unfaithful
@@ -66,6 +66,13 @@ def flip(
     if fidelity := engine.forest.fidelity:
         whose, caveat, start["method"] = "surrogate", f" {approximate(fidelity)}", "surrogate"
         withheld = withheld_for(baseline, logged) if fidelity.faithful else unfaithful(fidelity)
+        if (own := _logged_decision(baseline, logged)) not in (None, goal.name(before)):
+            # Near the threshold, the change found would lead to the decision that the row has.
+            start["decision_before"] = own
+            withheld = withheld or (
+                f"No change is suggested: the surrogate decides {goal.name(before)} on this row, "
+                f"where the model decided {own}."
+            )
     if withheld or (choice := search.run()) is None:
         what = f"at most {MOST_CHANGES} of these features"
         if len(open_) <= MOST_CHANGES:
@@ -88,3 +95,9 @@ def flip(
     )
     end = {"changes": changes, "decision_after": goal.name(after), "output_after": after[output]}
     return Flip.model_validate({**start, **end, "found": True, "summary": summary})
+
+
+def _logged_decision(baseline: Baseline, row: Rows | None) -> str | None:
+    if row is None:
+        return None
+    return class_name(baseline.completed(row).facts["prediction"][0], baseline.schema)

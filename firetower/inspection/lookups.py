@@ -7,7 +7,13 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import label_horizon
-from firetower.checks.surrogate.fitting import FEWEST_SCORES, explaining_engine, needs_fitting
+from firetower.checks.surrogate.fitting import (
+    FEWEST_SCORES,
+    ONLY_CONTENT,
+    explaining_engine,
+    needs_fitting,
+    only_content,
+)
 from firetower.contract.errors import InvalidInputError, UnavailableError
 from firetower.contract.explanations import Value
 from firetower.contract.schema import Column, Schema
@@ -64,8 +70,14 @@ def engine_of(baseline: Baseline) -> ForestEngine:
     if (engine := explaining_engine(baseline)) is None:
         if baseline.awaits_surrogate and needs_fitting(baseline):
             raise UnavailableError("A worker has yet to fit this version's surrogate. Try again.")
-        raise InvalidInputError(
-            "This version has no trees to explain with, and no surrogate. Register a version with "
-            f"its estimator, or with at least {FEWEST_SCORES} scores that vary in its reference."
-        )
+        raise InvalidInputError(why_unexplained(baseline.schema))
     return engine
+
+
+def why_unexplained(schema: Schema) -> str:
+    if only_content(schema):
+        return ONLY_CONTENT
+    return (
+        "This version has no trees to explain with, and no surrogate. Register a version with "
+        f"its estimator, or with at least {FEWEST_SCORES} scores that vary in its reference."
+    )

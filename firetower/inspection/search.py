@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.surrogate.fitting import explaining_engine, logged_values
+from firetower.checks.surrogate.fitting import explaining_engine, imitated_column, logged_values
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.explanations import Method
 from firetower.contract.search import LoggedPrediction, Search
@@ -122,7 +122,7 @@ def _explained(baseline: Baseline, rows: Rows, method: Method) -> _Explained:
     if (fidelity := engine.forest.fidelity) is None:
         shares = found[each, :, outputs] if len(base) > 1 else found[:, :, 0]
         return _Explained(outputs, base[outputs], shares, found)
-    logged = logged_values(baseline, rows, "output")
+    logged = logged_values(baseline, rows, imitated_column(baseline))
     outputs = np.where(np.isnan(logged[:, 0]), outputs, logged.argmax(axis=1))
     shares = found[each, :, outputs]
     total = shares.sum(axis=1)

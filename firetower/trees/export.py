@@ -114,7 +114,11 @@ def _export(model: "Estimator", reference: pl.DataFrame, original: Any, options:
     from firetower.trees.convert import convert
     from firetower.trees.estimators.calling import EstimatorCall
     from firetower.trees.estimators.user_table import UserTable
-    from firetower.trees.estimators.verification import reference_mismatch, text_in_function
+    from firetower.trees.estimators.verification import (
+        own_code_mismatch,
+        reference_mismatch,
+        text_in_function,
+    )
     from firetower.trees.importers.source import UnconvertibleError
 
     names = model.steps.names or _unnamed_inputs(model, reference, options)
@@ -134,6 +138,7 @@ def _export(model: "Estimator", reference: pl.DataFrame, original: Any, options:
     try:
         outputs = call.outputs()
         model.problem = model.problem or reference_mismatch(call, outputs, forest)
+        model.problem = model.problem or own_code_mismatch(call, outputs, forest)
     except InvalidInputError as error:
         if not model.steps.count:
             raise  # Nothing shows that it is a fitted model at all.
@@ -147,7 +152,7 @@ def _export(model: "Estimator", reference: pl.DataFrame, original: Any, options:
         facts = facts.model_copy(update={"levels": levels or None})
     replayed = bool(forest) and outputs is not None and _replayed(call, outputs)
     exported = ExportedModel(facts, outputs, forest, model.problem, absent_is_missing, replayed)
-    if forest is None and outputs is not None and model.has_scores:
+    if forest is None and outputs is not None:
         exported = _with_surrogate(exported, call)
     return Export(reference, exported, call)
 

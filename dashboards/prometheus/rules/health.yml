@@ -120,3 +120,19 @@ groups:
         annotations:
           summary: "The detector {{ $labels.detector }} has been unable to judge {{ $labels.model }}, version {{ $labels.version }}, for over a day."
           runbook: docs/reference/runbook.md#firetowercheckcannotjudge
+
+      # The service withholds reasons on the same condition. The fidelity alone also falls where
+      # outputs merely vary less. A surrogate that never was faithful shows that from the start.
+      - alert: FiretowerSurrogateUnfaithful
+        expr: |
+          max by (namespace, model, version) (firetower_surrogate_fidelity) < 0.8
+          and max by (namespace, model, version) (firetower_surrogate_followed_share) < 0.8
+          and max by (namespace, model, version) (firetower_surrogate_held_out_fidelity) >= 0.8
+          and max by (namespace, model, version) (firetower_window_rows) >= 200
+          unless on (namespace, model, version) firetower_version_info{state="retired"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The surrogate no longer follows {{ $labels.model }}, version {{ $labels.version }}, so its predictions get no reasons."
+          runbook: docs/reference/runbook.md#firetowersurrogateunfaithful

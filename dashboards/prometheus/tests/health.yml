@@ -246,3 +246,33 @@ tests:
               summary: Messages do not reach the channel mail.
               runbook: docs/reference/runbook.md#firetowerchannelfailing
       - {eval_time: 95m, alertname: FiretowerChannelFailing}
+
+  - name: a surrogate that stops following, unlike one on narrow, hard or little traffic
+    interval: 1m
+    input_series:
+      - {series: 'firetower_surrogate_fidelity{model="m", version="1"}', values: 0.95x9 0.4x20 0.95x20}
+      - {series: 'firetower_surrogate_followed_share{model="m", version="1"}', values: 0.97x9 0.5x20 0.97x20}
+      - {series: 'firetower_surrogate_held_out_fidelity{model="m", version="1"}', values: 0.96x50}
+      - {series: 'firetower_window_rows{model="m", version="1"}', values: 5000x50}
+      - {series: 'firetower_surrogate_fidelity{model="narrow", version="1"}', values: 0.4x50}
+      - {series: 'firetower_surrogate_followed_share{model="narrow", version="1"}', values: 0.97x50}
+      - {series: 'firetower_surrogate_held_out_fidelity{model="narrow", version="1"}', values: 0.96x50}
+      - {series: 'firetower_window_rows{model="narrow", version="1"}', values: 5000x50}
+      - {series: 'firetower_surrogate_fidelity{model="never", version="1"}', values: 0.4x50}
+      - {series: 'firetower_surrogate_followed_share{model="never", version="1"}', values: 0x50}
+      - {series: 'firetower_surrogate_held_out_fidelity{model="never", version="1"}', values: 0.5x50}
+      - {series: 'firetower_window_rows{model="never", version="1"}', values: 5000x50}
+      - {series: 'firetower_surrogate_fidelity{model="few", version="1"}', values: 0.4x50}
+      - {series: 'firetower_surrogate_followed_share{model="few", version="1"}', values: 0.5x50}
+      - {series: 'firetower_surrogate_held_out_fidelity{model="few", version="1"}', values: 0.96x50}
+      - {series: 'firetower_window_rows{model="few", version="1"}', values: 150x50}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: FiretowerSurrogateUnfaithful}
+      - eval_time: 21m
+        alertname: FiretowerSurrogateUnfaithful
+        exp_alerts:
+          - exp_labels: {model: m, version: '1', severity: warning}
+            exp_annotations:
+              summary: The surrogate no longer follows m, version 1, so its predictions get no reasons.
+              runbook: docs/reference/runbook.md#firetowersurrogateunfaithful
+      - {eval_time: 32m, alertname: FiretowerSurrogateUnfaithful}

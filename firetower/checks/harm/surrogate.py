@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.surrogate.fitting import fitted_to, known_rows, surrogate_of
+from firetower.checks.surrogate.fitting import fitted_to, imitated_column, known_rows, surrogate_of
 from firetower.stats import empirical
 from firetower.stats.summaries import Floats
 from firetower.trees.explaining.engine import ForestEngine
@@ -45,7 +45,7 @@ def surrogate(baseline: Baseline) -> Surrogate | None:
     None if the reference has too few outputs and decisions, or if they do not vary.
     """
     if engine := surrogate_of(baseline, fit=True):
-        return Surrogate(baseline, engine, "output")
+        return Surrogate(baseline, engine, imitated_column(baseline))
     for column in ("output", "prediction"):
         if len(rows := known_rows(baseline.completed_reference, column)) >= _FEWEST_ROWS:
             forest = fitted_to(baseline, rows, column)

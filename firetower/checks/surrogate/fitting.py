@@ -7,6 +7,7 @@ import numpy as np
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import has_probabilities
 from firetower.checks.drift.nonstationary import nonstationary_features
+from firetower.contract.schema import Schema
 from firetower.stats import empirical
 from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats
@@ -18,6 +19,20 @@ from firetower.trees.forest import Forest
 FEWEST_SCORES = 200
 """A fifth are held out, and fewer than 40 say little about fidelity."""
 _MOST_ROWS = 30_000
+ONLY_CONTENT = (
+    "Predictions cannot be explained: every feature is a text or a vector, and explanations see "
+    "only whether those are missing."
+)
+
+
+def only_content(schema: Schema) -> bool:
+    return bool(schema.features) and len(schema.contents) == len(schema.features)
+
+
+def imitated_column(baseline: Baseline) -> str:
+    """The column of completed rows that its surrogate is held against."""
+    fidelity = baseline.surrogate.fidelity if baseline.surrogate else None
+    return "prediction" if fidelity and fidelity.of_decisions else "output"
 
 
 def logged_values(baseline: Baseline, rows: Rows, column: str) -> Floats:
@@ -62,6 +77,8 @@ def _r2(forest: Forest) -> float:
 def needs_fitting(baseline: Baseline) -> bool:
     """Whether it has no trees of either kind, and enough scores to fit some to."""
     if baseline.forest or baseline.surrogate or not baseline.schema.features:
+        return False
+    if only_content(baseline.schema):
         return False
     facts = baseline.reference.facts
     return int((facts["output"].is_not_null() & (facts["weight"] > 0)).sum()) >= FEWEST_SCORES

@@ -4,8 +4,13 @@ import numpy as np
 
 from firetower.checks.base import Aggregator, Placement, Totals, UnavailableError, simple_check
 from firetower.checks.baseline import Baseline
-from firetower.checks.columns import Facts, output_cache_key
-from firetower.checks.surrogate.fitting import identity, logged_values, surrogate_of
+from firetower.checks.columns import Facts, decision_cache_key, output_cache_key
+from firetower.checks.surrogate.fitting import (
+    identity,
+    imitated_column,
+    logged_values,
+    surrogate_of,
+)
 from firetower.checks.topic import Topic
 from firetower.contract.report import View
 from firetower.contract.results import Estimate
@@ -18,6 +23,8 @@ _NO_OUTPUTS = "no prediction of one version has logged an output"
 
 
 def _cache_key(baseline: Baseline) -> object:
+    if imitated_column(baseline) == "prediction":
+        return decision_cache_key(baseline)
     return output_cache_key(baseline) if surrogate_of(baseline) else None
 
 
@@ -26,9 +33,10 @@ def _summarise(baseline: Baseline, rows: Rows) -> Summary:
     assert engine is not None
     fidelity = engine.forest.fidelity
     assert fidelity is not None
-    if not (rows := rows.filter(rows.facts["output"].is_not_null())):
+    column = imitated_column(baseline)
+    if not (rows := rows.filter(rows.facts[column].is_not_null())):
         return {}
-    facts, outputs = Facts(rows), logged_values(baseline, rows, "output")
+    facts, outputs = Facts(rows), logged_values(baseline, rows, column)
     # From the base, or outputs such as 1e9 ± 1 would lose their precision in the squares.
     own = as_margins(outputs, fidelity.floor) - engine.base
     explained = engine.margins(rows.features) - engine.base

@@ -10,6 +10,7 @@ from firetower.contract.errors import NotFoundError
 from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log
 from firetower.store.queries.history import History
+from firetower.store.queries.live_fidelity import explaining_baseline
 from firetower.store.queries.roles import precedence
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import from_micros
@@ -35,7 +36,8 @@ def find_prediction(asked: History, id: str, *, any_version: bool, labelled: boo
         )
     shadow = not history.served(row)[0]
     row = history.labelled(row) if labelled else row
-    return Prediction(baseline_of_rows(history.baseline, row), row, history.version.name, shadow)
+    baseline = baseline_of_rows(explaining_baseline(history), row)
+    return Prediction(baseline, row, history.version.name, shadow)
 
 
 def _logged_by(history: History, id: str) -> tuple[History, Rows] | None:

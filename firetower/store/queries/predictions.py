@@ -19,6 +19,7 @@ from firetower.inspection.lookups import engine_of
 from firetower.inspection.search import Finder, explanation_table, listed
 from firetower.store.log.segments import BLOCK_ROWS, last_blocks, read_blocks
 from firetower.store.queries.history import History, seqs_of
+from firetower.store.queries.live_fidelity import explaining_baseline
 from firetower.store.queries.lookup import Prediction, find_prediction
 from firetower.store.queries.parquet import parquet_pieces
 from firetower.store.queries.results import Queries
@@ -91,7 +92,7 @@ class Predictions:
             for id in ids:
                 with suppress(NotFoundError):
                     found.append(find_prediction(history, id, any_version=False, labelled=True).row)
-            baseline = history.baseline
+            baseline = explaining_baseline(history)
             predictions = listed(baseline, baseline.completed(Rows.concat(found))) if found else []
         return PredictionPage(predictions=predictions, next=None, searched=len(found))
 
@@ -114,7 +115,8 @@ class Predictions:
         found: list[Rows] = []
         searched, size = 0, 1
         with self._queries.history(model, version) as history:
-            baseline, finder = history.baseline, Finder(history.baseline, search, _now())
+            baseline = explaining_baseline(history)
+            finder = Finder(baseline, search, _now())
             before = min(int(cursor or history.version.rows), history.version.rows)
             most = _SLOW_BLOCKS_A_SEARCH if search.top_feature else _BLOCKS_A_SEARCH
             most = min(most, 2 * history.blocks_at_once)
@@ -150,7 +152,7 @@ class Predictions:
         Each piece has its own transaction, so a slow reader holds no connection.
         """
         with self._queries.history(model, version) as history:
-            baseline, pinned = history.baseline, history.version
+            baseline, pinned = explaining_baseline(history), history.version
             finder = Finder(baseline, search, _now())
             empty = explanation_table(baseline, history.no_rows(), method)
             size = min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
@@ -181,7 +183,7 @@ class Predictions:
             found = self._queries.prediction(model, version, id)
             return found.baseline, found.row, _origin(found)
         with self._queries.history(model, version) as history:
-            return history.baseline, None, {"version": history.version.name}
+            return explaining_baseline(history), None, {"version": history.version.name}
 
 
 def _origin(found: Prediction) -> dict[str, Any]:

@@ -173,6 +173,23 @@ def reference_mismatch(call: EstimatorCall, outputs: Floats, forest: Forest | No
     return _message(found, rows[wrong], error[wrong[0]]) if len(wrong) else None
 
 
+def own_code_mismatch(call: EstimatorCall, outputs: Floats, forest: Forest | None) -> str | None:
+    """Likewise, for a subclass whose own code departs from the model that it is built on."""
+    if not (forest and call.model.customised):
+        return None
+    from firetower.trees.explaining.engine import ForestEngine  # it loads Numba
+
+    error = ForestEngine(forest).errors(pl.DataFrame(call.columns), outputs[:, -forest.outputs :])
+    return _own_code(error.max()) if error.any() else None
+
+
+def _own_code(error: float) -> str:
+    return (
+        f"The estimator predicts by code of its own, which differs by {error:.3g} "
+        "from the model that it is built on."
+    )
+
+
 def mismatch(
     call: EstimatorCall, engine: "ForestEngine", features: pl.DataFrame, positions: Positions
 ) -> Mismatch | None:
@@ -218,10 +235,7 @@ def _message(found: list[PossibleMismatch], rows: Positions, error: float) -> st
     causes = [cause for own, cause in found if not isinstance(own, bool) and own[rows[0]]]
     causes += [cause for own, cause in found if own is True and cause]
     if not causes:
-        return (
-            f"The estimator predicts by code of its own, which differs by {error:.3g} "
-            "from the model that it is built on. Explain that model instead."
-        )
+        return f"{_own_code(error)} Explain that model instead."
     return (
         f"The trees would differ from the estimator on {len(rows):,} row(s), by {error:.3g} on row "
         f"{rows[0] + 1:,}: {'; or '.join(causes[:3])}. {_REMEDY}"

@@ -55,7 +55,9 @@ def margin_to_output(explanation: Explanation) -> str | None:
 
 
 def _sentence(part: Contribution, explanation: Explanation) -> str:
-    if explanation.explained_class is not None:
+    if explanation.of_decisions:
+        what = f"0-or-1 decision for class {explanation.explained_class}"
+    elif explanation.explained_class is not None:
         what = f"{explanation.scale or 'probability'} of class {explanation.explained_class}"
     else:
         what = "logarithm of the prediction" if explanation.scale else "prediction"

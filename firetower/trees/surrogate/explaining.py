@@ -51,6 +51,7 @@ def explain(
             "method": "surrogate",
             "unexplained": None if rest is None else float(rest),
             "fidelity": fidelity.r2,
+            "of_decisions": fidelity.of_decisions or None,
             "caveat": approximate(fidelity),
             "withheld": cause if fidelity.faithful else unfaithful(fidelity),
             # They would pass for rules that the model has learned.

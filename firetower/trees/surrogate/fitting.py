@@ -93,6 +93,7 @@ def fit_surrogate(
         rows=len(held_out),
         spread=spread,
         floor=floor,
+        of_decisions=bool(mix and classes) and not probabilities,
     )
     sources: list[Any] = [sklearn_boosters.read(booster) for booster in boosters]
     forest = forest_of(sources, inputs, used, classes, centre, spread)

@@ -13,7 +13,7 @@ from firetower.contract.explanations import Detail, Explanation, Method, TreePat
 from firetower.inspection.adverse_reasons import has_favourable, how_to_set_favourable
 from firetower.inspection.explaining import changed_features, explain_row, what_if
 from firetower.inspection.flips import flip
-from firetower.inspection.lookups import shown
+from firetower.inspection.lookups import shown, why_unexplained
 from firetower.inspection.search import listed
 from firetower.store import Store
 from firetower_service.auth.authenticator import allow
@@ -112,6 +112,7 @@ def _prediction_page(
             request,
             "unexplained.html",
             awaited=baseline.awaits_surrogate and needs_fitting(baseline),
+            cause=why_unexplained(baseline.schema),
             context=context,
             shadow=shadow,
             logged=listed(baseline, baseline.completed(row))[0],
