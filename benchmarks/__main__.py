@@ -45,6 +45,7 @@ TARGETS = {
     "R1": "remedies.when_to_retrain",
     "R2": "remedies.which_remedy",
     "R3": "remedies.speed",
+    "X1": "scorecards",
 }
 VERDICTS = {True: "yes", False: "NO", None: ""}
 

@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PEERS = {
     "embedder": ["onnxruntime", "tokenizers<1", "huggingface_hub"],
     "evidently": ["evidently==0.7.23", "pandas<3.1", "pyarrow"],
+    "fasterrisk": ["fasterrisk==0.1.10"],
     "nannyml": [
         "nannyml==0.13.1",
         "statsmodels",

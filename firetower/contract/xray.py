@@ -132,8 +132,37 @@ class Rule(Result):
     rows: int
 
 
+class ScorecardCondition(Result):
+    feature: str
+    condition: str
+    """A missing value meets it only if it says so."""
+    points: int
+
+
+class ScorecardRisk(Result):
+    total: int
+    risk: float
+    """The probability of `Scorecard.explained_class`."""
+    rows: int
+    """The held-out rows with this total."""
+    observed: float | None = optional()
+    """That class's weighted share of them."""
+
+
+class Scorecard(Result):
+    """Add the points of the conditions that a row meets, and look up the total."""
+
+    explained_class: str | None = optional()
+    conditions: list[ScorecardCondition]
+    risks: list[ScorecardRisk]
+    """For every total that a row can have, the lowest first."""
+
+
+ContenderName = Literal["deployed", "additive", "tree", "scorecard"]
+
+
 class Contender(Result):
-    name: Literal["deployed", "additive", "tree"]
+    name: ContenderName
     metrics: dict[str, float]
     """roc_auc and accuracy, accuracy alone, or rmse, mae and r2. An undefined one is left out."""
     difference: Estimate | None = optional()
@@ -149,6 +178,8 @@ class Challenger(Result):
     verdict: str
     rules: list[Rule]
     """The small tree."""
+    scorecard: Scorecard | None = optional()
+    """Of a binary model. Without one, `verdict` says why."""
 
 
 class Finding(Result):

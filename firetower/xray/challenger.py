@@ -1,32 +1,47 @@
 """Would a model that can be read do as well?"""
 
-from typing import Literal
-
 import numpy as np
 
-from firetower.contract.xray import Challenger, Contender, Rule
+from firetower.contract.xray import (
+    Challenger,
+    Contender,
+    ContenderName,
+    Rule,
+    Scorecard,
+    ScorecardCondition,
+    ScorecardRisk,
+)
 from firetower.formatting import BRIEF, number
 from firetower.stats.summaries import Floats
 from firetower.xray.context import XRayContext
 from firetower.xray.performance import HEADLINE, LOSSES, Measure, values_of
 from firetower.xray.requirements import MissingRequirementError
-from firetower.xray.small_tree import grow
+from firetower.xray.scorecard import candidates, fit_scorecard
+from firetower.xray.small_tree import fewest_rows, grow
 
 _LEAVES = 8
-_NAMES = {"additive": "The additive model", "tree": "The small tree"}
+_NAMES = {"additive": "The additive model", "tree": "The small tree", "scorecard": "The scorecard"}
 
 
 def challenger(context: XRayContext) -> Challenger:
     additive, held_out = context.of_outcomes.model, context.split[1]
     evaluator, metric, rows = context.evaluator(held_out), HEADLINE[context.task], held_out.rows
     rules, of_tree = _small_tree(context)
-    measured: dict[Literal["deployed", "additive", "tree"], dict[str, Measure]] = {}
+    measured: dict[ContenderName, dict[str, Measure]] = {}
     if context.sample.outputs is not None:
         measured["deployed"] = evaluator.measures(
             context.sample.outputs[rows], context.sample.decisions[rows]
         )
     measured["additive"] = evaluator.measures(additive.predict(context.modelled[1][:, rows]))
     measured["tree"] = evaluator.measures(of_tree[rows])
+    scorecard, notes = None, []
+    if context.task != "binary":
+        notes.append("A scorecard applies only to a model of two classes.")
+    elif found := _scorecard(context):
+        scorecard, risks = found
+        measured["scorecard"] = evaluator.measures(risks[:, None])
+    else:
+        notes.append("No condition predicts enough to make a scorecard.")
     if any(metric not in measures for measures in measured.values()):
         raise MissingRequirementError("It needs more rows of the rarer class.")
     deployed = measured.get("deployed")
@@ -40,9 +55,14 @@ def challenger(context: XRayContext) -> Challenger:
         )
         for name, measures in measured.items()
     ]
-    verdict = " ".join(_verdict(contender, metric) for contender in contenders[-2:])
+    verdicts = [_verdict(each, metric) for each in contenders if each.name != "deployed"]
     return Challenger(
-        rows=len(rows), metric=metric, contenders=contenders, verdict=verdict, rules=rules
+        rows=len(rows),
+        metric=metric,
+        contenders=contenders,
+        verdict=" ".join(verdicts + notes),
+        rules=rules,
+        scorecard=scorecard,
     )
 
 
@@ -53,7 +73,7 @@ def _small_tree(context: XRayContext) -> tuple[list[Rule], Floats]:
         context.sample.targets,
     )
     rules, outputs = [], np.zeros_like(targets)
-    least = max(10, len(part) // 200)
+    least = fewest_rows(len(part))
     for region, is_leaf in grow(axes, codes, part, targets, leaves=_LEAVES, least=least):
         if is_leaf:
             inside = region.holds(codes)
@@ -67,6 +87,29 @@ def _small_tree(context: XRayContext) -> tuple[list[Rule], Floats]:
             )
             rules.append(rule)
     return rules, outputs
+
+
+def _scorecard(context: XRayContext) -> tuple[Scorecard, Floats] | None:
+    """With the risk of each held-out row."""
+    (axes, codes), (fitted, held_out) = context.binned(context.chosen), context.split
+    labels, own = context.sample.labels, codes[:, fitted.rows]
+    model = fit_scorecard(candidates(axes, own), own, labels[fitted.rows], fitted.weights)
+    if not model.conditions:
+        return None
+    conditions = [
+        ScorecardCondition(
+            feature=axes[axis].feature, condition=axes[axis].condition(bins), points=points
+        )
+        for (axis, bins), points in zip(model.conditions, model.points, strict=True)
+    ]
+    totals, risks = model.totals(codes), []
+    for total in model.possible_totals():
+        same = held_out.where(totals == total)
+        observed = same.mean(labels[same.rows]) if len(same) else None
+        risk = float(model.risk(np.array(total)))
+        risks.append(ScorecardRisk(total=total, risk=risk, rows=len(same), observed=observed))
+    card = Scorecard(explained_class=context.class_name(0), conditions=conditions, risks=risks)
+    return card, model.risk(totals[held_out.rows])
 
 
 def _verdict(contender: Contender, metric: str) -> str:

@@ -41,6 +41,11 @@ class Region:
         return " and ".join(axes[a].condition(bins) for a, bins in self.bins.items()) or "all rows"
 
 
+def fewest_rows(rows: int) -> int:
+    """That a challenger's rule or condition may rest on."""
+    return max(10, rows // 200)
+
+
 def grow(
     axes: Sequence[Axis], codes: Codes, part: Part, targets: Floats, *, leaves: int, least: int
 ) -> list[tuple[Region, bool]]:

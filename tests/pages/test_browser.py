@@ -101,6 +101,17 @@ def test_names_stay_text_in_charts_on_a_phone_and_in_the_dark(api, tab):
     assert (tab.errors, tab.outside) == ([], [])
 
 
+def test_the_scorecard_shows_its_conditions_as_text_and_every_total(api, tab):
+    card = Client(api.url, api.token).model("loans").xray().challenger.scorecard
+    sign_in(tab.page, api, "/models/loans/xray")
+    conditions = tab.page.locator("#scorecard code").all_text_contents()
+    assert conditions == [each.condition for each in card.conditions]
+    assert any(FEATURE in text or CATEGORY in text for text in conditions)
+    totals = tab.page.locator("#scorecard tbody th").all_inner_texts()
+    assert totals == [str(line.total) for line in card.risks]
+    assert (tab.errors, tab.outside) == ([], [])
+
+
 def test_names_stay_text_in_the_metrics(api):
     labels = {text for sample in api.samples("loans") for text in sample.labels.values()}
     assert {FEATURE, GROUP} <= labels

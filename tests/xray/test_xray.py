@@ -54,7 +54,7 @@ def test_scores_that_no_surrogate_follows_give_an_additive_view():
 
 
 def test_the_challenger_beats_a_faulty_model(xray):
-    deployed, additive, tree = xray.challenger.contenders
+    deployed, additive, tree, _ = xray.challenger.contenders
     assert additive.difference.low > 0
     assert additive.metrics["roc_auc"] > tree.metrics["roc_auc"] > 0.65
     assert additive.difference.value == additive.metrics["roc_auc"] - deployed.metrics["roc_auc"]

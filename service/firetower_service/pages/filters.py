@@ -27,6 +27,7 @@ _TITLES = {
     "deployed": "The deployed model",
     "additive": "An additive model",
     "tree": "One small tree",
+    "scorecard": "A scorecard",
 } | {name: kind.title for name, kind in INCIDENT_KINDS.items()}
 
 

@@ -2,7 +2,15 @@
 
 from collections import defaultdict
 
-from firetower.contract.xray import Additive, Challenger, Dependence, EditResult, Importance, XRay
+from firetower.contract.xray import (
+    Additive,
+    Challenger,
+    Dependence,
+    EditResult,
+    Importance,
+    Scorecard,
+    XRay,
+)
 from firetower_service.cli.output import figure, heading, number, say, show_table, warn
 
 _MOST_ROWS = 12
@@ -125,6 +133,25 @@ def _show_challenger(challenger: Challenger) -> None:
         for rule in challenger.rules
     )
     show_table(["rule", "prediction", "rows"], rules)
+    if challenger.scorecard:
+        _show_scorecard(challenger.scorecard)
+
+
+def _show_scorecard(card: Scorecard) -> None:
+    heading("The scorecard")
+    say("Add the points of the conditions that a row meets, and look up the total.")
+    show_table(["condition", "points"], ((c.condition, f"{c.points:+}") for c in card.conditions))
+    say("")
+    risks = (
+        (
+            str(line.total),
+            f"{line.risk:.1%}",
+            "-" if line.observed is None else f"{line.observed:.1%}",
+            f"{line.rows:,}",
+        )
+        for line in card.risks
+    )
+    show_table(["total", _named("risk", card.explained_class), "observed", "held-out rows"], risks)
 
 
 def _named(text: str, explained_class: str | None) -> str:
