@@ -282,7 +282,8 @@ def trees(count=1, depth=0, features=({"name": "x"},), **header):
         "cut_starts": [0, 1],
     }
     arrays = {name: np.array(own, validation.ARRAYS[name]) for name, own in arrays.items()}
-    forest = dict.fromkeys(ForestHeader.model_fields, False) | {
+    required = [name for name, field in ForestHeader.model_fields.items() if field.is_required()]
+    forest = dict.fromkeys(required, False) | {
         "features": features,
         "classes": [],
         "link": "identity",
