@@ -55,6 +55,30 @@ def _quality(title: str, name: str, description: str) -> timeseries.Panel:
     return _by_feature(about, f"quality_{name}_share", 6).min(0).axis_soft_max(0.01)
 
 
+def _contents() -> list[timeseries.Panel]:
+    share = About(
+        "What the values are like",
+        "The share of rows that each figure counts, such as junk or zero. Shows the ten greatest.",
+        "percentunit",
+        "Only for a model with a text or a vector",
+    )
+    shift = About(
+        "Shift of vectors",
+        "How far the mean has moved from the reference's, in standard deviations that way.",
+        "none",
+        "Only for a model with a vector",
+    )
+    length = About(
+        "Length of texts", "The mean, in characters.", "none", "Only for a model with a text"
+    )
+    shares = {"{{feature}}: {{figure}}": largest(one("content_share", "feature", "figure"))}
+    return [
+        lines(share, shares, width=12).min(0),
+        _by_feature(shift, "content_shift", 6).min(0),
+        _by_feature(length, "content_mean_length", 6).min(0),
+    ]
+
+
 def build() -> Dashboard:
     distance = About(
         "Distance from the reference",
@@ -95,5 +119,6 @@ def build() -> Dashboard:
             _quality("Out of range", "out_of_range", "Rows outside the reference's range."),
             _quality("Unseen", "unseen", "Rows with a category that the reference never had."),
         ],
+        "Text and vectors": _contents(),
     }
     return frame.board("drift", "Data drift and quality", one, rows)

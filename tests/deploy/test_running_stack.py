@@ -15,6 +15,7 @@ from tests.support.servers import eventually
 from tests.support.service import bearer
 
 DEMO = "flight-delays-demo"
+TICKETS = "tickets"
 # Prometheus and the demo get in only if these reach them too. Windows ends the lines so.
 DOT_ENV = (
     "FIRETOWER_ADMIN_TOKEN=an-admin-token-of-my-own\r\n"
@@ -30,10 +31,27 @@ def stack(tmp_path_factory):
         yield running
 
 
+def tickets(rows, seed):
+    """What the demo lacks: a text, a vector, and outputs that only a surrogate explains."""
+    random = np.random.default_rng(seed)
+    words = ["my", "card", "was", "declined", "and", "I", "need", "a", "refund", "today"]
+    age = random.random(rows)
+    body = [" ".join(random.choice(words, 8)) for _ in range(rows)]
+    embedding = random.normal(size=(rows, 4)).tolist()
+    return pl.DataFrame({"age": age, "body": body, "embedding": embedding, "prediction": 2 * age})
+
+
+def model_with_data(target):
+    return TICKETS if re.search("firetower_(surrogate|content)_", target["expr"]) else DEMO
+
+
 @pytest.fixture(scope="module")
 def demo(stack):
     """The range of time in which Prometheus scraped the demo, and then its settled results."""
     start = time.time()
+    stack.api.register(TICKETS, tickets(400, 0), task="regression")
+    stack.api.log(TICKETS, tickets(300, 1))
+    stack.api.wait(TICKETS)
     stack.container("demo").run()
     stack.api.wait(DEMO)
     settled = f'timestamp(firetower_backlog_rows{{model="{DEMO}"}}) > {time.time() + 1}'
@@ -131,8 +149,10 @@ def test_every_query_returns_data_and_counts_nothing_twice(stack, demo, name):
     targets = [target for panel in panels(board) for target in panel.get("targets", ())]
     queries = {
         (interpolated(target["expr"], chosen), target.get("instant", False))
-        for chosen in choices(stack, board, DEMO)
+        for model in {DEMO, *map(model_with_data, targets)}
+        for chosen in choices(stack, board, model)
         for target in [*targets, *board["annotations"]["list"]]
+        if model == model_with_data(target)
     }
     empty, doubled = [], []
     for query, instant in sorted(queries):
@@ -141,8 +161,7 @@ def test_every_query_returns_data_and_counts_nothing_twice(stack, demo, name):
         else:
             found = stack.prometheus("query_range", query=query, start=start, end=end, step=1)
             found = found["result"]
-        # The demo's model has exact trees, and so no surrogate.
-        if not found and "firetower_surrogate_" not in query:
+        if not found:
             empty.append(query)
         if counts_twice(stack, query, end):
             doubled.append(query)
