@@ -10,10 +10,11 @@ import polars as pl
 from sqlalchemy import exc, insert, select, update
 from xxhash import xxh3_128
 
+from firetower.checks.baseline import Baseline
 from firetower.checks.baseline_building import build_baseline
 from firetower.checks.rules.validation import check_rules
 from firetower.checks.surrogate.fitting import needs_fitting
-from firetower.contract.errors import ConflictError, NotFoundError
+from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
 from firetower.contract.options import Options
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, models, versions
@@ -57,8 +58,16 @@ def register(
         check_rules(baseline, options.rules)
         warnings, added = [*unsuited, *warnings], inheritance.added_columns
     else:
+        own = options
         (baseline, warnings), added = build_baseline(reference, options, exported), []
     digest = _digest(options, baseline.reference, exported, added)
+    digests = {digest}
+    if categories := _held_as_categories(database, catalog, model, baseline):
+        # A version keeps its kinds of column, and a rerun of its deploy script must find it.
+        with suppress(InvalidInputError):
+            forced = own.model_copy(update={"categorical": [*own.categorical, *categories]})
+            rows = build_baseline(reference, forced, exported)[0].reference
+            digests.add(_digest(options, rows, exported, added))
     trees = baseline.forest or baseline.surrogate
     definition = {
         "warnings": [*skipped, *warnings],
@@ -73,7 +82,7 @@ def register(
     with editing(database, model) as connection:
         model_id = connection.execute(select(models.c.id).filter_by(name=model)).scalar_one()
         known = list(connection.execute(VERSIONS.where(models.c.id == model_id)))
-        name = _name_of(version, digest, known)
+        name = _name_of(version, digests, known)
         if any(other.name == name for other in known):
             return name
         check_notify(connection, options.notify)
@@ -115,6 +124,24 @@ def _inheritance(
         default = find_version(connection, model, None)
         return Inheritance(default.name, catalog.schema(connection, default), options)
     return None
+
+
+def _held_as_categories(
+    database: Database, catalog: Catalog, model: str, baseline: Baseline
+) -> list[str]:
+    """Its texts and vectors that a version has as categories, though no option said so."""
+    if not (names := {column.name for column in baseline.schema.contents}):
+        return []
+    with database.read() as connection:
+        known = connection.execute(VERSIONS.where(models.c.name == model)).all()
+        schemas = [catalog.schema(connection, version) for version in known]
+    held = {
+        column.name
+        for schema in schemas
+        for column in schema.features
+        if column.kind == "categorical" and column.name not in schema.options.categorical
+    }
+    return sorted(names & held)
 
 
 def create_model(database: Database, model: str) -> None:
@@ -167,13 +194,14 @@ def _digest(
     return digest.hexdigest()
 
 
-def _name_of(wanted: str | None, digest: str, known: list[Version]) -> str:
+def _name_of(wanted: str | None, same: set[str], known: list[Version]) -> str:
+    """`same` are the digests that this content may have been stored under."""
     digests = {version.name: version.digest for version in known}
     if wanted is None:
-        repeats = (name for name, other in reversed(digests.items()) if other == digest)
+        repeats = (name for name, other in reversed(digests.items()) if other in same)
         numbers = (int(name) for name in digests if name.isdecimal())
         return next(repeats, str(max(numbers, default=0) + 1))
-    if digests.get(wanted, digest) != digest:
+    if wanted in digests and digests[wanted] not in same:
         raise ConflictError(
             f"Version {wanted} is registered with other options, reference or trees. "
             "Register a new version, or edit this one's settings."
