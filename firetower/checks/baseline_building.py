@@ -53,10 +53,7 @@ def _built(
     warnings = [*warnings, *parsed.warnings, *_empty_columns(rows)]
     if exported is None:
         return Baseline(schema, rows, None), warnings
-    # Rank scores are not the probabilities that it was fitted to.
-    surrogate = None if schema.classes and not has_probabilities(schema) else exported.surrogate
-    if not exported.facts.has_scores and rows.facts["output"].null_count() < len(rows):
-        surrogate = None  # scores from elsewhere say more than its decisions
+    surrogate = _suitable_surrogate(exported, schema, rows)
     if exported.problem:
         warnings.append(_inexact(exported, surrogate, Baseline(schema, rows)))
     if exported.outputs is None:
@@ -83,16 +80,39 @@ def _built(
     return baseline, warnings
 
 
+def _suitable_surrogate(exported: ExportedModel, schema: Schema, rows: Rows) -> Forest | None:
+    """The client's, if it imitates what this version logs. Otherwise a worker fits one."""
+    surrogate, scores = exported.surrogate, rows.facts["output"]
+    if surrogate is None or surrogate.fidelity is None or not schema.classes:
+        return surrogate
+    if exported.facts.has_scores:
+        return surrogate if has_probabilities(schema) else None
+    if surrogate.fidelity.of_decisions:
+        return surrogate if has_probabilities(schema) and scores.null_count() == len(rows) else None
+    # It imitates `decision_function`, which the scores are if their sign is the decision.
+    if exported.outputs is None or len(exported.outputs) != len(rows):
+        return None
+    if scores.null_count() or schema.task != "binary" or schema.classes != surrogate.classes:
+        return None
+    return surrogate if np.array_equal(scores.to_numpy() > 0, exported.outputs[:, 1] > 0) else None
+
+
 def _inexact(exported: ExportedModel, surrogate: Forest | None, baseline: Baseline) -> str:
     if surrogate and surrogate.fidelity:
         verdict = f"Explanations come from a surrogate, which {surrogate.fidelity.statement}."
+        if surrogate.fidelity.of_decisions and len(exported.facts.classes) == 2:
+            verdict += (
+                " Trees follow a score better than decisions: put its `decision_function` in the "
+                'column `score`, with score_kind="rank" and threshold=0.'
+            )
     elif needs_fitting(baseline):
         verdict = "Explanations come from a surrogate that is fitted to the reference's scores."
     elif only_content(baseline.schema):
         verdict = ONLY_CONTENT
     else:
         verdict = "Predictions will not be explained."
-    what = "scores" if exported.facts.has_scores and exported.facts.classes else "predictions"
+    scored = exported.facts.has_scores or baseline.reference.facts["output"].is_not_null().any()
+    what = "scores" if scored and exported.facts.classes else "predictions"
     return f"{verdict} {exported.problem} The service cannot run the model: log its {what}."
 
 

@@ -158,11 +158,18 @@ def _export(model: "Estimator", reference: pl.DataFrame, original: Any, options:
 
 
 def _with_surrogate(exported: ExportedModel, call: "EstimatorCall") -> ExportedModel:
+    from firetower.trees.estimators.calling import EstimatorCall
     from firetower.trees.surrogate.querying import Queries, SchemaReader
 
     try:
         reader = SchemaReader(call.table.frame, call.options, exported.facts)
-        surrogate = Queries(call).surrogate(reader.reference, exported.outputs)
+        if call.options.score_kind == "rank" and (ranker := call.model.as_ranker()):
+            ranked = EstimatorCall(ranker, call.table, call.names, call.options)
+            ranked.types = call.types
+            surrogate = Queries(ranked).surrogate(reader.reference)
+            surrogate = replace(surrogate, classes=exported.facts.classes)
+        else:
+            surrogate = Queries(call).surrogate(reader.reference, exported.outputs)
     except Exception as error:  # the estimator is anyone's code, and monitoring needs no surrogate
         failure = f"No surrogate could be fitted to it: {str(error)[:200]}"
         return replace(exported, problem=f"{exported.problem} {failure}")

@@ -208,3 +208,20 @@ def test_no_flip_starts_from_another_decision_than_the_logged_one():
     found = monitor.flip(other, changeable=["income"])
     assert (found.found, found.decision_before) == (False, "no" if above else "yes")
     assert "the surrogate decides" in found.summary
+
+
+def test_an_svm_that_logs_its_decision_function_has_that_score_explained():
+    inputs, table = ["income", "noise"], applicants("binary", 600).drop(columns="town")
+    svm = SVC().fit(table[inputs][:300], table.label[:300])
+    assert any("decision_function" in warning for warning in Monitor(table[300:], svm).warnings)
+    table = table[300:].assign(score=svm.decision_function(table[inputs][300:]))
+    monitor = Monitor(table, svm, score_kind="rank", threshold=0)
+    found = monitor.explain(table.nlargest(1, "score"), include=["reasons"])
+    assert found.prediction + found.unexplained == pytest.approx(table.score.max())
+    assert "raises the score of class yes" in found.reasons[0]
+    assert monitor.baseline.surrogate.fidelity.fitted_to == "queries"
+
+    # Other scores than its own are left to a surrogate of scores.
+    other = table.assign(score=-table.score)
+    assert Monitor(other, svm, score_kind="rank", positive="no").baseline.surrogate is None
+    assert Monitor(other, svm, score_kind="rank").baseline.surrogate is None

@@ -1,8 +1,9 @@
 """A fitted estimator, asked about itself and called."""
 
 from collections.abc import Sequence
+from copy import copy
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -161,6 +162,16 @@ class Estimator:
                     source.clear_cache()
                 elif source.numeric and np.any(as_numbers(column) == number(mark)):
                     source.missing = number(mark)
+
+    def as_ranker(self) -> Self | None:
+        """A binary classifier without probabilities, as a regression on its `decision_function`."""
+        if self.has_scores or len(self.classes) != 2:
+            return None
+        if not hasattr(self._estimator, "decision_function"):
+            return None
+        other = copy(self)
+        other.classes, other.has_scores, other._method = (), True, "decision_function"
+        return other
 
     def predict(self, table: Any, rows: int, *, lenient: bool = False) -> NDArray[np.float64]:
         """Its probabilities, as (rows, classes), or its values, as (rows, 1).

@@ -58,7 +58,9 @@ def _sentence(part: Contribution, explanation: Explanation) -> str:
     if explanation.of_decisions:
         what = f"0-or-1 decision for class {explanation.explained_class}"
     elif explanation.explained_class is not None:
-        what = f"{explanation.scale or 'probability'} of class {explanation.explained_class}"
+        # A surrogate of probabilities has a scale, so one without imitates a rank score.
+        plain = "score" if explanation.method == "surrogate" else "probability"
+        what = f"{explanation.scale or plain} of class {explanation.explained_class}"
     else:
         what = "logarithm of the prediction" if explanation.scale else "prediction"
     verb = "raises" if part.contribution > 0 else "lowers"
