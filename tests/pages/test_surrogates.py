@@ -1,6 +1,7 @@
 """A model that a surrogate explains, through the client, the pages, the CLI and /metrics."""
 
 import pytest
+from sklearn.svm import SVC
 
 from firetower import Client
 from firetower_service.cli import main
@@ -36,3 +37,18 @@ def test_it_is_called_a_surrogate_wherever_it_shows(shared_service, tab, capsys,
     with pytest.raises(SystemExit):
         main(["explain", "rotated", "1-0"])
     assert "(unexplained by the surrogate)" in capsys.readouterr().out
+
+
+def test_a_bare_decision_is_not_called_a_probability(shared_service, tab):
+    table = applicants("binary", 600)[["id", "income", "label"]]
+    svm = SVC().fit(table[["income"]][:300], table.label[:300])
+    client = Client(shared_service.url, shared_service.token)
+    model = client.register("svm", table[300:], svm, favourable="yes")
+    poorest = table.nsmallest(1, "income").assign(id="p", prediction="no")
+    model.log(poorest)
+    sign_in(tab.page, shared_service, "/models/svm")
+    tab.page.goto(f"{shared_service.url}/models/svm/predictions?id=p&f=income&v=2")
+    text = tab.page.locator("main").inner_text().lower()
+    assert "lowers the 0-or-1 decision for class yes" in text
+    assert "probability" not in text
+    assert tab.errors == []
