@@ -46,9 +46,6 @@ class Tails(NamedTuple):
         sides = -residuals[residuals < 0], residuals[residuals > 0]
         return cls(tuple(shares * len(u)), *(_missed_sizes(side, shares) for side in sides))
 
-    def for_share(self, share: float) -> Self:
-        return self._replace(samples=tuple(share * rows for rows in self.samples))
-
     def at(self, rows: float) -> tuple[float, float]:
         below, above = (np.interp(rows, self.samples, side) for side in (self.below, self.above))
         return float(below), float(above)

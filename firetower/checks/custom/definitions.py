@@ -89,11 +89,8 @@ class CustomMetric:
         cells, u, v = cells[kept], u[kept], v[kept]
         return Tails.of(u, v), bool((u < 0).any() and (u > 0).any()), not (cells >= _AMOUNTS).any()
 
-    def estimate(self, summed: SparseSums, offered: float, share: float = 1.0) -> MetricEstimate:
-        """`offered` counts the rows that it would have summed, had retention dropped none.
-
-        Sums that were scaled to a `share` of their rows still allow for the tail of all.
-        """
+    def estimate(self, summed: SparseSums, offered: float) -> MetricEstimate:
+        """`offered` counts the rows that it would have summed, had retention dropped none."""
         moments = map(Moments._make, summed.sums.tolist())
         by_cell = dict(zip(summed.keys.tolist(), moments, strict=True))
         total = Moments(*summed.sums[summed.keys != _NO_VALUE].sum(axis=0).tolist())
@@ -111,7 +108,7 @@ class CustomMetric:
             found = proportion(hits, misses, "the denominator adds up to 0")
             support = total.divisors
         else:
-            found = total.ratio(tails.for_share(share), signed=signed)
+            found = total.ratio(tails, signed=signed)
             support = min(total.gains + total.losses or total.rows, total.divisors)
         if self.kind == "sum":
             # The total itself, since dividing and multiplying would make a count of 3 2.99...

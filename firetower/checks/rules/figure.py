@@ -147,7 +147,7 @@ class Figure:
             summaries, factor = _scaled(summaries, share), factor / share
         if self._metric:
             cells = Totals(summaries).part(self.aggregators[1], "cells", definitions.WIDTH)
-            own = self._metric.estimate(cells, 0, min(share, 1))
+            own = self._metric.estimate(cells, 0)
             scaled = _times(own, factor if self.is_total else 1)
             return Reading(scaled, own.rows or 0, may_disclose(own.support or 0))
         report = self._report(summaries)

@@ -260,3 +260,22 @@ def test_a_nightly_job_that_runs_early_or_late_counts_once_a_day():
     running = worker(table, *rules)
     assert running.finish() == []
     assert series(running, "value") == {"700": 500, "300": 500, "1750": 1_500}
+
+
+@pytest.mark.slow
+def test_a_heavy_tailed_mean_that_halves_is_found():
+    random = np.random.default_rng(0)
+
+    def payments(rows, factor):
+        amount = factor * random.lognormal(0, 2, rows)
+        return pl.DataFrame(
+            {"x": random.normal(size=rows), "amount": amount, "score": random.random(rows)}
+        )
+
+    rule = {"name": "paid", "metric": "metrics.paid", "below": 0.99 * np.exp(2), "window": 1_000}
+    found = 0
+    for _ in range(8):
+        own = Monitor(payments(5_000, 1), metadata=["amount"], metrics={"paid": {"mean": "amount"}})
+        assert not own.replay(payments(25_000, 1), rules=[rule])
+        found += bool(own.replay(payments(25_000, 0.5), rules=[rule]))
+    assert found >= 6
