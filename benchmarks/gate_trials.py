@@ -8,7 +8,7 @@ from scipy import optimize, special
 from sklearn.metrics import roc_auc_score
 
 from firetower import Monitor
-from firetower.contract.gate import Verdict
+from firetower.contract.results.gate import Verdict
 
 TASKS = ("binary", "multiclass", "regression")
 CLASSES = ("low", "middle", "high")

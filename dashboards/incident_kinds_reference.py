@@ -3,7 +3,7 @@
 from firetower.checks.detector import budget_share
 from firetower.checks.registry import ARRIVAL_DETECTORS, DETECTORS, INCIDENT_KINDS
 from firetower.checks.topic import IncidentKind
-from firetower.contract import rules
+from firetower.contract.settings import rules
 from firetower.formatting import percent
 
 _PAGE = """\

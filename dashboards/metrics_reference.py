@@ -1,7 +1,7 @@
 """docs/reference/metrics.md, from the declarations that /metrics is served from."""
 
 from firetower.checks.base import Metric
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower_service.metrics_collector import METRICS, OWN_METRICS
 from firetower_service.notification_metrics import CHANNEL_METRICS
 

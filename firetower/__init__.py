@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from firetower.client import Client
     from firetower.contract.errors import FiretowerError
-    from firetower.contract.gate import GateFailedError
+    from firetower.contract.results.gate import GateFailedError
     from firetower.monitor import Monitor
     from firetower.remedies.recalibrated import Recalibrated
     from firetower.trees.explainer import Explainer
@@ -21,7 +21,7 @@ _MODULES = {
     "Client": "firetower.client",
     "Explainer": "firetower.trees.explainer",
     "FiretowerError": "firetower.contract.errors",
-    "GateFailedError": "firetower.contract.gate",
+    "GateFailedError": "firetower.contract.results.gate",
     "Monitor": "firetower.monitor",
     "Recalibrated": "firetower.remedies.recalibrated",
 }

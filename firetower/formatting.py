@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from firetower.contract.results import MetricEstimate
+from firetower.contract.results.base import MetricEstimate
 from firetower.tables.values.microseconds import DAY, HOUR, MINUTE, from_micros
 
 _LONGEST_TEXT = 60

@@ -29,18 +29,18 @@ from firetower.checks.surrogate.fitting import (
     explaining_engine,
     only_content,
 )
+from firetower.contract.alerts.incidents import Replay
 from firetower.contract.errors import ConflictError, InvalidInputError
-from firetower.contract.explanations import Detail, Explanation, Flip, Method
-from firetower.contract.fields import Scalar
-from firetower.contract.gate import GateOptions, Verdict
-from firetower.contract.incidents import Replay
-from firetower.contract.options import Options
-from firetower.contract.remedies import Remedies
-from firetower.contract.report import Report
-from firetower.contract.rules import GivenRules
-from firetower.contract.search import Condition
+from firetower.contract.results.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.results.gate import GateOptions, Verdict
+from firetower.contract.results.remedies import Remedies
+from firetower.contract.results.report import Report
+from firetower.contract.results.search import Condition
+from firetower.contract.results.xray import XRay
+from firetower.contract.settings.fields import Scalar
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.rules import GivenRules
 from firetower.contract.settings_file.sources import OptionSource, gather_options
-from firetower.contract.xray import XRay
 from firetower.inspection.explaining import explain_row, what_if
 from firetower.inspection.flips import flip
 from firetower.inspection.lookups import engine_of

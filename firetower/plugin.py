@@ -15,8 +15,8 @@ from firetower.checks.columns import (
 from firetower.checks.detector import Chunk, Cleared, Detector, Finding, State
 from firetower.checks.mean_shift import MeanShift
 from firetower.checks.topic import IncidentKind, Topic
-from firetower.contract.report import View
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import View
 from firetower.stats.intervals import Mass, proportion
 from firetower.stats.summaries import SparseSums, Summary
 from firetower.tables.rows import Rows

@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 from firetower import Monitor
 from firetower.checks.baseline_building import build_baseline
 from firetower.contract.errors import ConflictError, InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.trees.export import export_model
 from tests.support.monitored import monitor_of, predictions
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from firetower import Monitor
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import Options
+from firetower.contract.settings.option_files import parse_options_text
+from firetower.contract.settings.options import Options
 from firetower.contract.settings_file.json_schema import settings_schema
 from firetower.contract.settings_file.reading import SettingsFile
 from firetower.contract.settings_file.sources import gather_options

@@ -11,7 +11,7 @@ from benchmarks.alerts.inputs import shifted_stream
 from benchmarks.alerts.streams import DATASETS, ORDINARY_ROWS, Trial
 from benchmarks.datasets import Dataset
 from benchmarks.harness import Row
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 
 _ROWS = (500, 5_000)
 _SENSORS, _SENSOR_ROWS = 128, 12_000

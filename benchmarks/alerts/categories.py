@@ -11,7 +11,7 @@ from benchmarks.alerts import streams
 from benchmarks.alerts.quiet import false_alarms
 from benchmarks.harness import Row
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 CATEGORIES = (200, 1_000, 10_000)
 REFERENCE_ROWS = (1_000, 5_000, 20_000)

@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.alerts import streams
 from benchmarks.alerts.streams import DATASETS, ORDINARY_ROWS, SCENARIO_ROWS, STREAM_ROWS, Trial
 from benchmarks.harness import Row
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 Change = Callable[[Trial, pl.DataFrame, np.random.Generator], tuple[pl.Series, str | None]]
 """Gives the changed labels, and the feature that the changed segment is cut on."""

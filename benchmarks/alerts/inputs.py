@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.alerts import streams
 from benchmarks.alerts.streams import DATASETS, ORDINARY_ROWS, SCENARIO_ROWS, Trial
 from benchmarks.harness import Row
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _WITHIN = 1_000
 _START, _DAY = 1_388_534_400_000_000, 86_400_000_000

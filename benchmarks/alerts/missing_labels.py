@@ -9,7 +9,7 @@ from benchmarks.alerts import quiet, streams, untidy
 from benchmarks.alerts.streams import DATASETS, STREAM_ROWS, Trial
 from benchmarks.alerts.untidy import Untidiness
 from benchmarks.harness import Row
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.tables.values.microseconds import DAY
 
 

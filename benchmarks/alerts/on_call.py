@@ -14,7 +14,7 @@ from benchmarks.alerts import real_streams
 from benchmarks.alerts.real_streams import RealStream
 from benchmarks.alerts.stepping import Checkpoint
 from benchmarks.harness import Row
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _UNTIMED_YEAR = 10_000
 _PAGES_A_YEAR = 4

@@ -11,7 +11,7 @@ from benchmarks.alerts import streams
 from benchmarks.alerts.streams import DATASETS, ORDINARY_ROWS, STREAM_ROWS, Trial
 from benchmarks.harness import Row
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _SPLITS = 10
 _LONG_ROWS = 500_000

@@ -16,7 +16,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from benchmarks import datasets
 from benchmarks.datasets import Dataset
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 Task = Literal["binary", "multiclass", "regression"]
 

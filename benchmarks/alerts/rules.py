@@ -15,7 +15,7 @@ from benchmarks.alerts import streams
 from benchmarks.alerts.streams import ORDINARY_ROWS, STREAM_ROWS
 from benchmarks.harness import Row
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _MARGIN = 0.01
 _START, _PAUSE = 1_600_000_000, 86_400 // 500

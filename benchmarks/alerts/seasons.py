@@ -11,7 +11,7 @@ from benchmarks.alerts import real_streams
 from benchmarks.alerts.inputs import naming
 from benchmarks.harness import Row
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _TIME = pl.col("timestamp")
 _WITHIN_DAYS = 14

@@ -8,7 +8,7 @@ import polars as pl
 from firetower.alerting.engine import Engine
 from firetower.alerting.replay import InMemoryLog, positioned
 from firetower.checks.baseline import Baseline
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.tables.parse import parse_predictions
 from firetower.tables.rows import Rows
 

@@ -20,7 +20,7 @@ from benchmarks import datasets
 from benchmarks.datasets import Dataset
 from benchmarks.harness import ROOT, peer
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 DATASETS = ("adult", "taiwan", "flights")
 ORDINARY_ROWS, SCENARIO_ROWS = 5_000, 20_000

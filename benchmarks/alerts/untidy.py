@@ -16,7 +16,7 @@ import polars as pl
 from benchmarks.alerts import concept, inputs, quiet, streams
 from benchmarks.alerts.streams import DATASETS, ORDINARY_ROWS, SCENARIO_ROWS, Trial
 from benchmarks.harness import Row
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.tables.values.microseconds import DAY, MINUTE, SECOND
 from tests.support.stores import NOW, Handle, open_store
 

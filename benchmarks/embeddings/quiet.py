@@ -12,7 +12,7 @@ from benchmarks.alerts.streams import STREAM_ROWS, generators
 from benchmarks.embeddings.corpora import DEFINITIONS, FORTUNES, Corpus, split
 from benchmarks.harness import Row
 from firetower import Monitor
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _SPLITS, _STREAMS = 5, 5
 

@@ -10,7 +10,7 @@ from benchmarks.alerts import streams
 from benchmarks.alerts.concept import random_segment
 from benchmarks.alerts.streams import DATASETS, ORDINARY_ROWS, SCENARIO_ROWS, Trial
 from benchmarks.harness import Row
-from firetower.contract.remedies import Remedies
+from firetower.contract.results.remedies import Remedies
 from firetower.remedies.calibration import calibrated
 from firetower.remedies.labelled import Labelled
 from firetower.remedies.stand_in import StandIn, encoded

@@ -10,8 +10,8 @@ from firetower.checks.base import MetricGroup, Sample
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import STEP_ROWS, Detector
 from firetower.checks.registry import DETECTORS, plugin_failures
+from firetower.contract.alerts.incidents import DetectorStatus, Incident
 from firetower.contract.errors import fault_text
-from firetower.contract.incidents import DetectorStatus, Incident
 from firetower.formatting import duration, moment
 from firetower.stats import empirical
 from firetower.tables.values.microseconds import MICROSECOND, MINUTE

@@ -18,11 +18,11 @@ from firetower.checks.arrivals import Arrivals, Intake
 from firetower.checks.base import Sample
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Detector, Event
-from firetower.checks.past_labels import narrowed_until
+from firetower.checks.edits.past_labels import narrowed_until
 from firetower.checks.registry import DETECTORS
-from firetower.contract import rules
-from firetower.contract.incidents import DetectorStatus, Incident
+from firetower.contract.alerts.incidents import DetectorStatus, Incident
 from firetower.contract.models import VersionState
+from firetower.contract.settings import rules
 from firetower.stats.summaries import Integers
 from firetower.tables.past_settings import row_settings
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from firetower.alerting.state import EngineState
 from firetower.checks.rules.panes import without_names
-from firetower.contract.incidents import Incident, IncidentEvent
-from firetower.contract.rules import rule_of
+from firetower.contract.alerts.incidents import Incident, IncidentEvent
+from firetower.contract.settings.rules import rule_of
 from firetower.formatting import text
 
 ERASED = "(erased)"

@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from firetower.checks.detector import Finding
 from firetower.checks.registry import incident_kind
-from firetower.contract import rules
-from firetower.contract.incidents import SEVERITIES, Incident, Severity
+from firetower.contract.alerts.incidents import SEVERITIES, Incident, Severity
 from firetower.contract.models import VersionState
-from firetower.contract.options import Options
+from firetower.contract.settings import rules
+from firetower.contract.settings.options import Options
 from firetower.stats import empirical
 
 RETIRED = "the version was retired"

@@ -9,10 +9,10 @@ from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.checks.baseline import Baseline
 from firetower.checks.registry import DETECTORS
 from firetower.checks.rules.topic import Rules
-from firetower.contract.incidents import Incident, Replay
+from firetower.contract.alerts.incidents import Incident, Replay
 from firetower.contract.models import VersionState
-from firetower.contract.rules import rule_of
-from firetower.contract.schema import Schema
+from firetower.contract.settings.rules import rule_of
+from firetower.contract.settings.schema import Schema
 from firetower.stats import empirical
 from firetower.stats.summaries import Integers
 from firetower.tables.decisions import complete

@@ -25,7 +25,7 @@ from firetower.alerting.state import EngineState
 from firetower.alerting.warm_up import warm_up
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import STEP_ROWS, Detector, State, read_limit
-from firetower.checks.past_labels import narrowed_until
+from firetower.checks.edits.past_labels import narrowed_until
 from firetower.stats import empirical
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import MINUTE

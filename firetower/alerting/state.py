@@ -17,7 +17,7 @@ from firetower.alerting.policy import Coverage
 from firetower.checks.arrivals import ArrivalDetector, Stream
 from firetower.checks.detector import Detector
 from firetower.checks.registry import ARRIVAL_DETECTORS, DETECTORS, INCIDENT_KINDS
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.models import VersionState
 from firetower.tables.compression import pack, unpack
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Event
-from firetower.contract.incidents import DetectorStatus
+from firetower.contract.alerts.incidents import DetectorStatus
 from firetower.contract.models import RejectedRows
 from firetower.stats.summaries import Integers
 

@@ -14,8 +14,8 @@ import xxhash
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import RowRule
 from firetower.contract.errors import FiretowerError
-from firetower.contract.report import View
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import View
 from firetower.stats.summaries import Failure, Floats, Integers, SparseSums, Summary
 from firetower.tables.rows import Rows
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Floats
 from firetower.tables.past_settings import as_logged, as_today, thresholds_without_outcomes
 from firetower.tables.rows import Rows

@@ -14,8 +14,8 @@ from firetower.checks.registry import check_severities, check_tolerances
 from firetower.checks.rules.validation import check_rules
 from firetower.checks.surrogate.fitting import ONLY_CONTENT, needs_fitting, only_content
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
-from firetower.contract.schema import Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Floats
 from firetower.tables.decisions import decided_from
 from firetower.tables.labels import attach_labels

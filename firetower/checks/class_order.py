@@ -5,7 +5,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import has_probabilities
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.rows import Rows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats.kernels import LARGEST, sum_by
 from firetower.stats.summaries import Floats, Integers
 from firetower.tables.rows import Rows

@@ -13,13 +13,13 @@ from firetower.checks.calibration.reliability import NOT_PROBABILITIES, loss_est
 from firetower.checks.class_order import baseline_in_class_order, in_class_order
 from firetower.checks.columns import Facts, has_probabilities
 from firetower.checks.counts import NO_DECISIONS, NO_LABELS, NO_PREDICTIONS, NO_SCORES
+from firetower.checks.edits.periods import edit_warnings, edits_between
 from firetower.checks.evaluation import label_horizon
 from firetower.checks.performance.paired_roc_auc import PairedRanking
-from firetower.checks.periods import edit_warnings, edits_between
-from firetower.contract.comparison import Comparison, Paired
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.comparison import Comparison, Paired
+from firetower.contract.settings.schema import Schema
 from firetower.stats.intervals import Mass, Mean, around, mapped, share, student_quantile
 from firetower.stats.summaries import Floats
 from firetower.tables.past_settings import periods_of

@@ -17,8 +17,8 @@ from firetower.checks.base import (
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts, RowRule, decision_cache_key, label_cache_key
 from firetower.checks.drift.column_drift import NO_ROWS
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.schema import Schema
 from firetower.stats.intervals import Mass, share
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary
 from firetower.tables.rows import Rows

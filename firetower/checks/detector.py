@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.expectation import RowTimes
 from firetower.stats.summaries import Summary

@@ -7,10 +7,10 @@ from typing import Any
 from firetower.checks import counts
 from firetower.checks.base import Aggregator, Check, Totals, UnavailableError
 from firetower.checks.baseline import Baseline
-from firetower.checks.periods import baseline_of_range
+from firetower.checks.edits.periods import baseline_of_range
 from firetower.checks.registry import AGGREGATORS, CHECKS, plugin_failures
-from firetower.contract.report import CheckHealth, Report
-from firetower.contract.schema import Schema
+from firetower.contract.results.report import CheckHealth, Report
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Failure, Summaries, Summary
 from firetower.tables.past_settings import label_delays
 from firetower.tables.rows import Rows

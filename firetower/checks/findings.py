@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from firetower.checks.detector import Chunk, Cleared, Event, Finding
+from firetower.contract.alerts.incidents import Harm
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.incidents import Harm
 from firetower.formatting import date_text, moment
 from firetower.stats.cusum.bank import Verdict
 from firetower.stats.summaries import Floats

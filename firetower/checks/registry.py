@@ -9,10 +9,10 @@ from firetower.checks.base import Aggregator, Check
 from firetower.checks.detector import Detector
 from firetower.checks.plugins.loading import load_plugins
 from firetower.checks.topic import IncidentKind, Topic, check_kinds
-from firetower.contract import rules
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
-from firetower.contract.report import Report
+from firetower.contract.results.report import Report
+from firetower.contract.settings import rules
+from firetower.contract.settings.options import Options
 
 _TOPIC_MODULES = (
     "firetower.checks.quality.topic",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts, float_bins, has_probabilities, origin
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import (
     MOST_BINS,
     Floats,

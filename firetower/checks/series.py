@@ -8,8 +8,8 @@ from firetower.checks.base import Metric, MetricGroup, Sample, SampleGroup, Tota
 from firetower.checks.baseline import Baseline
 from firetower.checks.counts import LABELLED
 from firetower.checks.disclosure import Screen, without_small_remainders
+from firetower.checks.edits.periods import baseline_of_rows
 from firetower.checks.evaluation import fingerprints, mature, run_check, summarise
-from firetower.checks.periods import baseline_of_rows
 from firetower.checks.registry import CHECKS
 from firetower.stats.summaries import Summaries
 from firetower.tables.rows import Rows

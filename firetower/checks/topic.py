@@ -7,7 +7,7 @@ from typing import Any, Literal
 from firetower.checks.arrivals import ArrivalDetector
 from firetower.checks.base import Check
 from firetower.checks.detector import Detector
-from firetower.contract.incidents import Severity
+from firetower.contract.alerts.incidents import Severity
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from firetower.client.model import Model, model_path
 from firetower.client.notifications import NotificationMethods
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo
-from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import Options
+from firetower.contract.settings.option_files import parse_options_text
+from firetower.contract.settings.options import Options
 from firetower.contract.settings_file.changes import Applied
 from firetower.contract.settings_file.sources import OptionSource, gather_options, read_options_file
 from firetower.contract.settings_file.writing import one_line, yaml_text

@@ -16,8 +16,8 @@ import orjson
 
 from firetower.client.address import Address
 from firetower.contract import errors
-from firetower.contract.gate import GateFailedError, Verdict
 from firetower.contract.private_files import write_private
+from firetower.contract.results.gate import GateFailedError, Verdict
 
 log = logging.getLogger("firetower.client")
 

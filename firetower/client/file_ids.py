@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.reader import expected_columns
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.categories import exact_text

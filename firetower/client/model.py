@@ -17,13 +17,13 @@ from firetower.client.predictions import PredictionMethods
 from firetower.client.remedies import RemedyMethods
 from firetower.client.replays import ReplayMethods
 from firetower.client.retention import RetentionMethods
-from firetower.contract.comparison import Comparison
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import FiretowerError, InvalidInputError, WaitTimeoutError
-from firetower.contract.gate import FailOn, GateOptions
-from firetower.contract.incidents import Incident
 from firetower.contract.models import Receipt, Status, VersionInfo
-from firetower.contract.options import Options
-from firetower.contract.report import Report
+from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.gate import FailOn, GateOptions
+from firetower.contract.results.report import Report
+from firetower.contract.settings.options import Options
 
 if TYPE_CHECKING:
     from firetower.tables.reader import Table

@@ -12,9 +12,15 @@ import orjson
 from firetower.client.handle import Handle
 from firetower.client.parameters import Instant, as_json, period
 from firetower.client.records import id_text
-from firetower.contract.explanations import Detail, Explanation, Flip, Method
-from firetower.contract.fields import Scalar
-from firetower.contract.search import MAX_PAGE, Condition, LoggedPrediction, PredictionPage, Search
+from firetower.contract.results.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.results.search import (
+    MAX_PAGE,
+    Condition,
+    LoggedPrediction,
+    PredictionPage,
+    Search,
+)
+from firetower.contract.settings.fields import Scalar
 
 Conditions = Sequence[str | Mapping[str, Any] | Condition]
 

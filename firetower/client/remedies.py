@@ -7,8 +7,8 @@ from typing import Any
 from firetower.client.handle import WHOLE_MODEL
 from firetower.client.parameters import Instant, period
 from firetower.client.xrays import XRayMethods
-from firetower.contract.advice import StoredRemedies
 from firetower.contract.jobs import Job
+from firetower.contract.results.advice import StoredRemedies
 
 
 class RemedyMethods(XRayMethods):

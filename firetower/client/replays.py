@@ -5,10 +5,10 @@ from collections.abc import Callable
 from firetower.client.handle import WHOLE_MODEL
 from firetower.client.parameters import Instant, period
 from firetower.client.xrays import XRayMethods
-from firetower.contract.incidents import Replay, ReplayResult
+from firetower.contract.alerts.incidents import Replay, ReplayResult
 from firetower.contract.jobs import Job
-from firetower.contract.options import Options
-from firetower.contract.rules import GivenRules
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.rules import GivenRules
 
 
 class ReplayMethods(XRayMethods):

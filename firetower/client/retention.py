@@ -10,7 +10,7 @@ from firetower.client.handle import WHOLE_MODEL, Handle
 from firetower.client.predictions import named_id
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import Status, VersionInfo
-from firetower.contract.retention import MOST_ERASED_IDS, Erasure, Retention
+from firetower.contract.settings.retention import MOST_ERASED_IDS, Erasure, Retention
 
 
 class RetentionMethods(Handle):

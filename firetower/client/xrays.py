@@ -7,7 +7,7 @@ from firetower.client.handle import WHOLE_MODEL, Handle, polls
 from firetower.client.parameters import Instant, period
 from firetower.contract.errors import FiretowerError, WaitTimeoutError
 from firetower.contract.jobs import Job
-from firetower.contract.xray import Edit, EditResult, XRay
+from firetower.contract.results.xray import Edit, EditResult, XRay
 
 
 class XRayMethods(Handle):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from firetower.contract.results import Result, optional
+from firetower.contract.results.base import Result, optional
 
 
 class Follow(Result):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from firetower.contract.results import Result, optional
+from firetower.contract.results.base import Result, optional
 
 JobState = Literal["queued", "running", "done", "failed"]
 

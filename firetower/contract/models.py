@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from firetower.contract.edits import SettingsEdit
-from firetower.contract.gate import Verdict
-from firetower.contract.incidents import DetectorStatus
-from firetower.contract.results import Result, optional
-from firetower.contract.schema import Schema
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.alerts.incidents import DetectorStatus
+from firetower.contract.results.base import Result, optional
+from firetower.contract.results.gate import Verdict
+from firetower.contract.results.surrogates import Fidelity
+from firetower.contract.settings.edits import SettingsEdit
+from firetower.contract.settings.schema import Schema
 
 VersionState = Literal["active", "shadow", "retired"]
 

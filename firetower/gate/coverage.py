@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from firetower.contract.gate import Criterion, Outcome
-from firetower.contract.schema import Schema
+from firetower.contract.results.gate import Criterion, Outcome
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import moment, percent, text, value_text
 from firetower.gate import tolerances
 from firetower.gate.differences import sentence

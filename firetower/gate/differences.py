@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.comparison import compare
-from firetower.contract.comparison import Comparison, Paired
+from firetower.contract.results.comparison import Comparison, Paired
 from firetower.formatting import BRIEF, number
 from firetower.gate.error_rates import reach
 from firetower.gate.evidence import Contender, Evidence, Sample, has

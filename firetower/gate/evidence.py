@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from firetower.checks.baseline import Baseline
 from firetower.checks.class_order import in_class_order, renumbered
 from firetower.checks.evaluation import label_horizon
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.past_settings import as_today
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import MICROSECOND

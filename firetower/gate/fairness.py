@@ -9,8 +9,8 @@ from firetower.checks.fairness.detector import Fairness
 from firetower.checks.fairness.figures import SMALLEST_GROUP
 from firetower.checks.fairness.gaps import FOUR_FIFTHS
 from firetower.checks.fairness.grouping import Coded, memberships
-from firetower.contract.gate import Criterion
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.gate import Criterion
 from firetower.formatting import number, percent, text
 from firetower.gate import tolerances
 from firetower.gate.error_rates import GUARDRAIL, one_sided

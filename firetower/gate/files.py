@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.gate import GateOptions, Verdict
+from firetower.contract.results.gate import GateOptions, Verdict
 from firetower.gate import tolerances
 from firetower.gate.evidence import (
     Contender,

@@ -4,8 +4,8 @@ import numpy as np
 
 from firetower.checks.columns import Facts
 from firetower.checks.performance.row_costs import mistake_prices
-from firetower.contract.comparison import Paired
-from firetower.contract.gate import Criterion
+from firetower.contract.results.comparison import Paired
+from firetower.contract.results.gate import Criterion
 from firetower.formatting import percent
 from firetower.gate import tolerances
 from firetower.gate.differences import Change, amount, change_in, sentence

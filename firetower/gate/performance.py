@@ -1,7 +1,7 @@
 """The test of non-inferiority, and the guardrail on the very latest rows."""
 
-from firetower.contract.gate import FEWEST_ROWS, MOST_ROWS, Criterion, Outcome
-from firetower.contract.schema import Schema
+from firetower.contract.results.gate import FEWEST_ROWS, MOST_ROWS, Criterion, Outcome
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import days, percent
 from firetower.gate.differences import Change, amount, change_in, main_figure, sentence
 from firetower.gate.error_rates import FALSE_PASS, GUARDRAIL, roughly, rows_for

@@ -8,10 +8,10 @@ import numpy as np
 from firetower.checks.rules.figure import Figure
 from firetower.checks.rules.verdicts import judge
 from firetower.contract.disclosure import FEWEST_ROWS
-from firetower.contract.figure_paths import check_of
-from firetower.contract.gate import Criterion, Outcome
-from firetower.contract.results import Estimate
-from firetower.contract.rules import Rule, RuleVerdict
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.gate import Criterion, Outcome
+from firetower.contract.settings.figure_paths import check_of
+from firetower.contract.settings.rules import Rule, RuleVerdict
 from firetower.formatting import number
 from firetower.gate.error_rates import roughly
 from firetower.gate.evidence import Evidence

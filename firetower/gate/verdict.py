@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from firetower.contract.comparison import Comparison
-from firetower.contract.gate import Criterion, Verdict
+from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.gate import Criterion, Verdict
 from firetower.gate.coverage import coverage
 from firetower.gate.differences import changes, compared, main_figure
 from firetower.gate.evidence import Evidence

@@ -5,8 +5,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import AdverseReason, Explanation, Method
-from firetower.contract.schema import Schema
+from firetower.contract.results.explanations import AdverseReason, Explanation, Method
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Floats
 from firetower.tables.problems import Mask, listing
 from firetower.trees.explaining.engine import ForestEngine

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.fields import Scalar
-from firetower.contract.schema import Column
-from firetower.contract.search import Condition
+from firetower.contract.results.search import Condition
+from firetower.contract.settings.fields import Scalar
+from firetower.contract.settings.schema import Column
 from firetower.tables.problems import Mask, nulls, quoted
 from firetower.tables.values.categories import scalar_text
 from firetower.tables.values.times import read_seconds

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.explanations import Doubt, Explanation
+from firetower.contract.results.explanations import Doubt, Explanation
 from firetower.formatting import value_text
 from firetower.inspection.lookups import engine_of
 from firetower.inspection.neighbours import Neighbours

@@ -10,8 +10,8 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import imitated_column, logged_values
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Change, Detail, Explanation, Method
-from firetower.contract.schema import Schema
+from firetower.contract.results.explanations import Change, Detail, Explanation, Method
+from firetower.contract.settings.schema import Schema
 from firetower.inspection.adverse_reasons import AdverseReasons
 from firetower.inspection.doubts import Doubts
 from firetower.inspection.lookups import (

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.fields import Scalar
+from firetower.contract.settings.fields import Scalar
 from firetower.formatting import value_text
 from firetower.inspection.lookups import decisions
 from firetower.stats.summaries import Floats

@@ -7,9 +7,9 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError, TooLargeError
-from firetower.contract.explanations import Flip
-from firetower.contract.fields import Scalar
-from firetower.contract.search import Condition
+from firetower.contract.results.explanations import Flip
+from firetower.contract.results.search import Condition
+from firetower.contract.settings.fields import Scalar
 from firetower.formatting import BRIEF, number, value_text
 from firetower.inspection.conditions import meets
 from firetower.inspection.explaining import changes_between, withheld_for

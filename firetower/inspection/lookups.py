@@ -15,8 +15,8 @@ from firetower.checks.surrogate.fitting import (
     only_content,
 )
 from firetower.contract.errors import InvalidInputError, UnavailableError
-from firetower.contract.explanations import Value
-from firetower.contract.schema import Column, Schema
+from firetower.contract.results.explanations import Value
+from firetower.contract.settings.schema import Column, Schema
 from firetower.stats.summaries import Floats
 from firetower.tables.decisions import decided_from
 from firetower.tables.problems import quoted

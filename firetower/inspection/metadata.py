@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from firetower.contract.explanations import Value
-from firetower.contract.schema import TRUE_FALSE, Column, Schema
+from firetower.contract.results.explanations import Value
+from firetower.contract.settings.schema import TRUE_FALSE, Column, Schema
 from firetower.inspection.lookups import shown
 from firetower.tables.contents import content_of
 from firetower.tables.rows import Rows

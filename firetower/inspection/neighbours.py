@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import known_rows, logged_values
-from firetower.contract.explanations import Explanation, SimilarCase
+from firetower.contract.results.explanations import Explanation, SimilarCase
 from firetower.inspection.lookups import engine_of, label_value, shown
 from firetower.stats.summaries import Floats
 from firetower.tables.sampling import drawn

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import explaining_engine, imitated_column, logged_values
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Method
-from firetower.contract.search import LoggedPrediction, Search
+from firetower.contract.results.explanations import Method
+from firetower.contract.results.search import LoggedPrediction, Search
 from firetower.inspection.adverse_reasons import AdverseReasons, has_favourable
 from firetower.inspection.conditions import meets
 from firetower.inspection.lookups import (

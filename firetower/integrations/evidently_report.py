@@ -14,7 +14,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import FiretowerError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.decisions import complete
 from firetower.tables.problems import listing
 from firetower.tables.rows import Rows

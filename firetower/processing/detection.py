@@ -11,7 +11,7 @@ from firetower.alerting.policy import Coverage
 from firetower.alerting.state import EngineState, saved_label_position
 from firetower.checks.arrivals import Intake
 from firetower.checks.baseline import Baseline
-from firetower.checks.past_labels import baseline_at, for_detectors
+from firetower.checks.edits.past_labels import baseline_at, for_detectors
 from firetower.checks.registry import DETECTORS
 from firetower.store.db.tables import detector_states, versions
 from firetower.store.db.writes import Writes

@@ -1,7 +1,7 @@
 """Remedies of a version's stored rows. Only a job's own process imports this."""
 
-from firetower.contract.advice import StoredRemedies
 from firetower.contract.jobs import Job
+from firetower.contract.results.advice import StoredRemedies
 from firetower.remedies import feed
 from firetower.remedies.compute import remedies_period
 from firetower.remedies.earlier import EarlierVersion

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from firetower.alerting.replay import AFTER_EVERYTHING, Replayer, time_order
-from firetower.checks.past_labels import for_detectors, with_own_defaults
+from firetower.checks.edits.past_labels import for_detectors, with_own_defaults
 from firetower.checks.rules.validation import with_rules
+from firetower.contract.alerts.incidents import Replay
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.incidents import Replay
-from firetower.contract.rules import Rule
+from firetower.contract.settings.rules import Rule
 from firetower.store.queries.history import History, Span, seqs_of
 from firetower.tables.rows import Rows
 

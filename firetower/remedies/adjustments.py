@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.remedies import Calibration
+from firetower.contract.results.remedies import Calibration
 from firetower.remedies.backtest import Backtest, Trial
 from firetower.remedies.calibration import calibrated, fit_calibration
 from firetower.remedies.labelled import Labelled, Predictions

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from firetower.contract.remedies import Remedy, RetrainAdvice
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.remedies import Remedy, RetrainAdvice
 from firetower.formatting import BRIEF, number
 from firetower.remedies.choice import MARGIN, surely_above
 from firetower.remedies.wording import TOO_FEW

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.remedies import Action
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.remedies import Action
 from firetower.remedies.labelled import Labelled, Predictions
 from firetower.remedies.losses import Losses, Scorer
 from firetower.stats.batch_means import serial_mean

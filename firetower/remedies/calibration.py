@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from firetower.contract.remedies import Calibration
+from firetower.contract.results.remedies import Calibration
 from firetower.stats.summaries import Floats
 
 _LEAST = 1e-4

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from firetower.contract.remedies import Remedy
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.remedies import Remedy
 from firetower.remedies.backtest import Backtest, Trial
 from firetower.remedies.losses import METRIC
 from firetower.stats.batch_means import batch_starts

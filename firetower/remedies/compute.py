@@ -11,7 +11,8 @@ import numpy as np
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.remedies import (
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.remedies import (
     Action,
     Figure,
     Period,
@@ -20,8 +21,7 @@ from firetower.contract.remedies import (
     RetrainAdvice,
     TrainingSet,
 )
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.remedies import choice, feed, requirements
 from firetower.remedies.adjustments import move_threshold, recalibrate
 from firetower.remedies.advice import advise

@@ -13,7 +13,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.drift.nonstationary import nonstationary_features
 from firetower.checks.harm.mending import Weighted, mended
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 from firetower.remedies.backtest import FEWEST_TRAINING_ROWS, Trial
 from firetower.remedies.labelled import Labelled
 from firetower.remedies.losses import Scorer

@@ -9,7 +9,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import has_probabilities
 from firetower.checks.evaluation import mature
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.remedies.sample import stands_for
 from firetower.stats import empirical
 from firetower.stats.kernels import LARGEST

@@ -6,7 +6,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.custom.definitions import CustomMetric, custom_metrics
 from firetower.checks.performance.row_costs import priced_by
-from firetower.contract.remedies import Figure
+from firetower.contract.results.remedies import Figure
 from firetower.remedies.labelled import Labelled, Predictions, is_scored
 from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from firetower.checks.harm.counterfactual import sample
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Floats
 from firetower.tables.contents import features_as_sent
 from firetower.tables.rows import Rows

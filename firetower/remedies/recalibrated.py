@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.remedies import Calibration
+from firetower.contract.results.remedies import Calibration
 from firetower.remedies.calibration import calibrated
 from firetower.stats.summaries import Floats
 from firetower.tables.problems import listing

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import percent
 from firetower.remedies.backtest import FEWEST_ROWS
 from firetower.remedies.labelled import Labelled

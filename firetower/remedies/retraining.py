@@ -7,8 +7,8 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from firetower.contract.remedies import Window
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.remedies import Window
 from firetower.remedies.backtest import FEWEST_ROWS, FEWEST_TRAINING_ROWS, Backtest, Trial
 from firetower.remedies.choice import MARGIN
 from firetower.remedies.labelled import Labelled, is_scored

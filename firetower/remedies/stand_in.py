@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from firetower.contract.remedies import Calibration
+from firetower.contract.results.remedies import Calibration
 from firetower.remedies.calibration import calibrated, fit_calibration
 from firetower.remedies.labelled import Labelled
 from firetower.stats import empirical

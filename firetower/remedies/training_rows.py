@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.remedies import TrainingSet
-from firetower.contract.schema import Column
+from firetower.contract.results.remedies import TrainingSet
+from firetower.contract.settings.schema import Column
 from firetower.remedies.labelled import Labelled, settled
 from firetower.tables.contents import features_as_sent
 from firetower.tables.rows import Rows

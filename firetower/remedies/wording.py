@@ -1,6 +1,6 @@
 """The best remedy in a sentence."""
 
-from firetower.contract.remedies import Figure, Remedy, RetrainAdvice
+from firetower.contract.results.remedies import Figure, Remedy, RetrainAdvice
 from firetower.formatting import BRIEF, date_text, number, percent, some
 from firetower.remedies.choice import MARGIN, surely_above
 from firetower.stats.intervals import ends

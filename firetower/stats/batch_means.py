@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 from firetower.stats.intervals import around, student_quantile
 from firetower.stats.summaries import Floats, Integers
 

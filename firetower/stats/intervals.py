@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 
 N = TypeVar("N", float, NDArray[np.float64])
 

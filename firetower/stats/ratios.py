@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 from firetower.stats import empirical
 from firetower.stats.intervals import ALPHA, Z, around, student_quantile
 from firetower.stats.summaries import Floats

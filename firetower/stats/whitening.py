@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 from firetower.stats import empirical
 from firetower.stats.intervals import ALPHA, Z, around
 from firetower.stats.summaries import Floats, Integers

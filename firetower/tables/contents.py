@@ -6,8 +6,8 @@ So whatever bins, compares or names features never sees one.
 
 import polars as pl
 
-from firetower.contract.options import Options
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.limits import MAX_TEXT_LENGTH
 from firetower.tables.problems import Problems, nulls
 from firetower.tables.rows import Rows

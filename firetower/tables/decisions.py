@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import TRUE_FALSE, Group, Schema
+from firetower.contract.settings.schema import TRUE_FALSE, Group, Schema
 from firetower.tables.labels import label_values
 from firetower.tables.problems import Mask, listing, nulls, quoted
 from firetower.tables.rows import Rows, context_column

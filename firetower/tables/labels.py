@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.problems import WarningText, quoted
 from firetower.tables.rows import Rows
 from firetower.tables.values.categories import map_distinct

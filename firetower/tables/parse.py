@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.labels import ARRIVAL, FIRST_UPLOAD, SOURCE_COLUMN, STAMP_COLUMN
 from firetower.tables.limits import SLIGHTLY_AHEAD
 from firetower.tables.problems import Fault, Problems, listing, nulls, quoted

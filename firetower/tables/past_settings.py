@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.contract.options import Options
-from firetower.contract.schema import RowSettings, Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import RowSettings, Schema
 from firetower.tables.decisions import complete, decided_from, predictions_of
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import MICROSECOND

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
-from firetower.contract.schema import Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Schema
 from firetower.tables.formats.arrays import from_array, is_array, is_sparse, without_absent
 from firetower.tables.formats.csv import read_delimited
 from firetower.tables.formats.data_frames import from_pandas, from_polars

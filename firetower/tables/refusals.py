@@ -10,7 +10,7 @@ import polars as pl
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
 from firetower.contract.models import RejectionReason
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.formats.nesting import Wanted, flattened
 from firetower.tables.formats.records import from_records, record_keys
 from firetower.tables.limits import MAX_TEXT_LENGTH

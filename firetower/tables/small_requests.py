@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import FiretowerError, InvalidInputError, TooLargeError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.formats.nesting import Wanted, flattened
 from firetower.tables.formats.records import from_flat_records, from_records, record_keys, unwrapped
 from firetower.tables.parse import Parsed, known_labels, parse_predictions, require_features

@@ -9,7 +9,7 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.contents import no_content, placeholders, read_content
 from firetower.tables.labels import PREDICTION, USER
 from firetower.tables.limits import MAX_AHEAD, SLIGHTLY_AHEAD, check_shape

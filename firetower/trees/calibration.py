@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from firetower.contract.fields import Finite
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Finite
 
 Floats = NDArray[np.float64]
 Link = Literal["identity", "logit", "softmax", "log"]

@@ -11,10 +11,10 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
-from firetower.contract.explanations import Explanation, Method
-from firetower.contract.fields import Scalar
-from firetower.contract.options import Options
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.results.explanations import Explanation, Method
+from firetower.contract.results.surrogates import Fidelity
+from firetower.contract.settings.fields import Scalar
+from firetower.contract.settings.options import Options
 from firetower.tables.formats.arrays import from_array, is_array, is_sparse, without_absent
 from firetower.tables.reader import Table, read_table
 from firetower.tables.values.categories import scalar_text

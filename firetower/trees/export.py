@@ -12,9 +12,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
-from firetower.contract.options import Options
-from firetower.contract.results import Result
-from firetower.contract.schema import EstimatorFacts
+from firetower.contract.results.base import Result
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import EstimatorFacts
 from firetower.tables.formats.arrays import is_sparse, without_absent
 from firetower.tables.reader import Skipped, Table, read_reference
 from firetower.trees.forest import Forest, ForestHeader

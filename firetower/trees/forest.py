@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Scale
-from firetower.contract.fields import Finite
-from firetower.contract.results import Result, optional
-from firetower.contract.schema import Schema
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.results.base import Result, optional
+from firetower.contract.results.explanations import Scale
+from firetower.contract.results.surrogates import Fidelity
+from firetower.contract.settings.fields import Finite
+from firetower.contract.settings.schema import Schema
 from firetower.trees.calibration import Calibration, Link
 from firetower.trees.linear_terms import Line
 from firetower.trees.mixture import Mixture

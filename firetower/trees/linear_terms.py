@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from firetower.contract.fields import Finite
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Finite
 from firetower.trees.calibration import Floats
 
 Shape = Literal["straight", "log1p", "log", "sqrt"]

@@ -8,8 +8,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from firetower.contract.fields import Finite
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Finite
 from firetower.trees.calibration import Floats, Link, linked
 
 # Over less than this a difference quotient loses more to rounding than a wider one does to bending.

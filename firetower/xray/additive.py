@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from firetower.contract.options import Task
+from firetower.contract.settings.options import Task
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
 from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import CategoryBins
 from firetower.stats.binning.rule_bins import rule_bins

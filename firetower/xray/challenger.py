@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.xray import (
+from firetower.contract.results.xray import (
     Challenger,
     Contender,
     ContenderName,

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
+from firetower.checks.edits.periods import baseline_of_rows, edit_warnings, edits_among
 from firetower.checks.evaluation import label_horizon
-from firetower.checks.periods import baseline_of_rows, edit_warnings, edits_among
 from firetower.checks.surrogate.fitting import surrogate_of
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.xray import Finding, XRay
+from firetower.contract.results.xray import Finding, XRay
 from firetower.stats.binning.rule_bins import MOST_RULE_BINS
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows

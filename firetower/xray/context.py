@@ -8,8 +8,8 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import faithful_engine
-from firetower.contract.options import Task
-from firetower.contract.xray import Source
+from firetower.contract.results.xray import Source
+from firetower.contract.settings.options import Task
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 from firetower.tables.schema.directions import declared_slopes

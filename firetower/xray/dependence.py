@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from firetower.contract.xray import Dependence
+from firetower.contract.results.xray import Dependence
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 from firetower.xray.axes import Axis

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results import Result
-from firetower.contract.xray import Edit, EditedShape, EditEffect, EditResult, Twin
+from firetower.contract.results.base import Result
+from firetower.contract.results.xray import Edit, EditedShape, EditEffect, EditResult, Twin
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 from firetower.tables.problems import quoted

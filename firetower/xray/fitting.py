@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from firetower.contract.options import Task
+from firetower.contract.settings.options import Task
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 from firetower.xray.additive import AdditiveModel, Term

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from firetower.contract.results import Estimate
-from firetower.contract.xray import FeatureImportance, Importance
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.xray import FeatureImportance, Importance
 from firetower.xray.context import XRayContext
 from firetower.xray.performance import HEADLINE, LOSSES, Measure
 

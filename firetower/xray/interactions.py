@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from firetower.contract.xray import Interaction, Interactions
+from firetower.contract.results.xray import Interaction, Interactions
 from firetower.stats.summaries import Floats
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.xray.context import XRayContext

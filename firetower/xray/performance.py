@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firetower.contract.options import Task
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.options import Task
 from firetower.stats.intervals import around, student_quantile
 from firetower.stats.summaries import Floats
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results import Result
-from firetower.contract.xray import Edit, EditResult, Twin, XRay
+from firetower.contract.results.base import Result
+from firetower.contract.results.xray import Edit, EditResult, Twin, XRay
 from firetower.trees.serialisation import pack, unpack
 from firetower.xray.additive import AdditiveModel, Term
 from firetower.xray.edits import Editor, Layout

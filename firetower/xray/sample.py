@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.isotonic import IsotonicRegression
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from firetower.contract.xray import Additive, Band, Fidelity, PairShape, Shape, Twin
+from firetower.contract.results.xray import Additive, Band, Fidelity, PairShape, Shape, Twin
 from firetower.stats.intervals import normal_quantile
 from firetower.stats.summaries import Floats
 from firetower.xray.context import XRayContext

@@ -7,7 +7,7 @@ from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 
 from firetower.checks.base import Metric, Sample
-from firetower.contract.channels import Channel
+from firetower.contract.alerts.channels import Channel
 from firetower.store import Store
 from firetower.store.queries.results import Published
 

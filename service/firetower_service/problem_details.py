@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.contract.gate import GateFailedError, Verdict
-from firetower.contract.results import optional
+from firetower.contract.results.base import optional
+from firetower.contract.results.gate import GateFailedError, Verdict
 
 log = logging.getLogger(__name__)
 

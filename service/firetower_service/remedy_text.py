@@ -1,6 +1,6 @@
 """Remedies in words, for the CLI and the pages alike."""
 
-from firetower.contract.remedies import Figure, Remedy, RetrainAdvice
+from firetower.contract.results.remedies import Figure, Remedy, RetrainAdvice
 from firetower.formatting import BRIEF, number, some
 
 FIGURE_TITLES: dict[Figure, str] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from firetower.contract.incidents import SEVERITIES, Harm, Incident
+from firetower.contract.alerts.incidents import SEVERITIES, Harm, Incident
 from firetower.contract.models import Status
 from firetower.formatting import number, percent
 

@@ -5,7 +5,7 @@ import pytest
 
 from firetower import Monitor
 from firetower.alerting.erasure import erased_incident, erased_state
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.tables.compression import unpack
 from tests.support.traffic import (
     NOW,

@@ -9,7 +9,7 @@ from firetower.alerting import policy
 from firetower.alerting.incidents.grouping import IncidentGrouper
 from firetower.alerting.incidents.history import announced, extended
 from firetower.checks.detector import Cleared, Finding
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.tables.values.microseconds import HOUR, from_micros
 
 

@@ -13,7 +13,7 @@ from firetower.checks import registry
 from firetower.checks.evaluation import assess, fingerprints, summarise
 from firetower.checks.registry import AGGREGATORS, CHECKS
 from firetower.checks.series import METRICS, window_samples
-from firetower.contract.report import Report
+from firetower.contract.results.report import Report
 from firetower.stats.summaries import add, decode, encode, negate
 from tests.support.monitored import TASKS, completed, leaves, monitor_of, predictions
 

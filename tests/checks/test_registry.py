@@ -4,8 +4,8 @@ from firetower.checks import registry
 from firetower.checks.detector import Detector, budget_share
 from firetower.checks.parity.detector import Parity
 from firetower.checks.topic import Topic, check_kinds
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.incidents import Incident
 from tests.support.monitored import monitor_of
 
 

@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from firetower.client import model as model_module
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower_service.cli.option_flags import options_from
 from tests.support.shoppers import shopper_forest, shoppers
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from benchmarks.gate_trials import versions
-from firetower.contract.gate import Criterion
+from firetower.contract.results.gate import Criterion
 from firetower_service.cli.junit import verdict_xml
 
 FILES = "report --reference 1.csv --features x --fail-on worse --junit out/gate.xml --current"

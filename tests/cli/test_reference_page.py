@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from firetower.contract.options import EDITABLE_OPTIONS
+from firetower.contract.settings.options import EDITABLE_OPTIONS
 from firetower_service.cli import app
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "cli.md"

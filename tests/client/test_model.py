@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from firetower import Client
 from firetower.contract import errors
-from firetower.contract.option_files import parse_options_text
+from firetower.contract.settings.option_files import parse_options_text
 from tests.support.relay import LOSE_REPLY, Reply
 from tests.support.shoppers import FEATURES, shopper_forest, shoppers
 

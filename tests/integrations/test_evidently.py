@@ -8,7 +8,7 @@ import pytest
 from firetower import Client
 from firetower.checks.baseline_building import build_baseline
 from firetower.contract.errors import FiretowerError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.integrations import evidently_report
 from firetower_service.cli import main
 from tests.support import loans

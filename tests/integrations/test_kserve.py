@@ -11,7 +11,7 @@ import pytest
 
 from firetower import Client
 from firetower.contract.errors import ConflictError, UnavailableError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.integrations.kserve.events import Event
 from firetower.store.ingest import kserve
 from firetower.tables.values.microseconds import MINUTE

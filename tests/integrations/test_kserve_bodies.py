@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.integrations.kserve.events import Event, predictions
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.schema.inference import infer_schema

@@ -21,7 +21,7 @@ from scipy import sparse
 
 from firetower import Client
 from firetower.contract.errors import ConflictError, FiretowerError, NotFoundError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.integrations.mlflow import log_reference, tracking
 from firetower.integrations.mlflow.uris import Alias
 from firetower.processing.scheduler import Scheduler

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from firetower.contract.errors import FiretowerError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.formats import json_rows
 from firetower.tables.parse import parse_labels, parse_predictions
 from firetower.tables.reader import read_bytes, to_arrow_bytes

@@ -14,7 +14,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.ensemble import HistGradientBoostingRegressor as Booster
 from sklearn.linear_model import LogisticRegression
 
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import read_table
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.explaining.reasons import with_reasons

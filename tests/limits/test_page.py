@@ -5,18 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from firetower.contract import (
-    channels,
-    gate,
-    maintenance,
-    metrics,
-    option_files,
-    retention,
-    rules,
-    search,
-)
+from firetower.contract.alerts import channels, maintenance
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.results import gate, search
+from firetower.contract.settings import metrics, option_files, retention, rules
+from firetower.contract.settings.options import Options
 from firetower.inspection import flips
 from firetower.processing import replaying
 from firetower.remedies import earlier

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from firetower.contract.schema import EstimatorFacts
+from firetower.contract.settings.schema import EstimatorFacts
 from firetower.tables import limits
 from firetower.tables.reader import to_arrow_bytes
 from firetower.trees import serialisation, validation

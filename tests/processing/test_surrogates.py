@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from firetower import Monitor
 from firetower.contract.errors import InvalidInputError, UnavailableError
-from firetower.contract.search import Search
+from firetower.contract.results.search import Search
 from tests.support.stores import NOW, Handle, assert_same_report
 from tests.support.surrogates import FEATURES, applicants, rotated, with_outputs
 

@@ -9,9 +9,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from firetower import Monitor
+from firetower.contract.alerts.maintenance import NewWindow
 from firetower.contract.errors import NotFoundError
-from firetower.contract.maintenance import NewWindow
-from firetower.contract.remedies import Remedies
+from firetower.contract.results.remedies import Remedies
 from firetower.processing.remedies import stored_remedies
 from firetower.store.incidents.channels import Declaration
 from firetower.store.incidents.records import record_incidents

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from firetower import Monitor
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.remedies import Remedies
+from firetower.contract.results.remedies import Remedies
 from tests.support.changed import HOURS, START, changed, hourly
 from tests.support.monitored import TASKS, monitor_of, predictions
 

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from firetower import Client, Monitor
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.remedies import Remedies
+from firetower.contract.results.remedies import Remedies
 from firetower_service.cli import main
 from tests.support.changed import changed, hourly
 from tests.support.monitored import predictions

@@ -14,7 +14,7 @@ from sqlalchemy import select, update
 
 from firetower import Client
 from firetower.alerting.incidents.disclosure import public_incident
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.store.db.tables import detector_states, notifications, publications, versions
 from firetower_workers.logs import JsonFormatter
 from tests.support.server_fixtures import embedded_service

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from firetower.contract.incidents import DetectorStatus
+from firetower.contract.alerts.incidents import DetectorStatus
 from firetower.contract.models import Status
 from firetower_service.status_text import troubles
 

@@ -8,7 +8,7 @@ import pytest
 
 from firetower import Monitor
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.search import Search
+from firetower.contract.results.search import Search
 from firetower.tables.values.microseconds import from_micros
 from tests.support.lending import METRICS, by_pandas, values
 from tests.support.stores import DAY, START, Handle, assert_same_report, stored_bytes, traffic

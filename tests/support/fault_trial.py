@@ -14,7 +14,7 @@ import httpx
 import numpy as np
 import polars as pl
 
-from firetower.contract.report import Report
+from firetower.contract.results.report import Report
 from firetower.store import Store
 from firetower.store.log.labels import read_labels
 from firetower.store.log.segments import read_seqs

@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import read_table
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.export import ExportedModel, export_model

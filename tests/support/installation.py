@@ -9,8 +9,8 @@ import pytest
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sqlalchemy import func, select
 
+from firetower.contract.alerts.maintenance import NewWindow
 from firetower.contract.errors import ConflictError, InvalidInputError
-from firetower.contract.maintenance import NewWindow
 from firetower.integrations.kserve.events import Event
 from firetower.integrations.mlflow.uris import Alias
 from firetower.store.backup.contents import TRANSIENT_TABLES

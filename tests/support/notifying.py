@@ -3,8 +3,8 @@
 import threading
 from datetime import UTC, datetime
 
-from firetower.contract.incidents import Incident, IncidentEvent
-from firetower.contract.maintenance import NewWindow
+from firetower.contract.alerts.incidents import Incident, IncidentEvent
+from firetower.contract.alerts.maintenance import NewWindow
 from firetower.store.incidents.records import record_incidents
 from firetower.store.models.lookup import find_version
 from firetower.tables.values.microseconds import SECOND

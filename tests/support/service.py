@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import read_table, to_arrow_bytes
 from tests.support.servers import Process, eventually, free_port, program
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from firetower.contract.options import Options
 from firetower.contract.private_files import create_private_database
+from firetower.contract.settings.options import Options
 from firetower.processing.scheduler import Scheduler
 from firetower.store import Store
 from firetower.store.db.tables import metadata

@@ -2,7 +2,7 @@
 
 from polars.testing import assert_frame_equal
 
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.decisions import complete
 from firetower.tables.labels import attach_labels
 from firetower.tables.parse import parse_predictions

@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from firetower import Explainer, Monitor
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.trees.export import export
 from firetower.trees.mixture import Part
 from tests.support.forests import flights_like, own_outputs

@@ -16,7 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import read_table
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.export import ExportedModel, export, export_model

@@ -14,8 +14,8 @@ from scipy.special import expit, softmax
 from sklearn.ensemble import RandomForestClassifier
 
 from firetower.contract.errors import FiretowerError, InvalidInputError, TooLargeError
-from firetower.contract.options import Options
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.reader import read_table
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.export import ExportedModel, export_model

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from firetower import Explainer, Monitor
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.export import ExportedModel, export
 from firetower.trees.surrogate.fitting import fit_surrogate

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from firetower import Monitor
-from firetower.contract.xray import Challenger
+from firetower.contract.results.xray import Challenger
 from firetower.xray import scorecard
 from firetower.xray.axes import cut_axis
 from firetower.xray.challenger import challenger

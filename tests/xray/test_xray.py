@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from firetower import Monitor
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.xray import Edit
+from firetower.contract.results.xray import Edit
 from firetower.xray import sample
 from firetower.xray.compute import xray_reference
 from firetower.xray.record import Record

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from firetower.contract.channels import WEBHOOK, NotifiedSeverity, Notify, chosen, names_in
+from firetower.contract.alerts.channels import WEBHOOK, NotifiedSeverity, Notify, chosen, names_in
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.home import database_file, home_folder, url_file
 from firetower_workers.notifications.addresses import kind_of, read_channels, read_defaults

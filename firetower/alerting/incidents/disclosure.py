@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from firetower.checks.registry import incident_kind
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.formatting import percent, some
 
 _NAMING_NO_VALUE = frozenset(

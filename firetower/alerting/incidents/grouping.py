@@ -11,7 +11,7 @@ from firetower.alerting.incidents.incident_state import IncidentState, Member
 from firetower.alerting.policy import Cause, rank
 from firetower.checks.detector import Cleared, Event, Finding
 from firetower.checks.registry import incident_kind
-from firetower.contract.incidents import EventName, Incident, Severity
+from firetower.contract.alerts.incidents import EventName, Incident, Severity
 from firetower.stats import empirical
 
 _KEPT_CAUSES = 100

@@ -6,7 +6,7 @@ from typing import Literal
 
 from firetower.alerting.log.event_clock import UNSET_TIMES
 from firetower.alerting.policy import rank
-from firetower.contract.incidents import EventName, Incident, IncidentEvent, Severity
+from firetower.contract.alerts.incidents import EventName, Incident, IncidentEvent, Severity
 from firetower.tables.values.microseconds import from_micros
 
 MessageEvent = Literal["opened", "escalated", "resolved", "remedy", "retrain_advised"]

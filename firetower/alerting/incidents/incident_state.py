@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from firetower.alerting import policy
 from firetower.alerting.policy import Cause, Grade, rank
 from firetower.checks.detector import Finding
-from firetower.contract.incidents import EventName, Incident, IncidentEvent, Severity
+from firetower.contract.alerts.incidents import EventName, Incident, IncidentEvent, Severity
 from firetower.formatting import some
 from firetower.stats import empirical
 from firetower.tables.values.microseconds import from_micros, to_micros

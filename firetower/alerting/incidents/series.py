@@ -6,7 +6,7 @@ from firetower.alerting.incidents.disclosure import public_incident
 from firetower.alerting.policy import rank
 from firetower.checks.base import MetricGroup, Sample
 from firetower.checks.registry import incident_kind
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 
 _MOST_INCIDENTS = 40
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from firetower.alerting.incidents.grouping import IncidentGrouper
 from firetower.alerting.incidents.incident_state import IncidentState
 from firetower.alerting.state import EngineState
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.tables.values.microseconds import from_micros
 
 

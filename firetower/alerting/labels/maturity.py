@@ -19,8 +19,8 @@ from firetower.alerting.log.prediction_log import PredictionLog
 from firetower.alerting.log.steps import Steps
 from firetower.checks.baseline import Baseline
 from firetower.checks.disclosure import rare_classes
-from firetower.checks.past_labels import DOUBTED, OWN_DEFAULT
-from firetower.contract.schema import Schema
+from firetower.checks.edits.past_labels import DOUBTED, OWN_DEFAULT
+from firetower.contract.settings.schema import Schema
 from firetower.stats import empirical
 from firetower.tables.limits import SLIGHTLY_AHEAD
 from firetower.tables.rows import Rows

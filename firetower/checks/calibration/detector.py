@@ -21,7 +21,7 @@ from firetower.checks.concept_drift.quantities import quantities
 from firetower.checks.concept_drift.segments.rules import ALL_ROWS
 from firetower.checks.concept_drift.segments.selection import Segments
 from firetower.checks.detector import Finding
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.formatting import BRIEF, number
 from firetower.stats import empirical
 from firetower.stats.binning import Codes

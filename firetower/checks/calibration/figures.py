@@ -28,8 +28,8 @@ from firetower.checks.counts import LABELLED, NO_PREDICTIONS, NO_SCORES, why_emp
 from firetower.checks.performance.ranking import SCORES, Ranking, ranking_of
 from firetower.checks.performance.residuals import RESIDUALS, regression_curve
 from firetower.checks.score_bins import LARGEST_LOG_ODDS, log_odds_at
-from firetower.contract.report import Calibration
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Calibration
 from firetower.stats.intervals import around, student_quantile
 from firetower.stats.summaries import Floats
 

@@ -9,9 +9,9 @@ from firetower.checks.base import Aggregator, Totals
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts, has_probabilities, label_cache_key, output_cache_key
 from firetower.checks.score_bins import binary_views
-from firetower.contract.report import CurvePoint
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import CurvePoint
+from firetower.contract.settings.schema import Schema
 from firetower.stats.intervals import Mass, Mean, Z, around, proportion
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary
 from firetower.tables.rows import Rows

@@ -7,7 +7,7 @@ import numpy as np
 from firetower.checks.concept_drift.changed_rows import ConceptEvidence, Episode
 from firetower.checks.concept_drift.expectation.expected_outcome import Expectation
 from firetower.checks.concept_drift.quantities import Quantity, confusion, outer_bands, quantities
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import BRIEF, number, percent
 from firetower.stats import empirical
 from firetower.stats.summaries import Floats

@@ -35,8 +35,8 @@ from firetower.checks.concept_drift.quantities import headline_name, quantities
 from firetower.checks.concept_drift.segments.rules import rule_text
 from firetower.checks.counts import LABELLED, why_empty
 from firetower.checks.rebinning import SpreadCarry, same_segments, segment_overlaps
-from firetower.contract.outcomes import ConceptDrift, DriftedSegment
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.outcomes import ConceptDrift, DriftedSegment
 from firetower.stats.binning.bins import assign_columns
 from firetower.stats.intervals import around, student_quantile
 from firetower.stats.summaries import Floats, SparseSums, Summary

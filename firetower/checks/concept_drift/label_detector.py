@@ -26,8 +26,8 @@ from firetower.checks.concept_drift.expectation.labelled_reference import (
 )
 from firetower.checks.concept_drift.segments.rules import rule_fingerprint
 from firetower.checks.detector import Chunk, Cleared, Detector, Event, Finding, State, read_limit
+from firetower.checks.edits.periods import label_settings
 from firetower.checks.findings import Window
-from firetower.checks.periods import label_settings
 from firetower.checks.rebinning import same_segments, segment_overlaps
 from firetower.stats import empirical
 from firetower.stats.binning import Codes

@@ -11,7 +11,7 @@ from firetower.checks.concept_drift.expectation.expected_outcome import ValueMod
 from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
 from firetower.checks.concept_drift.segments.rules import Rule, rule_holds
 from firetower.checks.performance.losses import worst_stretch
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import assign_columns

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from firetower.checks.concept_drift.expectation.expected_outcome import Classes, Expectation
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import text
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows

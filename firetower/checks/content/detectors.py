@@ -21,7 +21,7 @@ from firetower.checks.drift.feature_detector import DataDrift
 from firetower.checks.drift.tolerances import SHARE_FLOOR
 from firetower.checks.findings import Window, events
 from firetower.checks.quality.detector import DataQuality
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.formatting import percent
 from firetower.stats.cusum.bank import CusumBank
 from firetower.stats.seasonality import calendar

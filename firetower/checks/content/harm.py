@@ -5,7 +5,7 @@ import numpy as np
 from firetower.checks.baseline import Baseline
 from firetower.checks.harm.counterfactual import like_reference, output_spread, sample
 from firetower.checks.surrogate.fitting import logged_values
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.intervals import Z
 from firetower.stats.summaries import Floats

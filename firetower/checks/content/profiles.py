@@ -10,7 +10,7 @@ from firetower.checks.content.figures import Figure, Mask, Reading
 from firetower.checks.content.text import TextProfile
 from firetower.checks.content.vectors import VectorProfile
 from firetower.checks.detector import Chunk
-from firetower.contract.schema import Column
+from firetower.contract.settings.schema import Column
 from firetower.stats.seasonality import calendar
 from firetower.stats.summaries import Floats, Integers
 from firetower.tables.contents import content_of

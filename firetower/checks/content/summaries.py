@@ -12,8 +12,8 @@ from firetower.checks.counts import time_covered
 from firetower.checks.drift.column_drift import NO_ROWS, blank_drift
 from firetower.checks.drift.verdicts import ERROR_RATE
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.report import Content, ContentFigure, Drift
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Content, ContentFigure, Drift
 from firetower.stats.intervals import Mass, Mean, share
 from firetower.stats.seasonality import calendar, ratio
 from firetower.stats.summaries import Floats, SparseSums, Summary

@@ -10,7 +10,7 @@ import xxhash
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.performance.residuals import tiers
-from firetower.contract.results import MetricEstimate
+from firetower.contract.results.base import MetricEstimate
 from firetower.stats.intervals import Mass, around, ends, mapped, proportion
 from firetower.stats.kernels import LARGEST
 from firetower.stats.ratios import Moments, Tails, moment_columns

@@ -17,7 +17,7 @@ from firetower.checks.base import (
 from firetower.checks.baseline import Baseline
 from firetower.checks.custom.redefinitions import metric_parts, metrics_cache_key, summed_metric
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.results import MetricEstimate
+from firetower.contract.results.base import MetricEstimate
 from firetower.stats.summaries import SparseSums, Summary
 from firetower.tables.rows import Rows
 

@@ -18,8 +18,8 @@ from firetower.checks.findings import Window, events
 from firetower.checks.harm.counterfactual import Effect, Mend, effect_of, is_severe
 from firetower.checks.harm.feature_impact import FeatureImpact
 from firetower.checks.harm.mending import Mask, remapped, restored
+from firetower.contract.alerts.incidents import Harm
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.cusum.bank import Verdict
 from firetower.stats.seasonality import calendar

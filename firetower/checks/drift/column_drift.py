@@ -8,8 +8,8 @@ from math import log, sqrt
 
 from scipy import special
 
-from firetower.contract.report import Drift
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Drift
 from firetower.stats.binning import INVALID, MISSING, UNSEEN
 from firetower.stats.binning.histograms import CategoryHistogram, Histogram, NumericHistogram
 from firetower.stats.distances import binned_distances, ordered_distances

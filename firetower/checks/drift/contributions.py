@@ -19,8 +19,8 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts
 from firetower.checks.drift.column_drift import NO_ROWS
 from firetower.checks.surrogate.fitting import explaining_engine, faithful_engine, identity
-from firetower.contract.report import Contribution
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Contribution
 from firetower.stats.intervals import Mean
 from firetower.stats.summaries import Floats, SparseSums, Summary
 from firetower.tables.rows import Rows

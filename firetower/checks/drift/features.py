@@ -31,7 +31,7 @@ from firetower.checks.drift.column_drift import NO_ROWS, blank_drift, measure
 from firetower.checks.drift.contributions import shifts
 from firetower.checks.drift.verdicts import FeatureVerdicts
 from firetower.checks.rebinning import carry_histogram
-from firetower.contract.report import Drift
+from firetower.contract.results.report import Drift
 from firetower.stats.binning.histograms import WIDTH, Histogram, histogram_of
 from firetower.stats.summaries import Failure, Floats, SparseSums, Summary
 from firetower.tables.rows import Rows

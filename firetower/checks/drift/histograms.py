@@ -5,7 +5,7 @@ import numpy as np
 from firetower.checks.base import Totals
 from firetower.checks.baseline import Baseline
 from firetower.checks.drift.features import HISTOGRAMS, feature_histograms, feature_sums
-from firetower.contract.report import Distribution, Report
+from firetower.contract.results.report import Distribution, Report
 from firetower.stats.binning.histograms import WIDTH, CategoryHistogram, NumericHistogram
 from firetower.stats.summaries import Floats
 

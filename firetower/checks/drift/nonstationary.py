@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.schema import Column
+from firetower.contract.settings.schema import Column
 from firetower.stats import empirical
 from firetower.stats.intervals import normal_quantile
 from firetower.stats.summaries import Floats, Integers

@@ -8,7 +8,7 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.harm.counterfactual import event_times, output_spread, sample
 from firetower.checks.surrogate.fitting import logged_values
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.seasonality import calendar
 from firetower.stats.summaries import Floats

@@ -8,7 +8,7 @@ from firetower.checks.detector import budget_share
 from firetower.checks.drift.bin_counts import Grid
 from firetower.checks.drift.distribution_tests import DistributionTests
 from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, rate_tolerance
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats import empirical
 from firetower.stats.cusum.bank import CusumBank
 from firetower.stats.seasonality import calendar

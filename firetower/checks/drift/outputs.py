@@ -30,8 +30,8 @@ from firetower.checks.drift.output_tests import (
 )
 from firetower.checks.drift.verdicts import OutputVerdict
 from firetower.checks.rebinning import carry_histogram
-from firetower.contract.report import Drift
-from firetower.contract.schema import Schema
+from firetower.contract.results.report import Drift
+from firetower.contract.settings.schema import Schema
 from firetower.stats.binning.histograms import WIDTH, Histogram, histogram_of
 from firetower.stats.summaries import Summary
 from firetower.tables.rows import Rows

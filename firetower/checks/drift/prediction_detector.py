@@ -14,7 +14,7 @@ from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE
 from firetower.checks.findings import Window, events
 from firetower.checks.harm.counterfactual import decision_name, event_times, like_reference
 from firetower.checks.harm.feature_impact import FeatureImpact
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.formatting import percent
 from firetower.stats import empirical
 from firetower.stats.seasonality import calendar

@@ -21,7 +21,7 @@ from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, SHARE_FLOOR
 from firetower.checks.findings import Window, events
 from firetower.checks.harm.counterfactual import event_times
 from firetower.checks.harm.feature_impact import FeatureImpact
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.formatting import percent
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, Codes

@@ -33,9 +33,9 @@ from firetower.checks.fairness.rates import (
     true_positive_rate,
 )
 from firetower.checks.fairness.series import FAMILIES, series
-from firetower.contract.report import Fairness, FourFifths, Gap, GroupFigures, Rates
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Fairness, FourFifths, Gap, GroupFigures, Rates
+from firetower.contract.settings.schema import Schema
 from firetower.stats.intervals import ALPHA, difference, mapped
 
 SMALLEST_GROUP = 30

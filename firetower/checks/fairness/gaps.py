@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from firetower.contract.report import Gap
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Gap
 from firetower.stats.intervals import ALPHA, ends
 from firetower.stats.summaries import Floats
 

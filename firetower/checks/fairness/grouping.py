@@ -10,7 +10,7 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Groups, RowRule
-from firetower.contract.schema import Group, Schema
+from firetower.contract.settings.schema import Group, Schema
 from firetower.stats.summaries import OVERFLOW, Floats, Integers, SparseSums, Summary, factorise
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows

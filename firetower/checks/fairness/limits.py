@@ -14,7 +14,7 @@ from firetower.checks.fairness.gaps import FOUR_FIFTHS, gap_bounds
 from firetower.checks.fairness.grouping import LargestGroups
 from firetower.checks.fairness.rates import Rate
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.schema import Group
+from firetower.contract.settings.schema import Group
 from firetower.stats import empirical
 from firetower.stats.intervals import Z, wilson_bounds
 from firetower.stats.seasonality import calendar, ratio

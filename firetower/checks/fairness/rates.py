@@ -12,8 +12,8 @@ from firetower.checks.columns import Facts, Groups
 from firetower.checks.counts import NO_DECISIONS, NO_LABELS
 from firetower.checks.fairness.group_sums import GroupSums, confusion_table, decision_table
 from firetower.checks.performance.residuals import error_sums
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import number, percent, text
 from firetower.stats import empirical
 from firetower.stats.intervals import share

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from firetower.checks.base import MetricGroup, Priority, SampleGroup
-from firetower.contract.report import Fairness
+from firetower.contract.results.report import Fairness
 
 _GAPS = MetricGroup(
     "fairness",

@@ -14,7 +14,7 @@ from firetower.checks.findings import examples
 from firetower.checks.harm.mending import Weighted, mended, spread
 from firetower.checks.harm.surrogate import Surrogate, surrogate
 from firetower.checks.surrogate.fitting import logged_values
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.formatting import BRIEF, number, percent, text
 from firetower.stats import empirical
 from firetower.stats.seasonality import calendar

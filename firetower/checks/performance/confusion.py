@@ -7,7 +7,7 @@ import numpy as np
 from firetower.checks.base import Aggregator
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts, Groups, decision_cache_key, label_cache_key
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 from firetower.stats.intervals import ALPHA, Mass, mapped, proportion
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary, factorise
 from firetower.tables.rows import Rows

@@ -16,7 +16,7 @@ from firetower.checks.concept_drift.expectation.labelled_reference import (
 )
 from firetower.checks.findings import Window
 from firetower.checks.performance.losses import SURE, Losses
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import BRIEF, number, percent, text
 from firetower.stats import empirical
 from firetower.stats.binning.bins import assign_columns

@@ -13,13 +13,13 @@ from firetower.checks.concept_drift.expectation.labelled_reference import lack_o
 from firetower.checks.concept_drift.label_detector import EVIDENCE
 from firetower.checks.concept_drift.segments.rules import ALL_ROWS
 from firetower.checks.detector import STEP_ROWS, Chunk, Cleared, Detector, Event, Finding, State
+from firetower.checks.edits.periods import label_settings
 from firetower.checks.findings import Window
 from firetower.checks.performance import descriptions, loss_kernels, loss_tests
 from firetower.checks.performance.descriptions import Figures
 from firetower.checks.performance.loss_tests import ABRUPT, LASTING, LossTests
 from firetower.checks.performance.losses import Losses
-from firetower.checks.periods import label_settings
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.cusum.recursion import alarm_level
 from firetower.stats.summaries import Floats

@@ -44,8 +44,8 @@ from firetower.checks.counts import DECISIONS, NO_DECISIONS, NO_PREDICTIONS, NO_
 from firetower.checks.drift.column_drift import NO_ROWS
 from firetower.checks.performance.bias_correction import BiasCorrection
 from firetower.checks.rebinning import SpreadCarry
-from firetower.contract.outcomes import EstimatedPerformance
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.outcomes import EstimatedPerformance
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import assign_columns

@@ -20,8 +20,8 @@ from firetower.checks.drift.column_drift import NO_ROWS
 from firetower.checks.performance.confusion import MATRIX, Confusion, margins_of
 from firetower.checks.performance.ranking import SCORES, ranking_of
 from firetower.checks.performance.residuals import RESIDUALS, errors_of, r_squared
-from firetower.contract.report import ClassPerformance, ConfusionMatrix, Performance
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import ClassPerformance, ConfusionMatrix, Performance
 from firetower.stats.intervals import macro_average, share
 
 _CLASSIFIER = {

@@ -25,7 +25,7 @@ from firetower.checks.score_bins import (
     dense_scores_of,
     parts_of,
 )
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
 from firetower.stats.intervals import Mass, ends, widened, wilson
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary
 from firetower.tables.rows import Rows

@@ -7,8 +7,8 @@ import numpy as np
 from firetower.checks.base import Aggregator, Totals
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts, float_bins, label_cache_key, origin
-from firetower.contract.report import CurvePoint
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import CurvePoint
 from firetower.stats.intervals import ALPHA, Mass, Mean, around, mapped, student_quantile
 from firetower.stats.summaries import Floats, Integers, SparseSums, Summary, factorise
 from firetower.tables.rows import Rows

@@ -27,10 +27,10 @@ from firetower.checks.performance.confusion import MATRIX
 from firetower.checks.performance.ranking import SCORES, ranking_of
 from firetower.checks.performance.row_costs import ROW_COSTS, RowCosts, has_row_costs
 from firetower.checks.score_bins import log_odds_at, ranks_at
-from firetower.contract.metrics import Costs
-from firetower.contract.outcomes import ThresholdCosts
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.outcomes import ThresholdCosts
+from firetower.contract.settings.metrics import Costs
+from firetower.contract.settings.schema import Schema
 from firetower.stats.intervals import Mean, difference
 from firetower.stats.summaries import Floats, Integers
 from firetower.tables.past_settings import in_period, keyed_periods

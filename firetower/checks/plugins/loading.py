@@ -22,9 +22,9 @@ from firetower.checks.plugins.guards import (
     require,
 )
 from firetower.checks.topic import IncidentKind, Topic
+from firetower.contract.alerts.incidents import SEVERITIES
 from firetower.contract.errors import fault_text
-from firetower.contract.incidents import SEVERITIES
-from firetower.contract.report import Report, View
+from firetower.contract.results.report import Report, View
 
 ENTRY_POINT = "firetower.checks"
 MOST_BUDGET_WEIGHT = 5

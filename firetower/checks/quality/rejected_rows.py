@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from firetower.checks.arrivals import ArrivalDetector, Arrivals, Stream
 from firetower.checks.detector import Cleared, Event, Finding
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.contract.models import RejectedRows, RejectionReason
 from firetower.formatting import moment, percent, text
 from firetower.stats import empirical

@@ -10,8 +10,8 @@ from firetower.checks.findings import Window
 from firetower.checks.rules.evidence import Breach
 from firetower.checks.rules.figure import Figure, Reading
 from firetower.contract.disclosure import FEWEST_ROWS
-from firetower.contract.results import Estimate
-from firetower.contract.rules import KIND, Rule
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.rules import KIND, Rule
 from firetower.formatting import duration, number, some
 from firetower.tables.decisions import where_mask
 from firetower.tables.rows import Rows

@@ -16,8 +16,8 @@ from firetower.checks.rules.evidence import LEVELS, Look
 from firetower.checks.rules.figure import Figure, Reading
 from firetower.checks.rules.panes import Extent, Panes, Window, step_times
 from firetower.checks.rules.topic import SERIES, Rules
-from firetower.contract.results import Estimate
-from firetower.contract.rules import Rule, detector_name
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.rules import Rule, detector_name
 from firetower.stats import empirical
 from firetower.tables.decisions import where_mask
 from firetower.tables.values.microseconds import MICROSECOND

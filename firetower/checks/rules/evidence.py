@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from firetower.checks.rules.figure import Figure, Reading
 from firetower.checks.rules.panes import Panes, Span
 from firetower.contract.disclosure import FEWEST_ROWS
-from firetower.contract.results import Estimate
-from firetower.contract.rules import Rule
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.rules import Rule
 from firetower.stats import empirical
 from firetower.stats.intervals import ALPHA, Z, normal_quantile
 

@@ -17,13 +17,13 @@ from firetower.checks.custom import definitions
 from firetower.checks.custom.definitions import CustomMetric, custom_metrics
 from firetower.checks.disclosure import rare_classes
 from firetower.checks.drift.column_drift import measure
-from firetower.checks.periods import as_decided
+from firetower.checks.edits.periods import as_decided
 from firetower.checks.rules.probes import Probe, report_of
 from firetower.contract.disclosure import FEWEST_ROWS, may_disclose
 from firetower.contract.errors import FiretowerError
-from firetower.contract.figure_paths import check_of, estimate_at, trail
-from firetower.contract.report import Drift, Report
-from firetower.contract.results import Estimate, Result
+from firetower.contract.results.base import Estimate, Result
+from firetower.contract.results.report import Drift, Report
+from firetower.contract.settings.figure_paths import check_of, estimate_at, trail
 from firetower.stats.binning.histograms import WIDTH, histogram_of
 from firetower.stats.intervals import ALPHA, around
 from firetower.stats.summaries import Failure, Floats, Summaries, Summary, add

@@ -13,8 +13,8 @@ from firetower.checks.base import Aggregator
 from firetower.checks.baseline import Baseline
 from firetower.checks.drift.contributions import SUMS
 from firetower.checks.registry import aggregators_of
-from firetower.contract.figure_paths import check_of, find_figure
-from firetower.contract.report import Report
+from firetower.contract.results.report import Report
+from firetower.contract.settings.figure_paths import check_of, find_figure
 from firetower.stats.summaries import Summaries
 from firetower.tables.rows import Rows
 from firetower.tables.sampling import drawn

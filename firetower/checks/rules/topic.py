@@ -6,7 +6,7 @@ from firetower.checks.base import MetricGroup
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Detector
 from firetower.checks.topic import IncidentKind, Topic
-from firetower.contract.rules import KIND
+from firetower.contract.settings.rules import KIND
 
 SERIES = MetricGroup(
     "rule",

@@ -10,11 +10,11 @@ from firetower.checks.registry import CHECKS
 from firetower.checks.rules.figure import Figure
 from firetower.checks.rules.probes import Probe
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.figure_paths import check_of, estimate_at, figures, find_figure
-from firetower.contract.options import Options
-from firetower.contract.report import Report
-from firetower.contract.rules import GivenRules, Rule
-from firetower.contract.schema import Schema
+from firetower.contract.results.report import Report
+from firetower.contract.settings.figure_paths import check_of, estimate_at, figures, find_figure
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.rules import GivenRules, Rule
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import text
 from firetower.tables.decisions import where_mask, where_warnings
 from firetower.tables.problems import listing

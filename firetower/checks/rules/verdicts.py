@@ -1,7 +1,7 @@
 """Judging a rule once, on one estimate of its figure."""
 
-from firetower.contract.results import Estimate
-from firetower.contract.rules import Rule, RuleVerdict
+from firetower.contract.results.base import Estimate
+from firetower.contract.settings.rules import Rule, RuleVerdict
 
 
 def judge(rule: Rule, estimate: Estimate) -> RuleVerdict:

@@ -28,8 +28,8 @@ from firetower.checks.quality.detector import DataQuality
 from firetower.checks.segments.detector import SegmentDetector
 from firetower.checks.segments.drift_scores import DriftScores, fractional, mass_by_bin
 from firetower.checks.segments.findings import Segment
+from firetower.contract.alerts.incidents import Harm
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.incidents import Harm
 from firetower.formatting import number, percent
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, INVALID, MISSING, UNSEEN, Codes

@@ -17,7 +17,7 @@ from firetower.checks.segments.sums import (
     reference_totals,
 )
 from firetower.checks.segments.values import SegmentColumn, segment_columns, segment_names
-from firetower.contract.segments import Segment, Segments
+from firetower.contract.results.segments import Segment, Segments
 
 
 def _assess(baseline: Baseline, totals: Totals) -> dict[str, Segments]:

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from firetower.checks.detector import Finding
 from firetower.checks.findings import Effects, Window
 from firetower.checks.segments.values import SegmentColumn
+from firetower.contract.alerts.incidents import Harm
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.incidents import Harm
 from firetower.formatting import percent, text, value_text
 from firetower.tables.rows import Rows
 

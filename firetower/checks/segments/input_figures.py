@@ -10,8 +10,8 @@ from firetower.checks.drift.nonstationary import nonstationary_features
 from firetower.checks.segments.feature_bins import BINS, watched_features
 from firetower.checks.segments.sums import INPUTS, ColumnSums, histograms_part, output_origin
 from firetower.contract.disclosure import FEWEST_ROWS
-from firetower.contract.results import Estimate
-from firetower.contract.segments import SegmentDrift
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.segments import SegmentDrift
 from firetower.stats.binning import INVALID, MISSING, UNSEEN
 from firetower.stats.binning.bins import CategoryBins
 from firetower.stats.intervals import Mass, Mean, mapped, proportion, share, wilson

@@ -7,7 +7,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.custom.redefinitions import metric_parts, metrics_cache_key, summed_metric
 from firetower.checks.segments.sums import CELLS, carry, keyed
 from firetower.checks.segments.values import SegmentColumn, segment_columns
-from firetower.contract.results import MetricEstimate
+from firetower.contract.results.base import MetricEstimate
 from firetower.stats.summaries import Floats, SparseSums, Summary
 from firetower.tables.rows import Rows
 

@@ -27,14 +27,14 @@ from firetower.checks.concept_drift.expectation.labelled_reference import (
 )
 from firetower.checks.concept_drift.quantities import Quantity, loss, quantities
 from firetower.checks.detector import Chunk, Finding
+from firetower.checks.edits.periods import label_settings
 from firetower.checks.performance.descriptions import figures, harm_statement
 from firetower.checks.performance.losses import Losses
-from firetower.checks.periods import label_settings
 from firetower.checks.segments.detector import SegmentDetector, own_scores
 from firetower.checks.segments.findings import Segment
 from firetower.checks.segments.prediction_detector import class_scores, weighted_mean
+from firetower.contract.alerts.incidents import Harm
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.incidents import Harm
 from firetower.stats import empirical
 from firetower.stats.binning.bins import assign_columns
 from firetower.stats.seasonality import calendar

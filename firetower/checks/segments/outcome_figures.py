@@ -22,8 +22,8 @@ from firetower.checks.segments.sums import (
     score_bits,
 )
 from firetower.contract.disclosure import FEWEST_ROWS
-from firetower.contract.results import Estimate
-from firetower.contract.segments import Loss
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.segments import Loss
 from firetower.stats.intervals import ALPHA, Mean, around, student_quantile, wilson
 from firetower.stats.summaries import Floats, SparseSums
 

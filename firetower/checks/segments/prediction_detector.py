@@ -11,7 +11,7 @@ from firetower.checks.harm.counterfactual import decision_name, output_spread
 from firetower.checks.segments.detector import SegmentDetector, own_scores
 from firetower.checks.segments.drift_scores import mass_by_bin, tail_scores
 from firetower.checks.segments.findings import Segment
-from firetower.contract.incidents import Harm
+from firetower.contract.alerts.incidents import Harm
 from firetower.formatting import number, percent
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE

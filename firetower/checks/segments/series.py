@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from firetower.checks.base import MetricGroup, Priority, SampleGroup
 from firetower.checks.segments.values import SegmentColumn
 from firetower.contract.disclosure import FEWEST_ROWS
-from firetower.contract.segments import Segments
+from firetower.contract.results.segments import Segments
 from firetower.tables.rows import Rows
 
 _LABELS = ("column", "value")

@@ -18,7 +18,7 @@ import xxhash
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.fairness.grouping import OTHER
-from firetower.contract.schema import TRUE_FALSE, Schema
+from firetower.contract.settings.schema import TRUE_FALSE, Schema
 from firetower.stats.binning import FIRST_VALUE, Codes
 from firetower.stats.binning.bins import Bins, CategoryBins, NumericBins
 from firetower.stats.binning.reference import CategoryReference

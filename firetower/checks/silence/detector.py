@@ -9,7 +9,7 @@ from firetower.checks.arrivals import ArrivalDetector, Arrivals
 from firetower.checks.baseline import Baseline
 from firetower.checks.detector import Cleared, Event, Finding
 from firetower.checks.silence.ordinary_gaps import ReferenceGaps, hours_touched, reference_gaps
-from firetower.contract.incidents import DetectorStatus
+from firetower.contract.alerts.incidents import DetectorStatus
 from firetower.formatting import duration, moment
 from firetower.stats import empirical
 from firetower.stats.cycles import HOURS, WEEK, YEAR

@@ -7,7 +7,7 @@ import numpy as np
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import has_probabilities
 from firetower.checks.drift.nonstationary import nonstationary_features
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats import empirical
 from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats

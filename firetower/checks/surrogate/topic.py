@@ -12,8 +12,8 @@ from firetower.checks.surrogate.fitting import (
     surrogate_of,
 )
 from firetower.checks.topic import Topic
-from firetower.contract.report import View
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import View
 from firetower.stats.intervals import Mass, proportion
 from firetower.stats.summaries import SparseSums, Summary
 from firetower.tables.rows import Rows

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
 
 
 class SettingChange(Result):

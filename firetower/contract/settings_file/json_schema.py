@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from firetower.contract.options import EDITABLE_OPTIONS, Options
-from firetower.contract.retention import Retention
+from firetower.contract.settings.options import EDITABLE_OPTIONS, Options
+from firetower.contract.settings.retention import Retention
 
 _NULL = {"type": "null"}
 

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.fields import Strict, problem_location, problem_text
-from firetower.contract.option_files import Location, lines_of, parse_options_text
-from firetower.contract.options import Options
-from firetower.contract.retention import Retention
+from firetower.contract.settings.fields import Strict, problem_location, problem_text
+from firetower.contract.settings.option_files import Location, lines_of, parse_options_text
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.retention import Retention
 
 MOST_PROBLEMS = 10
 """That one refusal names."""

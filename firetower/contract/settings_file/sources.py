@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import INHERITED_OPTIONS, Options
+from firetower.contract.settings.option_files import parse_options_text
+from firetower.contract.settings.options import INHERITED_OPTIONS, Options
 from firetower.contract.settings_file.reading import SettingsFile
 
 OptionSource = Mapping[str, Any] | str | os.PathLike[str]

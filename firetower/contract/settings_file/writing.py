@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from pydantic_core import to_jsonable_python
 
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.integrations.kserve.bodies import Columns, read_request, read_response
 from firetower.integrations.kserve.outputs import named_outputs
 from firetower.tables.problems import listing

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.integrations.kserve.bodies import Columns
 from firetower.tables.problems import listing
 from firetower.tables.schema.column_names import find_columns

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from firetower.contract.errors import FiretowerError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.integrations.mlflow.safe_loading import LOADERS
 from firetower.tables.reader import read_table
 from firetower.trees.export import export_model

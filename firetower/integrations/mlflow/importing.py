@@ -12,8 +12,8 @@ import polars as pl
 import yaml
 
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import Options
+from firetower.contract.settings.option_files import parse_options_text
+from firetower.contract.settings.options import Options
 from firetower.integrations.mlflow.tracking import MOST_DOCUMENT_BYTES, ModelVersion, TrackingServer
 from firetower.integrations.mlflow.uris import FOLDER, OPTIONS_FILE, REFERENCE_FILES, version_uri
 from firetower.tables.reader import Skipped, read_reference, to_arrow_bytes

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.integrations.mlflow.uris import (
     FOLDER,
     OPTIONS_FILE,

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select, update
 
-from firetower.contract.incidents import Advice, Incident
+from firetower.contract.alerts.incidents import Advice, Incident
 from firetower.store.db.tables import channels, incidents
 from firetower.store.incidents.maintenance import active_windows
 from firetower.store.incidents.outbox import queue_message

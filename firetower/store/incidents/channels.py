@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, func, select, update
 
-from firetower.contract.channels import (
+from firetower.contract.alerts.channels import (
     WEBHOOK,
     Channel,
     ChannelTest,

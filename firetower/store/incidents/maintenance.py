@@ -6,10 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, update
 
 from firetower.checks.registry import INCIDENT_KINDS
+from firetower.contract.alerts.incidents import Incident
+from firetower.contract.alerts.maintenance import LONGEST_WINDOW, MaintenanceWindow, NewWindow
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
-from firetower.contract.incidents import Incident
-from firetower.contract.maintenance import LONGEST_WINDOW, MaintenanceWindow, NewWindow
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import moment
 from firetower.store.db.database import Database
 from firetower.store.db.tables import definitions, incidents, models, versions

@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from firetower.alerting.incidents.history import MessageEvent
-from firetower.contract.channels import WEBHOOK
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.channels import WEBHOOK
+from firetower.contract.alerts.incidents import Incident
 from firetower.store.db.database import Database
 from firetower.store.db.tables import channels, notifications
 from firetower.store.incidents.channels import note_attempt

@@ -13,8 +13,8 @@ from firetower.alerting.incidents.history import (
     unannounced,
     with_history,
 )
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.incidents import Incident
 from firetower.contract.models import EVERY_VERSION
 from firetower.store.db.database import Database, upsert
 from firetower.store.db.tables import incidents

@@ -14,9 +14,9 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 from firetower.alerting.incidents.disclosure import public_incident
 from firetower.alerting.incidents.history import MessageEvent, with_history
 from firetower.alerting.policy import rank
-from firetower.contract.channels import NotifiedSeverity, chosen
-from firetower.contract.incidents import Incident, IncidentEvent
-from firetower.contract.schema import Schema
+from firetower.contract.alerts.channels import NotifiedSeverity, chosen
+from firetower.contract.alerts.incidents import Incident, IncidentEvent
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.database import Database
 from firetower.store.db.tables import channels, definitions, incidents, notifications
 from firetower.store.incidents.channels import channel_names, default_channels

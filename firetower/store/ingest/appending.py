@@ -9,7 +9,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from firetower.contract.models import Receipt
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.database import Database
 from firetower.store.ingest.deduplication import new_labels, new_predictions
 from firetower.store.ingest.receipts import discarded_warnings, receipt

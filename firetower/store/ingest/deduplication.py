@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.log.runs import Keys
 from firetower.tables.contents import features_as_sent
 from firetower.tables.labels import ARRIVAL, FIRST_UPLOAD, PREDICTION, USER, in_order, tie_warnings

@@ -21,7 +21,7 @@ from firetower.contract.errors import (
 )
 from firetower.contract.integrations import KServeStatus
 from firetower.contract.models import Receipt
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.integrations.kserve.events import Event, predictions
 from firetower.store.db.database import Database, insert_missing
 from firetower.store.db.tables import kserve_events as events

@@ -13,7 +13,7 @@ from firetower.contract.errors import (
     TooLargeError,
 )
 from firetower.contract.models import Receipt
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.database import Database
 from firetower.store.ingest.appending import SharedCommitError, appending
 from firetower.store.ingest.receipts import rejections

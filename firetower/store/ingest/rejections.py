@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
 from firetower.contract.models import RejectedRows, RejectionReason
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.database import upsert
 from firetower.store.db.tables import rejections
 from firetower.store.log.runs import Keys

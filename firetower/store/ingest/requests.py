@@ -18,7 +18,7 @@ from firetower.contract.errors import (
     TooLargeError,
 )
 from firetower.contract.models import Receipt
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.database import Database
 from firetower.store.ingest import backpressure
 from firetower.store.ingest.appending import Appending, SharedCommitError, append_labels, appending

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.models.lookup import Version
 from firetower.tables.limits import MAX_NESTING
 from firetower.tables.refusals import Record, Refusal

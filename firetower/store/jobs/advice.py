@@ -12,8 +12,8 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, select, update
 
+from firetower.contract.alerts.incidents import Advice
 from firetower.contract.errors import NotFoundError
-from firetower.contract.incidents import Advice
 from firetower.store.db.database import Database, upsert
 from firetower.store.db.tables import advice, incidents, jobs, versions
 from firetower.store.incidents.advice_messages import advise_incident, announce_retraining

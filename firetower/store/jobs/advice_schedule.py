@@ -8,9 +8,9 @@ from sqlalchemy import Connection, func, select
 from firetower.alerting.policy import rank
 from firetower.checks.evaluation import label_horizon
 from firetower.checks.registry import incident_kind
-from firetower.contract import rules
-from firetower.contract.incidents import Incident
-from firetower.contract.schema import Schema
+from firetower.contract.alerts.incidents import Incident
+from firetower.contract.settings import rules
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.tables import outcomes, segments
 from firetower.store.jobs.remedies import job_parameters
 from firetower.store.log.segments import BLOCK_ROWS

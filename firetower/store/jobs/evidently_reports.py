@@ -7,8 +7,8 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from firetower.checks.baseline import Baseline
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.incidents import Incident
 from firetower.contract.jobs import Job
 from firetower.store.db.database import Database
 from firetower.store.db.tables import versions

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from firetower.contract.advice import StoredRemedies
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.remedies import TrainingSet
+from firetower.contract.results.advice import StoredRemedies
+from firetower.contract.results.remedies import TrainingSet
 from firetower.store.jobs.queue import Jobs
 from firetower.store.queries.results import Queries
 from firetower.tables.problems import listing, quoted

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.jobs import Job
-from firetower.contract.xray import Edit, EditResult, XRay
+from firetower.contract.results.xray import Edit, EditResult, XRay
 from firetower.store.db.database import Database
 from firetower.store.jobs.queue import Jobs, enqueue
 from firetower.store.models.lookup import find_version

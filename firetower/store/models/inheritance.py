@@ -8,10 +8,10 @@ import polars as pl
 from firetower.checks.baseline import Baseline
 from firetower.checks.rules.validation import problem_of
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.figure_paths import check_of
-from firetower.contract.options import INHERITED_OPTIONS, Options
-from firetower.contract.rules import Rule
-from firetower.contract.schema import EstimatorFacts, Schema
+from firetower.contract.settings.figure_paths import check_of
+from firetower.contract.settings.options import INHERITED_OPTIONS, Options
+from firetower.contract.settings.rules import Rule
+from firetower.contract.settings.schema import EstimatorFacts, Schema
 from firetower.formatting import text
 from firetower.tables.expressions.expression import cost_expressions, metric_expressions
 from firetower.tables.problems import listing

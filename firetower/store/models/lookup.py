@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, select, update
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import label_horizon
 from firetower.contract.errors import NotFoundError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.tables import baselines, definitions, logs, models, rejections, versions
 from firetower.store.log.frames import decode_frame
 from firetower.store.log.index import IdIndex

@@ -15,7 +15,7 @@ from firetower.checks.baseline_building import build_baseline
 from firetower.checks.rules.validation import check_rules
 from firetower.checks.surrogate.fitting import needs_fitting
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, models, versions
 from firetower.store.incidents.channels import check_notify

@@ -11,8 +11,8 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
-from firetower.contract.options import Options
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.results.surrogates import Fidelity
+from firetower.contract.settings.options import Options
 from firetower.store.auth.tokens import revoke_tokens_of
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, logs, versions

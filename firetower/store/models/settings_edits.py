@@ -10,8 +10,8 @@ from sqlalchemy import Connection, update
 from firetower.checks.baseline import Baseline
 from firetower.checks.registry import check_severities, check_tolerances
 from firetower.checks.rules.validation import checked_edit
-from firetower.contract.options import Options
-from firetower.contract.schema import Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Schema
 from firetower.store.db.tables import definitions, models, versions
 from firetower.store.incidents.channels import check_notify
 from firetower.store.log.segments import newest_time

@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
-from firetower.contract.options import EDITABLE_OPTIONS, Options
-from firetower.contract.schema import Schema
+from firetower.contract.settings.options import EDITABLE_OPTIONS, Options
+from firetower.contract.settings.schema import Schema
 from firetower.contract.settings_file.changes import Applied, SettingChange
 from firetower.contract.settings_file.reading import (
     MOST_PROBLEMS,

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.contents import content_of
 from firetower.tables.past_settings import as_logged
 from firetower.tables.rows import Rows, context_column

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.comparison import require_comparable
-from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError, WaitTimeoutError
-from firetower.contract.gate import DEFAULT_ROWS, GateOptions
+from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.gate import DEFAULT_ROWS, GateOptions
 from firetower.gate.evidence import (
     Contender,
     Evidence,

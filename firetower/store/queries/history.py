@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.log.index import id_keys
 from firetower.store.log.joined_labels import Outcomes
 from firetower.store.log.segments import (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.periods import baseline_of_rows
+from firetower.checks.edits.periods import baseline_of_rows
 from firetower.contract.errors import NotFoundError
 from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log

@@ -13,10 +13,10 @@ from cachetools import LRUCache
 from sqlalchemy import select
 
 from firetower.checks.comparison import compare
-from firetower.contract.comparison import Comparison
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.models import Status, VersionState
-from firetower.contract.report import Report
+from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
 from firetower.store.db.tables import detector_states, incidents, versions
 from firetower.store.log.segments import last_blocks, newest_time, oldest_time

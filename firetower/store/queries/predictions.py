@@ -10,9 +10,9 @@ import polars as pl
 
 from firetower.checks.baseline import Baseline
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.explanations import Detail, Explanation, Flip, Method
-from firetower.contract.fields import Scalar
-from firetower.contract.search import MAX_PAGE, Condition, PredictionPage, Search
+from firetower.contract.results.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.results.search import MAX_PAGE, Condition, PredictionPage, Search
+from firetower.contract.settings.fields import Scalar
 from firetower.inspection.explaining import changed_features, explain_row, what_if
 from firetower.inspection.flips import flip
 from firetower.inspection.lookups import engine_of

@@ -14,13 +14,13 @@ from firetower.checks.base import Totals
 from firetower.checks.baseline import Baseline
 from firetower.checks.counts import ROWS
 from firetower.checks.drift.histograms import with_distributions
+from firetower.checks.edits.past_baselines import as_at_end
+from firetower.checks.edits.periods import edit_warnings, edits_within, redefinition_warnings
 from firetower.checks.evaluation import assess, fingerprints, label_horizon, layouts, summarise
-from firetower.checks.past_baselines import as_at_end
-from firetower.checks.periods import edit_warnings, edits_within, redefinition_warnings
 from firetower.checks.registry import AGGREGATORS, CHECKS, aggregators_of
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.report import Report
-from firetower.contract.schema import Column, Schema
+from firetower.contract.results.report import Report
+from firetower.contract.settings.schema import Column, Schema
 from firetower.stats.summaries import Summaries, encode
 from firetower.store.log.segments import newest_time
 from firetower.store.models.lookup import Version

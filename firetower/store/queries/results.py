@@ -10,10 +10,10 @@ from sqlalchemy import select
 
 from firetower.checks.comparison import compare
 from firetower.checks.series import Sample
-from firetower.contract.comparison import Comparison
 from firetower.contract.errors import NotFoundError
 from firetower.contract.models import EVERY_VERSION, Status, VersionState
-from firetower.contract.report import Report
+from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
 from firetower.store.db.tables import detector_states, mlflow_aliases, publications, versions
 from firetower.store.ingest.backpressure import predictions_reached

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.contract.remedies import TrainingSet
+from firetower.contract.results.remedies import TrainingSet
 from firetower.remedies.labelled import Labelled, settled
 from firetower.remedies.training_rows import training_rows
 from firetower.store.queries.exports import LogReader

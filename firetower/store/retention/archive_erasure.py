@@ -11,8 +11,8 @@ from sqlalchemy import select
 
 from firetower.alerting.erasure import rare_examples
 from firetower.checks.fairness.group_sums import GROUP_DECISIONS, GROUP_OUTCOMES, without_groups
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.disclosure import may_disclose
-from firetower.contract.incidents import Incident
 from firetower.stats.summaries import OVERFLOW, Failure, Summaries
 from firetower.store.db.tables import incidents
 from firetower.store.queries.history import History

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import fingerprints, summarise
-from firetower.contract.retention import Erasure
+from firetower.contract.settings.retention import Erasure
 from firetower.store.db.database import Database
 from firetower.store.db.tables import logs, models
 from firetower.store.db.writes import Writes

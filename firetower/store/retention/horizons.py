@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.models.lookup import Version
 from firetower.store.rollups.buckets import ALL_TIME
 from firetower.tables.values.microseconds import DAY, MICROSECOND

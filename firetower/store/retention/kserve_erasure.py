@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, select, update
 
 from firetower.contract.errors import FiretowerError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.integrations.kserve.bodies import read_request, read_response
 from firetower.store.db.database import insert_missing
 from firetower.store.db.tables import kserve_events as events

@@ -6,7 +6,7 @@ import polars as pl
 from sqlalchemy import Connection, or_, select, update
 
 from firetower.alerting.erasure import erased_incident, erased_note, erased_state, erased_subject
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.store.db.tables import (
     detector_states,
     incidents,

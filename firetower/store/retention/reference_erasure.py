@@ -19,7 +19,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.columns import origin
 from firetower.checks.evaluation import layouts
 from firetower.contract.errors import ConflictError
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.schema import Column, Schema
 from firetower.store.db.tables import baselines, definitions, detector_states, jobs, versions
 from firetower.store.incidents.detector_state import read_detector_state
 from firetower.store.jobs.xrays import queue_xray

@@ -4,7 +4,7 @@ import orjson
 from sqlalchemy import ColumnElement
 
 from firetower.checks.registry import PLUGINS, plugin_label
-from firetower.contract.incidents import DetectorStatus
+from firetower.contract.alerts.incidents import DetectorStatus
 from firetower.store.db.tables import versions
 from firetower.store.models.lookup import Version
 

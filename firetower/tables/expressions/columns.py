@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.expressions.terms import Term, finite
 from firetower.tables.rows import Rows
 from firetower.tables.schema.stored_columns import stored_values

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.metrics import MetricOptions
-from firetower.contract.schema import Schema
+from firetower.contract.settings.metrics import MetricOptions
+from firetower.contract.settings.schema import Schema
 from firetower.tables.expressions.columns import DECISION, Source, sources
 from firetower.tables.expressions.parser import Parser
 from firetower.tables.expressions.terms import NULL, Term, as_number, constant

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.formats.skipped_lines import Skipped
 from firetower.tables.problems import quoted
 from firetower.tables.schema.column_names import find_columns

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from firetower.contract.options import Options
-from firetower.contract.schema import Column, NullWords
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Column, NullWords
 from firetower.tables.values.categories import (
     TRUTH,
     category_text,

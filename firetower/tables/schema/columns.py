@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import polars as pl
 
-from firetower.contract.options import Options
-from firetower.contract.schema import Column, Schema
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Column, Schema
 from firetower.tables.contents import placeholders
 from firetower.tables.formats.nesting import Wanted
 from firetower.tables.problems import Problems

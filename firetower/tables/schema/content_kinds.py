@@ -5,8 +5,8 @@ from collections import Counter
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
-from firetower.contract.schema import Column
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Column
 from firetower.tables.limits import MAX_DIMENSIONS, check_count
 from firetower.tables.problems import quoted
 from firetower.tables.schema.column_kinds import infer_column

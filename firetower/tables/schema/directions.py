@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.problems import listing, quoted
 from firetower.tables.schema.column_names import suggestion
 from firetower.tables.values.categories import scalar_text

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 from typing import Any
 
-from firetower.contract.edits import Change, SettingsEdit
 from firetower.contract.errors import ConflictError
-from firetower.contract.schema import PastSettings, RowSettings, Schema
+from firetower.contract.settings.edits import Change, SettingsEdit
+from firetower.contract.settings.schema import PastSettings, RowSettings, Schema
 from firetower.tables.expressions.expression import metric_meanings
 from firetower.tables.past_settings import in_period, row_settings
 from firetower.tables.values.microseconds import from_micros

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import EDITABLE_OPTIONS, Options
-from firetower.contract.schema import Column, EstimatorFacts, Schema
+from firetower.contract.settings.options import EDITABLE_OPTIONS, Options
+from firetower.contract.settings.schema import Column, EstimatorFacts, Schema
 from firetower.tables.limits import MAX_CONTENT_COLUMNS, MAX_CONTEXT_COLUMNS, check_count
 from firetower.tables.problems import Problems, capped, listing, quoted
 from firetower.tables.rows import Rows, context_column

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.rows import Rows
 from firetower.tables.schema.column_names import find_columns
 

@@ -5,8 +5,8 @@ from collections import Counter
 from itertools import pairwise
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import GroupOptions
-from firetower.contract.schema import TRUE_FALSE, Group, Schema
+from firetower.contract.settings.options import GroupOptions
+from firetower.contract.settings.schema import TRUE_FALSE, Group, Schema
 from firetower.tables.decisions import decided_class, where_mask
 from firetower.tables.expressions.expression import cost_expressions, metric_expressions
 from firetower.tables.limits import MAX_GROUP_ATTRIBUTES, MAX_GROUPS, check_count

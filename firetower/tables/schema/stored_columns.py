@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from firetower.contract.schema import Column, Kind, Schema
+from firetower.contract.settings.schema import Column, Kind, Schema
 from firetower.tables.contents import content_name
 from firetower.tables.rows import Rows, context_column
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options, Task
-from firetower.contract.schema import EstimatorFacts
+from firetower.contract.settings.options import Options, Task
+from firetower.contract.settings.schema import EstimatorFacts
 from firetower.tables.limits import MAX_CLASSES, check_count
 from firetower.tables.problems import listing, quoted
 from firetower.tables.schema.column_names import find_columns

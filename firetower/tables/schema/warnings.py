@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.problems import listing, quoted
 from firetower.tables.schema.column_kinds import mostly_numbers
 from firetower.tables.values.categories import NULL_WORDS

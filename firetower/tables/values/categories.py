@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from firetower.contract.options import Options
-from firetower.contract.schema import NullWords
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import NullWords
 from firetower.tables.limits import MAX_TEXT_LENGTH, check_count
 
 LARGEST_EXACT_INTEGER = 2**53

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from firetower.contract.schema import Column
+from firetower.contract.settings.schema import Column
 
 SECONDS_PER_DAY = 86_400
 

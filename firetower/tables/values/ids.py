@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.limits import MAX_ID_BYTES
 from firetower.tables.problems import Problems, listing
 from firetower.tables.values.categories import FEW_ROWS, LARGEST_EXACT_INTEGER, exact_text

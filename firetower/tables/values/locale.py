@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from firetower.contract.options import Options
-from firetower.contract.schema import Column
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import Column
 from firetower.tables.problems import Problems, nulls, quoted
 from firetower.tables.values.categories import FEW_ROWS, distinct, map_distinct
 from firetower.tables.values.durations import Magnitude, unit_warning

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.problems import Mask, Problems, listing, nulls
 from firetower.tables.values.categories import (
     all_among,

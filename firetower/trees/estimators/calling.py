@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.formats.arrays import is_sparse
 from firetower.tables.problems import Problems
 from firetower.tables.schema.column_names import find_columns

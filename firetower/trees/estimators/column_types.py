@@ -15,7 +15,7 @@ import pandas as pd
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.schema.column_kinds import holds_numbers, holds_true_false, infer_column
 from firetower.tables.values.categories import NULL_WORDS, exact_text, map_distinct
 from firetower.tables.values.levels import as_levels

@@ -13,8 +13,8 @@ from scipy.special import expit
 from sklearn.base import OutlierMixin
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options, Task
-from firetower.contract.schema import EstimatorFacts
+from firetower.contract.settings.options import Options, Task
+from firetower.contract.settings.schema import EstimatorFacts
 from firetower.tables.problems import Problems, listing
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.categories import scalar_text

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Explanation, Method
+from firetower.contract.results.explanations import Explanation, Method
 from firetower.tables.values.categories import category_text, scalar_text
 from firetower.trees.calibration import Floats, Member, linked
 from firetower.trees.encoding import as_numbers, number

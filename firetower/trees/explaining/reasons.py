@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from firetower.contract.explanations import Contribution, Disagreement, Explanation
+from firetower.contract.results.explanations import Contribution, Disagreement, Explanation
 from firetower.formatting import BRIEF, number, value_text
 from firetower.trees.forest import Forest
 

@@ -4,7 +4,7 @@ import logging
 
 import polars as pl
 
-from firetower.contract.explanations import Explanation, Method
+from firetower.contract.results.explanations import Explanation, Method
 from firetower.trees.estimators.calling import EstimatorCall
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.surrogate.explaining import explain, unfaithful

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from firetower.contract.explanations import Explanation, Method
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.results.explanations import Explanation, Method
+from firetower.contract.results.surrogates import Fidelity
 from firetower.formatting import BRIEF, number
 from firetower.trees.explaining.engine import ForestEngine
 from firetower.trees.surrogate.fidelity import as_margins, follows

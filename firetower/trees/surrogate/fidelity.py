@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.results.surrogates import Fidelity
 from firetower.trees.calibration import Floats
 
 _LEAST_PROBABILITY = 1e-15

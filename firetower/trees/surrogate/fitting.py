@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
-from firetower.contract.surrogates import Fidelity
+from firetower.contract.results.surrogates import Fidelity
 from firetower.trees.calibration import Calibration, Curve, Floats, Member
 from firetower.trees.forest import Forest
 from firetower.trees.importers import sklearn_boosters

@@ -10,8 +10,8 @@ import pandas as pd
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
-from firetower.contract.schema import EstimatorFacts
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import EstimatorFacts
 from firetower.tables.formats.arrays import is_sparse
 from firetower.tables.parse import parse_predictions
 from firetower.tables.schema.column_names import find_columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from firetower.contract.xray import Finding, FindingKind
+from firetower.contract.results.xray import Finding, FindingKind
 from firetower.xray.audit.contradictions import contradicted_rules
 from firetower.xray.audit.directions import breached_directions
 from firetower.xray.audit.leakage import leaks

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firetower.contract.xray import Finding
+from firetower.contract.results.xray import Finding
 from firetower.stats.binning import Codes
 from firetower.stats.intervals import normal_quantile
 from firetower.stats.summaries import Floats

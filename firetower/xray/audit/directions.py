@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firetower.contract.xray import Finding
+from firetower.contract.results.xray import Finding
 from firetower.formatting import number
 from firetower.stats.summaries import Floats
 from firetower.tables.problems import quoted

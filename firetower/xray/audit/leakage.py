@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.xray import Finding
+from firetower.contract.results.xray import Finding
 from firetower.stats.binning import Codes
 from firetower.stats.summaries import Floats
 from firetower.tables.problems import quoted

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from firetower.contract.xray import Finding
+from firetower.contract.results.xray import Finding
 from firetower.stats.summaries import Floats
 from firetower.tables.problems import quoted
 from firetower.trees.encoding import CategoryCodes, as_numbers

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.xray import Finding
+from firetower.contract.results.xray import Finding
 from firetower.tables.decisions import group_labels
 from firetower.tables.problems import quoted
 from firetower.xray.axes import bin_sums, cut_axis

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firetower.contract.xray import Finding
+from firetower.contract.results.xray import Finding
 from firetower.formatting import number
 from firetower.tables.problems import quoted
 from firetower.xray.audit.wording import subject

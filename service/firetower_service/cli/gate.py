@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.contract.gate import DEFAULT_ROWS, FailOn, GateOptions, Verdict
+from firetower.contract.results.gate import DEFAULT_ROWS, FailOn, GateOptions, Verdict
 from firetower_service.cli.junit import error_xml, verdict_xml
 from firetower_service.cli.output import FAILED_EXIT_CODE, write_file
 

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from firetower.contract.gate import Criterion
+from firetower.contract.results.gate import Criterion
 from firetower_service.cli.output import printable
 
 

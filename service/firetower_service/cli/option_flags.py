@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.metrics import Costs
-from firetower.contract.options import Options
+from firetower.contract.settings.metrics import Costs
+from firetower.contract.settings.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -106,7 +106,7 @@ def _items(text: str) -> list[Any]:
 
 
 def _yaml(text: str) -> Any:
-    from firetower.contract.option_files import parse_options_text
+    from firetower.contract.settings.option_files import parse_options_text
 
     try:
         return parse_options_text(f"value: {text}")["value"]

@@ -17,7 +17,7 @@ from firetower.formatting import BRIEF
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from firetower.contract.results import Estimate
+    from firetower.contract.results.base import Estimate
 
 MOST_ROWS = 20
 FAILED_EXIT_CODE = 3

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from firetower import formatting
 from firetower.checks.registry import INCIDENT_KINDS
-from firetower.contract.explanations import Value
-from firetower.contract.results import Estimate
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.explanations import Value
 from firetower.formatting import BRIEF, days, percent, value_text
 from firetower.tables.values.microseconds import from_micros
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fastapi import Request
 from starlette.responses import Response
 
-from firetower.contract.incidents import SEVERITIES, Incident
+from firetower.contract.alerts.incidents import SEVERITIES, Incident
 from firetower.store.queries.overviews import Health
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.pages.authorisation import page_router

@@ -9,10 +9,10 @@ from fastapi import Request
 from starlette.responses import Response
 
 from firetower.checks.registry import INCIDENT_KINDS, incident_kind
-from firetower.contract import rules
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.incidents import Incident
-from firetower.contract.schema import Schema
+from firetower.contract.settings import rules
+from firetower.contract.settings.schema import Schema
 from firetower.store.jobs.advice_schedule import has_remedies
 from firetower.store.jobs.evidently_reports import has_report
 from firetower.tables.values.microseconds import HOUR, SECOND, to_micros

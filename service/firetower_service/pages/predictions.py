@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from firetower.checks.surrogate.fitting import explaining_engine, needs_fitting
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Detail, Explanation, Method, TreePath
+from firetower.contract.results.explanations import Detail, Explanation, Method, TreePath
 from firetower.inspection.adverse_reasons import has_favourable, how_to_set_favourable
 from firetower.inspection.explaining import changed_features, explain_row, what_if
 from firetower.inspection.flips import flip

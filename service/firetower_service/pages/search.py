@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import fastapi
 
-from firetower.contract.search import Condition, Search
+from firetower.contract.results.search import Condition, Search
 from firetower_service.pages.filters import typed
 from firetower_service.pages.page_context import PageContext
 from firetower_service.routes.results import filters

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fastapi import Request
 from starlette.responses import Response
 
-from firetower.contract.gate import GateOptions
+from firetower.contract.results.gate import GateOptions
 from firetower.store.queries.gate import gate
 from firetower.store.rollups.buckets import span_of
 from firetower_service.auth.authenticator import allow

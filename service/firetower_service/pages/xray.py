@@ -6,7 +6,7 @@ from fastapi import Query, Request
 from starlette.responses import Response
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.xray import Edit
+from firetower.contract.results.xray import Edit
 from firetower.store.jobs.xrays import KIND
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router

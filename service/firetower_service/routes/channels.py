@@ -6,8 +6,8 @@ from contextlib import suppress
 import anyio
 from starlette.concurrency import run_in_threadpool
 
-from firetower.contract.channels import Channel, ChannelTest
-from firetower.contract.results import Result
+from firetower.contract.alerts.channels import Channel, ChannelTest
+from firetower.contract.results.base import Result
 from firetower_service.auth.authenticator import allow
 from firetower_service.routing import API, Caller, Running, guarded_router
 from firetower_workers.app import BROKER_ERRORS

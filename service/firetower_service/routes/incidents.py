@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from firetower.contract.incidents import Incident
-from firetower.contract.results import Result
+from firetower.contract.alerts.incidents import Incident
+from firetower.contract.results.base import Result
 from firetower.store.jobs.evidently_reports import has_report
 from firetower_service.auth.authenticator import allow
 from firetower_service.routing import MODEL, Running, guarded_router

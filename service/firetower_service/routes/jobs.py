@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from firetower.contract.jobs import Job
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
 from firetower_service.auth.authenticator import allow
 from firetower_service.routing import MODEL, Running, Version, guarded_router
 from firetower_service.runtime import Runtime

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Path, Query, Request
 from starlette.concurrency import run_in_threadpool
 
+from firetower.contract.alerts.maintenance import MaintenanceWindow, NewWindow
 from firetower.contract.errors import ForbiddenError
-from firetower.contract.maintenance import MaintenanceWindow, NewWindow
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
 from firetower.contract.tokens import Token
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object

@@ -8,8 +8,8 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.errors import ConflictError
-from firetower.contract.fields import Strict
 from firetower.contract.integrations import Follow
+from firetower.contract.settings.fields import Strict
 from firetower.integrations.mlflow.uris import Alias
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object

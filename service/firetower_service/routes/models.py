@@ -6,12 +6,12 @@ from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.fields import Strict
-from firetower.contract.gate import GateFailedError, GateOptions
 from firetower.contract.models import ModelInfo, VersionInfo
-from firetower.contract.option_files import parse_options_text
-from firetower.contract.options import EDITABLE_OPTIONS, Options
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.results.gate import GateFailedError, GateOptions
+from firetower.contract.settings.fields import Strict
+from firetower.contract.settings.option_files import parse_options_text
+from firetower.contract.settings.options import EDITABLE_OPTIONS, Options
 from firetower.contract.settings_file.sources import options_in
 from firetower.store.queries.gate import judge_versions
 from firetower.store.rollups.buckets import span_of

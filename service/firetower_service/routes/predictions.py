@@ -8,8 +8,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 
-from firetower.contract.explanations import Detail, Explanation, Flip, Method
-from firetower.contract.search import MAX_PAGE, FlipRequest, PredictionPage, Search, WhatIfRequest
+from firetower.contract.results.explanations import Detail, Explanation, Flip, Method
+from firetower.contract.results.search import (
+    MAX_PAGE,
+    FlipRequest,
+    PredictionPage,
+    Search,
+    WhatIfRequest,
+)
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object
 from firetower_service.routes.exports import ParquetResponse, parquet_response

@@ -7,9 +7,9 @@ from fastapi import Query, Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from firetower.contract.advice import StoredRemedies
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.jobs import Job
+from firetower.contract.results.advice import StoredRemedies
 from firetower.store.jobs.remedies import KIND, job_parameters
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object

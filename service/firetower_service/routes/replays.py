@@ -5,10 +5,10 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from firetower.checks.rules.validation import with_rules
+from firetower.contract.alerts.incidents import ReplayResult
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.incidents import ReplayResult
 from firetower.contract.jobs import Job
-from firetower.contract.rules import Rules
+from firetower.contract.settings.rules import Rules
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object
 from firetower_service.routes.jobs import request_job

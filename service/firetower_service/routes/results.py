@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import orjson
 from fastapi import Depends, Query
 
-from firetower.contract.comparison import Comparison
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.gate import FailOn, GateOptions
 from firetower.contract.models import Status
-from firetower.contract.report import Report
+from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.gate import FailOn, GateOptions
+from firetower.contract.results.report import Report
 from firetower.store.queries.gate import judge_versions
 from firetower.store.rollups.buckets import span_of
 from firetower.tables.values.times import parse_instant

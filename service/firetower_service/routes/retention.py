@@ -4,7 +4,7 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.models import Status
-from firetower.contract.retention import ErasedIds, Erasure, Retention
+from firetower.contract.settings.retention import ErasedIds, Erasure, Retention
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented, read_object
 from firetower_service.routing import MODEL, Running, guarded_router

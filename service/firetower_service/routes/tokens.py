@@ -6,8 +6,8 @@ from fastapi import Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from firetower.contract.fields import Strict
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Strict
 from firetower.contract.tokens import Scope, Token
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object

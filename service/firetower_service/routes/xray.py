@@ -6,7 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.errors import NotFoundError
 from firetower.contract.jobs import Job
-from firetower.contract.xray import Edit, EditResult, XRay
+from firetower.contract.results.xray import Edit, EditResult, XRay
 from firetower.store.jobs.xrays import KIND
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 from firetower import Monitor
-from firetower.contract.report import Report
+from firetower.contract.results.report import Report
 from firetower_service.cli.views.report import show_report
 from tests.support.outcomes import timed, trip_monitor, trips
 from tests.support.pages import visitor

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from firetower.checks.rules.figure import Figure
-from firetower.contract.figure_paths import figures
+from firetower.contract.settings.figure_paths import figures
 from tests.support.monitored import TASKS, completed, monitor_of, predictions
 
 METRICS = {"size": {"mean": "abs(x)"}, "total": {"sum": "abs(x)"}}

@@ -4,11 +4,11 @@ import pytest
 
 from firetower.checks.rules.verdicts import judge
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.figure_paths import estimate_at, figures, find_figure
-from firetower.contract.options import Options
-from firetower.contract.report import Report
-from firetower.contract.results import Estimate
-from firetower.contract.rules import Rule
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Report
+from firetower.contract.settings.figure_paths import estimate_at, figures, find_figure
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.rules import Rule
 from tests.support.monitored import monitor_of, predictions
 
 RULE = {"name": "approvals", "metric": "decision_shares.yes", "below": 0.3}

@@ -12,8 +12,8 @@ from sklearn.metrics import accuracy_score, confusion_matrix, recall_score
 from firetower import Monitor
 from firetower.checks.evaluation import fingerprints
 from firetower.contract.errors import ConflictError
-from firetower.contract.gate import GateOptions
-from firetower.contract.search import Search
+from firetower.contract.results.gate import GateOptions
+from firetower.contract.results.search import Search
 from firetower.store.backup.contents import snapshot
 from firetower.store.backup.file import read_backup, write_backup
 from firetower.store.backup.restoring import restore

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import EDITABLE_OPTIONS, Options
+from firetower.contract.settings.options import EDITABLE_OPTIONS, Options
 from firetower.contract.settings_file.reading import SettingsFile
 from firetower.contract.settings_file.writing import yaml_text
 from firetower.store.models import settings_files

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 from sklearn.ensemble import RandomForestClassifier
 
 from firetower.contract.errors import NotFoundError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.store.queries.export_tables import label_table
 from firetower.tables.parse import row_ids
 from tests.support.installation import FEATURES, customers, exported

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from firetower import Monitor
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import ConflictError, NotFoundError
-from firetower.contract.incidents import Incident
 from firetower.formatting import text
 from firetower.processing import turn
 from firetower.store.db.tables import segments

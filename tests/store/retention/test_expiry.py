@@ -14,7 +14,7 @@ from sqlalchemy import func, select
 
 from firetower import Monitor
 from firetower.contract.errors import ConflictError, NotFoundError
-from firetower.contract.search import Search
+from firetower.contract.results.search import Search
 from firetower.processing import expiry, turn
 from firetower.processing.scheduler import Scheduler
 from firetower.stats.summaries import Failure

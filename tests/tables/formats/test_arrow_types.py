@@ -10,7 +10,7 @@ import pytest
 from pyarrow import compute, parquet
 
 from firetower.contract.errors import TooLargeError
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.tables.reader import read_bytes, read_table, to_arrow_bytes
 from tests.support.tables import schema_of
 

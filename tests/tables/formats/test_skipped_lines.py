@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import Skipped, expected_columns, read_batches, read_bytes
 from tests.support.tables import schema_of
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from firetower.contract.errors import InvalidInputError, TooLargeError
-from firetower.contract.options import Options
-from firetower.contract.schema import EstimatorFacts
+from firetower.contract.settings.options import Options
+from firetower.contract.settings.schema import EstimatorFacts
 from firetower.tables.decisions import group_labels
 from firetower.tables.reader import read_table
 from firetower.tables.schema.inference import edit_schema, infer_schema

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firetower import Monitor
-from firetower.contract.schema import Column
+from firetower.contract.settings.schema import Column
 from firetower.tables.values.durations import read_duration
 from tests.support.tables import parsed, schema_of
 from tests.tables.test_reader import in_batches

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
 from firetower import Explainer
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import read_table
 from firetower.trees.export import export
 from tests.support.forests import engine_of, flights_like, own_outputs

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from firetower import Explainer, Monitor
 from firetower.checks.concept_drift.segments.forest_splits import forest_splits
-from firetower.contract.options import Options
+from firetower.contract.settings.options import Options
 from firetower.tables.reader import read_table
 from firetower.trees.export import export
 from tests.support.forests import engine_of, flights_like

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from firetower.contract.incidents import ReplayResult
+from firetower.contract.alerts.incidents import ReplayResult
 from firetower.contract.jobs import Job
-from firetower.contract.rules import Rule
+from firetower.contract.settings.rules import Rule
 from firetower.processing.replaying import replay_stored
 from firetower.store import Store
 from firetower.store.rollups.buckets import span_of

@@ -5,8 +5,8 @@ import shlex
 from contextlib import closing
 from typing import Any
 
+from firetower.contract.alerts.incidents import SEVERITIES
 from firetower.contract.errors import ConflictError, FiretowerError, NotFoundError, UnavailableError
-from firetower.contract.incidents import SEVERITIES
 from firetower.contract.models import VersionInfo
 from firetower.integrations.mlflow.importing import UnloadableError, import_version
 from firetower.integrations.mlflow.tracking import ModelVersion, TrackingError, TrackingServer

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from firetower.contract.channels import MOST_CHANNELS, check_channel_name
+from firetower.contract.alerts.channels import MOST_CHANNELS, check_channel_name
 from firetower.contract.errors import FiretowerError
-from firetower.contract.option_files import parse_options_text
+from firetower.contract.settings.option_files import parse_options_text
 
 _KINDS = {
     "slack": r"slack(\+https?)?://|https://hooks\.slack(-gov)?\.com/",

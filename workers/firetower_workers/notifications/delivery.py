@@ -4,7 +4,7 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
-from firetower.contract.channels import NOTIFIED_SEVERITIES
+from firetower.contract.alerts.channels import NOTIFIED_SEVERITIES
 from firetower.tables.values.microseconds import DAY, SECOND
 from firetower_workers.app import Workers
 from firetower_workers.clock import now

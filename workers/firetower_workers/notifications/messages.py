@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
-from firetower.contract.incidents import Severity
-from firetower.contract.rules import KIND as RULE
+from firetower.contract.alerts.incidents import Severity
+from firetower.contract.settings.rules import KIND as RULE
 
 if TYPE_CHECKING:
     from firetower.store.incidents.outbox import Notification

@@ -17,7 +17,7 @@ from firetower.checks.concept_drift.expectation.labelled_reference import (
     explained,
     labelled_reference,
 )
-from firetower.contract.schema import Schema
+from firetower.contract.settings.schema import Schema
 from firetower.stats.additive import Additive, Link, Term, fit_additive, mean_and_variance
 from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import Bins, NumericBins

@@ -12,9 +12,9 @@ from pathlib import Path
 import polars as pl
 
 from firetower.client import Client, Model
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import ConflictError
 from firetower.contract.home import token_file
-from firetower.contract.incidents import Incident
 from firetower_service.cli.commands.logs import wait_for_workers
 from firetower_service.cli.output import heading, progress_bar, say, stage_bar
 from firetower_service.cli.parameters import connect

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from firetower.contract.alerts.incidents import SEVERITIES, Incident, Severity
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.contract.incidents import SEVERITIES, Incident, Severity
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.option_flags import option_flags, options_from
 from firetower_service.cli.output import FAILED_EXIT_CODE, say, show_json, stage_bar

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.remedies import Remedies
+from firetower.contract.results.remedies import Remedies
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.option_flags import option_flags, options_from
 from firetower_service.cli.output import note, say, show_json, stage_bar, warn, write_file

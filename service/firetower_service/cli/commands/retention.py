@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.retention import Retention
+from firetower.contract.settings.retention import Retention
 from firetower.formatting import days
 from firetower_service.cli.output import say, show_json
 from firetower_service.cli.parameters import AsJson, Name, Url, Yes, connect

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.gate import GateFailedError, Verdict
-from firetower.contract.options import EDITABLE_OPTIONS, Options
+from firetower.contract.results.gate import GateFailedError, Verdict
+from firetower.contract.settings.options import EDITABLE_OPTIONS, Options
 from firetower_service.cli.gate import FailOnWorse, GateRun, JUnit, LatestRows, Margin
 from firetower_service.cli.local import load_estimator, model_uri
 from firetower_service.cli.option_flags import option_flags, options_from

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.xray import Edit
+from firetower.contract.results.xray import Edit
 from firetower_service.cli.local import local_monitor
 from firetower_service.cli.option_flags import option_flags, options_from
 from firetower_service.cli.output import show_json, stage_bar

@@ -8,8 +8,8 @@ from firetower_service.cli.output import figure, heading, say, show_table
 from firetower_service.cli.views.titles import title
 
 if TYPE_CHECKING:
-    from firetower.contract.comparison import Comparison
-    from firetower.contract.gate import Verdict
+    from firetower.contract.results.comparison import Comparison
+    from firetower.contract.results.gate import Verdict
 
 
 def show_comparison(comparison: Comparison) -> None:

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterable, Mapping
 
-from firetower.contract.incidents import DetectorStatus, Incident
-from firetower.contract.rules import rule_of
+from firetower.contract.alerts.incidents import DetectorStatus, Incident
+from firetower.contract.settings.rules import rule_of
 from firetower.formatting import text
 from firetower_service.cli.output import heading, say, show_table
 

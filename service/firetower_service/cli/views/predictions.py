@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from firetower.contract.explanations import Explanation, Flip, SimilarCase, Value
-from firetower.contract.search import LoggedPrediction
+from firetower.contract.results.explanations import Explanation, Flip, SimilarCase, Value
+from firetower.contract.results.search import LoggedPrediction
 from firetower.formatting import signed
 from firetower_service.cli.output import MOST_ROWS, heading, number, say, show_table
 

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from firetower.contract.advice import StoredRemedies
-from firetower.contract.remedies import Remedies
+from firetower.contract.results.advice import StoredRemedies
+from firetower.contract.results.remedies import Remedies
 from firetower_service.cli.output import figure, heading, say, show_table
 from firetower_service.remedy_text import FIGURE_TITLES, option_text, retraining_text, share_text
 

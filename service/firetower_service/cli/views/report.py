@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from firetower.contract.outcomes import ConceptDrift
-from firetower.contract.report import (
+from firetower.contract.results.base import Estimate, MetricEstimate, Result
+from firetower.contract.results.outcomes import ConceptDrift
+from firetower.contract.results.report import (
     Calibration,
     Content,
     Drift,
@@ -12,7 +13,6 @@ from firetower.contract.report import (
     Performance,
     Report,
 )
-from firetower.contract.results import Estimate, MetricEstimate, Result
 from firetower.formatting import left_out_of
 from firetower_service.cli.output import MOST_ROWS, figure, heading, number, say, show_table, warn
 from firetower_service.cli.views.segments import show_segments

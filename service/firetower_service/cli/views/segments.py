@@ -1,6 +1,6 @@
 """One column's segments, the most notable first."""
 
-from firetower.contract.segments import Segment, Segments
+from firetower.contract.results.segments import Segment, Segments
 from firetower_service.cli.output import MOST_ROWS, figure, heading, number, say, show_table
 from firetower_service.cli.views.titles import title
 

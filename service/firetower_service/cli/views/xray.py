@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from firetower.contract.xray import (
+from firetower.contract.results.xray import (
     Additive,
     Challenger,
     Dependence,

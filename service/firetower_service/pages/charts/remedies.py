@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from firetower.contract.advice import StoredRemedies
-from firetower.contract.remedies import Action, Remedies, Remedy
+from firetower.contract.results.advice import StoredRemedies
+from firetower.contract.results.remedies import Action, Remedies, Remedy
 from firetower_service.pages.charts.elements import (
     MAIN,
     SECOND,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from firetower.contract.report import Calibration, Distribution, Fairness, Report
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Column, Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Calibration, Distribution, Fairness, Report
+from firetower.contract.settings.schema import Column, Schema
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import (
     MAIN,

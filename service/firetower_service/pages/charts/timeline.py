@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from firetower.contract.incidents import Incident
+from firetower.contract.alerts.incidents import Incident
 from firetower.store.queries.history import Span
 from firetower.tables.values.microseconds import DAY, to_micros
 from firetower_service.pages.filters import day, moment

@@ -2,7 +2,7 @@
 
 from itertools import accumulate, pairwise
 
-from firetower.contract.explanations import Explanation
+from firetower.contract.results.explanations import Explanation
 from firetower.formatting import value_text
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import MAIN, QUIET, SECOND, Chart, chart, trace

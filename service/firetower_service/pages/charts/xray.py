@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from firetower.contract.xray import Band, Dependence, PairShape, Shape
+from firetower.contract.results.xray import Band, Dependence, PairShape, Shape
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import MAIN, QUIET, SECOND, Chart, chart, line, trace
 from firetower_service.pages.filters import number, position, signed

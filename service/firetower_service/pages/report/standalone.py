@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from firetower.contract.report import Report
-from firetower.contract.schema import Schema
+from firetower.contract.results.report import Report
+from firetower.contract.settings.schema import Schema
 from firetower_service.pages.assets import asset
 from firetower_service.pages.charts.report import trends
 from firetower_service.pages.charts.timeline import Timeline

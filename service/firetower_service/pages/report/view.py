@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from firetower.checks.fairness.grouping import OTHER
-from firetower.contract.report import Drift, Fairness, Gap, Report
-from firetower.contract.results import Estimate
-from firetower.contract.schema import Schema
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Drift, Fairness, Gap, Report
+from firetower.contract.settings.schema import Schema
 from firetower.formatting import left_out_of
 from firetower.tables.schema.stored_columns import filter_columns
 from firetower_service.pages.charts import report as report_charts

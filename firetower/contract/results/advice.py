@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import PrivateAttr
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.remedies import Remedies, Remedy
+from firetower.contract.results.remedies import Remedies, Remedy
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from firetower.contract.results import Estimate, MetricEstimate, Result, optional
+from firetower.contract.results.base import Estimate, MetricEstimate, Result, optional
 
 Loss = Literal["brier", "error_rate", "mae"]
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from firetower.contract.fields import Duration, Strict
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Duration, Strict
 
 MOST_ERASED_IDS = 500
 """In one request, so that it ends within seconds even if each lies in another block."""

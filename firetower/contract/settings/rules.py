@@ -15,9 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from firetower.contract.fields import Duration, Finite, Name, Scalar, Strict
-from firetower.contract.incidents import Severity
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.alerts.incidents import Severity
+from firetower.contract.results.base import Estimate, Result, optional
+from firetower.contract.settings.fields import Duration, Finite, Name, Scalar, Strict
 
 KIND = "rule"
 MOST_RULES = 100

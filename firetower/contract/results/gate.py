@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from firetower.contract.errors import ConflictError, InvalidInputError
-from firetower.contract.fields import Finite, Strict
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results.base import Estimate, Result, optional
+from firetower.contract.settings.fields import Finite, Strict
 
 FailOn = Literal["worse"]
 Outcome = Literal["passed", "failed", "inconclusive", "skipped"]

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from firetower.contract.results import Result, optional
+from firetower.contract.results.base import Result, optional
 
 
 class Change(Result):

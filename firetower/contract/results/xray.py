@@ -7,9 +7,9 @@ from typing import Literal, Self
 from pydantic import Field, PrivateAttr
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.fields import Names, Strict
-from firetower.contract.options import Direction, Task
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results.base import Estimate, Result, optional
+from firetower.contract.settings.fields import Names, Strict
+from firetower.contract.settings.options import Direction, Task
 
 Twin = Literal["scores", "outcomes"]
 """What an additive model was fitted to."""

@@ -8,9 +8,9 @@ import orjson
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.explanations import Detail, Method, Value
-from firetower.contract.fields import Finite, Name, Scalar
-from firetower.contract.results import Result, optional
+from firetower.contract.results.base import Result, optional
+from firetower.contract.results.explanations import Detail, Method, Value
+from firetower.contract.settings.fields import Finite, Name, Scalar
 
 MAX_CONDITIONS = 50
 MAX_PAGE = 1_000

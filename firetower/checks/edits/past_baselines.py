@@ -11,9 +11,9 @@ import numpy as np
 
 from firetower.checks.base import Totals
 from firetower.checks.baseline import Baseline
+from firetower.checks.edits.periods import period_sizes
 from firetower.checks.evaluation import layouts
 from firetower.checks.performance.row_costs import has_row_costs
-from firetower.checks.periods import period_sizes
 from firetower.checks.registry import CHECKS
 from firetower.tables.past_settings import in_period
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from firetower.contract.edits import SettingsEdit
-from firetower.contract.outcomes import ConceptDrift, EstimatedPerformance, ThresholdCosts
-from firetower.contract.results import Estimate, MetricEstimate, Result, optional
-from firetower.contract.segments import Segments
+from firetower.contract.results.base import Estimate, MetricEstimate, Result, optional
+from firetower.contract.results.outcomes import ConceptDrift, EstimatedPerformance, ThresholdCosts
+from firetower.contract.results.segments import Segments
+from firetower.contract.settings.edits import SettingsEdit
 
 
 class ContentFigure(Result):

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from firetower.contract.fields import Duration, Name, Names, Strict
-from firetower.contract.incidents import Incident
-from firetower.contract.results import Result
+from firetower.contract.alerts.incidents import Incident
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Duration, Name, Names, Strict
 
 LONGEST_WINDOW = timedelta(days=90)
 

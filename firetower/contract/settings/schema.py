@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from firetower.contract.metrics import MetricOptions
-from firetower.contract.options import Options, Task
-from firetower.contract.results import Result, optional
+from firetower.contract.results.base import Result, optional
+from firetower.contract.settings.metrics import MetricOptions
+from firetower.contract.settings.options import Options, Task
 
 Kind = Literal["numeric", "categorical", "text", "vector"]
 NullWords = Literal["none", "certain", "usual"]

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from firetower.checks.baseline import Baseline
-from firetower.checks.periods import DECIDED
-from firetower.contract.schema import Schema
+from firetower.checks.edits.periods import DECIDED
+from firetower.contract.settings.schema import Schema
 from firetower.stats import empirical
 from firetower.tables.past_settings import as_in, hidden, periods_of
 from firetower.tables.rows import Rows

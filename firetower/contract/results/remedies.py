@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.private_files import write_private
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results.base import Estimate, Result, optional
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,11 +6,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from firetower.contract.channels import Notify
-from firetower.contract.fields import Duration, Finite, Name, Names, Scalar, Scalars, Strict, listed
-from firetower.contract.incidents import Severity
-from firetower.contract.metrics import MOST_METRICS, Costs, MetricName, MetricOptions
-from firetower.contract.rules import Rules
+from firetower.contract.alerts.channels import Notify
+from firetower.contract.alerts.incidents import Severity
+from firetower.contract.settings.fields import (
+    Duration,
+    Finite,
+    Name,
+    Names,
+    Scalar,
+    Scalars,
+    Strict,
+    listed,
+)
+from firetower.contract.settings.metrics import MOST_METRICS, Costs, MetricName, MetricOptions
+from firetower.contract.settings.rules import Rules
 
 Task = Literal["binary", "multiclass", "regression"]
 # A multiclass model's direction names the class whose probability moves.

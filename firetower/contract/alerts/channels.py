@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from firetower.contract.fields import listed
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import listed
 
 MOST_CHANNELS = 100
 WEBHOOK = "webhook"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from firetower.contract.fields import Strict
-from firetower.contract.results import optional
+from firetower.contract.results.base import optional
+from firetower.contract.settings.fields import Strict
 
 MOST_METRICS = 50
 LONGEST_EXPRESSION = 2_000

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from firetower.contract.fields import Finite
-from firetower.contract.results import Result
+from firetower.contract.results.base import Result
+from firetower.contract.settings.fields import Finite
 
 FAITHFUL = 0.8
 """Empirical: the least fidelity at which reasons are given. Lower gives more, and more wrong."""

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from firetower.contract.gate import Verdict
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results.base import Estimate, Result, optional
+from firetower.contract.results.gate import Verdict
 
 
 class Paired(Result):

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field
 
-from firetower.contract.remedies import Action
-from firetower.contract.results import Result, optional
+from firetower.contract.results.base import Result, optional
+from firetower.contract.results.remedies import Action
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

@@ -15,8 +15,8 @@ from firetower.checks.base import Totals
 from firetower.checks.baseline import FOLLOWS_DECISIONS, Baseline, unseen_thresholds
 from firetower.checks.columns import has_probabilities
 from firetower.checks.counts import ROWS
-from firetower.contract.edits import SettingsEdit
-from firetower.contract.schema import Schema
+from firetower.contract.settings.edits import SettingsEdit
+from firetower.contract.settings.schema import Schema
 from firetower.stats.summaries import Failure, Floats
 from firetower.tables.past_settings import (
     as_in,

@@ -1,6 +1,6 @@
 """What a report says by comparing labels, or their absence, with what the reference foretells."""
 
-from firetower.contract.results import Estimate, Result, optional
+from firetower.contract.results.base import Estimate, Result, optional
 
 
 class DriftedSegment(Result):

@@ -5,8 +5,8 @@ A path is field names and keys joined by dots. Keys may hold dots themselves.
 
 from collections.abc import Iterator, Mapping
 
-from firetower.contract.report import Report
-from firetower.contract.results import Estimate, Result
+from firetower.contract.results.base import Estimate, Result
+from firetower.contract.results.report import Report
 
 Figure = Estimate | int | float
 Path = tuple[str, ...]

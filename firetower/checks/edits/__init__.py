@@ -1,0 +1,1 @@
+"""Judging rows that were logged before an edit of the settings."""

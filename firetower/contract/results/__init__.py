@@ -1,0 +1,1 @@
+"""What is computed for users: reports, explanations, X-rays, remedies and verdicts."""

@@ -1,0 +1,1 @@
+"""What users say about a model, and the schema that follows from it."""
