@@ -16,6 +16,7 @@ FROM base AS build
 RUN python -m venv /opt/firetower
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY client client
 COPY firetower firetower
 COPY service service
 COPY workers workers

@@ -17,7 +17,7 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from firetower.contract.home import DEFAULT_URL
+from firetower_client.home import DEFAULT_URL
 from firetower_service.cli import app, main
 from tests.support import examples
 from tests.support.examples import ALL_PAGES, ROOT, blocks, commands, python_blocks, shell_script
@@ -49,7 +49,7 @@ PAGES = [
 ]
 MODULES = [
     ".".join(file.relative_to(folder).with_suffix("").parts)
-    for folder in (ROOT, ROOT / "workers", ROOT / "service")
+    for folder in (ROOT, ROOT / "client", ROOT / "workers", ROOT / "service")
     for file in sorted(folder.glob("firetower*/**/*.py"))
     if ">>> " in file.read_text()
 ]

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from firetower.client.address import Address
-from firetower.client.connection import Connection, log, path_segment
-from firetower.client.model import Model, model_path
+from firetower.client.model import Model
 from firetower.client.notifications import NotificationMethods
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo
@@ -19,6 +17,8 @@ from firetower.contract.settings_file.writing import one_line, yaml_text
 from firetower.contract.tokens import Scope, Token
 from firetower.integrations.mlflow.uris import is_model_uri, version_in
 from firetower.integrations.mlflow.user_side import load_model
+from firetower_client.address import Address
+from firetower_client.connection import Connection, log, model_path, path_segment
 
 if TYPE_CHECKING:
     from firetower.tables.reader import Table

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from firetower.client.connection import Connection
+from firetower_client.connection import Connection
 
 WHOLE_MODEL = {"version": None}
 """The query of a route that is about no one version."""

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from firetower.client.connection import path_segment
 from firetower.client.handle import WHOLE_MODEL, polls
 from firetower.client.parameters import Instant, period
 from firetower.client.xrays import XRayMethods
 from firetower.contract.errors import FiretowerError, InvalidInputError, WaitTimeoutError
 from firetower.contract.integrations import Follow, KServeStatus
 from firetower.contract.jobs import Job
+from firetower_client.connection import path_segment
 
 
 class IntegrationMethods(XRayMethods):

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from firetower.client.connection import Connection, path_segment
 from firetower.client.handle import WHOLE_MODEL, polls
 from firetower.client.integrations import IntegrationMethods
-from firetower.client.logging.logger import BackgroundLogger
 from firetower.client.parameters import Instant, as_json, period
 from firetower.client.predictions import PredictionMethods
 from firetower.client.remedies import RemedyMethods
 from firetower.client.replays import ReplayMethods
 from firetower.client.retention import RetentionMethods
 from firetower.contract.alerts.incidents import Incident
-from firetower.contract.errors import FiretowerError, InvalidInputError, WaitTimeoutError
+from firetower.contract.errors import (
+    ConflictError,
+    FiretowerError,
+    InvalidInputError,
+    WaitTimeoutError,
+)
 from firetower.contract.models import Receipt, Status, VersionInfo
 from firetower.contract.results.comparison import Comparison
-from firetower.contract.results.gate import FailOn, GateOptions
+from firetower.contract.results.gate import FailOn, GateFailedError, GateOptions, Verdict
 from firetower.contract.results.report import Report
 from firetower.contract.settings.options import Options
+from firetower_client.connection import Connection, model_path, path_segment
+from firetower_client.logger import FLUSH_INTERVAL, MAX_MEMORY_BYTES, MAX_SPOOL_BYTES, Logger
 
 if TYPE_CHECKING:
     from firetower.tables.reader import Table
@@ -32,14 +36,6 @@ Progress = Callable[[int, float], object]
 """Called after each batch with the rows stored so far, and their share of the table."""
 
 _INCIDENTS_A_PAGE = 500
-
-
-def model_path(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]+", name):
-        raise InvalidInputError(
-            f"{name!r} cannot name a model. Use letters, digits, '.', '_' and '-'."
-        )
-    return f"/models/{path_segment(name)}"
 
 
 def _report_query(
@@ -84,20 +80,20 @@ class Model(PredictionMethods, IntegrationMethods, RemedyMethods, ReplayMethods,
     def logger(
         self,
         *,
-        flush_interval: float = 0.5,
-        max_memory_bytes: int = 64 * 2**20,
-        max_spool_bytes: int = 256 * 2**20,
+        flush_interval: float = FLUSH_INTERVAL,
+        max_memory_bytes: int = MAX_MEMORY_BYTES,
+        max_spool_bytes: int = MAX_SPOOL_BYTES,
         spool_folder: str | os.PathLike[str] | None = None,
-    ) -> BackgroundLogger:
+    ) -> Logger:
         """A logger for the request path of a model server. Make one and keep it."""
-        return BackgroundLogger(
-            self._connection,
-            self._path,
+        return Logger(
+            self.name,
             self.version,
             flush_interval=flush_interval,
             max_memory_bytes=max_memory_bytes,
             max_spool_bytes=max_spool_bytes,
             spool_folder=spool_folder,
+            connection=self._connection,
         )
 
     def info(self) -> VersionInfo:
@@ -212,7 +208,12 @@ class Model(PredictionMethods, IntegrationMethods, RemedyMethods, ReplayMethods,
         With `fail_on="worse"`, only if it passes the gate of `compare` against the present default.
         Otherwise nothing changes, and `GateFailedError` has the `verdict`.
         """
-        info = self._change_state("promote", version, _gate_query(fail_on, margin, rows))
+        try:
+            info = self._change_state("promote", version, _gate_query(fail_on, margin, rows))
+        except ConflictError as error:
+            if verdict := (error.problem or {}).get("verdict"):
+                raise GateFailedError(Verdict.model_validate(verdict)) from None
+            raise
         if info.lost_alerts:
             logging.getLogger("firetower.client").warning("%s", info.lost_alerts)
         return info

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from firetower.client.connection import Connection, path_segment
 from firetower.client.parameters import Instant, period
 from firetower.contract.alerts.channels import Channel, ChannelTest
 from firetower.contract.alerts.maintenance import MaintenanceWindow, NewWindow
+from firetower_client.connection import Connection, path_segment
 
 # Longer than the service waits for a worker and the channel's server.
 _TEST_SECONDS = 60.0

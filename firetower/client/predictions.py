@@ -11,7 +11,6 @@ import orjson
 
 from firetower.client.handle import Handle
 from firetower.client.parameters import Instant, as_json, period
-from firetower.client.records import id_text
 from firetower.contract.results.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.results.search import (
     MAX_PAGE,
@@ -21,6 +20,7 @@ from firetower.contract.results.search import (
     Search,
 )
 from firetower.contract.settings.fields import Scalar
+from firetower_client.records import id_text
 
 Conditions = Sequence[str | Mapping[str, Any] | Condition]
 

@@ -11,7 +11,6 @@ from typing import ClassVar
 import polars as pl
 import xxhash
 
-from firetower.client.connection import Connection
 from firetower.client.file_ids import FileIds
 from firetower.contract.errors import (
     FiretowerError,
@@ -32,6 +31,7 @@ from firetower.tables.reader import (
 )
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.ids import generate_ids
+from firetower_client.connection import Connection
 
 BATCH_ROWS = 50_000
 BATCH_CELLS = 4_000_000

@@ -28,8 +28,8 @@ from firetower.tables.limits import MAX_BYTES, check_cells
 from firetower.tables.problems import Problems
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.schema.columns import conventions_for, expected_columns, wanted_by
-from firetower.tables.schema.name_normalisation import folded
 from firetower.tables.values.categories import hstack
+from firetower_client.name_normalisation import folded
 
 __all__ = [
     "Batch",

@@ -14,15 +14,15 @@ from firetower.contract.settings.schema import Schema
 from firetower.tables.formats.nesting import Wanted, flattened
 from firetower.tables.formats.records import from_records, record_keys
 from firetower.tables.limits import MAX_TEXT_LENGTH
-from firetower.tables.parse import parse_labels, parse_predictions, require_features
+from firetower.tables.parse import ParsedLabels, parse_labels, parse_predictions, require_features
 from firetower.tables.problems import Fault, Mask, Problems
 from firetower.tables.rows import Rows
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.schema.columns import expected_columns, schema_columns, wanted_by
-from firetower.tables.schema.name_normalisation import folded
 from firetower.tables.typed_rows import read_rows
 from firetower.tables.values.categories import blank, exact_text
 from firetower.tables.values.ids import read_ids
+from firetower_client.name_normalisation import folded
 
 Record = dict[str, Any]
 
@@ -108,7 +108,31 @@ def label_refusals(table: pl.DataFrame, schema: Schema, *, now: int) -> list[Ref
     return first_causes([_refusal(fault, schema) for fault in faults], table.height)[0]
 
 
-def tabulate(records: Sequence[Record], schema: Schema) -> tuple[pl.DataFrame, list[Refusal]]:
+def screen_labels(
+    records: Sequence[Record], schemas: Sequence[Schema], *, now: int
+) -> tuple[ParsedLabels, pl.DataFrame, list[Refusal]]:
+    """The labels that any of the schemas can read; and the first one's table and refusals."""
+    unread = np.ones(len(records), np.bool_)
+    labels, warnings, readings = [], [], []
+    for schema in schemas:
+        table, refused = tabulate(records, schema, labels=True)
+        table, overlong = without_overlong(table, schema)
+        faults = label_refusals(table, schema, now=now)
+        refusals, valid = first_causes([*refused, *overlong, *faults], table.height)
+        readings.append((table, refusals))
+        parsed = parse_labels(table.filter(valid & unread), schema, now=now, live=True)
+        labels.append(parsed.labels)
+        warnings += parsed.warnings
+        if not (unread := unread & ~valid).any():
+            break
+    table, refusals = readings[0]
+    left = [refusal._replace(where=refusal.where & unread) for refusal in refusals]
+    return ParsedLabels(pl.concat(labels), warnings), table, left
+
+
+def tabulate(
+    records: Sequence[Record], schema: Schema, *, labels: bool = False
+) -> tuple[pl.DataFrame, list[Refusal]]:
     """Rows as one table, in which each is read by its own keys and needs an id.
 
     One that cannot be a part of the table is refused, and leaves an empty row in its place.
@@ -126,7 +150,8 @@ def tabulate(records: Sequence[Record], schema: Schema) -> tuple[pl.DataFrame, l
     for keys, positions in shapes.items():
         try:
             found = find_columns(expected, keys)
-            require_features(found, keys, schema)
+            if not labels:
+                require_features(found, keys, schema)
         except (InvalidInputError, TooLargeError) as error:
             wrong_columns |= dict.fromkeys(positions, error)
             continue
@@ -135,7 +160,8 @@ def tabulate(records: Sequence[Record], schema: Schema) -> tuple[pl.DataFrame, l
                 rows[at] = {ours.get(key, key): value for key, value in rows[at].items()}
     if wrong_columns:
         where, describe = _clear_rows(rows, wrong_columns, schema)
-        absent = _first_absent(_required(schema), list(records[min(wrong_columns)]))
+        required = [*schema.id, schema.label] if labels else _required(schema)
+        absent = _first_absent(required, list(records[min(wrong_columns)]))
         refusals.append(Refusal("wrong_columns", absent, where, describe))
     try:
         table = from_records(rows, wanted=wanted)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import uvicorn
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
-from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT, url_file
+from firetower_client.home import DEFAULT_HOST, DEFAULT_PORT, url_file
 from firetower_service.app import create_app
 from firetower_service.auth.first_token import NAME, admin_token
 from firetower_service.pages.rendering import address as with_query

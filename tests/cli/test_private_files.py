@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from firetower.client.logging.spool import Spool
-from firetower.contract.private_files import write_private
+from firetower_client.private_files import write_private
+from firetower_client.spool import Spool
 from tests.support.stores import NOW, open_store
 
 

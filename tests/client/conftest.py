@@ -3,8 +3,7 @@ import os
 import pytest
 
 from firetower import Client
-from firetower.client import connection
-from firetower.client.logging import sender
+from firetower_client import connection, sender
 from tests.support.relay import Relay
 from tests.support.shoppers import shoppers
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from firetower import Client
-from firetower.client import connection
-from firetower.client.connection import backoff
 from firetower.contract import errors
+from firetower_client import connection
+from firetower_client.connection import backoff
 from tests.support.relay import LOSE_REPLY, Relay, Reply
 from tests.support.servers import free_port
 from tests.support.shoppers import shoppers

@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 
 from firetower import Monitor
 from firetower.client import LoggerCounts
-from firetower.client.logging import spool
-from firetower.client.records import id_text
 from firetower.tables.parse import row_ids
+from firetower_client import spool
+from firetower_client.records import id_text
 from tests.support.relay import LOSE_REPLY, PASS, Reply
 from tests.support.servers import eventually
 from tests.support.shoppers import shoppers

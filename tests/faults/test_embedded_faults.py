@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from firetower.contract.home import database_file
+from firetower_client.home import database_file
 from tests.support.disks import filled, no_file_may_grow, small_disk
 from tests.support.fault_trial import FULL, MODEL, SETTINGS, Ordeal
 from tests.support.servers import eventually

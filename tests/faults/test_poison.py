@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from firetower.contract.home import database_file
 from firetower.store import Store
 from firetower.store.db.tables import models
+from firetower_client.home import database_file
 from firetower_workers.clock import now
 from tests.support import loans
 from tests.support.server_fixtures import require

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.home import token_file, url_file
+from firetower_client.home import token_file, url_file
 from firetower_service.auth.first_token import admin_token
 from firetower_service.server import running
 from firetower_workers.database import open_store

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from firetower.contract.private_files import create_private_database
 from firetower.contract.settings.options import Options
 from firetower.processing.scheduler import Scheduler
 from firetower.store import Store
@@ -19,6 +18,7 @@ from firetower.tables.compression import unpack
 from firetower.tables.reader import to_arrow_bytes
 from firetower.tables.values.microseconds import to_micros
 from firetower.trees.export import export_model
+from firetower_client.private_files import create_private_database
 
 DAY = 86_400_000_000
 START = to_micros(datetime(2025, 12, 30, tzinfo=UTC))

@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from firetower.contract.errors import InvalidInputError, UnavailableError
-from firetower.contract.private_files import create_private_folder
+from firetower_client.private_files import create_private_folder
 from firetower_workers.logs import redact
 from firetower_workers.settings import DatabaseSettings, Settings
 

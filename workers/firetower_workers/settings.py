@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from firetower.contract.alerts.channels import WEBHOOK, NotifiedSeverity, Notify, chosen, names_in
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.home import database_file, home_folder, url_file
+from firetower_client.home import database_file, home_folder, url_file
 from firetower_workers.notifications.addresses import kind_of, read_channels, read_defaults
 
 MEBIBYTE = 1 << 20

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, PrivateAttr
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.private_files import write_private
 from firetower.contract.results.base import Estimate, Result, optional
+from firetower_client.private_files import write_private
 
 if TYPE_CHECKING:
     import polars as pl

@@ -9,10 +9,10 @@ from typing import BinaryIO
 from xxhash import xxh3_128
 
 from firetower.contract.errors import ConflictError, InvalidInputError
-from firetower.contract.private_files import write_private
 from firetower.store.backup.contents import Contents, Manifest
 from firetower.store.db.migrations.revisions import is_known
 from firetower.store.log.frames import decode_frame, encode_frame
+from firetower_client.private_files import write_private
 
 _SIGNATURE = b"Firetower backup "
 _FIRST_LINE = _SIGNATURE + b"1\n"

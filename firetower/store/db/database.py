@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Engine, Executable, Table, create_engine, eve
 from sqlalchemy.dialects import postgresql, sqlite
 
 from firetower.contract.errors import InvalidInputError, UnavailableError
-from firetower.contract.private_files import create_private_database
 from firetower.store.db.postgresql import postgresql_engine
+from firetower_client.private_files import create_private_database
 
 _SQLITE_PRAGMAS = (
     "journal_mode = WAL",

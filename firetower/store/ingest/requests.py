@@ -23,7 +23,7 @@ from firetower.store.db.database import Database
 from firetower.store.ingest import backpressure
 from firetower.store.ingest.appending import Appending, SharedCommitError, append_labels, appending
 from firetower.store.ingest.partial import PartialRequest, store_valid
-from firetower.store.ingest.receipts import discarded_warnings, receipt
+from firetower.store.ingest.receipts import discarded_warnings, receipt, rejections
 from firetower.store.ingest.rejections import (
     Cause,
     LogName,
@@ -34,15 +34,18 @@ from firetower.store.ingest.rejections import (
     unreadable,
 )
 from firetower.store.models.lookup import Catalog, Version, find_version, find_versions
+from firetower.tables.limits import check_cells
 from firetower.tables.parse import Parsed, ParsedLabels, parse_labels, parse_predictions
 from firetower.tables.reader import Skipped, read_bytes
 from firetower.tables.refusals import (
     Record,
     Refusal,
     label_refusals,
+    screen_labels,
     screen_predictions,
     without_overlong,
 )
+from firetower.tables.schema.columns import expected_columns
 from firetower.tables.small_requests import parse_records
 
 
@@ -183,6 +186,24 @@ class Ingest:
         now, first_row = request["now"], request.get("first_row", 0)
         with self._reading(found, schema, "labels", body, request) as (table, skipped):
             parsed = self._parse_labels(table, found, schema, now, first_row)
+        return self._store_labels(found, parsed, now, skipped)
+
+    def valid_labels(
+        self, model: str, version: str | None, records: list[Record], **request: Unpack[_Request]
+    ) -> Receipt:
+        """Store those that some version of the model can read, and list the others."""
+        (found, schema), now = self._find(model, version), request["now"]
+        backpressure.check_labels(found, request.get("max_backlog"))
+        check_cells(len(records), len(expected_columns(schema)), request["max_bytes"])
+        schemas = [schema, *self._other_schemas(found, schema)]
+        parsed, table, refusals = screen_labels(records, schemas, now=now)
+        stored = self._store_labels(found, parsed, now, [])
+        self.count(found.id, "labels", causes(table, schema, refusals), now=now)
+        return stored.model_copy(update={"rejected": rejections(refusals, {}, 0, len(records))})
+
+    def _store_labels(
+        self, found: Version, parsed: ParsedLabels, now: int, skipped: list[str]
+    ) -> Receipt:
         with self._database.write() as connection:
             accepted, erased, warnings = append_labels(
                 connection, self._catalog, found, parsed.labels, now

@@ -10,8 +10,8 @@ from firetower.contract.settings.schema import Schema
 from firetower.store.models.lookup import Version
 from firetower.tables.limits import MAX_NESTING
 from firetower.tables.refusals import Record, Refusal
-from firetower.tables.schema.name_normalisation import folded
 from firetower.tables.values.outputs import output_columns
+from firetower_client.name_normalisation import folded
 
 Schemas = Sequence[tuple[Version, Schema]]
 

@@ -12,9 +12,9 @@ from firetower.tables.limits import MAX_COLUMNS, check_shape
 from firetower.tables.problems import listing
 from firetower.tables.schema.column_names import check_names
 from firetower.tables.schema.columns import DEFAULT_ROLES
-from firetower.tables.schema.name_normalisation import folded
 from firetower.tables.values.categories import NULL_WORDS
 from firetower.tables.values.numbers import read_number
+from firetower_client.name_normalisation import folded
 
 COMMENT_MARKS = ("#", "//")
 _SEPARATORS = ",;\t|"

@@ -10,7 +10,7 @@ from typing import Any, Self
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.limits import MAX_NESTING, MAX_TEXT_LENGTH, check_count
 from firetower.tables.problems import quoted
-from firetower.tables.schema.name_normalisation import folded
+from firetower_client.name_normalisation import folded
 
 _JOINT = re.compile(r"[\s_.\-]")
 

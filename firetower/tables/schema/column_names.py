@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.limits import MAX_NAME_LENGTH, check_count, check_shape
 from firetower.tables.problems import listing, quoted
-from firetower.tables.schema.name_normalisation import folded
+from firetower_client.name_normalisation import folded
 
 _NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 

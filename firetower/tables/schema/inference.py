@@ -28,13 +28,13 @@ from firetower.tables.schema.columns import (
     typed,
 )
 from firetower.tables.schema.content_kinds import infer_feature
-from firetower.tables.schema.name_normalisation import folded
 from firetower.tables.schema.rare_fields import without_rare_fields
 from firetower.tables.schema.settings import resolve_settings
 from firetower.tables.schema.stored_columns import stored_columns
 from firetower.tables.schema.task import infer_outputs
 from firetower.tables.schema.warnings import schema_warnings
 from firetower.tables.values.locale import Conventions, normalise
+from firetower_client.name_normalisation import folded
 
 Columns = Mapping[str, pl.Series]
 

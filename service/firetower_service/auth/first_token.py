@@ -4,9 +4,9 @@ import logging
 from contextlib import suppress
 
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
-from firetower.contract.home import token_file
-from firetower.contract.private_files import create_private_folder, write_private
 from firetower.store import Store
+from firetower_client.home import token_file
+from firetower_client.private_files import create_private_folder, write_private
 from firetower_workers.clock import now
 from firetower_workers.settings import Settings
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from firetower.contract.errors import InvalidInputError, NotFoundError
-from firetower.contract.home import database_file
+from firetower_client.home import database_file
 
 if TYPE_CHECKING:
     from firetower.store import Store
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def database_settings() -> DatabaseSettings:
     """Refuses to fall back on the default folder where the user's service is elsewhere."""
-    from firetower.client.address import Address
+    from firetower_client.address import Address
     from firetower_workers.settings import DatabaseSettings
 
     settings, address = DatabaseSettings.load(), Address.given(None, None)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from firetower import formatting
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.private_files import write_private
 from firetower.formatting import BRIEF
+from firetower_client.private_files import write_private
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -34,6 +34,9 @@ _WORTH_A_TURN_ROWS = 1_000
 FirstRow = Annotated[
     int, Query(ge=0, le=2**48, description="Rows of the table before this part, for messages")
 ]
+InPart = Annotated[
+    bool, Query(alias="partial", description="Store the valid rows, and list the others")
+]
 
 _ROW = {"type": "object"}
 _TABLE = documented(
@@ -56,9 +59,7 @@ async def log_predictions(
     runtime: Running,
     version: Version = None,
     first_row: FirstRow = 0,
-    in_part: Annotated[
-        bool, Query(alias="partial", description="Store the valid rows, and list the others")
-    ] = False,
+    in_part: InPart = False,
     default: Annotated[
         str | None, Query(description="With `partial`: answer 409 unless this is the default")
     ] = None,
@@ -71,12 +72,12 @@ async def log_predictions(
         raise InvalidInputError("`default` goes with `partial=true`, and without `version`.")
     if best_fit and not in_part:
         raise InvalidInputError("`best_fit` goes with `partial=true`.")
-    if first_row and in_part:
-        raise InvalidInputError("`first_row` does not go with `partial=true`.")
     with reserve_for_table(request) as reservation:
         body = await _read_table(request, reservation)
         if in_part:
-            rows = PartialRequest(await _partial_records(runtime, body), default, best_fit)
+            rows = PartialRequest(
+                await _partial_records(runtime, body, first_row), default, best_fit
+            )
             return await runtime.partial_commit.submit(model, version, rows)
         if not first_row and len(body) <= SMALL_BODY_BYTES and (records := _json_rows(body)):
             return await runtime.group_commit.submit(model, version, records)
@@ -87,11 +88,19 @@ async def log_predictions(
 @router.post(MODEL + "/labels", openapi_extra=_TABLE)
 @allow("ingest")
 async def log_labels(
-    model: str, request: Request, runtime: Running, version: Version = None, first_row: FirstRow = 0
+    model: str,
+    request: Request,
+    runtime: Running,
+    version: Version = None,
+    first_row: FirstRow = 0,
+    in_part: InPart = False,
 ) -> Receipt:
     """Store a table of ids and true outcomes, before or after their predictions."""
     with reserve_for_table(request) as reservation:
         body = await _read_table(request, reservation)
+        if in_part:
+            records = await _partial_records(runtime, body, first_row)
+            return await _store(runtime, runtime.store.ingest.valid_labels, model, version, records)
         ingest = partial(runtime.store.ingest.labels, first_row=first_row)
         return await _store(runtime, ingest, model, version, body)
 
@@ -115,7 +124,9 @@ async def _read_table(request: Request, reservation: Reservation) -> bytes:
     return tables[0]
 
 
-async def _partial_records(runtime: Runtime, body: bytes) -> Records:
+async def _partial_records(runtime: Runtime, body: bytes, first_row: int) -> Records:
+    if first_row:
+        raise InvalidInputError("`first_row` does not go with `partial=true`.")
     check_count(len(body), MAX_PARTIAL_BYTES, "bytes in a partial request", "Send it in parts.")
     small = len(body) <= SMALL_BODY_BYTES
     records = _json_rows(body) if small else await runtime.with_table(partial(_json_rows, body))
@@ -135,7 +146,11 @@ def _json_rows(body: bytes) -> Records | None:
 
 
 async def _store(
-    runtime: Runtime, ingest: Callable[..., Receipt], model: str, version: str | None, body: bytes
+    runtime: Runtime,
+    ingest: Callable[..., Receipt],
+    model: str,
+    version: str | None,
+    body: bytes | Records,
 ) -> Receipt:
     settings = runtime.settings
     limits = {"max_bytes": settings.max_table_bytes, "max_backlog": settings.max_backlog_rows}

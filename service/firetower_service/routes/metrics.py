@@ -6,7 +6,7 @@ from fastapi import Request
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest, gzip_accepted
 from starlette.responses import PlainTextResponse, Response
 
-from firetower.contract.home import DEFAULT_URL
+from firetower_client.home import DEFAULT_URL
 from firetower_service.advice_metrics import with_advice
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.metrics_collector import StoredResults

@@ -83,7 +83,7 @@ def move_to_postgresql() -> None:
 
 def _reserved(settings: DatabaseSettings) -> dict[str, str]:
     """A start replaces the first token unless the home folder has it, so it must make way."""
-    from firetower.contract.home import token_file
+    from firetower_client.home import token_file
     from firetower_service.auth.first_token import NAME
 
     with suppress(OSError):

@@ -14,7 +14,7 @@ import polars as pl
 from firetower.client import Client, Model
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import ConflictError
-from firetower.contract.home import token_file
+from firetower_client.home import token_file
 from firetower_service.cli.commands.logs import wait_for_workers
 from firetower_service.cli.output import heading, progress_bar, say, stage_bar
 from firetower_service.cli.parameters import connect

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.private_files import write_private
+from firetower_client.private_files import write_private
 from firetower_service.cli.output import note, progress_bar, say, show_json, warn
 from firetower_service.cli.parameters import AsJson, Name, TableFile, Url, Version, Wait, connect
 

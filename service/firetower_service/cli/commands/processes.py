@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from firetower.contract.errors import FiretowerError, UnavailableError
-from firetower.contract.home import DEFAULT_HOST, DEFAULT_PORT
+from firetower_client.home import DEFAULT_HOST, DEFAULT_PORT
 from firetower_service.cli.output import say
 from firetower_service.cli.parameters import connect
 from firetower_workers import platforms

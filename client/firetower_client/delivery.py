@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from firetower.client.connection import Connection
-from firetower.client.logging.buffer import log
-from firetower.client.logging.spool_folder import Destination, SpoolFolder
-from firetower.client.records import RecordFormat, logged_at
-from firetower.contract.errors import ConflictError, NotFoundError, TooLargeError
+from firetower_client.buffer import log
+from firetower_client.connection import Connection
+from firetower_client.errors import ConflictError, NotFoundError, TooLargeError
+from firetower_client.records import RecordFormat, logged_at
+from firetower_client.spool_folder import Destination, SpoolFolder
 
 START_SECONDS = 2.0
-_REQUEST_SECONDS = 15.0
+REQUEST_SECONDS = 15.0
 # A version may be deleted, and registered again with other columns.
 _COLUMNS_LIFETIME = 60.0
 _SECONDS_BETWEEN_WARNINGS = 600.0
@@ -25,6 +25,7 @@ class _Target(NamedTuple):
 
     version: str
     format: RecordFormat
+    label_format: RecordFormat
     registered_at: float
     shadow: bool
     expires: float
@@ -51,13 +52,15 @@ def _warning(notice: dict[str, Any]) -> str:
 class Delivery:
     """Any error but a refusal of single rows is raised, and the batch can then be sent again."""
 
+    noun = "row"
+
     def __init__(
         self, connection: Connection, path: str, version: str | None, folder: SpoolFolder
     ) -> None:
         self.format = RecordFormat(id=folder.id_columns())
         """For the rows that are logged now."""
         self._connection, self._path, self._version = connection, path, version
-        self._folder = folder
+        self.folder = folder
         self._targets: dict[str | None, _Target] = {}
         self._serving: str | None = None
         """The version that the rows of this logger are for, as far as is known."""
@@ -78,7 +81,7 @@ class Delivery:
         """Learn the version, and its columns of ids and times."""
         self._target(self._version, timeout)
 
-    def versions(self, timeout: float = _REQUEST_SECONDS) -> list[str]:
+    def versions(self, timeout: float = REQUEST_SECONDS) -> list[str]:
         return list(self._connection.request_once("GET", f"{self._path}/versions", timeout=timeout))
 
     def send_new(self, records: list[bytes]) -> Outcome:
@@ -103,7 +106,7 @@ class Delivery:
 
     def _follow(self, target: _Target) -> None:
         if target.format.id != self.format.id:
-            self._folder.save_id_columns(target.format.id)
+            self.folder.save_id_columns(target.format.id)
         self._serving, self.format = target.version, target.format
 
     def _by_likely_version(self, records: list[bytes]) -> dict[str | None, list[bytes]]:
@@ -155,13 +158,9 @@ class Delivery:
     ) -> tuple[_Target, Any]:
         def post(target: _Target) -> tuple[_Target, Any]:
             addressed = {"version": version} if version else {"default": target.version}
-            return target, self._connection.request_once(
-                "POST",
-                f"{self._path}/predictions",
-                query={**addressed, "partial": True, "best_fit": best_fit or None},
-                headers={"Content-Type": "application/json"},
-                timeout=_REQUEST_SECONDS,
-                content=target.format.request_body(records),
+            query = {**addressed, "best_fit": best_fit or None}
+            return target, self._post_rows(
+                "predictions", query, target.format.request_body(records)
             )
 
         try:
@@ -170,8 +169,18 @@ class Delivery:
             # Another version has been promoted, and may want ids and times in other columns.
             return post(self._target(version, fresh=True))
 
+    def _post_rows(self, route: str, query: dict[str, Any], body: bytes) -> Any:
+        return self._connection.request_once(
+            "POST",
+            f"{self._path}/{route}",
+            query={**query, "partial": True},
+            headers={"Content-Type": "application/json"},
+            timeout=REQUEST_SECONDS,
+            content=body,
+        )
+
     def _target(
-        self, version: str | None, timeout: float = _REQUEST_SECONDS, *, fresh: bool = False
+        self, version: str | None, timeout: float = REQUEST_SECONDS, *, fresh: bool = False
     ) -> _Target:
         known = self._targets.get(version)
         if known and not fresh and time.monotonic() < known.expires:
@@ -184,10 +193,42 @@ class Delivery:
         target = self._targets[version] = _Target(
             info["version"],
             RecordFormat(columns["timestamp"], columns["id"], outputs),
-            datetime.fromisoformat(info["registered_at"]).timestamp(),
+            RecordFormat(columns["labelled_at"], columns["id"]),
+            datetime.fromisoformat(info["registered_at"].replace("Z", "+00:00")).timestamp(),
             info["state"] == "shadow",
             time.monotonic() + _COLUMNS_LIFETIME,
         )
         if version == self._version and not self._rerouted:
             self._follow(target)
         return target
+
+
+class LabelDelivery(Delivery):
+    """Labels belong to the model, so the version only says how their columns are named."""
+
+    noun = "label"
+
+    @property
+    def started(self) -> bool:
+        """Nothing is asked of the service until there is a label to send."""
+        return True
+
+    def send_new(self, records: list[bytes]) -> Outcome:
+        return self.send(records, self.destination)
+
+    def send(self, records: list[bytes], destination: Destination) -> Outcome:
+        outcome = Outcome()
+        self._post(records, destination.version, outcome, best_fit=False)
+        if empty := len(records) - outcome.stored - sum(rows for rows, _ in outcome.drops):
+            outcome.drops.append((empty, "the label is empty"))
+        return outcome
+
+    def _follow(self, target: _Target) -> None:
+        """A promotion changes nothing for a label that waits."""
+
+    def _request(
+        self, records: list[bytes], version: str | None, best_fit: bool
+    ) -> tuple[_Target, Any]:
+        target = self._target(version)
+        body = target.label_format.request_body(records)
+        return target, self._post_rows("labels", {"version": target.version}, body)

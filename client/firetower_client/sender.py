@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from firetower.client.connection import backoff
-from firetower.client.logging.buffer import Buffer, log
-from firetower.client.logging.delivery import Delivery, Outcome
-from firetower.client.logging.spool import Spool, SpoolError
-from firetower.client.logging.spool_folder import Destination, SpoolFolder
-from firetower.contract.errors import NotFoundError
+from firetower_client.buffer import Buffer, log
+from firetower_client.connection import backoff
+from firetower_client.delivery import Delivery, Outcome
+from firetower_client.errors import NotFoundError
+from firetower_client.spool import Spool, SpoolError
+from firetower_client.spool_folder import Destination
 
 BATCH_BYTES = 512 * 2**10
 
@@ -40,14 +40,13 @@ class _Retries:
 class Sender:
     """Belongs to one process. Every id is fixed by now, so sending twice is harmless."""
 
-    def __init__(
-        self, delivery: Delivery, buffer: Buffer, folder: SpoolFolder, interval: float
-    ) -> None:
-        self.buffer = buffer
+    def __init__(self, delivery: Delivery, *, max_bytes: int, interval: float) -> None:
+        self.buffer = Buffer(max_bytes, delivery.noun)
         self.stored = 0
         self.thread = threading.Thread(target=self._run, name="firetower-logger", daemon=True)
         self._delivery = delivery
-        self._folder = folder
+        self._folder = delivery.folder
+        self._what = f"{delivery.noun}s"
         self._interval = interval
         # No Event: a signal handler that sets one while its thread is doing so would hang.
         self._wakeup = threading.Lock()
@@ -99,12 +98,14 @@ class Sender:
         while self._move(self._save):
             pass
 
-    def close(self, timeout: float) -> None:
-        """Send for up to `timeout` seconds, then spool the rest."""
+    def start_closing(self) -> None:
         self.buffer.close()
         self._own.backoff_ends = 0.0
         self._closing = True
         self.wake()
+
+    def close(self, timeout: float) -> None:
+        """After `start_closing`: send for up to `timeout` seconds, then spool the rest."""
         if self.thread.is_alive():
             self.thread.join(timeout)
         self._closed = True
@@ -173,7 +174,7 @@ class Sender:
         if self.buffer.removed < self._delayed_until:
             send = partial(self._delivery.send, batch, self._delivery.destination)
         failing = self._own.failures
-        if not (sent := self._attempt(send, self._own, "rows")) or failing:
+        if not (sent := self._attempt(send, self._own, self._what)) or failing:
             self._delayed_until = self.buffer.added
         return sent
 
@@ -187,7 +188,7 @@ class Sender:
             if batch is None:
                 return False
             send = partial(self._delivery.send, batch.records, destination)
-            what = "rows" if retries is self._own else f"the rows in {spool.path}"
+            what = self._what if retries is self._own else f"the {self._what} in {spool.path}"
             failing = self._own.failures
             sent = self._attempt(send, retries, what)
             if failing:

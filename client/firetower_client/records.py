@@ -3,7 +3,6 @@
 JSON has only null for NaN, so the names of the values that were NaN follow those three.
 """
 
-import math
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,8 @@ from typing import Any
 
 import orjson
 
-from firetower.tables.schema.name_normalisation import folded
+from firetower_client.name_normalisation import folded
+from firetower_client.values import plain, row_values
 
 # os.urandom would hand the interpreter to another thread in the middle of each request.
 _random = random.Random()
@@ -39,32 +39,10 @@ def id_text(parts: Sequence[Any]) -> str:
 def _part_text(value: Any) -> str:
     if type(value) is str:
         return value
-    value = _plain(value)
+    value = plain(value)
     if value is None:
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _plain(value: Any) -> Any:
-    """A value that JSON can hold. NaN is missing, while an infinity must arrive as invalid."""
-    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
-        value = int(value)
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if isinstance(value, int):
-        return value if abs(value) < 2**63 else str(value)
-    if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
-    if value is None or type(value).__name__ in ("NAType", "NaTType") or str(value) == "NaT":
-        return None
-    if hasattr(value, "total_seconds"):
-        return value.total_seconds()
-    if hasattr(value, "tolist") and type(value).__name__ != "datetime64":
-        value = value.tolist()
-        return value if isinstance(value, list) else _plain(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(inner) for key, inner in value.items()}
-    return value if isinstance(value, list) else str(value)
 
 
 @lru_cache(maxsize=256)
@@ -110,6 +88,16 @@ def _put(row: dict[str, Any], name: str, value: str) -> None:
             _put(inner, name[len(key) + 1 :], value)
 
 
+def _record(id: str, micros: int, values: dict[Any, Any]) -> bytes:
+    try:
+        record = orjson.dumps((id, micros, values), default=plain)
+        if b"null" not in record:  # orjson writes an infinity as null.
+            return record
+    except TypeError:
+        pass
+    return orjson.dumps((id, micros, plain(values), *_nan_names(values)))
+
+
 def logged_at(record: bytes) -> float:
     """In seconds since 1970."""
     return float(orjson.loads(record)[1]) / 1e6
@@ -125,24 +113,23 @@ class RecordFormat:
         self._columns = (timestamp, *id)
         self._outputs = set(map(folded, outputs))
 
-    def encode(self, row: Mapping[str, Any]) -> tuple[str, bytes]:
-        if not isinstance(row, Mapping):
-            raise TypeError(f"it got a {type(row).__name__}")
-        values = dict(row)
+    def encode(self, row: Any) -> tuple[str, bytes]:
+        values, id = self._identified(row)
+        id = id or new_id()
+        return id, _record(id, time.time_ns() // 1000, values)
+
+    def encode_label(self, row: Any, micros: int) -> bytes:
+        """No id is made up: it would match nothing, whereas the service counts an empty one."""
+        values, id = self._identified(row)
+        return _record(id, micros, values)
+
+    def _identified(self, row: Any) -> tuple[dict[Any, Any], str]:
+        values = row_values(row)
         id_names = _own_names(self._columns, tuple(values))[1:]
         for name in id_names:
             if name in values:
                 values[name] = _part_text(values[name])
-        id = id_text([_value(values, name) for name in id_names]) or new_id()
-        now = time.time_ns() // 1000
-        try:
-            record = orjson.dumps((id, now, values), default=_plain)
-            if b"null" not in record:  # orjson writes an infinity as null.
-                return id, record
-        except TypeError:
-            pass
-        plain = {str(name): _plain(value) for name, value in values.items()}
-        return id, orjson.dumps((id, now, plain, *_nan_names(values)), default=_plain)
+        return values, id_text([_value(values, name) for name in id_names])
 
     def request_body(self, records: Sequence[bytes]) -> bytes:
         """Ids and times go in only now, as their columns may have been unknown when logging."""

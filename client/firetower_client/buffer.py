@@ -14,12 +14,13 @@ _MOST_REASONS = 20
 class Buffer:
     """A record stays here until it is stored, spooled or dropped, so that none is ever in limbo."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, noun: str) -> None:
         self.bytes = 0
         self.added = 0
         self.removed = 0
         self.dropped = 0
         self._max_bytes = max_bytes
+        self._noun = noun
         self._records: deque[bytes] = deque()
         self._unreported: Counter[str] = Counter()
         self._next_warning = 0.0
@@ -74,4 +75,4 @@ class Buffer:
             reasons, self._unreported = self._unreported, Counter()
             self._next_warning = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
         for reason, rows in reasons.items():
-            log.warning("Dropped %d %s: %s", rows, "row" if rows == 1 else "rows", reason)
+            log.warning("Dropped %d %s: %s", rows, self._noun + "s" * (rows != 1), reason)

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from firetower.contract.private_files import create_private_database
+from firetower_client.private_files import create_private_database
 
 _PAGE_BYTES = 4096
 # After this long, the rows that a killed process had leased are another's to send.

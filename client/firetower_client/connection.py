@@ -3,9 +3,10 @@
 import logging
 import os
 import random
+import re
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,9 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from firetower.client.address import Address
-from firetower.contract import errors
-from firetower.contract.private_files import write_private
-from firetower.contract.results.gate import GateFailedError, Verdict
+from firetower_client import errors
+from firetower_client.address import Address
+from firetower_client.private_files import write_private
 
 log = logging.getLogger("firetower.client")
 
@@ -42,6 +42,14 @@ def backoff(failures: int) -> float:
 def path_segment(text: str) -> str:
     """Dots are escaped too, since HTTP libraries resolve `.` and `..` in a path."""
     return quote(text, safe="").replace(".", "%2E")
+
+
+def model_path(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]+", name):
+        raise errors.InvalidInputError(
+            f"{name!r} cannot name a model. Use letters, digits, '.', '_' and '-'."
+        )
+    return f"/models/{path_segment(name)}"
 
 
 class Connection:
@@ -160,12 +168,11 @@ def _answer(response: httpx.Response, url: str, token: str | None) -> Any:
             f"{url} answered {response.status_code} {response.reason_phrase}{moved}, "
             "not in Firetower's words. Check the URL and any proxy on the way."
         )
-    elif response.status_code == httpx.codes.CONFLICT and "verdict" in body:
-        raise GateFailedError(Verdict.model_validate(body["verdict"]))
     if response.status_code == httpx.codes.UNAUTHORIZED and token is None:
         detail = f"No token is known for {url}. Set FIRETOWER_TOKEN, or pass token=."
     error = _ERRORS.get(response.status_code, errors.FiretowerError)(detail)
     error.retry_after = _retry_after(response.headers.get("retry-after", ""))
+    error.problem = body if isinstance(body, dict) else None
     raise error
 
 
@@ -174,6 +181,6 @@ def _retry_after(header: str) -> float | None:
     if header.isdecimal():
         return float(header)
     try:
-        return max((parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds(), 0)
+        return max((parsedate_to_datetime(header) - datetime.now(timezone.utc)).total_seconds(), 0)
     except (TypeError, ValueError):
         return None

@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote
 import orjson
 from xxhash import xxh3_64_hexdigest
 
-from firetower.client.logging.spool import Spool
-from firetower.contract.private_files import create_private_folder, write_private
+from firetower_client.private_files import create_private_folder, write_private
+from firetower_client.spool import Spool
 
 # Release 0.1.0 named a file after nothing but a hash of its service, model and version.
 _HASH_ALONE = re.compile(r"[0-9a-f]{16}\.sqlite")
@@ -32,10 +32,13 @@ class Destination(NamedTuple):
 class SpoolFolder:
     """Each version has a file, so that one which the service refuses holds up no other."""
 
+    _ROUTE = ""
+
     def __init__(
         self, folder: Path, url: str | None, model_path: str, version: str | None, max_bytes: int
     ) -> None:
-        self._folder, self._model, self._max_bytes = folder, (url, model_path), max_bytes
+        self._folder, self._max_bytes = folder, max_bytes
+        self._model = (url, model_path + self._ROUTE)
         self._prefix = xxh3_64_hexdigest(repr(self._model).encode())
         self._own_name = re.compile(rf"{self._prefix}-[0-9a-f]+-(version|default)-(.*)\.sqlite")
         self._spools: dict[str, Spool] = {}
@@ -99,3 +102,12 @@ class SpoolFolder:
 
     def _spool(self, name: str) -> Spool:
         return self._spools.setdefault(name, Spool(self._folder / name, self._max_bytes))
+
+
+class LabelSpoolFolder(SpoolFolder):
+    """Its files have other names, so that no logger of any release takes them for predictions."""
+
+    _ROUTE = "/labels"
+
+    def unidentified(self) -> frozenset[str]:
+        return frozenset()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import httpx
 
-from firetower.contract import home
-from firetower.contract.errors import InvalidInputError
+from firetower_client import home
+from firetower_client.errors import InvalidInputError
 
 
 @dataclass(frozen=True)

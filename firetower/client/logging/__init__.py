@@ -1,1 +1,0 @@
-"""The background logger and its spool."""
