@@ -1,7 +1,7 @@
 """Taking a person's ids and text values out of incidents, and out of the engine's saved state.
 
-Detectors keep only sums. Text gets into an incident in three ways: the ids of rows that show a
-fault, the name of a category, and the name of a group. Numbers in an incident are
+Detectors keep only sums. Text gets into an incident in four ways: the ids of rows that show a
+fault, the name of a category, the name of a group, and people's notes. Numbers in an incident are
 figures of many rows, and stay.
 """
 
@@ -97,7 +97,8 @@ class _Eraser:
         if key == "examples":
             return type(content)(id for id in content if id not in self._ids)
         if isinstance(content, IncidentEvent):
-            return content.model_copy(update=self.fields(vars(content)))
+            note = content.note and erased_note(content.note, self._ids | self._values)
+            return content.model_copy(update=self.fields(vars(content)) | {"note": note})
         if isinstance(content, dict):
             return {name: self._field(name, part) for name, part in content.items()}
         if isinstance(content, list):

@@ -156,11 +156,13 @@ class Model(PredictionMethods, IntegrationMethods, RemedyMethods, ReplayMethods,
             if (cursor := page["next"]) is None:
                 return incidents
 
-    def acknowledge(self, incident: Incident | str) -> Incident:
+    def acknowledge(self, incident: Incident | str, note: str = "") -> Incident:
         """Note that someone is on it. The incident stays open until its cause is gone."""
         id = incident if isinstance(incident, str) else incident.id
         route = f"/incidents/{path_segment(id)}/acknowledge"
-        return Incident.model_validate(self._request("POST", route, WHOLE_MODEL))
+        return Incident.model_validate(
+            self._request("POST", route, WHOLE_MODEL, json={"note": note})
+        )
 
     def mute(self, *features: str) -> VersionInfo:
         """Open no incidents for these features. Reports still show their drift."""

@@ -97,9 +97,9 @@ async def read_body(request: Request, reservation: Reservation | None = None) ->
     return body.getvalue()
 
 
-async def read_object(request: Request) -> dict[str, Any]:
+async def read_object(request: Request, *, optional: bool = False) -> dict[str, Any]:
     try:
-        document = orjson.loads(await read_body(request))
+        document = orjson.loads(await read_body(request) or (b"{}" if optional else b""))
     except orjson.JSONDecodeError as error:
         raise InvalidInputError(f"The body must be a JSON object: {error}") from None
     if not isinstance(document, dict):

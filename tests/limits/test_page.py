@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from firetower.alerting.incidents.history import MOST_NOTES
 from firetower.contract.alerts import channels, maintenance
+from firetower.contract.alerts.incidents import Acknowledgement
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results import gate, search
 from firetower.contract.settings import metrics, option_files, retention, rules
@@ -60,6 +62,8 @@ LIMITS = {
     "A maintenance window's length": maintenance.LONGEST_WINDOW // microseconds.MICROSECOND,
     "Its subject, author or note": entries("note", maintenance.NewWindow),
     "Windows": MOST_WINDOWS,
+    "An acknowledgement's note": entries("note", Acknowledgement),
+    "Notes on one incident": MOST_NOTES,
     "A file": tables.MAX_BYTES,
     "Rows in a table": tables.MAX_ROWS,
     "Cells": tables.MAX_CELLS,

@@ -7,9 +7,11 @@ from typing import Literal
 from firetower.alerting.log.event_clock import UNSET_TIMES
 from firetower.alerting.policy import rank
 from firetower.contract.alerts.incidents import EventName, Incident, IncidentEvent, Severity
+from firetower.contract.errors import ConflictError
 from firetower.tables.values.microseconds import from_micros
 
 MessageEvent = Literal["opened", "escalated", "resolved", "remedy", "retrain_advised"]
+MOST_NOTES = 100
 
 
 def dated(before: Incident | None, after: Incident, now: datetime) -> Incident:
@@ -93,13 +95,23 @@ def with_history(incident: Incident) -> Incident:
     return extended(extended(None, opening, incident.opened_at), incident, incident.opened_at)
 
 
-def acknowledged(incident: Incident, now: datetime) -> Incident:
+def acknowledged(
+    incident: Incident, now: datetime, by: str | None = None, note: str = ""
+) -> Incident:
+    """A second acknowledgement adds an event only for a new note, so that a retry adds none."""
+    earlier = [(each.by, each.note) for each in incident.history if each.event == "acknowledged"]
+    if incident.acknowledged and (not note or earlier[-1:] == [(by, note)]):
+        return incident
+    if incident.acknowledged and len(earlier) >= MOST_NOTES:
+        raise ConflictError(f"An incident takes at most {MOST_NOTES} notes.")
     event = IncidentEvent(
         at=max(now, incident.history[-1].at),
         event="acknowledged",
         severity=_standing(incident.history)[0],
-        summary="Someone has taken it on.",
+        summary="A note was added." if incident.acknowledged else "Someone has taken it on.",
         notified=False,
+        by=by,
+        note=note or None,
     )
     return incident.model_copy(update={"history": [*incident.history, event]})
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from firetower.contract.results.base import Result, optional
 from firetower.contract.results.remedies import Action
+from firetower.contract.settings.fields import Note, Strict
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -41,6 +42,14 @@ class IncidentEvent(Result):
     """Whether it called for a message."""
     row: int | None = optional()
     """The number of predictions logged by then, where rows brought it about."""
+    by: str | None = optional()
+    """Who acknowledged it."""
+    note: str | None = optional()
+    """What they wrote."""
+
+
+class Acknowledgement(Strict):
+    note: Note = Field("", description="What is known, or being done")
 
 
 class Advice(Result):

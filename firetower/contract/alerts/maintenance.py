@@ -1,36 +1,27 @@
 """Maintenance windows, during which messages are held back."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.results.base import Result
-from firetower.contract.settings.fields import Duration, Name, Names, Strict
+from firetower.contract.settings.fields import Duration, Name, Names, Note, Strict
 
 LONGEST_WINDOW = timedelta(days=90)
-
-
-def _printable(text: str) -> str:
-    if not "".join(text.split()).isprintable():
-        raise ValueError("must hold no control characters")
-    return text
-
-
-_Text = Annotated[str, Field(max_length=1000), AfterValidator(_printable)]
 
 
 class NewWindow(Strict):
     model: str | None = Field(None, description="Left out, every model")
     version: Name | None = Field(None, description="Left out, every version")
     kinds: Names = Field([], max_length=100, description="Of incident; left out, all")
-    subject: _Text | None = Field(None, min_length=1, description="A rule's name, or a feature")
+    subject: Note | None = Field(None, min_length=1, description="A rule's name, or a feature")
     start: str | int | float | None = Field(None, description="Left out, now")
     end: str | int | float | None = Field(None, description="Give this or `duration`")
     duration: Duration | None = Field(None, description="From the start, such as 2h")
-    author: _Text | None = Field(None, min_length=1, description="Left out, the token's name")
-    note: _Text = Field("", description="What is being done")
+    author: Note | None = Field(None, min_length=1, description="Left out, the token's name")
+    note: Note = Field("", description="What is being done")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

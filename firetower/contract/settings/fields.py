@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from datetime import date, timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from firetower.contract.errors import InvalidInputError
@@ -40,6 +40,13 @@ def _name(value: Any) -> Any:
     return str(value) if is_label else value
 
 
+def _printable(text: str) -> str:
+    if not "".join(text.split()).isprintable():
+        raise ValueError("must hold no control characters")
+    return text
+
+
+Note = Annotated[str, Field(max_length=1000), AfterValidator(_printable)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Scalar = Annotated[bool | int | Finite | str, BeforeValidator(_plain)]
 Scalars = Annotated[list[Scalar], BeforeValidator(listed), Field(min_length=1)]

@@ -109,13 +109,16 @@ class Incidents:
         with self._database.read() as connection:
             return _incident(_find(connection, model, id))
 
-    def acknowledge(self, model: str, id: str, *, now: int) -> Incident:
+    def acknowledge(
+        self, model: str, id: str, *, now: int, by: str | None = None, note: str = ""
+    ) -> Incident:
         with self._database.write() as connection:
             version_id = _find(connection, model, id).version_id
             same = (incidents.c.version_id == version_id, incidents.c.id == id)
             stored = connection.execute(select(incidents).where(*same).with_for_update()).one()
-            if not stored.acknowledged:
-                body = acknowledged(_incident(stored), from_micros(now)).model_dump_json()
+            before = _incident(stored)
+            if (after := acknowledged(before, from_micros(now), by, note.strip())) != before:
+                body = after.model_dump_json()
                 connection.execute(
                     update(incidents).where(*same).values(acknowledged=True, body=body)
                 )

@@ -34,6 +34,7 @@ from firetower.store.models.lookup import (
 from firetower.store.models.registration import baseline_record, register
 from firetower.store.models.settings_edits import (
     edited_schema,
+    refuse_stale,
     set_model,
     set_version,
     store_retention,
@@ -155,15 +156,31 @@ class Registry:
         changes: Mapping[str, Any],
         *,
         correct_history: bool = False,
+        seen: Mapping[str, Any] | None = None,
         now: int | None = None,
     ) -> VersionInfo:
-        """Rows that are logged keep their `RowSettings`, unless `correct_history` is set."""
+        """Rows that are logged keep their `RowSettings`, unless `correct_history` is set.
+
+        `seen` is `plain_options` as the editor saw them. Those that change must still be so.
+        """
         with self._changing(model, version) as (connection, found):
             baseline = self._catalog.baseline(connection, found)
+            refuse_stale(baseline.schema.options, changes, seen)
             schema = edited_schema(connection, found, baseline, changes, correct=correct_history)
             past = None if correct_history else baseline.schema
             store_schema(connection, found, schema, past, now)
         return self.info(model, found.name)
+
+    def preview_edit(
+        self, model: str, version: str | None, changes: Mapping[str, Any], *, correct_history: bool
+    ) -> Options:
+        """The options that `edit` would leave. It refuses what `edit` would."""
+        with self._database.read() as connection:
+            found = find_version(connection, model, version)
+            baseline = self._catalog.baseline(connection, found)
+            return edited_schema(
+                connection, found, baseline, changes, correct=correct_history
+            ).options
 
     def set_retention(self, model: str, retention: timedelta | None) -> None:
         """For every version, later ones included. Workers drop what is older."""

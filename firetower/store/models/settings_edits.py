@@ -10,8 +10,10 @@ from sqlalchemy import Connection, update
 from firetower.checks.baseline import Baseline
 from firetower.checks.registry import check_severities, check_tolerances
 from firetower.checks.rules.validation import checked_edit
+from firetower.contract.errors import ConflictError
 from firetower.contract.settings.options import Options
 from firetower.contract.settings.schema import Schema
+from firetower.contract.settings_file.writing import plain_options
 from firetower.store.db.tables import definitions, models, versions
 from firetower.store.incidents.channels import check_notify
 from firetower.store.log.segments import newest_time
@@ -50,6 +52,19 @@ def edited_schema(
         from_now_on(old, schema, rows=version.rows, until=0, now=0)  # refuses one edit too many
     checked_edit(baseline, schema)
     return schema
+
+
+def refuse_stale(
+    options: Options, changes: Mapping[str, Any], seen: Mapping[str, Any] | None
+) -> None:
+    """Two edits of different options both hold. Of the same option, the second is refused."""
+    if seen is None:
+        return
+    present = plain_options(options)
+    if stale := [name for name in changes if present.get(name) != seen.get(name)]:
+        raise ConflictError(
+            f"Someone else has changed {', '.join(stale)} meanwhile, so nothing was saved."
+        )
 
 
 def store_schema(

@@ -24,7 +24,7 @@ from firetower.store.models.lookup import Catalog, find_versions
 from firetower.store.queries.history import History, seqs_of, times_of
 from firetower.store.retention.archive_erasure import redact_rare_names
 from firetower.store.retention.kserve_erasure import drop_events, events_with
-from firetower.store.retention.redaction import own_names, redact
+from firetower.store.retention.redaction import own_names, redact, redact_notes
 from firetower.store.retention.reference_erasure import ReferenceErasure
 from firetower.store.retention.removal import replace_rows
 from firetower.store.retention.tombstones import add_tombstones
@@ -53,6 +53,8 @@ class Erasures:
             for version in (history.version for history in histories):
                 if version.expired_until is not None:  # incidents outlive the rows that they name
                     redact(connection, version, ids, set())
+                else:
+                    redact_notes(connection, version, ids)
         # The labels go first: the count of unmatched ones needs to see their predictions.
         labels = predictions = 0
         for blocks in self._blocks(model_id, wanted):

@@ -26,14 +26,14 @@ def own_names(erased: Rows, others: Sequence[Rows]) -> set[str]:
     return names - {name for rows in others for name in _texts(rows, within=names)}
 
 
+def redact_notes(connection: Connection, version: Version, ids: Sequence[str]) -> None:
+    """A person may have written down an id that the version never logged."""
+    _redact_incidents(connection, version, ids, set(), containing='"note":')
+    _redact_windows(connection, version, ids, set())
+
+
 def redact(connection: Connection, version: Version, ids: Sequence[str], names: set[str]) -> None:
-    for table, column in ((incidents, "body"), (notifications, "incident")):
-        own = table.c.version_id == version.id
-        for id, text in connection.execute(select(table.c.id, table.c[column]).where(own)).all():
-            incident = Incident.model_validate_json(text)
-            if (cleaned := erased_incident(incident, ids, names)) != incident:
-                change = update(table).where(own, table.c.id == id)
-                connection.execute(change.values({column: cleaned.model_dump_json()}))
+    _redact_incidents(connection, version, ids, names)
     _redact_windows(connection, version, ids, names)
 
     of_version = detector_states.c.version_id == version.id
@@ -50,6 +50,24 @@ def redact(connection: Connection, version: Version, ids: Sequence[str], names: 
         connection.execute(change.values(samples=_without(stored, names)))
         behind["published_for"] = None
     connection.execute(update(versions).where(versions.c.id == version.id).values(behind))
+
+
+def _redact_incidents(
+    connection: Connection,
+    version: Version,
+    ids: Sequence[str],
+    names: set[str],
+    containing: str = "",
+) -> None:
+    for table, column in ((incidents, "body"), (notifications, "incident")):
+        own = table.c.version_id == version.id
+        query = select(table.c.id, table.c[column]).where(own, table.c[column].contains(containing))
+        # The lock keeps a note that is being added from being lost, or from undoing this.
+        for id, text in connection.execute(query.with_for_update()).all():
+            incident = Incident.model_validate_json(text)
+            if (cleaned := erased_incident(incident, ids, names)) != incident:
+                change = update(table).where(own, table.c.id == id)
+                connection.execute(change.values({column: cleaned.model_dump_json()}))
 
 
 def _redact_windows(

@@ -1,17 +1,24 @@
 """Listing and acknowledging incidents."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Request
+from starlette.concurrency import run_in_threadpool
 
-from firetower.contract.alerts.incidents import Incident
+from firetower.contract.alerts.incidents import Acknowledgement, Incident
 from firetower.contract.results.base import Result
+from firetower.contract.tokens import Token
 from firetower.store.jobs.evidently_reports import has_report
 from firetower_service.auth.authenticator import allow
-from firetower_service.routing import MODEL, Running, guarded_router
+from firetower_service.bodies import documented_json, read_object
+from firetower_service.routing import MODEL, Caller, Running, guarded_router
+from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
 
 router = guarded_router("incidents")
+
+_NOTE = documented_json(Acknowledgement)
+_NOTE["requestBody"]["required"] = False
 
 
 class IncidentPage(Result):
@@ -41,11 +48,21 @@ def get_incident(model: str, id: str, runtime: Running) -> Incident:
     return _linked(runtime.store.incidents.get(model, id))
 
 
-@router.post(MODEL + "/incidents/{id}/acknowledge")
+@router.post(MODEL + "/incidents/{id}/acknowledge", openapi_extra=_NOTE)
 @allow("admin")
-def acknowledge(model: str, id: str, runtime: Running) -> Incident:
+async def acknowledge(
+    model: str, id: str, request: Request, runtime: Running, caller: Caller
+) -> Incident:
     """Note that someone is on it. The incident stays open until its cause is gone."""
-    return _linked(runtime.store.incidents.acknowledge(model, id, now=now()))
+    given = await read_object(request, optional=True)
+    return await run_in_threadpool(acknowledge_as, runtime, caller, model, id, given)
+
+
+def acknowledge_as(
+    runtime: Runtime, caller: Token, model: str, id: str, given: dict[str, Any]
+) -> Incident:
+    note, incidents = Acknowledgement.parse(given).note, runtime.store.incidents
+    return _linked(incidents.acknowledge(model, id, now=now(), by=caller.name, note=note))
 
 
 def _linked(incident: Incident) -> Incident:

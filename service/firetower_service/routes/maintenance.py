@@ -1,7 +1,7 @@
 """Creating, listing and ending maintenance windows."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Path, Query, Request
 from starlette.concurrency import run_in_threadpool
@@ -13,6 +13,7 @@ from firetower.contract.tokens import Token
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object
 from firetower_service.routing import API, Caller, Running, guarded_router
+from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
 
 log = logging.getLogger(__name__)
@@ -40,10 +41,13 @@ def list_windows(
 @allow("admin", filters_by_model=True)
 async def create_window(request: Request, runtime: Running, caller: Caller) -> MaintenanceWindow:
     """Hold messages back. What is still open at the end is announced then."""
-    new = NewWindow.parse(await read_object(request))
+    return await run_in_threadpool(open_window, runtime, caller, await read_object(request))
+
+
+def open_window(runtime: Runtime, caller: Token, given: dict[str, Any]) -> MaintenanceWindow:
+    new = NewWindow.parse(given)
     _require_own(caller, new.model)
-    create = runtime.store.maintenance.create
-    window = await run_in_threadpool(create, new, by=caller.name, now=now())
+    window = runtime.store.maintenance.create(new, by=caller.name, now=now())
     log.info("maintenance window created", extra={"window": window.id, "by": caller.name})
     return window
 

@@ -1,6 +1,7 @@
 """Registering versions, and changing what they do."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
@@ -171,9 +172,22 @@ async def edit_settings(
     ] = False,
 ) -> VersionInfo:
     """Change the options that are named from now on, and keep the others."""
-    changes, edit = await read_object(request), runtime.store.registry.edit
-    info = await run_in_threadpool(edit, model, version, changes, correct_history=correct_history)
-    return _changed(runtime, info)
+    changes = await read_object(request)
+    return await run_in_threadpool(edit_version, runtime, model, version, changes, correct_history)
+
+
+def edit_version(
+    runtime: Runtime,
+    model: str,
+    version: str | None,
+    changes: Mapping[str, Any],
+    correct_history: bool = False,
+    seen: Mapping[str, Any] | None = None,
+) -> VersionInfo:
+    edit = runtime.store.registry.edit
+    return _changed(
+        runtime, edit(model, version, changes, correct_history=correct_history, seen=seen)
+    )
 
 
 @router.post(MODEL + "/baselines", openapi_extra=documented_json(Period))
@@ -182,7 +196,12 @@ async def adopt_baseline(
     model: str, request: Request, runtime: Running, version: Version = None
 ) -> VersionInfo:
     """Make the rows logged in a period the new reference."""
-    period = Period.parse(await read_object(request))
+    return await adopt_period(runtime, model, version, Period.parse(await read_object(request)))
+
+
+async def adopt_period(
+    runtime: Runtime, model: str, version: str | None, period: Period
+) -> VersionInfo:
     start, end = period.instants()
     adopt = runtime.store.registry.adopt_baseline
     info = await runtime.with_table(lambda: adopt(model, version, start=start, end=end, now=now()))

@@ -1,6 +1,7 @@
 """Creating, listing and revoking tokens."""
 
 import logging
+from typing import Any
 
 from fastapi import Request
 from pydantic import Field
@@ -12,6 +13,7 @@ from firetower.contract.tokens import Scope, Token
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object
 from firetower_service.routing import API, Caller, Running, guarded_router
+from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
 
 log = logging.getLogger(__name__)
@@ -38,10 +40,12 @@ def list_tokens(runtime: Running) -> Tokens:
 @allow("admin")
 async def create_token(request: Request, runtime: Running, caller: Caller) -> Token:
     """The reply holds the secret, which is never shown again."""
-    new = NewToken.parse(await read_object(request))
-    token = await run_in_threadpool(
-        runtime.store.tokens.create, new.name, new.scopes, new.model, now=now()
-    )
+    return await run_in_threadpool(issue_token, runtime, caller, await read_object(request))
+
+
+def issue_token(runtime: Runtime, caller: Token, given: dict[str, Any]) -> Token:
+    new = NewToken.parse(given)
+    token = runtime.store.tokens.create(new.name, new.scopes, new.model, now=now())
     log.info("token created", extra={"token": new.name, "scopes": new.scopes, "by": caller.name})
     return token
 

@@ -49,10 +49,11 @@ def incidents(
 def acknowledge(
     model: Name,
     id: Annotated[str, typer.Argument(metavar="ID", help="The incident's id.")],
+    note: Annotated[str, typer.Option(help="What is known, or being done.")] = "",
     url: Url = None,
 ) -> None:
     """Note that someone is on an incident. It stays open until its cause is gone."""
-    incident = connect(url).model(model).acknowledge(id)
+    incident = connect(url).model(model).acknowledge(id, note)
     say(f"Acknowledged {incident.kind}: {incident.subject}.")
 
 

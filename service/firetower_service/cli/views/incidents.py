@@ -29,6 +29,8 @@ def show_incidents(incidents: Iterable[Incident]) -> None:
         if len(changes) > 1 + (incident.resolved_at is not None):
             for event in changes:
                 say(f"    {event.at:{_MOMENT}} {event.event}, {event.severity}")
+        for event in (each for each in incident.history if each.note):
+            say(f"  Note by {event.by}, {event.at:{_MOMENT}}: {' '.join(str(event.note).split())}")
         if incident.examples:
             say(f"  For example: {', '.join(map(text, incident.examples[:_EXAMPLES]))}")
         if incident.evidently_report:
