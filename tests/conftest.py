@@ -30,6 +30,7 @@ pytest.register_assert_rewrite("tests.support.fault_trial")
 pytest_plugins = [
     "tests.support.browser",
     "tests.support.channels",
+    "tests.support.s3",
     "tests.support.server_fixtures",
     "tests.support.store_fixtures",
 ]

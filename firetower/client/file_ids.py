@@ -1,13 +1,10 @@
 """Ids for the rows of a file that has none."""
 
-import os
-from pathlib import Path
-
 import polars as pl
 import xxhash
 
 from firetower.contract.settings.schema import Schema
-from firetower.tables.reader import expected_columns
+from firetower.tables.reader import Origin, expected_columns
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.categories import exact_text
 
@@ -19,15 +16,18 @@ class FileIds:
     in two files, or in a file that was overwritten with other rows, get different ones.
     """
 
-    def __init__(self, path: Path, schema: Schema) -> None:
-        self._hash = xxhash.xxh3_128(os.fsencode(path.resolve()))
+    def __init__(self, origin: Origin, schema: Schema) -> None:
+        self.origin = origin
+        self._hash = xxhash.xxh3_128(origin.identity or b"")
         # Outcomes are often filled in later, and that makes no new prediction.
         outcomes = (schema.label, schema.labelled_at)
         self._columns = sorted(name for name in expected_columns(schema) if name not in outcomes)
 
     def __call__(self, batch: pl.DataFrame) -> pl.Series:
         """The ids of the file's next rows."""
-        found = find_columns(self._columns, batch.columns)
+        # A partition's values are in the path already, and are columns only for some readings.
+        partitions = find_columns(self.origin.partitions, batch.columns).values()
+        found = find_columns(self._columns, [n for n in batch.columns if n not in partitions])
         # An absent column reads as an empty one, since a JSON Lines file may gain keys as it grows.
         empty = pl.repeat("", batch.height, eager=True)
         cells = {

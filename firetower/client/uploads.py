@@ -5,7 +5,6 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar
 
 import polars as pl
@@ -23,6 +22,7 @@ from firetower.tables.labels import FIRST_UPLOAD, SOURCE_COLUMN, STAMP_COLUMN
 from firetower.tables.parse import row_ids
 from firetower.tables.problems import capped, listing
 from firetower.tables.reader import (
+    Origin,
     Skipped,
     Table,
     expected_columns,
@@ -38,6 +38,10 @@ BATCH_CELLS = 4_000_000
 
 _ARROW = "application/vnd.apache.arrow.stream"
 _COUNTS = ("accepted", "duplicates", "expired", "erased")
+_DELTA_WITHOUT_IDS = (
+    "The Delta table has no ids, so they were made from its files. Once OPTIMIZE, UPDATE or DELETE "
+    "has changed those, logging it again would store rows twice. Add an id column."
+)
 
 
 class Upload(ABC):
@@ -51,8 +55,6 @@ class Upload(ABC):
         self._version = info.version
         self._schema = info.columns
         self._table = table
-        named = Path(table).expanduser() if isinstance(table, str | os.PathLike) else None
-        self._file = named if named and named.is_file() else None
         self._now = time.time_ns() // 1000
         self._repeatable = True
         self._rows = 0
@@ -60,8 +62,8 @@ class Upload(ABC):
         self._notices: dict[str, Notice] = {}
 
     @abstractmethod
-    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """With all that the service would otherwise make up anew for each attempt."""
+    def _further(self, batch: pl.DataFrame, origin: Origin) -> list[pl.Series]:
+        """Columns for all that the service would otherwise make up anew for each attempt."""
 
     def run(self, progress: Callable[[int, float], object] | None, keep_ids: bool) -> Receipt:
         width = len(expected_columns(self._schema))
@@ -69,15 +71,14 @@ class Upload(ABC):
         ids: list[str] = []
         skipped = Skipped()
         try:
-            for batch in read_batches(self._table, self._schema, rows=rows, skipped=skipped):
-                if not batch.table.height:
-                    continue
-                table = self._completed(batch.table)
+            for table, _, done in read_batches(
+                self._table, self._schema, rows=rows, skipped=skipped, further=self._further
+            ):
                 self._send(table)
                 if keep_ids and (stored := row_ids(table, self._schema)) is not None:
                     ids += stored.to_list()
                 if progress:
-                    progress(self._rows, batch.done)
+                    progress(self._rows, done)
         except FiretowerError as error:
             if self._rows:
                 error.args = (f"{error} {self._what_was_stored(error)}",)
@@ -137,30 +138,33 @@ class PredictionUpload(Upload):
     route = "/predictions"
     _file_ids: FileIds | None = None
 
-    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
+    def _further(self, batch: pl.DataFrame, origin: Origin) -> list[pl.Series]:
         names = self._schema.id
         if find_columns(names, batch.columns):
-            return batch
+            return []
         if len(names) > 1:
             raise InvalidInputError(f"Ids are made of {listing(names)}. Add these columns.")
         if self._schema.options.id:
             text = f"The id column {listing(names)} is absent, so ids were made up."
             self._note(Notice(kind="made_up_ids", text=text))
-        if self._file is None:
+        if origin.identity is None:
             self._repeatable = False
-            return batch.with_columns(generate_ids(batch.height).alias(names[0]))
-        self._file_ids = self._file_ids or FileIds(self._file, self._schema)
-        return batch.with_columns(self._file_ids(batch).alias(names[0]))
+            return [generate_ids(batch.height).alias(names[0])]
+        if origin.is_delta:
+            self._note(Notice(kind="delta_without_ids", text=_DELTA_WITHOUT_IDS))
+        if self._file_ids is None or self._file_ids.origin is not origin:
+            self._file_ids = FileIds(origin, self._schema)
+        return [self._file_ids(batch).alias(names[0])]
 
 
 class LabelUpload(Upload):
     route = "/labels"
 
-    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """With a source, by which the service knows a file's old rows from its new ones."""
-        name = os.fsencode(self._file.resolve()) if self._file else os.urandom(16)
+    def _further(self, batch: pl.DataFrame, origin: Origin) -> list[pl.Series]:
+        """A source, by which the service knows a file's old rows from its new ones."""
+        name = origin.identity or os.urandom(16)
         source = FIRST_UPLOAD + xxhash.xxh3_64_intdigest(name) // 4
-        return batch.with_columns(pl.lit(source, pl.Int64).alias(SOURCE_COLUMN))
+        return [pl.repeat(source, batch.height, dtype=pl.Int64, eager=True).alias(SOURCE_COLUMN)]
 
     def _send(self, batch: pl.DataFrame) -> None:
         """With a time, so that a late retry cannot undo a correction, and later rows win."""

@@ -9,6 +9,7 @@ from firetower import Monitor
 from firetower.client import uploads
 from firetower.client.file_ids import FileIds
 from firetower.contract import errors
+from firetower.tables.reader import Origin
 from tests.support.relay import LOSE_REPLY, PASS, Reply
 from tests.support.shoppers import shoppers
 
@@ -100,10 +101,10 @@ SCHEMA = Monitor(shoppers(300)).schema
 
 
 @given(st.lists(st.sampled_from([None, 1, 2]), min_size=1, max_size=12), st.data())
-def test_file_ids_are_distinct_and_independent_of_batching(tmp_path, ages, data):
+def test_file_ids_are_distinct_and_independent_of_batching(ages, data):
     table = pl.DataFrame({"age": ages}, {"age": pl.Int64})
     cut = data.draw(st.integers(1, len(ages)))
-    whole, in_parts = FileIds(tmp_path, SCHEMA)(table), FileIds(tmp_path, SCHEMA)
+    whole, in_parts = FileIds(Origin(b"a"), SCHEMA)(table), FileIds(Origin(b"a"), SCHEMA)
     later = table.slice(cut).cast(pl.Float64).with_columns(basket=None)
     assert [*in_parts(table.head(cut)), *in_parts(later)] == whole.to_list()
     assert whole.n_unique() == len(ages)

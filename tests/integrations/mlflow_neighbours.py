@@ -1,57 +1,13 @@
-"""What stands around a tracking server: an S3 store behind it, and a TLS proxy before it."""
+"""What stands before a tracking server: a TLS proxy."""
 
-import json
 import ssl
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
-import botocore.config
-import botocore.exceptions
 import httpx
 
-from tests.deploy.programs import run, tool
-from tests.support.servers import Process, free_port
-
-KEY, SECRET, REGION, BUCKET = "test-key", "test-secret", "us-east-1", "models"
-
-
-def s3_environment(port):
-    return {
-        "MLFLOW_S3_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_DEFAULT_REGION": REGION,
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_MAX_ATTEMPTS": "1",
-    }
-
-
-class SeaweedS3(Process):
-    def __init__(self, folder, port):
-        credentials = [{"accessKey": KEY, "secretKey": SECRET}]
-        identity = {"name": "test", "credentials": credentials, "actions": ["Admin"]}
-        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        command = [tool("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-        command += ["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=8"]
-        command += ["-s3", f"-s3.port={port}", "-s3.port.iceberg=0", "-s3.config=s3.json"]
-        command += ["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
-        command += ["-volume.minFreeSpace=0", f"-s3.port.grpc={free_port()}"]
-        for part in ("master", "volume", "filer"):
-            command += [f"-{part}.port={free_port()}", f"-{part}.port.grpc={free_port()}"]
-        super().__init__(command, folder / "s3.log", cwd=folder, env={"HOME": str(folder)})
-        self.client = boto3.Session(KEY, SECRET, region_name=REGION).client(
-            "s3",
-            endpoint_url=f"http://127.0.0.1:{port}",
-            config=botocore.config.Config(retries={"total_max_attempts": 1}, proxies={}),
-        )
-
-    def ready(self):
-        with suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
-            if not self.client.list_buckets()["Buckets"]:
-                self.client.create_bucket(Bucket=BUCKET)
-            return self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
+from tests.deploy.programs import run
 
 
 def issue_certificates(folder):

@@ -28,15 +28,10 @@ from firetower.processing.scheduler import Scheduler
 from firetower.store.models.mlflow_aliases import LEASE
 from firetower_service.cli import main
 from firetower_workers.logs import JsonFormatter
-from tests.integrations.mlflow_neighbours import (
-    BUCKET,
-    SeaweedS3,
-    issue_certificates,
-    s3_environment,
-    tls_proxy,
-)
+from tests.integrations.mlflow_neighbours import issue_certificates, tls_proxy
 from tests.support import loans
 from tests.support.models import booster
+from tests.support.s3 import BUCKET, SeaweedS3, s3_environment
 from tests.support.server_fixtures import embedded_service
 from tests.support.servers import Process, eventually, free_port
 from tests.support.service import answers

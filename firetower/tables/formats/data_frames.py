@@ -13,9 +13,8 @@ from firetower.tables.values.categories import hstack
 from firetower.tables.values.numbers import without_nan
 
 
-def from_polars(table: pl.DataFrame | pl.LazyFrame, decoded: bool) -> pl.DataFrame:
+def from_polars(frame: pl.DataFrame, decoded: bool) -> pl.DataFrame:
     """Without extension types, which Polars keeps as their bytes."""
-    frame = table.collect() if isinstance(table, pl.LazyFrame) else table
     if not any(map(_has_extension, frame.dtypes)):
         return frame
     from firetower.tables.formats.arrow_types import from_arrow_array

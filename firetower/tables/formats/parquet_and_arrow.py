@@ -2,7 +2,7 @@
 
 import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -63,7 +63,12 @@ def _expanded_parquet(metadata: Any) -> tuple[int, int]:
     return max(sum(group.total_byte_size for group in groups), fixed), values
 
 
-def read_parquet(data: bytes | mmap.mmap, max_bytes: int | None, wanted: Wanted) -> Parts:
+def read_parquet(
+    data: bytes | mmap.mmap,
+    max_bytes: int | None,
+    wanted: Wanted,
+    conform: Callable[[Any], Any] = lambda rows: rows,
+) -> Parts:
     from pyarrow import parquet
 
     with refuse_damaged("Parquet data", *_ERRORS, *_MALFORMED):
@@ -83,12 +88,12 @@ def read_parquet(data: bytes | mmap.mmap, max_bytes: int | None, wanted: Wanted)
             groups = [file.read_row_group(at) for at in range(file.num_row_groups)]
             table = pa.concat_tables(groups) if groups else file.read()
             table.validate(full=True)
-            yield _checked(from_arrow(table, decoding), max_bytes, wanted), 1.0
+            yield _checked(from_arrow(conform(table), decoding), max_bytes, wanted), 1.0
             return
         read = 0
         for batch in file.iter_batches(max(_CELLS_PER_PART // max(columns, 1), 1000)):
             read += batch.num_rows
-            yield plain(from_arrow(batch, decoding), wanted), read / max(rows, read, 1)
+            yield plain(from_arrow(conform(batch), decoding), wanted), read / max(rows, read, 1)
 
 
 def _number(data: Any, at: int, kind: str = "i") -> int:

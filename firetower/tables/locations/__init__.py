@@ -1,0 +1,1 @@
+"""Tables in folders and buckets. Only the user's side comes here: the service reads bytes."""
