@@ -107,9 +107,9 @@ def test_the_page_follows_new_labels_and_its_trend_agrees_with_scikit_learn(shar
     assert "4,000 labelled" in http.get("/models/trend").text
 
     drawn = charts(http.get("/models/trend/trend?metric=roc_auc").text)["ROC AUC over time"]
-    # The log begins late on the 14th, and that sliver joins the next day.
-    days = table.with_columns(day=pl.col("timestamp").dt.day().clip(15)).partition_by("day")
-    expected = [roc_auc_score(day["label"], day["score"]) for day in days]
+    # The log begins at 22:13 on the 14th, and the quick chart has a point for each three hours.
+    periods = table.with_columns(pl.col("timestamp").dt.truncate("3h")).partition_by("timestamp")
+    expected = [roc_auc_score(period["label"], period["score"]) for period in periods]
     assert drawn["data"][-1]["y"] == pytest.approx(expected, abs=2e-3)
 
 

@@ -113,24 +113,39 @@ OUTCOMES = Aggregator(
 )
 
 
-def _assess(baseline: Baseline, totals: Totals) -> ConceptDrift:
+def _sums(baseline: Baseline, totals: Totals) -> tuple[Floats, SamplingVariance]:
+    """By segment, of which the first is all rows."""
     if reason := baseline.prepared(lack_of_labels):
         raise UnavailableError(reason)
     if (sampling := SamplingVariance.of(baseline, totals, OUTCOMES)) is None:
         raise UnavailableError(why_empty(totals, NOT_EXPECTED))
-    tests, mass = baseline.prepared(concept_tests), sampling.mass
+    tests = baseline.prepared(concept_tests)
     width = _RATIOS + len(tests.alternatives)
-    sums = totals.part(OUTCOMES, "segments", width).dense(len(tests.segments))
+    return totals.part(OUTCOMES, "segments", width).dense(len(tests.segments)), sampling
+
+
+def _gap(totals: Totals, sums: Floats, sampling: SamplingVariance) -> Estimate:
+    mass = sampling.mass
+    gap = float(sums[0, _OBSERVED] - sums[0, _EXPECTED]) / mass.weight
+    variance = totals.part(OUTCOMES, "variances", 3).sums[0, 1:].max() / mass.squares
+    half = student_quantile(mass.effective) * float(np.sqrt(variance * sampling.factor))
+    return around(gap, gap - half, gap + half)
+
+
+def observed_minus_expected(baseline: Baseline, totals: Totals) -> Estimate:
+    return _gap(totals, *_sums(baseline, totals))
+
+
+def _assess(baseline: Baseline, totals: Totals) -> ConceptDrift:
+    sums, sampling = _sums(baseline, totals)
+    tests, mass = baseline.prepared(concept_tests), sampling.mass
     worth = sums * mass.effective / mass.weight
     evidence = tests.evidence(worth[:, _WEIGHT], worth[:, _RATIOS:], sampling.volume)
     shares = (evidence / (tests.levels(mass.rows) + tests.offsets)).max(axis=1).clip(0)
 
-    gap = float(sums[0, _OBSERVED] - sums[0, _EXPECTED]) / mass.weight
-    variance = totals.part(OUTCOMES, "variances", 3).sums[0, 1:].max() / mass.squares
-    half = student_quantile(mass.effective) * float(np.sqrt(variance * sampling.factor))
     return ConceptDrift(
         quantity=headline_name(baseline.schema),
-        observed_minus_expected=around(gap, gap - half, gap + half),
+        observed_minus_expected=_gap(totals, sums, sampling),
         evidence=float(shares.max()),
         segments=_worst(baseline, sums, shares),
     )

@@ -7,6 +7,7 @@ by what rows that the reference does not support could do, and with many such ro
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -154,7 +155,12 @@ EXPECTED = Aggregator(
 )
 
 
-def _assess(baseline: Baseline, totals: Totals) -> EstimatedPerformance:
+def estimate_of(baseline: Baseline, totals: Totals, name: str) -> Estimate:
+    """One figure, at less cost than all."""
+    return getattr(_assess(baseline, totals, name), name) or Estimate.undefined(NO_SCORES)
+
+
+def _assess(baseline: Baseline, totals: Totals, only: str | None = None) -> EstimatedPerformance:
     if reason := baseline.prepared(lack_of_labels):
         raise UnavailableError(reason)
     if baseline.prepared(labelled_reference).source is None:
@@ -166,7 +172,7 @@ def _assess(baseline: Baseline, totals: Totals) -> EstimatedPerformance:
     if unsupported.share >= empirical.MOST_UNSUPPORTED:
         result = _blank(baseline, unsupported.reason)
     else:
-        estimate = _classes if baseline.schema.classes else _errors
+        estimate = partial(_classes, only=only) if baseline.schema.classes else _errors
         result = estimate(baseline, totals, replace(sampling, unsupported=unsupported.share))
     return result.model_copy(update={"unsupported_share": unsupported.share})
 
@@ -178,7 +184,7 @@ def _withheld(result: EstimatedPerformance) -> str | None:
 
 
 def _classes(
-    baseline: Baseline, totals: Totals, sampling: SamplingVariance
+    baseline: Baseline, totals: Totals, sampling: SamplingVariance, only: str | None
 ) -> EstimatedPerformance:
     count = len(baseline.schema.classes)
     modelled = [1] if count == 2 else range(count)
@@ -186,7 +192,7 @@ def _classes(
     figures = dict.fromkeys(_CLASS_FIGURES, Estimate.undefined(NO_DECISIONS))
     by_decision, by_score = baseline.prepared(_bias_corrections)
     weights = sampling.importance_weights(baseline.prepared(labelled_reference))
-    if table[:, 0].any():
+    if table[:, 0].any() and only != "roc_auc":
         decided, variance = table[:, 1], table[:, 2 + count :]
         expected = np.column_stack(
             [own.corrected(table[:, 2 + i], decided, weights) for i, own in enumerate(by_decision)]
@@ -202,6 +208,7 @@ def _classes(
     areas = [
         _roc_auc(own.corrected(sums[:, 2], sums[:, 1], weights), sums[:, 1], sums[:, 3], sampling)
         for own, sums in zip(by_score, scores, strict=False)
+        if only in (None, "roc_auc")
     ]
     figures["roc_auc"] = macro_average(areas) if areas else Estimate.undefined(NO_SCORES)
     crowded = bool(areas) and baseline.prepared(_loses_order)

@@ -2,37 +2,35 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 from cachetools import LRUCache
 from sqlalchemy import select
 
 from firetower.checks.comparison import compare
+from firetower.checks.headline import Figures, reference_report
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.models import Status, VersionState
 from firetower.contract.results.comparison import Comparison
 from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
-from firetower.store.db.tables import detector_states, incidents, versions
+from firetower.store.db.tables import baselines, detector_states, incidents, versions
 from firetower.store.log.segments import last_blocks, newest_time, oldest_time
 from firetower.store.models.lookup import VERSIONS, find_versions
 from firetower.store.queries.history import History, Span, times_of
 from firetower.store.queries.reports import pairs, range_report
 from firetower.store.queries.results import Queries, status_of
-from firetower.store.retention.archive import archived_extent, snapped
+from firetower.store.queries.roles import current_role
+from firetower.store.queries.trends import Trend, trend_of
+from firetower.store.retention.archive import archived_extent
 from firetower.store.rollups.buckets import ALL_TIME, span_of
 from firetower.tables.values.microseconds import MINUTE
 
 T = TypeVar("T")
 
-TREND_CHECKS = ("performance", "estimated_performance", "concept_drift", "metrics")
-_FEWEST_PERIODS, _MOST_PERIODS = 3, 12
-_SHORTEST_END_PERIOD = 0.1
 _PAIRED_BLOCKS = 4
 _CACHED_FEATURES = 20_000
 _REPORT_OVERHEAD = 50  # what the rest of a report weighs
@@ -49,6 +47,11 @@ class Health:
     status: Status
     last_prediction_at: int | None
     open_incidents: list[Incident]
+
+
+class Event(NamedTuple):
+    at: int
+    name: str
 
 
 class Overviews:
@@ -99,25 +102,49 @@ class Overviews:
 
             return self._cached(history, ("report", start, end), now, compute)
 
+    def reference(self, model: str, version: str | None) -> Report:
+        """The reference's own figures, to stand beside a range's."""
+        with self._queries.history(model, version) as history:
+            return history.baseline.prepared(reference_report)
+
     def trend(
-        self, model: str, version: str | None, start: int | None, end: int | None, *, now: int
-    ) -> list[Report]:
-        """Reports of `TREND_CHECKS` on calendar periods, which the stored buckets fit."""
+        self,
+        model: str,
+        version: str | None,
+        asked: Span,
+        figures: Sequence[Figures],
+        *,
+        now: int,
+        fine: bool = False,
+    ) -> Trend:
+        """A `fine` one has shorter periods than the stored buckets, where few rows allow it."""
         with self._queries.history(model, version) as history:
 
-            def period(span: Span) -> Report:
-                return _bounded_report(
-                    [history], history.baseline, *span, now=now, checks=TREND_CHECKS
-                )
+            def compute() -> Trend:
+                logged = _extent(history) or (0, 0)
+                return trend_of(history, asked, logged, figures, now, fine=fine)
 
-            def compute() -> list[Report]:
-                asked, logged = span_of(start, end), _extent(history) or (0, 0)
-                first, stop = max(asked[0], logged[0]), min(asked[1], logged[1])
-                edges = np.clip(_calendar(first, stop), *asked).tolist() if first < stop else []
-                edges = sorted({snapped([history], at, forward=at > first) for at in edges})
-                return [period(span) for span in pairwise(edges)]
+            names = tuple(own.name for own in figures)
+            return self._cached(history, ("trend", asked, names, fine), now, compute)
 
-            return self._cached(history, ("trend", start, end), now, compute)
+    def events(self, model: str, version: str | None, asked: Span) -> list[Event]:
+        """What may explain a step in a version's charts, oldest first."""
+        with self._queries.history(model, version) as history:
+            connection, own = history.connection, history.version
+            adopted = select(baselines.c.adopted_at, baselines.c.number).where(
+                baselines.c.version_id == own.id, baselines.c.number > 1
+            )
+            found = [Event(at, f"Baseline {number}") for at, number in connection.execute(adopted)]
+            for other in (others := find_versions(connection, model)):
+                if len(others) > 1 and (first := oldest_time(connection, other.id)) is not None:
+                    found += [Event(first, f"Version {other.name} begins")] * (other.id != own.id)
+                roles = [*(role for _, _, role in other.past_roles), current_role(other)]
+                found += [
+                    Event(at, f"Version {other.name} promoted")
+                    for (_, at, before), after in zip(other.past_roles, roles[1:], strict=True)
+                    if after == "default" and before not in ("default", "unknown")
+                ]
+        return sorted(event for event in found if asked[0] <= event.at < asked[1])
 
     def compare_latest(
         self, model: str, a: str, b: str, start: int | None, end: int | None, *, now: int
@@ -159,17 +186,3 @@ def _extent(history: History) -> Span | None:
     if not (spans := [span for span in (kept, archived_extent(history)) if span]):
         return None
     return min(start for start, _ in spans), max(end for _, end in spans)
-
-
-def _calendar(start: int, end: int) -> list[int]:
-    """The edges of periods that cover a span, in the coarsest unit that gives a few."""
-    for unit in "YMDhm":
-        first, last = np.array([start, end - 1], "datetime64[us]").astype(f"datetime64[{unit}]")
-        if (count := int((last - first).astype(int)) + 1) >= _FEWEST_PERIODS:
-            break
-    step = -(-count // _MOST_PERIODS)
-    edges = first + np.arange(0, count + step, step).astype(f"timedelta64[{unit}]")
-    found: list[int] = edges.astype("datetime64[us]").astype(np.int64).tolist()
-    # A sliver at either end joins its neighbour, or its wide interval would set the chart's scale.
-    least = (found[1] - found[0]) * _SHORTEST_END_PERIOD
-    return [found[0], *(at for at in found[1:-1] if start + least <= at <= end - least), found[-1]]

@@ -1,7 +1,8 @@
 """Exact summaries of any time range: the largest buckets inside it, and rows for the rest."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from firetower.checks.evaluation import summarise
 from firetower.stats.summaries import Summaries, add
@@ -17,15 +18,30 @@ def cover(
 ) -> tuple[Summaries, Uncovered]:
     """The sum of the stored summaries that serve, and what they leave out."""
     uncovered: Uncovered = defaultdict(list)
+    parts = stored_parts(history, span, fingerprints, uncovered, within=within)
+    return total(summaries for _, summaries in parts), uncovered
 
-    def descend(period: Period, wanted: Fingerprints) -> Iterator[Summaries]:
+
+def stored_parts(
+    history: History,
+    span: Span,
+    fingerprints: Fingerprints,
+    uncovered: Uncovered,
+    *,
+    within: Period = ALL_TIME,
+    cuts: Sequence[int] = (),
+) -> Iterator[tuple[Period, Summaries]]:
+    """The largest buckets that none of the sorted `cuts` divides. `uncovered` gains the rest."""
+
+    def descend(period: Period, wanted: Fingerprints) -> Iterator[tuple[Period, Summaries]]:
         start, end = max(span[0], period.start), min(span[1], period.end)
         if start >= end:
             return
         bucket = Bucket.read(history.connection, history.version.id, period)
-        if (start, end) == (period.start, period.end):
+        undivided = bisect_right(cuts, start) == bisect_left(cuts, end)
+        if undivided and (start, end) == (period.start, period.end):
             held = bucket.current(wanted)
-            yield bucket.summaries(held)
+            yield period, bucket.summaries(held)
             wanted = {name: fingerprint for name, fingerprint in wanted.items() if name not in held}
         if not wanted:
             return
@@ -36,11 +52,14 @@ def cover(
         leave(bucket, start, end, wanted)
 
     def leave(bucket: Bucket, start: int, end: int, wanted: Fingerprints) -> None:
+        if start >= end:
+            return
         touched = (bucket.edges[1:] > start) & (bucket.edges[:-1] < end)
-        if start < end and (not len(touched) or bucket.child_rows[touched].any()):
+        if not len(touched) or bucket.child_rows[touched].any():
             uncovered[frozenset(wanted)].append((start, end))
 
-    return total(descend(within, fingerprints) if history.version.joined else ()), uncovered
+    if history.version.joined:
+        yield from descend(within, fingerprints)
 
 
 def summarise_uncovered(history: History, uncovered: Uncovered) -> Summaries:

@@ -3,12 +3,14 @@
 from fastapi import Request
 from starlette.responses import Response
 
+from firetower.checks.headline import LEADING_METRICS
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
-from firetower_service.pages.charts.report import trends
+from firetower_service.pages.charts.report import leading_metric
+from firetower_service.pages.charts.trends import charted, trends
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.responses import page
-from firetower_service.pages.stored import stored_timeline, stored_view
+from firetower_service.pages.stored import stored_marks, stored_timeline, stored_view
 from firetower_service.routing import Running
 from firetower_service.status_text import troubles
 from firetower_workers.clock import now
@@ -48,11 +50,18 @@ def model_page(
 
 @router.get(MODEL_PAGE + "/trend")
 @allow("read")
-def trend_part(request: Request, runtime: Running, context: Context, metric: str = "") -> Response:
-    overviews, version = runtime.store.overviews, context.info.version
-    periods = overviews.trend(context.model, version, context.start, context.end, now=now())
-    known = metric if metric in ("roc_auc", "mae") else "accuracy"
-    return page(request, "trend.html", trends=trends(periods, known))
+def trend_part(
+    request: Request, runtime: Running, context: Context, metric: str = "", fine: bool = False
+) -> Response:
+    """The quick charts, from stored buckets, load the fine ones where those show more."""
+    overviews, version, schema = runtime.store.overviews, context.info.version, context.info.columns
+    reference = overviews.reference(context.model, version)
+    metric = metric if metric in LEADING_METRICS else leading_metric(schema, reference)
+    figures = charted(schema, metric)
+    trend = overviews.trend(context.model, version, context.span, figures, now=now(), fine=fine)
+    drawn = trends(trend, schema, metric, stored_marks(runtime.store, context), reference)
+    finer = trend.has_finer and f"models/{context.model}/trend?{request.url.query}&fine=1"
+    return page(request, "trend.html", trends=drawn, step=trend.step, finer=finer)
 
 
 @router.get(MODEL_PAGE + "/feature")

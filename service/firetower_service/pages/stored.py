@@ -2,6 +2,7 @@
 
 from firetower.store import Store
 from firetower.store.queries.history import Span
+from firetower_service.pages.charts.over_time import Marks
 from firetower_service.pages.charts.timeline import Timeline, timeline
 from firetower_service.pages.page_context import PageContext
 from firetower_service.pages.report.view import ReportView
@@ -13,7 +14,9 @@ _INCIDENTS_DRAWN = 200
 def stored_view(store: Store, context: PageContext) -> ReportView:
     version = context.info.version
     report = store.overviews.report(context.model, version, context.start, context.end, now=now())
-    return ReportView(report, context.info.columns)
+    return ReportView(
+        report, context.info.columns, store.overviews.reference(context.model, version)
+    )
 
 
 def stored_timeline(store: Store, model: str, version: str, asked: Span, logged: Span) -> Timeline:
@@ -22,3 +25,13 @@ def stored_timeline(store: Store, model: str, version: str, asked: Span, logged:
     newest, _ = store.incidents.page(model, version, cursor=before, limit=_INCIDENTS_DRAWN)
     unresolved, _ = store.incidents.page(model, version, open_only=True, limit=_INCIDENTS_DRAWN)
     return timeline({each.id: each for each in newest + unresolved}.values(), asked, logged)
+
+
+def stored_marks(store: Store, context: PageContext) -> Marks:
+    """What a chart of the range marks. Its links are relative to the service's root."""
+    model, version, span = context.model, context.info.version, context.span
+    return Marks(
+        stored_timeline(store, model, version, span, span).incidents,
+        store.overviews.events(model, version, span),
+        lambda incident: f"models/{model}/incidents/{incident.id}",
+    )

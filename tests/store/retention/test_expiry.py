@@ -148,9 +148,10 @@ def test_an_old_range_snaps_to_days_and_says_so(store, monitor):
     kept = rows.filter(day(5) <= MICROS)
     assert_same_report(filtered, expected(monitor, kept.filter(region="west"), day(8)))
     assert filtered.warnings[0].startswith(f"{len(rows) - len(kept)} rows of this range are past")
-    trend = store.overviews.trend("m", None, None, None, now=day(8))
-    assert sum(period.rows for period in trend) == len(rows)
-    assert store.overviews.trend("m", None, day(2.1), day(2.6), now=day(8))[0].rows == report.rows
+    trend = store.overviews.trend("m", None, (day(-9), day(9)), [], now=day(8))
+    assert sum(trend.rows) == len(rows)
+    trend = store.overviews.trend("m", None, (day(2.1), day(2.6)), [], now=day(8))
+    assert trend.rows == [report.rows]
 
 
 def test_expired_rows_keep_their_decisions_and_their_baseline(store, monitor):

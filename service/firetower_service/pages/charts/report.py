@@ -10,17 +10,15 @@ from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import (
     MAIN,
     QUIET,
-    SECOND,
     Chart,
     axis,
     chart,
     line,
     trace,
 )
-from firetower_service.pages.filters import interval, iso, moment, number, position, share, title
+from firetower_service.pages.filters import interval, number, position, share, title
 
 MOST_GROUPS = 20
-MOST_METRICS = 12
 _ABSENT = Estimate(value=None)
 
 
@@ -42,45 +40,6 @@ def _columns(estimates: Sequence[Estimate]) -> list[list[float | None]]:
 
 def _tip(name: str, estimate: Estimate) -> str:
     return f"{name}: {number(estimate)}" + (f" ({interval(estimate)})" * bool(interval(estimate)))
-
-
-def _over_time(
-    name: str, periods: Sequence[Report], estimates: Sequence[Estimate], colour: str, dash: str
-) -> list[Chart]:
-    values, low, high = _columns(estimates)
-    if len(periods) < 2 or all(value is None for value in values):
-        return []
-    starts = [period.start for period in periods if period.start]
-    x = [iso(start) for start in starts]
-    tips = (_tip(f"From {moment(at)}", each) for at, each in zip(starts, estimates, strict=True))
-    style = line(colour, dash=dash)
-    return [elements.band(x, low, high, colour), trace(name, x, values, tips, **style)]
-
-
-def trends(periods: Sequence[Report], metric: str) -> dict[str, Chart]:
-    """By heading. A chart with nothing to show is left out."""
-    realised = [figure_of(period.performance, metric) for period in periods]
-    estimated = [figure_of(period.estimated_performance, metric) for period in periods]
-    gaps = [figure_of(period.concept_drift, "observed_minus_expected") for period in periods]
-    drawn = {
-        f"{title(metric)} over time": (
-            _over_time("Estimated without labels", periods, estimated, SECOND, "dash")
-            + _over_time("Realised", periods, realised, MAIN, "solid"),
-            {},
-        ),
-        "Concept drift over time": (
-            _over_time("Observed minus expected", periods, gaps, MAIN, "solid"),
-            {"rangemode": "tozero", "zerolinewidth": 2},
-        ),
-    }
-    for name in list(periods[0].metrics if periods else ())[:MOST_METRICS]:
-        own = [period.metrics[name] for period in periods]
-        drawn[f"{name} by period"] = _over_time("", periods, own, MAIN, "solid"), {}
-    return {
-        heading: chart(heading, traces, yaxis=yaxis, xaxis={"type": "date", "showgrid": False})
-        for heading, (traces, yaxis) in drawn.items()
-        if traces
-    }
 
 
 def distribution(column: Column, found: Distribution) -> Chart:

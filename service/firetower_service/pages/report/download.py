@@ -12,6 +12,9 @@ from firetower.store import Store
 from firetower.store.rollups.buckets import span_of
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
+from firetower_service.pages.charts.over_time import Marks
+from firetower_service.pages.charts.report import leading_metric
+from firetower_service.pages.charts.trends import charted, trends
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.report.standalone import standalone_report
 from firetower_service.pages.stored import stored_timeline
@@ -71,11 +74,20 @@ def _file(
     about = ["All versions" if version == EVERY_VERSION else f"Version {version}"]
     about += [f"{name} is {' or '.join(map(str, among))}" for name, among in (where or {}).items()]
     about += [f"baseline {baseline}"] if baseline else []
-    incidents, periods = None, []
+    incidents, reference, drawn, step = None, None, None, ""
     if version != EVERY_VERSION and (logged := store.overviews.extent(model, version)):
-        incidents = stored_timeline(store, model, version, span_of(start, end), logged)
+        span, schema = span_of(start, end), info.columns
+        incidents = stored_timeline(store, model, version, span, logged)
         if not (where or baseline):
-            periods = store.overviews.trend(model, version, start, end, now=now())
-    html = standalone_report(model, " · ".join(about), report, info.columns, incidents, periods)
+            reference, metric = (
+                store.overviews.reference(model, version),
+                leading_metric(schema, report),
+            )
+            figures = charted(schema, metric)
+            trend = store.overviews.trend(model, version, span, figures, now=now(), fine=True)
+            marks = Marks(incidents.incidents, store.overviews.events(model, version, span))
+            drawn, step = trends(trend, schema, metric, marks, reference), trend.step
+    described = model, " · ".join(about), report, info.columns
+    html = standalone_report(*described, incidents, reference, drawn, step)
     saved = {"Content-Disposition": f'attachment; filename="{model}.html"'}
     return HTMLResponse(html, headers=saved | {"Cache-Control": "no-store"})

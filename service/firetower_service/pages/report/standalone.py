@@ -2,14 +2,14 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from markupsafe import Markup
 
 from firetower.contract.results.report import Report
 from firetower.contract.settings.schema import Schema
 from firetower_service.pages.assets import asset
-from firetower_service.pages.charts.report import trends
+from firetower_service.pages.charts.elements import Chart
 from firetower_service.pages.charts.timeline import Timeline
 from firetower_service.pages.rendering import POLICY, render
 from firetower_service.pages.report.view import ReportView
@@ -23,12 +23,14 @@ def standalone_report(
     report: Report,
     schema: Schema,
     timeline: Timeline | None = None,
-    periods: Sequence[Report] = (),
+    reference: Report | None = None,
+    trends: Mapping[str, Chart] | None = None,
+    step: str = "",
 ) -> str:
     scripts = [asset(script).content for script in ("plotly.min.js", "pages.js")]
     hashes = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
-    view = ReportView(report, schema)
+    view = ReportView(report, schema, reference)
     return render(
         "standalone.html",
         name=name,
@@ -40,5 +42,7 @@ def standalone_report(
         view=view,
         features=view.features("", 1, _FEATURES_DRAWN),
         timeline=timeline,
-        trends=trends(periods, view.metric),
+        trends=trends,
+        step=step,
+        finer=None,
     )

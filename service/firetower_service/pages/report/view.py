@@ -24,6 +24,8 @@ _METRICS = (
 class ReportView:
     report: Report
     schema: Schema
+    reference: Report | None = None
+    """The reference's own figures."""
 
     @property
     def metric(self) -> str:

@@ -1,0 +1,82 @@
+"""The few figures that charts follow over time, and the reference's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+from firetower.checks.base import Aggregator, Totals
+from firetower.checks.baseline import Baseline
+from firetower.checks.concept_drift.figures import CONCEPT_DRIFT, observed_minus_expected
+from firetower.checks.counts import LABELLED, NO_DECISIONS, NO_PREDICTIONS, why_empty
+from firetower.checks.evaluation import applicable, assess, summarise
+from firetower.checks.performance.confusion import MATRIX, Confusion, margins_of
+from firetower.checks.performance.estimated import ESTIMATED_PERFORMANCE, estimate_of
+from firetower.checks.performance.ranking import SCORES, ranking_of
+from firetower.checks.performance.residuals import RESIDUALS, errors_of
+from firetower.checks.registry import CHECKS, aggregators_of
+from firetower.contract.results.base import Estimate
+from firetower.contract.results.report import Report
+
+LEADING_METRICS = {"roc_auc": SCORES, "accuracy": MATRIX, "mae": RESIDUALS}
+_OF_REFERENCE = ("decision_shares", "performance", "costs", "metrics", "calibration", "fairness")
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Named estimates that follow from a period's summaries."""
+
+    name: str
+    """Results are cached by it, so it must tell all that `measure` depends on."""
+    aggregators: tuple[Aggregator, ...]
+    measure: Callable[[Baseline, Totals], dict[str, Estimate]]
+    """May raise `UnavailableError`, which leaves the period without these figures."""
+
+
+def _realised(metric: str, baseline: Baseline, totals: Totals) -> dict[str, Estimate]:
+    if metric == "mae":
+        return {"realised": errors_of(totals).mae(why_empty(totals, NO_PREDICTIONS))}
+    if not (count := len(baseline.schema.classes)):
+        return {}
+    if metric == "roc_auc":
+        return {"realised": ranking_of(baseline, totals, "top").roc_auc()}
+    matrix = totals.part(MATRIX, "mass", 3).dense(count * count).reshape(count, count, 3)
+    confusion = Confusion(margins_of(matrix), baseline.schema.class_names, ())
+    return {"realised": confusion.accuracy(why_empty(totals, NO_DECISIONS))}
+
+
+@cache
+def realised(metric: str) -> Figures:
+    """One of `LEADING_METRICS`. ROC AUC is that of a binary model."""
+    aggregators = LEADING_METRICS[metric], LABELLED
+    return Figures(f"realised {metric}", aggregators, partial(_realised, metric))
+
+
+@cache
+def estimated(metric: str) -> Figures:
+    return Figures(
+        f"estimated {metric}",
+        ESTIMATED_PERFORMANCE.aggregators,
+        lambda baseline, totals: {"estimated": estimate_of(baseline, totals, metric)},
+    )
+
+
+CONCEPT_GAP = Figures(
+    "concept drift",
+    CONCEPT_DRIFT.aggregators,
+    lambda baseline, totals: {"concept drift": observed_minus_expected(baseline, totals)},
+)
+METRICS = Figures(
+    "metrics",
+    CHECKS["metrics"].aggregators,
+    lambda baseline, totals: {
+        f"metric {name}": found
+        for name, found in CHECKS["metrics"].assess(baseline, totals).items()
+    },
+)
+
+
+def reference_report(baseline: Baseline) -> Report:
+    """The checks that mean something on the reference itself."""
+    names = applicable(baseline, aggregators_of(_OF_REFERENCE))
+    summaries = summarise(baseline, baseline.completed_reference, names)
+    return assess(baseline, summaries, start=None, end=None, now=0, checks=_OF_REFERENCE)

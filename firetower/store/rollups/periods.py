@@ -1,0 +1,97 @@
+"""Calendar periods for a chart: as many as the stored buckets, and a few rows, can serve."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import select
+
+from firetower.store.db.tables import buckets
+from firetower.store.queries.history import History, Span
+from firetower.store.rollups.buckets import BUCKET_ROWS, period_at
+
+_SHORTEST_END_PERIOD = 0.1
+_FEWEST_ROWS = 25  # in the average period; with fewer a chart shows only noise
+_FEWEST_PERIODS = 3
+_A_MONDAY = 4  # in days since 1970
+
+
+class Step(NamedTuple):
+    name: str
+    level: int
+    """Of the buckets that fit its periods."""
+    unit: str
+    units: int = 1
+
+    def covering(self, span: Span) -> range:
+        """The edges of its periods, in units since 1970."""
+        times = np.array([span[0], span[1] - 1], "datetime64[us]")
+        first, last = times.astype(f"datetime64[{self.unit}]").view(np.int64).tolist()
+        first -= (first - _A_MONDAY * (self.name == "week")) % self.units
+        return range(first, last + self.units + 1, self.units)
+
+    def edges(self, span: Span) -> list[int]:
+        times = np.array(self.covering(span), np.int64).astype(f"datetime64[{self.unit}]")
+        found: list[int] = times.astype("datetime64[us]").view(np.int64).tolist()
+        # A sliver at either end joins its neighbour, or its wide interval would set the scale.
+        least = (found[1] - found[0]) * _SHORTEST_END_PERIOD
+        inner = (at for at in found[1:-1] if span[0] + least <= at <= span[1] - least)
+        return [found[0], *inner, found[-1]]
+
+
+_STEPS = (
+    *(Step("century", 1, "Y", 100), Step("decade", 1, "Y", 10), Step("year", 1, "Y")),
+    *(Step("quarter", 2, "M", 3), Step("month", 2, "M")),
+    *(Step("week", 3, "D", 7), Step("2 days", 3, "D", 2), Step("day", 3, "D")),
+    *(Step(f"{hours} hours", 4, "h", hours) for hours in (12, 6, 3)),
+    Step("hour", 4, "h"),
+    *(Step(f"{minutes} minutes", 5, "m", minutes) for minutes in (15, 5)),
+    Step("minute", 5, "m"),
+)
+
+
+class Effort(NamedTuple):
+    periods: int
+    rows: int
+    """That no stored bucket serves, and so are summarised again."""
+
+
+def finest_steps(history: History, span: Span, logged: Span, *efforts: Effort) -> list[Step]:
+    """The shortest periods that each effort allows, for a span within the `logged` one."""
+    chosen = [_STEPS[0]] * len(efforts)
+    levels, level, rows, unstored = _rows_by_level(history, span, logged), 0, 0.0, 0.0
+    periods, archived = 1, history.version.archived_until
+    for step in _STEPS:
+        coarser, periods = periods, len(step.covering(span)) - 1
+        if periods > max(effort.periods for effort in efforts):
+            break
+        while level < step.level:
+            level, (rows, unstored) = level + 1, next(levels)
+        # The archive's rows are in no bucket, and its finest period is the day.
+        expired = archived is not None and span[0] < archived
+        sparse = step.level > 3 if expired else rows < _FEWEST_ROWS * periods
+        if sparse and coarser >= _FEWEST_PERIODS:
+            break
+        for place, effort in enumerate(efforts):
+            if periods <= effort.periods and (unstored <= effort.rows or coarser == 1):
+                chosen[place] = step
+    return chosen
+
+
+def _rows_by_level(history: History, span: Span, logged: Span) -> Iterator[tuple[float, float]]:
+    """From years down: about how many rows a span has, and how many outside stored buckets."""
+    unstored, earliest = 0.0, period_at(0, 0).start
+    for level in range(_STEPS[-1].level):
+        query = select(buckets.c.start, buckets.c.child_rows).where(
+            buckets.c.version_id == history.version.id,
+            buckets.c.level == level,
+            buckets.c.start.between(earliest, span[1] - 1),
+        )
+        stored, earliest = 0.0, span[0]
+        for start, counts in history.connection.execute(query):
+            edges, rows = period_at(level, start).child_edges(), np.array(counts)
+            inside = np.diff(edges.clip(*span)) / np.diff(edges.clip(*logged)).clip(1)
+            stored += float((rows * inside)[rows >= BUCKET_ROWS].sum())
+            unstored += float((rows * inside)[rows < BUCKET_ROWS].sum())
+            earliest = min(earliest, int(edges[:-1][inside > 0].min(initial=span[0])))
+        yield stored + unstored, unstored
