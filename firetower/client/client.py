@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from firetower.client.audit import audit_entries
 from firetower.client.model import Model
 from firetower.client.notifications import NotificationMethods
+from firetower.client.parameters import Instant, period
+from firetower.contract.audit import AuditEntry
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo
 from firetower.contract.settings.option_files import parse_options_text
@@ -164,6 +167,20 @@ class Client(NotificationMethods):
 
     def revoke_token(self, name: str) -> None:
         self._connection.request("DELETE", f"/tokens/{path_segment(name)}", repeatable=False)
+
+    def audit_log(
+        self,
+        *,
+        model: str | None = None,
+        action: str | None = None,
+        actor: str | None = None,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        limit: int | None = None,
+    ) -> list[AuditEntry]:
+        """Of the whole service, deleted models included, the newest first. It takes an admin."""
+        query = {"model": model, "action": action, "actor": actor, **period(start, end)}
+        return audit_entries(self._connection, "", query, limit)
 
     def close(self) -> None:
         self._connection.close()

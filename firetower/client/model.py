@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from firetower.client.audit import audit_entries
 from firetower.client.handle import WHOLE_MODEL, polls
 from firetower.client.integrations import IntegrationMethods
 from firetower.client.parameters import Instant, as_json, period
@@ -15,6 +16,7 @@ from firetower.client.remedies import RemedyMethods
 from firetower.client.replays import ReplayMethods
 from firetower.client.retention import RetentionMethods
 from firetower.contract.alerts.incidents import Incident
+from firetower.contract.audit import AuditEntry
 from firetower.contract.errors import (
     ConflictError,
     FiretowerError,
@@ -163,6 +165,19 @@ class Model(PredictionMethods, IntegrationMethods, RemedyMethods, ReplayMethods,
         return Incident.model_validate(
             self._request("POST", route, WHOLE_MODEL, json={"note": note})
         )
+
+    def audit_log(
+        self,
+        *,
+        action: str | None = None,
+        actor: str | None = None,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        limit: int | None = None,
+    ) -> list[AuditEntry]:
+        """Who changed what, the newest first. It is the whole model's, whatever the version."""
+        query = {"action": action, "actor": actor, **period(start, end)}
+        return audit_entries(self._connection, self._path, query, limit)
 
     def mute(self, *features: str) -> VersionInfo:
         """Open no incidents for these features. Reports still show their drift."""

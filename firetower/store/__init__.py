@@ -2,6 +2,7 @@
 
 from sqlalchemy import false, select, update
 
+from firetower.store.audit.reading import AuditLog
 from firetower.store.auth.sessions import Sessions
 from firetower.store.auth.tokens import Tokens
 from firetower.store.db.database import Database
@@ -60,6 +61,7 @@ class Store:
         self.maintenance = Maintenance(self.database)
         self.overviews = Overviews(self.database, self.queries)
         self.sessions = Sessions(self.database)
+        self.audit_log = AuditLog(self.database)
         self.tokens = Tokens(self.database)
 
     def migrate(self) -> None:

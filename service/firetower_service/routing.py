@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.tokens import Token
+from firetower.store.audit.actors import acting_as
 from firetower_service.auth.authenticator import RULES
 from firetower_service.runtime import Runtime
 
@@ -72,7 +73,8 @@ class GuardedRoute(APIRoute):
             rule.check(token, request.path_params.get("model"))
             _refuse_unknown(request, parameters)
             request.state.token = token
-            return await handler(request)
+            with acting_as(token.name, "token"):
+                return await handler(request)
 
         return guarded
 

@@ -117,3 +117,4 @@ def test_a_rebuild_beside_a_running_service(firetower, tmp_path, monkeypatch):
         monkeypatch.setenv("FIRETOWER_HOME", str(tmp_path / "home"))
         assert "loans: workers will go through 300 predictions" in firetower("rebuild").out
         assert (model.wait(), model.report().performance) == before
+        assert [entry.actor_kind for entry in model.audit_log(action="rebuild")] == ["command"]

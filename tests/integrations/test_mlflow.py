@@ -147,6 +147,9 @@ def test_a_moved_alias_is_monitored_and_tagged(client, registry, monkeypatch):
     registry.set_registered_model_alias("loans", "champion", "1")
     eventually(lambda: (health("1"), health("2")) == ("ok", "retired"))
     assert (model.info().version, model.status().predictions) == ("1", 50)
+    promotions = [(e.actor, e.after["default"]) for e in model.audit_log(action="promote")]
+    assert promotions == [("MLflow models:/loans@champion", version) for version in "12"]
+    assert model.audit_log(action="follow")[0].after == {"uri": "models:/loans@champion"}
 
     def another_check():
         before = model.following().checked_at

@@ -92,7 +92,7 @@ def test_every_route_refuses_no_token_a_wrong_scope_and_another_models_token(
         return anonymous.request(method, url, headers=headers).status_code
 
     # A page sends a visitor to the sign-in form.
-    is_page = method == "GET" and (path == "/" or path.startswith("/models/"))
+    is_page = method == "GET" and not path.startswith(("/api/", "/metrics"))
     unknown = 303 if is_page else 401
     # With the second query, predictions take FastAPI's route and not the short way.
     for query in ("", "?unknown=1"):

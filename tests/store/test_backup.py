@@ -139,6 +139,8 @@ def test_a_stream_that_breaks_at_its_end_changes_nothing(store, backup):
     assert stored_rows(store) == before
     restore_into(store, backup)
     assert store.tokens.verify(secret).name == "own"
+    restored, own = store.audit_log.of_service(limit=2).entries
+    assert (restored.action, restored.after["models"], own.subject) == ("restore", 5, "own")
 
 
 def test_a_database_that_holds_or_has_held_a_model_is_refused(store, backup):
@@ -191,7 +193,9 @@ def test_a_later_release_backs_up_and_restores_this_one(
     restore_into(store, backup)
     assert store.tokens.verify(secret)
     store.tokens.revoke("own")
-    assert stored_rows(store) == stored_rows(original)
+    rows, expected = stored_rows(store), stored_rows(original)
+    assert set(rows.pop("audit_log")) > set(expected.pop("audit_log"))
+    assert rows == expected
     with store.database.read() as connection:
         shouts = connection.exec_driver_sql("SELECT name FROM shouts").scalars().all()
         assert (revisions.revision_of(connection), len(shouts)) == ("next", 5)

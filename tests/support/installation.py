@@ -160,14 +160,18 @@ def stored_rows(store):
     """Every row that a backup is to keep, read with none of the backup's code."""
     with store.database.read() as connection:
         return {
-            name: sorted(map(repr, connection.execute(select(*_without_leases(table)))))
+            name: sorted(map(repr, connection.execute(_kept(table))))
             for name, table in metadata.tables.items()
             if name not in TRANSIENT_TABLES
         }
 
 
-def _without_leases(table):
-    return [column for column in table.columns if column.name != "leased_until"]
+def _kept(table):
+    """Without leases, and without the audit log's entries about the copying itself."""
+    query = select(*(column for column in table.columns if column.name != "leased_until"))
+    if table.name == "audit_log":
+        return query.where(table.c.action.not_in(["backup", "restore"]))
+    return query
 
 
 def exported(pieces):

@@ -5,10 +5,11 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, exc, insert, select
+from sqlalchemy import ColumnElement, Connection, Row, delete, exc, insert, select
 
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
 from firetower.contract.tokens import Scope, Token
+from firetower.store.audit.recording import record
 from firetower.store.db.database import Database
 from firetower.store.db.tables import tokens
 from firetower.store.models.names import check_name
@@ -32,7 +33,11 @@ class Tokens:
                 created = (
                     insert(tokens).values(digest=digest_of(secret), **values).returning(tokens)
                 )
-                return token_of(connection.execute(created).one(), secret)
+                token = token_of(connection.execute(created).one(), secret)
+                record(
+                    connection, "create_token", model, subject=name, after={"scopes": token.scopes}
+                )
+                return token
         except exc.IntegrityError:
             raise ConflictError(
                 f"There is a token named {name!r}. Revoke it, or choose another name."
@@ -50,13 +55,22 @@ class Tokens:
     def revoke(self, name: str) -> None:
         check_name("token", name)
         with self._database.write() as connection:
-            if not connection.execute(delete(tokens).where(tokens.c.name == name)).rowcount:
+            if not _revoke(connection, tokens.c.name == name):
                 raise NotFoundError(f"There is no token named {name!r}.")
 
 
 def revoke_tokens_of(connection: Connection, model: str) -> None:
     """A token knows its model by name, and another model may take that name."""
-    connection.execute(delete(tokens).where(tokens.c.model == model))
+    _revoke(connection, tokens.c.model == model)
+
+
+def _revoke(connection: Connection, which: ColumnElement[bool]) -> bool:
+    revoked = connection.execute(delete(tokens).where(which).returning(tokens)).all()
+    for row in revoked:
+        record(
+            connection, "revoke_token", row.model, subject=row.name, before={"scopes": row.scopes}
+        )
+    return bool(revoked)
 
 
 def digest_of(secret: str) -> str:

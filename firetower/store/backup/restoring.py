@@ -16,12 +16,14 @@ from sqlalchemy import (
 )
 
 from firetower.contract.errors import ConflictError
+from firetower.store.audit.recording import record
 from firetower.store.auth.tokens import digest_of
 from firetower.store.backup.contents import TRANSIENT_TABLES, Contents, allow_pauses
 from firetower.store.backup.counters import last_ids, set_last_ids
 from firetower.store.db.database import Database
 from firetower.store.db.migrations.revisions import VERSION_TABLE, revision_of, tables_at, upgrade
-from firetower.store.db.tables import logs, metadata, models, tokens
+from firetower.store.db.tables import audit_log, logs, metadata, models, tokens
+from firetower.tables.values.microseconds import from_micros
 
 # The original went on after its backup, and webhook receivers and links still know those ids.
 ID_GAP = 1_000_000
@@ -32,7 +34,7 @@ def restore(
 ) -> dict[str, str]:
     """Returns the new names of the restored tokens that had to give up theirs.
 
-    The database keeps the tokens that it has. Each name in `reserved` is left to the token with
+    The database keeps its tokens and audit log. Each name in `reserved` is left to the token with
     that secret, or else left free.
     """
     revision = contents.manifest.revision
@@ -45,6 +47,8 @@ def restore(
             connection.exec_driver_sql(f"LOCK {logs.name}, {tokens.name} IN EXCLUSIVE MODE")
         _require_unused(connection)
         own_tokens = connection.execute(select(tokens)).mappings().all()
+        unnumbered = select(*(own for own in audit_log.c if not own.primary_key))
+        own_entries = connection.execute(unnumbered.order_by(audit_log.c.id)).mappings().all()
         _empty_at(connection, revision)
         for name, rows in contents.batches:
             # Without types, SQLAlchemy hands the values to the driver as they are.
@@ -55,6 +59,12 @@ def restore(
         upgrade(connection)
         _release_leases(connection)
         renamed = _merge_tokens(connection, own_tokens, reserved)
+        if own_entries:
+            connection.execute(insert(audit_log), [dict(entry) for entry in own_entries])
+        taken_at = from_micros(contents.manifest.taken_at)
+        record(
+            connection, "restore", after={"taken_at": taken_at, "models": contents.manifest.models}
+        )
         if not database.is_sqlite:
             connection.exec_driver_sql(f"ANALYZE {', '.join(_quoted(connection, metadata))}")
     return renamed

@@ -442,6 +442,7 @@ sessions = Table(
     _required("seal", Text),
     _required("link", Boolean),
     _required("expires_at", BigInteger),
+    Column("groups", JSON(none_as_null=True)),  # of a person, whose name is then in `token`
 )
 
 tokens = Table(
@@ -452,4 +453,22 @@ tokens = Table(
     _required("scopes", JSON),
     Column("model", Text),
     _required("created_at", BigInteger),
+)
+
+# It names models and versions instead of referring to them, since it outlives both.
+audit_log = Table(
+    "audit_log",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _required("at", BigInteger),
+    _required("actor", Text),
+    _required("actor_kind", Text),
+    _required("action", Text),
+    Column("model", Text),
+    Column("version", Text),
+    Column("subject", Text),
+    _required("before", JSON),
+    _required("after", JSON),
+    Index("audit_log_by_model", "model", "id"),
+    sqlite_autoincrement=True,
 )

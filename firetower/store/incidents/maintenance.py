@@ -11,6 +11,7 @@ from firetower.contract.alerts.maintenance import LONGEST_WINDOW, MaintenanceWin
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
 from firetower.contract.settings.schema import Schema
 from firetower.formatting import moment
+from firetower.store.audit.recording import record
 from firetower.store.db.database import Database
 from firetower.store.db.tables import definitions, incidents, models, versions
 from firetower.store.db.tables import maintenance_windows as windows
@@ -62,7 +63,18 @@ class Maintenance:
             if connection.execute(unended).scalar_one() >= MOST_WINDOWS:
                 raise ConflictError(f"{MOST_WINDOWS:,} windows are active or scheduled. End some.")
             id = connection.scalar(insert(windows).values(values).returning(windows.c.id))
-            return _found(connection, now, windows.c.id == id)[0]
+            window = _found(connection, now, windows.c.id == id)[0]
+            told = window.model_dump(include={"kinds", "subject", "start", "end", "note"})
+            after = {name: value for name, value in told.items() if value}
+            record(
+                connection,
+                "open_maintenance",
+                window.model,
+                window.version,
+                subject=str(id),
+                after=after,
+            )
+            return window
 
     def windows(
         self, model: str | None = None, *, ended: bool = False, now: int
@@ -85,8 +97,19 @@ class Maintenance:
         """One that is scheduled never begins, and one that has ended stays as it is."""
         change = update(windows).where(windows.c.id == id, windows.c.ends_at > now)
         with self._database.write() as connection:
+            found = _found(connection, now, windows.c.id == id)
             connection.execute(change.where(windows.c.starts_at > now).values(starts_at=now))
-            connection.execute(change.values(ends_at=now, ended_by=by))
+            if connection.execute(change.values(ends_at=now, ended_by=by)).rowcount:
+                scope = found[0].model, found[0].version
+                before, after = {"end": found[0].end}, {"end": from_micros(now)}
+                record(
+                    connection,
+                    "end_maintenance",
+                    *scope,
+                    subject=str(id),
+                    before=before,
+                    after=after,
+                )
         return self.get(id, now=now)
 
     def covered(self, ids: Collection[str], active: Collection[MaintenanceWindow]) -> set[str]:

@@ -16,6 +16,7 @@ from firetower.alerting.incidents.history import (
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.models import EVERY_VERSION
+from firetower.store.audit.recording import record
 from firetower.store.db.database import Database, upsert
 from firetower.store.db.tables import incidents
 from firetower.store.incidents.routing import Audience
@@ -122,7 +123,25 @@ class Incidents:
                 connection.execute(
                     update(incidents).where(*same).values(acknowledged=True, body=body)
                 )
+                _record_acknowledgement(connection, model, before, note.strip())
         return self.get(model, id)
+
+
+def _record_acknowledgement(
+    connection: Connection, model: str, former: Incident, note: str
+) -> None:
+    before = {"acknowledged": former.acknowledged}
+    after = {"acknowledged": True, "kind": former.kind, "severity": former.severity}
+    after |= {"note": note} if note else {}
+    record(
+        connection,
+        "acknowledge",
+        model,
+        former.version,
+        subject=former.id,
+        before=before,
+        after=after,
+    )
 
 
 def _version_ids(connection: Connection, model: str, version: str | None) -> list[int]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.results.advice import StoredRemedies
 from firetower.contract.results.remedies import TrainingSet
+from firetower.store.audit.recording import record_export
 from firetower.store.jobs.queue import Jobs
 from firetower.store.queries.results import Queries
 from firetower.tables.problems import listing, quoted
@@ -52,9 +53,13 @@ class RemedyResults:
 
         record = self._record(model, id)
         found, training = record.remedies, _training_set(record.remedies, option)
-        return training_file(
+        pieces = training_file(
             self._queries, model, found.version, training, record.span, record.logged
         )
+        record_export(
+            self._queries.database, model, found.version, "training", job=id, option=option
+        )
+        return pieces
 
     def _record(self, model: str, id: int) -> Record:
         if self._jobs.get(model, id).kind != KIND:

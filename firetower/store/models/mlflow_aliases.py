@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Row, delete, select
 from firetower.contract.errors import NotFoundError
 from firetower.contract.integrations import Follow
 from firetower.integrations.mlflow.uris import Alias
+from firetower.store.audit import recording as audit
 from firetower.store.db.database import Database, upsert
 from firetower.store.db.tables import mlflow_aliases, models
 from firetower.store.models.names import check_name
@@ -40,6 +41,8 @@ class MlflowAliases:
                 "due_at": 0,
             }
             upsert(connection, mlflow_aliases, [record])
+            former = {"uri": before and Alias(before.name, before.alias).uri}
+            audit.record_change(connection, "follow", model, None, former, {"uri": alias.uri})
         return self.get(model)
 
     def get(self, model: str) -> Follow:
@@ -56,8 +59,10 @@ class MlflowAliases:
 
     def stop(self, model: str) -> None:
         with self._database.write() as connection:
-            own = mlflow_aliases.c.model_id == _find(connection, model).model_id
-            connection.execute(delete(mlflow_aliases).where(own))
+            found = _find(connection, model)
+            connection.execute(delete(mlflow_aliases).filter_by(model_id=found.model_id))
+            former = {"uri": Alias(found.name, found.alias).uri}
+            audit.record_change(connection, "unfollow", model, None, former, {"uri": None})
 
     def tagged(self, model: str) -> tuple[str, list[str]] | None:
         """The model in MLflow, and those of its versions whose tags are kept current."""

@@ -16,6 +16,8 @@ from firetower.checks.rules.validation import check_rules
 from firetower.checks.surrogate.fitting import needs_fitting
 from firetower.contract.errors import ConflictError, InvalidInputError, NotFoundError
 from firetower.contract.settings.options import Options
+from firetower.contract.settings_file.writing import plain_options
+from firetower.store.audit.recording import record
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, models, versions
 from firetower.store.incidents.channels import check_notify
@@ -114,6 +116,12 @@ def register(
         if not known:
             first = update(models).where(models.c.id == model_id)
             connection.execute(first.values(default_version_id=version_id))
+        registered = {
+            "state": "shadow" if options.shadow else "active",
+            "reference_rows": stored_reference["rows"],
+            **plain_options(baseline.schema.options),
+        }
+        record(connection, "register", model, name, after=registered)
     return name
 
 

@@ -9,10 +9,13 @@ from typing import Any, Literal
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select, update
 
+from firetower.contract.audit import Action
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.results.surrogates import Fidelity
 from firetower.contract.settings.options import Options
+from firetower.store.audit import recording as audit
+from firetower.store.audit.redaction import phrases_in, redact_found
 from firetower.store.auth.tokens import revoke_tokens_of
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, logs, versions
@@ -128,14 +131,17 @@ class Registry:
                         "The default or the settings changed while the gate ran, so version "
                         f"{found.name} was not promoted. Try again."
                     )
-            lost = None
+            lost, former = None, find_version(connection, model, None)
             if not found.is_default:
-                former = find_version(connection, model, None)
                 old, new = (self._catalog.schema(connection, v).options for v in (former, found))
                 lost = lost_alerts(former.name, old, new)
                 _set_state(connection, former, "retired", now)
                 set_model(connection, found.model_id, default_version_id=found.id)
             _set_state(connection, found, "active", now)
+            before = {"default": former.name, "state": found.state}
+            after = {"default": found.name, "state": "active"}
+            gate = "passed" if judged else "skipped"
+            audit.record_change(connection, "promote", model, found.name, before, after, gate=gate)
         return self.info(model, found.name).model_copy(update={"lost_alerts": lost})
 
     def set_state(
@@ -147,6 +153,9 @@ class Registry:
                     f"Version {found.name} is the default. Promote another version first."
                 )
             _set_state(connection, found, state, now)
+            before, after = {"state": found.state}, {"state": state}
+            action: Action = "shadow" if state == "shadow" else "retire"
+            audit.record_change(connection, action, model, found.name, before, after)
         return self.info(model, found.name)
 
     def edit(
@@ -217,6 +226,11 @@ class Registry:
             connection.execute(insert(baselines).values(version_id=found.id, **record))
             set_version(connection, current, baseline=record["number"])
             queue_xray(connection, found.id, current.settings + 1, now=now)
+            before, after = {"baseline": current.baseline}, {"baseline": record["number"]}
+            source = audit.period(start, end) | {"rows": record["rows"]}
+            audit.record_change(
+                connection, "adopt_baseline", model, found.name, before, after, **source
+            )
         return self.info(model, found.name)
 
     def delete(self, model: str, version: str | None) -> None:
@@ -244,8 +258,36 @@ class Registry:
                 survivors = update(versions).where(versions.c.model_id == found.model_id)
                 connection.execute(survivors.values(published_labels=0))
             announce_deletion(connection, deleted)
+            self._record_deletion(
+                connection,
+                found,
+                [v for v in every if v.id in deleted],
+                whole=found.model_id in deleted,
+            )
             for log_id in deleted:  # in the order in which a request locks them
                 connection.execute(delete(logs).where(logs.c.id == log_id))
+
+    def _record_deletion(
+        self, connection: Connection, found: Version, gone: Sequence[Version], *, whole: bool
+    ) -> None:
+        before: dict[str, Any] = {
+            "predictions": sum(own.rows - own.erased - own.expired for own in gone)
+        }
+        if not whole:
+            before["state"] = found.state
+            audit.record(connection, "delete_version", found.model, found.name, before=before)
+            return
+
+        def logged_ids(texts: list[str]) -> set[str]:
+            phrases = phrases_in(texts)
+            histories = (History(connection, self._catalog, own) for own in gone)
+            matches = (own.with_ids(phrases, before=own.version.rows) for own in histories)
+            return {id for rows in matches if rows is not None for id in rows.facts["id"]}
+
+        # Once the model is gone, no erasure can reach its entries.
+        redact_found(connection, found.model, logged_ids)
+        before["versions"] = [own.name for own in gone]
+        audit.record(connection, "delete_model", found.model, before=before)
 
     @contextmanager
     def _changing(self, model: str, version: str | None) -> Iterator[tuple[Connection, Version]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection, select, update
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.registry import check_severities, check_tolerances
@@ -13,7 +13,8 @@ from firetower.checks.rules.validation import checked_edit
 from firetower.contract.errors import ConflictError
 from firetower.contract.settings.options import Options
 from firetower.contract.settings.schema import Schema
-from firetower.contract.settings_file.writing import plain_options
+from firetower.contract.settings_file.writing import plain, plain_options
+from firetower.store.audit.recording import record, record_change
 from firetower.store.db.tables import definitions, models, versions
 from firetower.store.incidents.channels import check_notify
 from firetower.store.log.segments import newest_time
@@ -71,6 +72,7 @@ def store_schema(
     connection: Connection, version: Version, schema: Schema, past: Schema | None, now: int | None
 ) -> None:
     """The rows logged so far keep the settings of `past`, if it is given."""
+    _record_edit(connection, version, schema, corrects=past is None)
     if past is not None:
         schema = _from_now_on(connection, version, past, schema, now)
     stored = update(definitions).where(definitions.c.version_id == version.id)
@@ -80,6 +82,9 @@ def store_schema(
 
 def store_retention(connection: Connection, model: str, retention: timedelta | None) -> None:
     every = find_versions(connection, model)
+    kept = every[0].retention and every[0].retention * MICROSECOND
+    before, after = ({"retention": plain(own)} for own in (kept, retention))
+    record_change(connection, "set_retention", model, None, before, after)
     set_model(connection, every[0].model_id, retention=retention and retention // MICROSECOND)
     for version in every:
         set_version(connection, version, expiry_error=None)
@@ -92,6 +97,18 @@ def set_version(connection: Connection, version: Version, **values: Any) -> None
 
 def set_model(connection: Connection, model_id: int, **values: Any) -> None:
     connection.execute(update(models).where(models.c.id == model_id).values(values))
+
+
+def _record_edit(connection: Connection, version: Version, new: Schema, *, corrects: bool) -> None:
+    stored = select(definitions.c.schema).where(definitions.c.version_id == version.id)
+    old = Schema.model_validate_json(connection.execute(stored).scalar_one())
+    before, after = (plain(own.options.model_dump()) for own in (old, new))
+    details = {"correct_history": True} if corrects else {}
+    names = version.model, version.name
+    if before != after:
+        record_change(connection, "edit_settings", *names, before, after, **details)
+    elif corrects and old != new:  # today's settings now hold for earlier rows too
+        record(connection, "edit_settings", *names, after=details)
 
 
 def _newly_named(old: Options, new: Options) -> Options:

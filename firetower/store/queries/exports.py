@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from firetower.store.audit.recording import record_export
 from firetower.store.log.segments import batched, block_times, read_blocks
 from firetower.store.models.lookup import Version
 from firetower.store.queries.export_tables import PredictionTable, label_table
@@ -45,6 +46,9 @@ class Exports:
             found, table = history.version, PredictionTable(history.schema)
             reader = LogReader.of(self._queries, history, found.id, found.rows, span)
             no_rows = history.labelled(history.no_rows().with_facts(pl.lit(0).alias("seq")))
+        record_export(
+            self._queries.database, model, found.name, "predictions", start=start, end=end
+        )
 
         def pieces() -> Iterator[bytes]:
             for rows in reader.chunks():
@@ -64,6 +68,7 @@ class Exports:
             found, schema = history.version, history.schema
             every = [own.schema for own in history.every_version()]
             reader = LogReader.of(self._queries, history, found.model_id, found.label_rows, span)
+        record_export(self._queries.database, model, None, "labels", start=start, end=end)
         tables = (label_table(rows.facts, schema, every) for rows in reader.chunks())
         return parquet_pieces(label_table(_NO_LABELS, schema, every), tables)
 

@@ -17,6 +17,7 @@ from firetower.inspection.explaining import changed_features, explain_row, what_
 from firetower.inspection.flips import flip
 from firetower.inspection.lookups import engine_of
 from firetower.inspection.search import Finder, explanation_table, listed
+from firetower.store.audit.recording import record_export
 from firetower.store.log.segments import BLOCK_ROWS, last_blocks, read_blocks
 from firetower.store.queries.history import History, seqs_of
 from firetower.store.queries.live_fidelity import explaining_baseline
@@ -156,6 +157,8 @@ class Predictions:
             finder = Finder(baseline, search, _now())
             empty = explanation_table(baseline, history.no_rows(), method)
             size = min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
+        filters = search.model_dump(exclude_defaults=True)
+        record_export(self._queries.database, model, pinned.name, "explanations", **filters)
         step, forest = size * BLOCK_ROWS, engine_of(baseline).forest
         if method == "shap":
             step = max(_NODE_VISITS_A_PIECE // (len(forest.left) * forest.value.shape[1]), 1)

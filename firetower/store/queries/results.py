@@ -51,11 +51,11 @@ class Published:
 
 class Queries:
     def __init__(self, database: Database, catalog: Catalog) -> None:
-        self._database, self._catalog = database, catalog
+        self.database, self._catalog = database, catalog
 
     @contextmanager
     def history(self, model: str, version: str | None) -> Iterator[History]:
-        with self._database.read() as connection:
+        with self.database.read() as connection:
             yield History(connection, self._catalog, find_version(connection, model, version))
 
     @contextmanager
@@ -67,7 +67,7 @@ class Queries:
             yield history
 
     def status(self, model: str, version: str | None) -> Status:
-        with self._database.read() as connection:
+        with self.database.read() as connection:
             if version != EVERY_VERSION:
                 found = find_version(connection, model, version)
                 stored = select(detector_states.c.statuses).filter_by(version_id=found.id)
@@ -167,7 +167,7 @@ class Queries:
                 detector_states.c.samples.label("detector_samples"),
             )
         )
-        with self._database.read() as connection:
+        with self.database.read() as connection:
             found = connection.execute(query).all()
         return [
             Published(
@@ -191,7 +191,7 @@ class Queries:
         deadline = time.monotonic() + patience
         goals: dict[int, Version] = {}
         while time.monotonic() < deadline:
-            with self._database.read() as connection:
+            with self.database.read() as connection:
                 found = find_versions(connection, model)
             goals = goals or {version.id: version for version in found}
             if all(

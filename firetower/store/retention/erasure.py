@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection
+from sqlalchemy import Connection, update
 
 from firetower.checks.baseline import Baseline
 from firetower.checks.evaluation import fingerprints, summarise
 from firetower.contract.settings.retention import Erasure
+from firetower.store.audit.recording import record
+from firetower.store.audit.redaction import redact_words
 from firetower.store.db.database import Database
-from firetower.store.db.tables import logs, models
+from firetower.store.db.tables import audit_log, logs, models
 from firetower.store.db.writes import Writes
 from firetower.store.log.compaction import rewrite_blocks
 from firetower.store.log.index import id_keys
@@ -48,7 +50,12 @@ class Erasures:
         with self._changing(model) as (histories, _):
             connection, model_id = histories[0].connection, histories[0].version.model_id
             version_ids = [history.version.id for history in histories]
+            log = Log.of(histories[0].version)
+            known = self._catalog.tombstones.contains(connection, model_id, log, keys)
             add_tombstones(connection, model_id, version_ids, keys)
+            redact_words(connection, model, ids)
+            asked = {"ids": len(wanted)}
+            entry = None if known.all() else record(connection, "erase", model, after=asked)
             drop_events(connection, model_id, events)
             for version in (history.version for history in histories):
                 if version.expired_until is not None:  # incidents outlive the rows that they name
@@ -71,8 +78,16 @@ class Erasures:
             with self._changing(model, version_id) as (histories, _):
                 for history in histories:
                     redact_rare_names(history)
+        erasure = Erasure(predictions=predictions, labels=labels, reference_rows=references)
+        with self._database.write() as connection:
+            redact_words(connection, model, ids)  # a note may have committed beside the tombstones
+            done = asked | erasure.to_dict()
+            if entry is not None:
+                connection.execute(update(audit_log).filter_by(id=entry).values(after=done))
+            elif predictions or labels or references:  # this call ends one that failed
+                record(connection, "erase", model, after=done)
         self._database.purge()
-        return Erasure(predictions=predictions, labels=labels, reference_rows=references)
+        return erasure
 
     @contextmanager
     def _changing(
@@ -174,5 +189,6 @@ def _erase_rows(history: History, blocks: Sequence[int], ids: pl.Series, writes:
     replace_rows(history, read, kept, erased, writes)
     names = own_names(erased, [kept, history.baseline.reference])
     redact(history.connection, version, erased.facts["id"].to_list(), names)
+    redact_words(history.connection, version.model, names)
     writes.set(logs, version.id, erased=version.erased + len(erased))
     return len(erased)

@@ -3,6 +3,7 @@
 from sqlalchemy import delete, func, select, update
 
 from firetower.contract.errors import ConflictError
+from firetower.store.audit.recording import record
 from firetower.store.db.database import Database
 from firetower.store.db.tables import (
     buckets,
@@ -36,6 +37,7 @@ def rebuild(database: Database, model: str) -> int:
         found = find_versions(connection, model)
         model_id = found[0].model_id
         note_rewind(connection, found)
+        record(connection, "rebuild", model)
         for version in found:
             for table in (buckets, outcomes):
                 connection.execute(delete(table).filter_by(version_id=version.id))

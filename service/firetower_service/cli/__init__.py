@@ -10,6 +10,7 @@ import typer
 
 from firetower.contract.errors import FiretowerError
 from firetower_service.cli.commands import (
+    audit,
     backups,
     channels,
     exports,
@@ -50,6 +51,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         versions.settings,
         versions.baseline,
         versions.delete,
+        audit.audit_log,
     ],
     "Settings in a file": [
         settings_files.apply,

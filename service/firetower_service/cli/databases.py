@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import getpass
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +43,19 @@ def opened(settings: DatabaseSettings, *, create: bool = False) -> Store:
     if settings.embedded:
         (create_home if create else require_file)(settings)
     return connect(settings)
+
+
+@contextmanager
+def as_this_account() -> Iterator[None]:
+    """No token is involved, so the audit log names the operating system's account and the host."""
+    from firetower.store.audit.actors import acting_as
+
+    try:
+        account = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        account = f"uid {os.getuid()}"
+    with acting_as(f"{account}@{socket.gethostname()}", "command"):
+        yield
 
 
 def require_file(settings: DatabaseSettings) -> Path:

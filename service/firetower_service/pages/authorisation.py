@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from firetower.contract.errors import ForbiddenError, UnauthorizedError
 from firetower.contract.tokens import Token
+from firetower.store.audit.actors import acting_as
 from firetower_service.auth.authenticator import RULES
 from firetower_service.pages.rendering import address
 from firetower_service.pages.responses import error_page, redirect
@@ -34,7 +35,10 @@ class PageRoute(APIRoute):
                     rule.check(token, request.path_params.get("model"))
                 if request.method != "GET":
                     _refuse_other_sites(request)
-                return await handler(request)
+                if rule is None:
+                    return await handler(request)
+                with acting_as(request.state.token.name, "token"):
+                    return await handler(request)
             except Exception as error:
                 return error_page(request, error)
 

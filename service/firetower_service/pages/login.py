@@ -21,7 +21,7 @@ from firetower_workers.clock import now
 
 router = page_router()
 
-_OWN_PAGE = re.compile(r"(models/|\?)[!-~]*")
+_OWN_PAGE = re.compile(r"(models/|audit-log|\?)[!-~]*")
 
 
 @router.get("/sign-in")

@@ -1,6 +1,7 @@
 """Every page's router."""
 
 from firetower_service.pages import (
+    audit,
     evidently_reports,
     fleet,
     incidents,
@@ -14,6 +15,7 @@ from firetower_service.pages import (
 from firetower_service.pages.report import download
 
 _PAGES = (
+    audit,
     login,
     fleet,
     model,

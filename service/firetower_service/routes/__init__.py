@@ -1,6 +1,7 @@
 """The routes, one module a topic. A new module's router goes into `ROUTERS`."""
 
 from firetower_service.routes import (
+    audit,
     channels,
     evidently_reports,
     exports,
@@ -42,6 +43,7 @@ ROUTERS = (
     retention.router,
     settings_files.router,
     tokens.router,
+    audit.router,
     metrics.router,
     health.router,
 )

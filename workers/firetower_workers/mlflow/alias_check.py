@@ -11,6 +11,7 @@ from firetower.contract.models import VersionInfo
 from firetower.integrations.mlflow.importing import UnloadableError, import_version
 from firetower.integrations.mlflow.tracking import ModelVersion, TrackingError, TrackingServer
 from firetower.integrations.mlflow.uris import Alias, tag_prefix, version_uri
+from firetower.store.audit.actors import acting_as
 from firetower.store.models.mlflow_aliases import LEASE
 from firetower.store.scheduling.leases import Lease
 from firetower.store.scheduling.retries import IMPORT_RETRIES
@@ -34,7 +35,8 @@ class AliasCheck:
         self._server = TrackingServer(self._settings.mlflow_tracking_uri.get_secret_value())
 
     def run(self) -> None:
-        with closing(self._server):
+        alias = Alias(self._alias.name, self._alias.alias)
+        with closing(self._server), acting_as(f"MLflow {alias.uri}", "service"):
             try:
                 error = self._check()
             except UnavailableError:

@@ -10,8 +10,14 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from firetower.contract.errors import InvalidInputError
-from firetower_service.cli.databases import database_settings, location, opened, require_file
+from firetower.contract.errors import InvalidInputError, UnavailableError
+from firetower_service.cli.databases import (
+    as_this_account,
+    database_settings,
+    location,
+    opened,
+    require_file,
+)
 from firetower_service.cli.output import note
 
 if TYPE_CHECKING:
@@ -25,17 +31,19 @@ def backup(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Or - for standard output.")],
 ) -> None:
     """Write the whole database to a file, as it is at one moment. The service may keep running."""
+    from firetower.store.audit.recording import record_backup
     from firetower.store.backup.contents import snapshot
     from firetower.store.backup.file import write_backup
     from firetower_workers.clock import now
 
     settings = database_settings()
-    with (
-        closing(opened(settings)) as store,
-        _writing(file) as stream,
-        snapshot(store.database, now=now()) as contents,
-    ):
-        write_backup(contents, stream)
+    with closing(opened(settings)) as store, _writing(file) as stream, as_this_account():
+        try:
+            record_backup(store.database)
+        except UnavailableError as error:  # a standby or a full disk must still give a backup
+            note(f"Warning: this backup is not in the audit log. {error}")
+        with snapshot(store.database, now=now()) as contents:
+            write_backup(contents, stream)
     note(f"Backed up {_described(contents.manifest)} from {location(settings)}.")
 
 
@@ -59,7 +67,7 @@ def restore(
             check_backup(stream)
             stream.seek(0)
         contents = read_backup(stream)
-        with closing(opened(settings, create=True)) as store:
+        with closing(opened(settings, create=True)) as store, as_this_account():
             renamed = restoring.restore(store.database, contents, reserved=_reserved(settings))
     note(f"Restored {_described(contents.manifest)} into {location(settings)}.")
     _note_tokens(renamed)
@@ -74,7 +82,7 @@ def move_to_postgresql() -> None:
     if settings.embedded:
         raise InvalidInputError("Set FIRETOWER_DATABASE_URL to the PostgreSQL database to move to.")
     file = require_file(settings)
-    with closing(opened(settings)) as store:
+    with closing(opened(settings)) as store, as_this_account():
         manifest, renamed = move(file, store.database, now=now(), reserved=_reserved(settings))
     note(f"Copied {_described(manifest)} into {location(settings)}.")
     note(f"{file} is as it was. Delete it once you have checked the copy.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from firetower_service.cli.databases import database_settings, opened
+from firetower_service.cli.databases import as_this_account, database_settings, opened
 from firetower_service.cli.output import say
 
 
@@ -13,7 +13,7 @@ def rebuild(
     model: Annotated[str | None, typer.Argument(metavar="MODEL", help="Left out, all.")] = None,
 ) -> None:
     """Compute indexes, joined labels and summaries again from the logs. Works on the database."""
-    with closing(opened(database_settings())) as store:
+    with closing(opened(database_settings())) as store, as_this_account():
         store.migrate()
         names = [each.name for each in store.registry.models()] if model is None else [model]
         for name in names:

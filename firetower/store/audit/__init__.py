@@ -1,0 +1,1 @@
+"""The audit log: writing, redacting and reading it."""

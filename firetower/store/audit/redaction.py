@@ -1,0 +1,118 @@
+"""Keeping erased ids and tokens' secrets out of the audit log.
+
+Firetower writes no id into an entry, but people do: in a note, a filter or a setting. An erasure
+redacts the entries that exist. A later entry is checked against the tombstones.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection, or_, select, update
+
+from firetower.alerting.erasure import ERASED, erased_note
+from firetower.store.db.tables import audit_log, models, tombstones
+from firetower.store.log.index import id_keys
+
+Finder = Callable[[list[str]], Collection[str]]
+"""From texts to the words in them that must go."""
+
+# What Firetower itself words, or has checked to be a name of its own.
+_FIXED = frozenset(
+    {"state", "default", "gate", "table", "start", "end", "retention", "scopes", "kinds"}
+    | {"uri", "versions", "kind", "severity", "taken_at"}
+)
+_SECRET = re.compile(r"ft_[\w-]{43}")
+_PIECE = re.compile(r"\w+|\W")
+_MOST_PIECES = 24  # of an id that is known only by its hash; a UUID has 9
+# In an expression, a number that is a bound or an operand. Elsewhere it may be a numeric id.
+_QUANTITY = re.compile(r"((?:[<>]=?|[*/+])\s*-?[\d.]+(?!\w)|(?<![\w-])(?:\d+\.\d+|\d+\s*[<>*/+]))")
+
+
+def without_erased_ids(
+    connection: Connection, model: str | None, sides: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """A new entry's `before` and `after`. One of no model is checked against every model's."""
+    texts, words = [text for side in sides for text in _texts(side)], set[str]()
+    query = select(tombstones.c.id_keys).join(models)
+    own = query if model is None else query.where(models.c.name == model)
+    if texts and (erased := b"".join(connection.scalars(own))):
+        phrases = phrases_in(texts)
+        words.update(phrases.filter(np.isin(id_keys(phrases), np.frombuffer(erased, "<u8"))))
+    return [_redacted(side, words) for side in sides]
+
+
+def redact_words(connection: Connection, model: str, words: Collection[str]) -> None:
+    """From the model's entries, and from those of the whole service."""
+    if patterns := [word for word in words if word]:
+
+        def find(texts: list[str]) -> list[str]:
+            found = pl.Series(texts, dtype=pl.String).str.extract_many(patterns, overlapping=True)
+            return list({word for own in found.to_list() for word in own})
+
+        redact_found(connection, model, find)
+
+
+def redact_found(connection: Connection, model: str, find: Finder) -> None:
+    own = or_(audit_log.c.model == model, audit_log.c.model.is_(None))
+    entries = connection.execute(select(audit_log).where(own).order_by(audit_log.c.id)).all()
+    texts = {text for entry in entries for text in (*_texts(entry.before), *_texts(entry.after))}
+    if not (texts and (words := find(list(texts)))):
+        return
+    for entry in entries:
+        before, after = _redacted(entry.before, words), _redacted(entry.after, words)
+        if (before, after) != (entry.before, entry.after):
+            change = update(audit_log).where(audit_log.c.id == entry.id)
+            connection.execute(change.values(before=before, after=after))
+
+
+def phrases_in(texts: Collection[str]) -> pl.Series:
+    """Every run of whole words and signs, since an id may hold both."""
+    phrases = set(texts)
+    for text in texts:
+        edges = [0, *(piece.end() for piece in _PIECE.finditer(text))]
+        for at, start in enumerate(edges, 1):
+            phrases.update(text[start:end] for end in edges[at : at + _MOST_PIECES])
+    return pl.Series("id", list(phrases), pl.String)
+
+
+def _texts(side: dict[str, Any]) -> Iterator[str]:
+    def within(value: Any) -> Iterator[str]:
+        if isinstance(value, dict):
+            yield from value
+            for part in value.values():
+                yield from within(part)
+        elif isinstance(value, list):
+            for part in value:
+                yield from within(str(part) if type(part) is int else part)
+        elif isinstance(value, str):
+            yield value
+
+    for name in side.keys() - _FIXED:
+        yield from within(side[name])
+
+
+def _redacted(side: dict[str, Any], words: Collection[str]) -> dict[str, Any]:
+    numbers = {word for word in words if word.replace(".", "").isdigit()}
+    others = set(words) - numbers
+
+    def text(value: str, prose: bool) -> str:
+        value = erased_note(_SECRET.sub("(secret)", value), others)
+        parts = [value] if prose or value in numbers else _QUANTITY.split(value)
+        parts[::2] = (erased_note(part, numbers) for part in islice(parts, 0, None, 2))
+        return "".join(parts)
+
+    def within(value: Any, prose: bool) -> Any:
+        if isinstance(value, dict):
+            return {text(key, prose): within(part, prose) for key, part in value.items()}
+        if isinstance(value, list):
+            return [ERASED if str(part) in numbers else within(part, prose) for part in value]
+        return text(value, prose) if isinstance(value, str) else value
+
+    return {
+        name: value if name in _FIXED else within(value, prose=name == "note")
+        for name, value in side.items()
+    }
