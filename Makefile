@@ -61,8 +61,9 @@ tools: .tools/bin/helm .tools/bin/weed tests/deploy/grafana/node_modules/.packag
 tests/deploy/grafana/node_modules/.package-lock.json: tests/deploy/grafana/package-lock.json | $(if $(NPM),,.tools/bin/helm)
 	PATH="$$PATH:$(CURDIR)/.tools/bin" npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 
-wheel: $(BIN)/uv ## Build the wheel into dist/
-	$(BIN)/uv build --quiet --wheel --python $(BIN)/python --out-dir dist
+wheel: $(BIN)/uv ## Build firetower and firetower-client into dist/, each wheel from its sdist
+	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir dist
+	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir dist client
 
 constraints: $(BIN)/uv ## Pin what pyproject.toml needs; ARGS=--upgrade moves the pins
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \

@@ -1,17 +1,21 @@
-"""A FastAPI model server that logs every prediction to Firetower, off the request path.
+"""A FastAPI model server that logs its predictions and their outcomes, off the request path.
 
-With `firetower serve` running, from this folder:
+It needs the light client, FastAPI, uvicorn and scikit-learn. With `firetower serve` running:
 
-    python model_server.py          # trains the model and registers it, once
+    python model_server.py          # trains the model, and scores a reference
+    firetower register loan-defaults reference.csv --version 1    # wherever Firetower is installed
     uvicorn model_server:app
     curl localhost:8000/predict -H 'Content-Type: application/json' -d '{"income": 52, "debt": 9}'
+    curl localhost:8000/outcome -H 'Content-Type: application/json' -d '{"id": "ID", "label": true}'
 
 Stop Firetower while requests keep coming, and start it again: they stay quick, and none is lost.
 """
 
 import asyncio
+import csv
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -20,10 +24,10 @@ from fastapi import FastAPI, Request
 from pydantic import BaseModel, Field
 from sklearn.tree import DecisionTreeClassifier
 
-from firetower import Client
+from firetower_client import Logger
 
 NAME, VERSION = "loan-defaults", "1"
-MODEL_FILE = "loan-defaults.joblib"
+MODEL_FILE, REFERENCE_FILE = Path("loan-defaults.joblib"), Path("reference.csv")
 
 
 class Application(BaseModel):
@@ -31,10 +35,15 @@ class Application(BaseModel):
     debt: float = Field(ge=0, le=1e9)
 
 
+class Outcome(BaseModel):
+    id: str
+    label: bool = Field(description="Whether the loan defaulted")
+
+
 @asynccontextmanager
 async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Any]]:
     # This works while Firetower is down, too.
-    logger = Client().model(NAME, VERSION).logger()
+    logger = Logger(NAME, VERSION)
     yield {"estimator": joblib.load(MODEL_FILE), "logger": logger}
     # uvicorn ends by repeating the signal that stopped it, which skips Python's exit handlers.
     await asyncio.to_thread(logger.close)
@@ -46,25 +55,31 @@ app = FastAPI(lifespan=lifespan)
 @app.post("/predict")
 async def predict(application: Application, request: Request) -> dict[str, str | float]:
     inputs = [[application.income, application.debt]]
-    score = float(request.state.estimator.predict_proba(inputs)[0, 1])
+    score = request.state.estimator.predict_proba(inputs)[0, 1]
     id = request.state.logger.log({**application.model_dump(), "score": score})
     # Whoever learns the outcome sends it with this id.
-    return {"id": id, "score": score}
+    return {"id": id, "score": float(score)}
 
 
-def train_and_register() -> None:
+@app.post("/outcome", status_code=204)
+async def record_outcome(outcome: Outcome, request: Request) -> None:
+    request.state.logger.log_label(outcome.model_dump())
+
+
+def train() -> None:
     """On made-up loans, in thousands: the more debt to income, the likelier a default."""
     random = np.random.default_rng(0)
-    income, debt = random.lognormal([4, 2.5], 0.5, (6_000, 2)).T
-    defaulted = random.random(6_000) < debt / (debt + income)
+    loans = random.lognormal([4, 2.5], 0.5, (6_000, 2))
+    defaulted = random.random(6_000) < loans[:, 1] / loans.sum(axis=1)
     estimator = DecisionTreeClassifier(max_depth=4, min_samples_leaf=100, random_state=0)
-    estimator.fit(np.column_stack([income, debt])[:4_000], defaulted[:4_000])
+    estimator.fit(loans[:4_000], defaulted[:4_000])
     joblib.dump(estimator, MODEL_FILE)
 
-    held_out = zip(income[4_000:], debt[4_000:], defaulted[4_000:], strict=True)
-    reference = [dict(zip(("income", "debt", "label"), loan, strict=True)) for loan in held_out]
-    Client().register(NAME, reference, estimator, version=VERSION)
+    scores = estimator.predict_proba(loans[4_000:])[:, 1]
+    with REFERENCE_FILE.open("w", newline="") as file:
+        held_out = zip(*loans[4_000:].T, scores, defaulted[4_000:], strict=True)
+        csv.writer(file).writerows([("income", "debt", "score", "label"), *held_out])
 
 
 if __name__ == "__main__":
-    train_and_register()
+    train()

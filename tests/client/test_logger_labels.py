@@ -59,6 +59,7 @@ def test_a_label_that_is_sent_late_or_twice_undoes_no_correction(model, new_logg
         relay.script += [PASS, LOSE_REPLY]
         assert logger.flush()
         assert labelled(model) == (1, 1, 0)
+        assert [str(found.label) for found in model.search()] == ["0"]
     assert logger.counts().stored == 4
 
 
