@@ -10,7 +10,7 @@ from typing import Any
 
 def row_values(row: Any) -> dict[Any, Any]:
     """A copy of the row, by column name."""
-    if isinstance(row, Mapping):
+    if type(row) is dict or isinstance(row, Mapping):  # the first test is the quicker
         return dict(row)
     if hasattr(row, "_asdict"):  # a named tuple, as `itertuples` gives
         return dict(row._asdict())
