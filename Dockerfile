@@ -21,7 +21,8 @@ COPY firetower firetower
 COPY service service
 COPY workers workers
 # Following an MLflow alias loads the model on the server, with the model's own library.
-RUN /opt/firetower/bin/pip install --no-cache-dir --constraint constraints.txt . lightgbm xgboost-cpu
+# The last two are drivers for `firetower pull`.
+RUN /opt/firetower/bin/pip install --no-cache-dir --constraint constraints.txt . lightgbm xgboost-cpu confluent-kafka deltalake
 
 
 FROM base AS firetower

@@ -85,12 +85,13 @@ def test_the_image_copies_only_what_the_context_holds_and_never_runs_as_root():
     assert all("\nUSER 10001" in stages[name] for name in ("firetower", "mlflow"))
 
 
-def test_the_image_has_every_model_library_at_a_pinned_version():
+def test_the_image_has_every_model_library_and_driver_at_a_pinned_version():
     dockerfile = (ROOT / "Dockerfile").read_text()
     lines = re.findall(r"pip install .*constraints\.txt (.*)", dockerfile)
     installed = {name for line in lines for name in re.findall(r"[\w-]+", line)}
     pinned = re.findall(r"^([\w-]+)==", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
     assert installed <= set(pinned)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    libraries = project["optional-dependencies"].keys() - {"dev"}
+    extras = [needs for name, needs in project["optional-dependencies"].items() if name != "dev"]
+    libraries = {re.match(r"[\w-]+", need)[0] for needs in extras for need in needs}
     assert libraries <= {name.removesuffix("-cpu") for name in installed}
