@@ -22,10 +22,12 @@ class RetentionMethods(Handle):
     def erase(self, ids: Any) -> Erasure:
         """Remove predictions and their labels for good.
 
-        `ids` is one id, several, or a data frame or `Path` with the id columns. Among several, an
-        id of several columns is a tuple.
+        `ids` is one id, several, or a data frame, stream or `Path` with the id columns. Among
+        several, an id of several columns is a tuple.
         """
-        if isinstance(ids, PathLike) or hasattr(ids, "columns"):
+        from firetower.tables.formats.streams import is_stream
+
+        if isinstance(ids, PathLike) or is_stream(ids) or hasattr(ids, "columns"):
             texts = self._ids_in(ids)
         else:
             listed = (

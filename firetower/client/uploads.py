@@ -39,8 +39,9 @@ BATCH_CELLS = 4_000_000
 _ARROW = "application/vnd.apache.arrow.stream"
 _COUNTS = ("accepted", "duplicates", "expired", "erased")
 _DELTA_WITHOUT_IDS = (
-    "The Delta table has no ids, so they were made from its files. Once OPTIMIZE, UPDATE or DELETE "
-    "has changed those, logging it again would store rows twice. Add an id column."
+    "The Delta table has no ids, and its files may have been rewritten, as by OPTIMIZE or DELETE, "
+    "so rows that were logged before cannot be told from new ones. Add an id column, or log "
+    "polars.scan_delta of the rows that are new."
 )
 
 
@@ -150,8 +151,8 @@ class PredictionUpload(Upload):
         if origin.identity is None:
             self._repeatable = False
             return [generate_ids(batch.height).alias(names[0])]
-        if origin.is_delta:
-            self._note(Notice(kind="delta_without_ids", text=_DELTA_WITHOUT_IDS))
+        if origin.was_rewritten and origin.was_rewritten():
+            raise InvalidInputError(_DELTA_WITHOUT_IDS)
         if self._file_ids is None or self._file_ids.origin is not origin:
             self._file_ids = FileIds(origin, self._schema)
         return [self._file_ids(batch).alias(names[0])]

@@ -30,7 +30,8 @@ class Origin:
     """Its whole path or address. None for a pipe, a stream or a table in memory."""
     share: float = 1.0
     """Of the whole table."""
-    is_delta: bool = False
+    was_rewritten: Callable[[], bool] | None = None
+    """Whether its Delta table may have moved rows from one file to another."""
     partitions: list[str] = field(default_factory=list)
     """The columns that its path gave. They are known once it has given rows."""
 

@@ -14,6 +14,7 @@ MAX_FOLDER_DEPTH = 32
 MAX_NAME_LENGTH = 1_000
 MAX_NESTING = 32
 MAX_NESTED_VALUES = 20_000_000
+MAX_PAYLOAD_VALUES = 2_000_000
 MAX_WORKBOOK_CELLS = 20_000_000
 """Empty ones included, from A1 to the last row and column in use: the reader holds them all."""
 MAX_SPARSITY = 500

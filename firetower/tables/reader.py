@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.settings.options import Options
 from firetower.contract.settings.schema import Schema
 from firetower.tables.batches import Batch, Columns, Files, Origin, in_batches
+from firetower.tables.captures.sagemaker import is_capture, read_capture
 from firetower.tables.formats.arrays import from_array, is_array, is_sparse, without_absent
 from firetower.tables.formats.data_frames import from_pandas, from_polars
 from firetower.tables.formats.decompression import Source, open_source
@@ -49,6 +51,7 @@ the path, glob or address of files. So text from a request must never be passed 
 
 _BEYOND_ARROW = (pl.Categorical, pl.Enum, pl.Int128, pl.UInt128)
 _MOST_PLAIN_BYTES = 200 << 20
+_PLACE = re.compile(rb'"?(\w{2,9}://|/\w)[^\r\n]{,4096}\r?\n?')
 
 
 def read_table(
@@ -90,8 +93,10 @@ def _read(table: Table, wanted: Wanted, schema: Schema | None, skipped: Skipped)
         blanked = schema and schema.absent_is_missing and is_sparse(table)
         return without_absent(frame, table, features) if blanked else frame
     if isinstance(table, Mapping | list | tuple):
-        records = unwrapped([table] if isinstance(table, Mapping) else table, wanted)
-        return from_records(records, wanted=wanted)
+        records = [table] if isinstance(table, Mapping) else table
+        if records and is_capture(records[0], wanted):
+            return stacked(read_capture(records, wanted, schema, skipped))
+        return from_records(unwrapped(records, wanted), wanted=wanted)
     library, kind = type(table).__module__.partition(".")[0], type(table).__name__
     if hasattr(table, "iloc"):
         if table.ndim == 2:
@@ -121,6 +126,7 @@ def read_reference(
     # An object among the features stands for its fields.
     split = set(options.features or ()).difference(options.categorical, inputs)
     wanted = wanted_by([*expected_columns(options), *inputs], split)
+    wanted = replace(wanted, options=options.model_copy(update={"features": tuple(names) or None}))
     if verbatim:
         wanted = _verbatim(wanted, options.id or ["id"])
     if isinstance(table, bytes):
@@ -145,6 +151,10 @@ def read_bytes(
 def _read_body(
     body: bytes, wanted: Wanted, schema: Schema | None, max_bytes: int, skipped: Skipped
 ) -> pl.DataFrame:
+    if _PLACE.fullmatch(body):  # It would pass for a header without rows.
+        raise InvalidInputError(
+            "The service opens no path or address. Send the table itself, as `firetower log` does."
+        )
     absent = max(len(schema.features), len(schema.score)) if schema else 0
 
     def parts() -> Iterator[pl.DataFrame]:

@@ -1,9 +1,16 @@
 """Tables on a real S3 server."""
 
 import io
+import traceback
+from pathlib import Path
 
 import polars as pl
+import pytest
+from deltalake import DeltaTable, write_deltalake
 
+from firetower.contract.errors import InvalidInputError
+from firetower.tables.locations import parts
+from firetower.tables.locations.filesystems import StorageError, parse_address, storage_errors
 from firetower.tables.locations.listing import Location
 from firetower.tables.reader import read_table
 
@@ -27,3 +34,51 @@ def test_a_prefix_is_listed_in_order_and_each_part_is_a_table(s3):
     assert read_table(s3.url).rows() == [("1", "9"), ("2", "9"), ("3", "10")]
     assert read_table(f"{s3.url}/*/*.parquet").rows() == [(3, "10")]
     assert read_table(f"{s3.url}/day=10/a.parquet").rows() == [(3,)]
+
+
+def test_a_delta_table_in_a_bucket(s3, tmp_path):
+    write_deltalake(tmp_path, pl.DataFrame({"n": [1, 2, 3], "at": "a b:c"}), partition_by=["at"])
+    DeltaTable(tmp_path).delete("n = 2")
+    s3.upload(tmp_path)
+    assert read_table(s3.url).rows() == [(1, "a b:c"), (3, "a b:c")]
+
+
+def test_a_large_object_goes_through_a_file_and_a_path_may_hold_its_address(s3, monkeypatch):
+    monkeypatch.setattr(parts, "_MOST_BYTES_IN_MEMORY", 400)
+    s3.put("a b.parquet", parquet(x=range(1000)))
+    assert read_table(Path(f"{s3.url}/a b.parquet"))["x"].to_list() == list(range(1000))
+
+
+def test_what_is_absent_is_named(s3):
+    with pytest.raises(InvalidInputError, match="No data file"):
+        read_table(s3.url)
+    with pytest.raises(InvalidInputError, match="No such bucket"):
+        read_table("s3://absent/log")
+
+
+def test_a_wrong_key_is_no_fault_of_the_table_and_is_not_repeated(s3, monkeypatch):
+    s3.put("a.csv", b"x\n1\n")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "hunter2-key")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2-secret")
+    with pytest.raises(StorageError, match=r"ACCESS_DENIED.*Check AWS_PROFILE") as caught:
+        read_table(s3.url)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    with pytest.raises(StorageError) as caught, storage_errors(parse_address(s3.url)):
+        raise OSError("hunter2-key is unknown at http://127.0.0.1/a?sig=hunter2")
+    assert "*** is unknown at (URL)" in str(caught.value)
+
+
+@pytest.mark.parametrize("form", [str, Path])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "s3://key:hunter2@models/a",
+        "s3://key:hunter2/x@models/a",
+        "s3://models/a?token=hunter2",
+        "https://me:hunter2@127.0.0.1/a.csv",
+    ],
+)
+def test_an_address_with_credentials_is_refused_without_repeating_them(s3, address, form):
+    with pytest.raises(InvalidInputError, match="address") as caught:
+        read_table(form(address))
+    assert "hunter2" not in str(caught.value)

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firetower.contract.errors import InvalidInputError
-
-Columns = dict[str, list[Any]]
-"""Each has one item a row: a value, or a list of values."""
+from firetower.tables.captures.outputs import Columns
 
 UNNAMED = ""
 _DTYPES = {

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.settings.schema import Schema
-from firetower.integrations.kserve.bodies import Columns, read_request, read_response
-from firetower.integrations.kserve.outputs import named_outputs
+from firetower.integrations.kserve.bodies import read_request, read_response
+from firetower.tables.captures.outputs import Columns, named_outputs
 from firetower.tables.problems import listing
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.microseconds import from_micros, to_micros

@@ -52,6 +52,6 @@ def read_file(source: Source, wanted: Wanted, schema: Schema | None, skipped: Sk
             blocks = read_delimited(text, wanted, skipped)
             frames: Iterator[pl.DataFrame] = (resolve_cells(b, schema, skipped) for b in blocks)
         else:
-            frames = read_json(text, wanted, skipped, titles)
+            frames = read_json(text, wanted, skipped, titles, schema)
         for frame in frames:
             yield frame, source.done

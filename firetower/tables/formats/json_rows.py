@@ -9,6 +9,8 @@ from typing import IO, Any
 import polars as pl
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.settings.schema import Schema
+from firetower.tables.captures.sagemaker import is_capture, read_capture
 from firetower.tables.formats.frames import plain
 from firetower.tables.formats.json_blocks import read_block
 from firetower.tables.formats.nesting import Wanted, object_in
@@ -129,12 +131,16 @@ class _Scanner:
 
 
 def read_json(
-    text: IO[str], wanted: Wanted, skipped: Skipped, titles: int = 0
+    text: IO[str], wanted: Wanted, skipped: Skipped, titles: int = 0, schema: Schema | None = None
 ) -> Iterator[pl.DataFrame]:
     skipped.add("title line", [line for _ in range(titles) if (line := text.readline().strip())])
     scanner = _Scanner(text, skipped, titles)
     rows = scanner.rows()
-    records = list(unwrapped(list(islice(rows, 2)), wanted))
+    first = list(islice(rows, 2))
+    if first and is_capture(first[0], wanted):
+        yield from read_capture(chain(first, rows), wanted, schema, skipped)
+        return
+    records = list(unwrapped(first, wanted))
     width = len(records[0]) if records and isinstance(records[0], dict) else 0
     count = max(FIRST_VALUES // max(width, 1), 4)
     records += islice(rows, count)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.settings.options import Options
 from firetower.tables.limits import MAX_NESTING, MAX_TEXT_LENGTH, check_count
 from firetower.tables.problems import quoted
 from firetower_client.name_normalisation import folded
@@ -29,6 +30,8 @@ class Wanted:
     verbatim: Callable[[str], bool] = lambda _: False
     """Whether the cells of this column of a CSV keep the spaces around them."""
     _vectors: frozenset[str] = frozenset()
+    options: Options | None = None
+    """Of a reference, whose values may come without names."""
 
     @classmethod
     def of(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -22,6 +22,7 @@ from firetower.tables.problems import listing, quoted
 DELTA_LOG = "_delta_log"
 
 _PHYSICAL_NAME = b"delta.columnMapping.physicalName"
+_KEEP_FILES = ("WRITE", "STREAMING UPDATE", "COPY INTO", "VACUUM", "SET ", "ADD ")
 _READER_VERSION = 3
 _READER_FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"),
@@ -49,6 +50,7 @@ def delta_parts(root: Address, folder: str, filesystem: Any) -> Iterator[Part]:
     actions = actions.select(list(kept)).sort_by(
         [("modification_time", "ascending"), ("path", "ascending")]
     )
+    was_rewritten = cache(partial(_was_rewritten, table, address, driver.exceptions.DeltaError))
     parts = []
     for at, action in enumerate(actions.drop_columns(list(kept & {"partition"})).to_pylist()):
         path = unquote(action["path"])
@@ -67,11 +69,27 @@ def delta_parts(root: Address, folder: str, filesystem: Any) -> Iterator[Part]:
                 partitions=actions["partition"][at].as_py() if metadata.partition_columns else {},
                 conform=partial(_conformed, stored, mapped),
                 live_rows=vectors.pop(path.rpartition("/")[2], None),
+                was_rewritten=was_rewritten,
             )
         )
     if vectors:
         raise InvalidInputError(f"A deletion vector of {quoted(str(address), 300)} fits no file.")
     yield from parts
+
+
+def _was_rewritten(table: Any, address: Address, failure: type[Exception]) -> bool:
+    """It may have been, if the log no longer goes back to the first version."""
+    with storage_errors(address, failure):
+        for commit in table.history():  # the latest first
+            if commit["version"] == 0 or not _only_adds(commit):
+                return bool(commit["version"])
+    return True
+
+
+def _only_adds(commit: dict[str, Any]) -> bool:
+    given = commit.get("operationParameters") or {}
+    mode = given.get("mode") or given.get("outputMode") or "Append"
+    return mode == "Append" and commit.get("operation", "").startswith(_KEEP_FILES)
 
 
 def _storage_options(address: Address) -> dict[str, str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -48,12 +48,19 @@ class Address(NamedTuple):
 
 
 def is_address(text: str | os.PathLike[str]) -> bool:
-    return _ADDRESS.match(os.fspath(text)) is not None
+    return _scheme_and_rest(text) is not None
+
+
+def _scheme_and_rest(text: str | os.PathLike[str]) -> re.Match[str] | None:
+    """A `Path`, such as the command line makes, has kept only one of an address's two slashes."""
+    if isinstance(text, PurePath):
+        text = text.as_posix().replace(":/", ":///" if text.parts[:1] == ("file:",) else "://", 1)
+    return _ADDRESS.match(os.fspath(text))
 
 
 def parse_address(text: str | os.PathLike[str]) -> Address:
     """A refusal does not repeat the address, which may hold a password."""
-    if not (match := _ADDRESS.match(os.fspath(text))):
+    if not (match := _scheme_and_rest(text)):
         return Address("", str(Path(text).expanduser().absolute()))
     given, rest = match[1].lower(), match[2]
     if given == "file":

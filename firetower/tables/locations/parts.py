@@ -38,6 +38,8 @@ class Part:
     """Gives an Arrow batch of this file the names and types of its Delta table."""
     live_rows: Any = field(default=None, repr=False, compare=False)
     """From a Delta deletion vector: an Arrow array, false for each row that is deleted."""
+    was_rewritten: Callable[[], bool] | None = field(default=None, repr=False, compare=False)
+    """Whether its Delta table may have moved rows from one file to another."""
 
     @property
     def identity(self) -> bytes:

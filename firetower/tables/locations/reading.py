@@ -112,7 +112,7 @@ def _files(
 
     for part in parts:
         share = part.size / total if total else 1 / len(parts)
-        origin = Origin(part.identity, share, is_delta=part.conform is not None)
+        origin = Origin(part.identity, share, part.was_rewritten)
         yield origin, frames(part, origin)
 
 

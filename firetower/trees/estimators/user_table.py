@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from firetower.tables.formats.arrays import is_sparse
 from firetower.tables.formats.records import unwrapped
+from firetower.tables.formats.streams import is_stream
 from firetower.tables.schema.column_names import find_columns
 
 Positions = NDArray[np.intp]
@@ -22,12 +23,14 @@ _PLAIN = ({str}, {float}, {int}, {bool})
 class UserTable:
     def __init__(self, frame: pl.DataFrame, original: Any = None) -> None:
         """`original` is what `frame` was read from: a table, or a file's path or bytes."""
+        if is_stream(original):  # Run again, it may give no rows, or give them in another order.
+            original = frame if isinstance(original, pl.LazyFrame) else None
         self.frame, self._original = frame, original
         self.is_file = original is None or isinstance(original, str | bytes | os.PathLike)
         plain_array = type(original) in (np.ndarray, np.matrix) and not original.dtype.names
         self.is_array = plain_array or is_sparse(original)
         self.is_pandas = isinstance(original, pd.DataFrame)
-        self.is_polars = isinstance(original, pl.DataFrame | pl.LazyFrame)
+        self.is_polars = isinstance(original, pl.DataFrame)
 
     @cached_property
     def is_text(self) -> bool:
@@ -43,7 +46,7 @@ class UserTable:
         if self.is_array:
             return np.asarray(table).reshape(-1, self.frame.width)
         if self.is_pandas or self.is_polars:
-            return table.collect() if isinstance(table, pl.LazyFrame) else table
+            return table
         if self._records:
             return pd.DataFrame(list(map(dict, self._records)))
         return table.to_pandas(ignore_metadata=True) if hasattr(table, "to_pandas") else None

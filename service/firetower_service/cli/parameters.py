@@ -14,7 +14,9 @@ Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 TableFile = Annotated[
     Path,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or Arrow, compressed or not."
+        metavar="FILE",
+        help="CSV, TSV, JSON, JSON Lines, Parquet or Arrow, compressed or not. Or a folder, a "
+        "quoted glob, a Delta table, or an s3://, gs:// or az:// address.",
     ),
 ]
 Version = Annotated[str | None, typer.Option(help="The version, if not the model's default.")]

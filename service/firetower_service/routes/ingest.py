@@ -10,6 +10,7 @@ from fastapi import Query, Request
 from firetower.contract.errors import ConflictError, InvalidInputError
 from firetower.contract.models import Receipt
 from firetower.store.ingest.partial import PartialRequest
+from firetower.tables.captures.sagemaker import is_capture
 from firetower.tables.limits import check_count
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import (
@@ -142,7 +143,8 @@ def _json_rows(body: bytes) -> Records | None:
     except (ValueError, RecursionError):
         return None
     records = document if isinstance(document, list) else [document]
-    return records if all(isinstance(record, dict) for record in records) else None
+    plain = all(isinstance(record, dict) and not is_capture(record) for record in records)
+    return records if plain else None
 
 
 async def _store(

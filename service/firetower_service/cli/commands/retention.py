@@ -49,7 +49,7 @@ def erase(
         raise InvalidInputError("Name the ids, or a table of them with --file.")
     handle = connect(url).model(model)
     if not yes:
-        what = f"{len(ids):,} id(s)" if ids else f"every id in {file}"
+        what = f"{len(ids):,} id(s)" if ids else "every id in the table"
         typer.confirm(f"Erase {what} from {model}, for good?", abort=True, err=True)
     erased = handle.erase(ids or file)
     if as_json:

@@ -6,10 +6,12 @@ from typing import Any
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.settings.schema import Schema
-from firetower.integrations.kserve.bodies import Columns
 from firetower.tables.problems import listing
 from firetower.tables.schema.column_names import find_columns
 from firetower.tables.values.categories import scalar_text
+
+Columns = dict[str, list[Any]]
+"""Each has one item a row: a value, or a list of values."""
 
 _PMML_PROBABILITY = re.compile(r"probability(?:_(.+)|\((.+)\))", re.IGNORECASE)
 
@@ -30,7 +32,7 @@ def named_outputs(columns: Columns, schema: Schema, *, explains: bool) -> Column
     by_class = {_class_in(name): name for name in single}
     vectors = [name for name in columns if schema.classes and widths[name] == {len(schema.classes)}]
     if named or len(vectors) > 1:  # Spark, for one, also gives logits
-        vectors = [name for name in vectors if all(map(_sums_to_one, columns[name]))]
+        vectors = [name for name in vectors if all(map(sums_to_one, columns[name]))]
     if schema.classes and by_class.keys() >= set(schema.classes):
         probabilities = {own: single.pop(by_class[own]) for own in schema.classes}
     elif len(vectors) == 1:
@@ -50,7 +52,7 @@ def _widths(values: list[Any]) -> set[int]:
     return {len(value) if isinstance(value, list) else 0 for value in values}
 
 
-def _sums_to_one(values: list[Any]) -> bool:
+def sums_to_one(values: list[Any]) -> bool:
     """Within what rounding each to two decimals can lose."""
     shares = all(type(value) in (int, float) and 0 <= value <= 1 for value in values)
     return shares and abs(sum(values) - 1) <= 0.005 * len(values)

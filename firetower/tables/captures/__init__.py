@@ -1,0 +1,1 @@
+"""Tables from the requests and responses that a model server recorded."""
