@@ -35,7 +35,7 @@ from firetower.contract.results.explanations import Detail, Explanation, Flip, M
 from firetower.contract.results.gate import GateOptions, Verdict
 from firetower.contract.results.remedies import Remedies
 from firetower.contract.results.report import Report
-from firetower.contract.results.search import Condition
+from firetower.contract.results.search import condition_or_text
 from firetower.contract.results.xray import XRay
 from firetower.contract.settings.fields import Scalar
 from firetower.contract.settings.options import Options
@@ -299,7 +299,7 @@ class Monitor:
     ) -> Flip:
         """A small change to `changeable` features, within `limits`, that alters the decision."""
         listed = [limits] if isinstance(limits, str) else limits
-        own, within = self._one(row), [Condition.parse(limit) for limit in listed]
+        own, within = self._one(row), [condition_or_text(limit) for limit in listed]
         return flip(
             self.baseline, own.features, changeable=changeable, limits=within, to=to, logged=own
         )

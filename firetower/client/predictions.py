@@ -18,6 +18,7 @@ from firetower.contract.results.search import (
     LoggedPrediction,
     PredictionPage,
     Search,
+    condition_or_text,
 )
 from firetower.contract.settings.fields import Scalar
 from firetower_client.records import id_text
@@ -87,7 +88,7 @@ class PredictionMethods(Handle):
             "id": _id(id),
             "values": {} if values is None else _values(values),
             "changeable": list(map(str, _listed(changeable))),
-            "limits": [Condition.parse(limit).to_dict() for limit in _listed(limits)],
+            "limits": [_sent(condition_or_text(limit)) for limit in _listed(limits)],
             "to": to,
         }
         return Flip.model_validate(self._request("POST", "/flip", content=as_json(body)))
@@ -145,6 +146,10 @@ def _listed(items: Any) -> list[Any]:
     return [items] if isinstance(items, str | Mapping | Condition) else list(items)
 
 
+def _sent(condition: Condition | str) -> str:
+    return condition if isinstance(condition, str) else orjson.dumps(condition.to_dict()).decode()
+
+
 def _query(filters: Filters) -> dict[str, Any]:
     given: dict[str, Any] = {**filters, "conditions": _listed(filters.get("conditions", ()))}
     times = period(given.pop("start", None), given.pop("end", None))
@@ -153,5 +158,5 @@ def _query(filters: Filters) -> dict[str, Any]:
         **search.model_dump(exclude={"where", "conditions"}),
         **times,
         "where": as_json(search.where) if search.where else None,
-        "condition": [orjson.dumps(c.to_dict()).decode() for c in search.conditions] or None,
+        "condition": list(map(_sent, search.conditions)) or None,
     }

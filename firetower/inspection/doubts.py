@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from firetower.checks.baseline import Baseline
 from firetower.contract.results.explanations import Doubt, Explanation
 from firetower.formatting import value_text
+from firetower.inspection.dates import dated, temporal_names
 from firetower.inspection.lookups import engine_of
 from firetower.inspection.neighbours import Neighbours
 from firetower.stats.summaries import Floats
@@ -28,7 +29,10 @@ class Doubts:
         self._neighbours = baseline.prepared(Neighbours)
         used = np.unique(forest.split_feature).tolist()
         columns = baseline.reference.features.get_columns()
-        self._extents = {columns[index].name: _Extent(columns[index]) for index in used}
+        dates = temporal_names(baseline.schema)
+        self._extents = {
+            columns[at].name: _Extent(columns[at], columns[at].name in dates) for at in used
+        }
         if forest.linear or forest.fidelity:
             return
         leaves = self._neighbours.places
@@ -80,7 +84,8 @@ class Doubts:
 class _Extent:
     """What the reference holds of one feature."""
 
-    def __init__(self, column: pl.Series) -> None:
+    def __init__(self, column: pl.Series, temporal: bool) -> None:
+        self._temporal = temporal
         self._name, column = column.name, column.alias("")
         self._categories = column.drop_nulls().unique() if column.dtype == pl.String else None
         self._has_gaps = column.has_nulls()
@@ -90,8 +95,11 @@ class _Extent:
             self._has_gaps = len(values) < len(column)
             self._range = (values.min(), values.max()) if len(values) else (math.inf, -math.inf)
 
+    def _text(self, value: float | str | None) -> str:
+        return value_text(dated(value, self._temporal))
+
     def doubt(self, value: float | str | None) -> Doubt | None:
-        name, stated = self._name, f"{self._name} is {value_text(value)}"
+        name, stated = self._name, f"{self._name} is {self._text(value)}"
         if value is None:
             summary = f"{stated}, which it never is in the reference."
             return None if self._has_gaps else Doubt(kind="missing", summary=summary, feature=name)
@@ -106,7 +114,7 @@ class _Extent:
         elif low > high:
             summary = f"{stated}, and the reference has no value for it."
         elif not low <= value <= high:
-            summary = f"{stated}, outside the reference's {value_text(low)} to {value_text(high)}."
+            summary = f"{stated}, outside the reference's {self._text(low)} to {self._text(high)}."
         else:
             return None
         return Doubt(kind="out_of_range", summary=summary, feature=name)

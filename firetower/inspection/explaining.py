@@ -13,7 +13,9 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.explanations import Change, Detail, Explanation, Method
 from firetower.contract.settings.schema import Schema
 from firetower.inspection.adverse_reasons import AdverseReasons
+from firetower.inspection.dates import dated, with_dates
 from firetower.inspection.doubts import Doubts
+from firetower.inspection.logged_decisions import contradiction, logged_decision
 from firetower.inspection.lookups import (
     class_name,
     completed_at,
@@ -21,7 +23,6 @@ from firetower.inspection.lookups import (
     engine_of,
     features_named,
     label_value,
-    shown,
 )
 from firetower.inspection.metadata import metadata_of
 from firetower.inspection.neighbours import Neighbours
@@ -60,7 +61,7 @@ def explain_row(
     if facts["logged"] and facts["output"] is None:
         explanation = explanation.model_copy(update={"logged_nan": True})
     if not include:
-        return explanation
+        return with_dates(explanation, baseline.schema)
     facts = completed_at(baseline, row, now).facts.row(0, named=True)
     known = {
         "decision": class_name(facts["prediction"], baseline.schema),
@@ -93,8 +94,12 @@ def what_if(
     *,
     method: Method = "paths",
     include: Collection[Detail] = (),
+    peers: Rows | None = None,
 ) -> Explanation:
-    """`row` with some values changed or, without it, the row that `values` make."""
+    """`row` with some values changed or, without it, the row that `values` make.
+
+    `peers` were logged around it, and show whether decisions follow the threshold.
+    """
     engine, schema = engine_of(baseline), baseline.schema
     features = changed_features(baseline, row, values)
     outputs = engine.predict(features)
@@ -106,9 +111,16 @@ def what_if(
         known |= {
             "id": row.facts["id"][0],
             "withheld": withheld_for(baseline, row) or explanation.withheld,
-            "changes": changes_between(row.features, features),
+            "changes": changes_between(row.features, features, schema),
             "output_before": float(engine.predict(row.features)[0, outputs.argmax()]),
         }
+    reason = contradiction(baseline, row, peers)
+    if row is not None and not reason and engine.forest.fidelity and known["decision"] is not None:
+        before = class_name(decisions(engine.predict(row.features), schema)[0], schema)
+        if (own := logged_decision(baseline, row)) not in (None, before):
+            reason = f"The surrogate decides {before} on this row, where the model decided {own}."
+    if reason:
+        known |= {"decision": None, "undecided": f"The decision cannot be told. {reason}"}
     return _detailed(baseline, features, explanation.model_copy(update=known), include, method)
 
 
@@ -154,9 +166,12 @@ def changed_features(
     return pl.DataFrame([new if new.name in given else old for old, new in pairs])
 
 
-def changes_between(before: pl.DataFrame, after: pl.DataFrame) -> list[Change]:
-    pairs = zip(before.columns, map(shown, before.row(0)), map(shown, after.row(0)), strict=True)
-    return [Change(feature=name, before=old, after=new) for name, old, new in pairs if old != new]
+def changes_between(before: pl.DataFrame, after: pl.DataFrame, schema: Schema) -> list[Change]:
+    changes = (
+        Change(feature=own.name, before=dated(old, own.temporal), after=dated(new, own.temporal))
+        for own, old, new in zip(schema.features, before.row(0), after.row(0), strict=True)
+    )
+    return [change for change in changes if change.before != change.after]
 
 
 def _detailed(
@@ -171,6 +186,7 @@ def _detailed(
         raise InvalidInputError(
             f"`include` takes {listing(get_args(Detail))}, not {listing(sorted(unknown))}."
         )
+    in_seconds, explanation = explanation, with_dates(explanation, baseline.schema)
     if "reasons" in wanted:
         explanation = with_reasons(explanation, engine_of(baseline).forest)
     if "adverse_reasons" in wanted:
@@ -188,7 +204,7 @@ def _detailed(
     similarity = neighbours.similarity(place)
     details: dict[str, Any] = {}
     if "doubts" in wanted:
-        details["doubts"] = baseline.prepared(Doubts).of(explanation, place, similarity)
+        details["doubts"] = baseline.prepared(Doubts).of(in_seconds, place, similarity)
     if "similar" in wanted:
         details["similar"] = neighbours.cases(similarity, explanation)
     return explanation.model_copy(update=details)

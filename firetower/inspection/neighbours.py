@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import known_rows, logged_values
 from firetower.contract.results.explanations import Explanation, SimilarCase
-from firetower.inspection.lookups import engine_of, label_value, shown
+from firetower.inspection.dates import dated, temporal_names
+from firetower.inspection.lookups import engine_of, label_value
 from firetower.stats.summaries import Floats
 from firetower.tables.sampling import drawn
 
@@ -70,13 +71,14 @@ class Neighbours:
         )
         output = classes.index(str(explanation.explained_class)) if len(classes) > 2 else 0
         names = [part.feature for part in explanation.contributions[:_FEATURES_SHOWN]]
+        dates = temporal_names(self._schema)
         return [
             SimilarCase(
                 id=rows.facts["id"][index],
                 similarity=similarity[place],
                 output=outputs[index, output],
                 label=label_value(rows.facts["label"][index], self._schema),
-                values={name: shown(rows.features.get_column(name)[index]) for name in names},
+                values={n: dated(rows.features.get_column(n)[index], n in dates) for n in names},
             )
             for index, place in enumerate(nearest.tolist())
         ]

@@ -12,21 +12,20 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.explanations import Method
 from firetower.contract.results.search import LoggedPrediction, Search
 from firetower.inspection.adverse_reasons import AdverseReasons, has_favourable
-from firetower.inspection.conditions import meets
+from firetower.inspection.conditions import clauses_of, names_in, rows_meeting, searchable_columns
+from firetower.inspection.dates import dated
 from firetower.inspection.lookups import (
     class_name,
     completed_at,
     engine_of,
     features_named,
     label_value,
-    shown,
 )
-from firetower.inspection.metadata import metadata_columns, metadata_of, metadata_values
+from firetower.inspection.metadata import metadata_of, metadata_values
 from firetower.stats.summaries import Floats
 from firetower.tables.decisions import where_mask
 from firetower.tables.problems import Mask
 from firetower.tables.rows import Rows
-from firetower.tables.schema.stored_columns import stored_values
 from firetower.tables.values.microseconds import from_micros
 from firetower.trees.surrogate.fidelity import as_margins, follows
 
@@ -37,8 +36,11 @@ class Finder:
     def __init__(self, baseline: Baseline, search: Search, now: int) -> None:
         self._now = now
         self._baseline, self._search, schema = baseline, search, baseline.schema
-        beside = metadata_columns(schema)
-        self._columns = [features_named([c.feature], schema, beside)[0] for c in search.conditions]
+        clauses = clauses_of(search.conditions, searchable_columns(schema))
+        # A row that logged no output has one only once it is completed.
+        outputs = {*schema.score, schema.prediction}
+        self._of_inputs = [own for own in clauses if outputs.isdisjoint(names_in(own))]
+        self._of_outputs = [own for own in clauses if not outputs.isdisjoint(names_in(own))]
         if (search.wrong or search.confidence is not None) and not schema.classes:
             raise InvalidInputError("`wrong` and `confidence` are for classifiers.")
         if search.confidence is not None and schema.options.score_kind == "rank":
@@ -47,7 +49,8 @@ class Finder:
         if search.top_feature is not None:
             engine_of(baseline)
             self._top = schema.features.index(features_named([search.top_feature], schema)[0])
-        self.narrowed(baseline.reference.slice(0, 1))
+        self.narrowed(first := baseline.reference.slice(0, 1))
+        rows_meeting(baseline, first, self._of_outputs)
 
     def narrowed(self, rows: Rows) -> Rows:
         """The rows that meet what needs neither labels nor the model."""
@@ -57,17 +60,14 @@ class Finder:
             keep &= times >= search.start
         if search.end is not None:
             keep &= times < search.end
-        for column, condition in zip(self._columns, search.conditions, strict=True):
-            values = rows.features.get_column(column.name, default=None)
-            if values is None:
-                values = stored_values(rows, self._baseline.schema, column.name)
-            keep &= meets(values, column, condition)
-        return rows.filter(keep)
+        return rows.filter(keep & rows_meeting(self._baseline, rows, self._of_inputs))
 
     def chosen(self, rows: Rows) -> Rows:
         """Of narrowed rows with their labels, those that meet the rest. They come completed."""
         rows = completed_at(self._baseline, rows, self._now)
-        rows = rows.filter(self._scores_fit(rows))
+        rows = rows.filter(
+            self._scores_fit(rows) & rows_meeting(self._baseline, rows, self._of_outputs)
+        )
         if self._top is None or not len(rows):
             return rows
         sizes = np.abs(_explained(self._baseline, rows, "paths").trusted)
@@ -140,7 +140,7 @@ def listed(baseline: Baseline, rows: Rows) -> list[LoggedPrediction]:
             if shares[top := int(np.abs(shares).argmax())]:
                 tops[index] = {
                     "top_feature": columns[top].name,
-                    "top_value": shown(columns[top][index]),
+                    "top_value": dated(columns[top][index], schema.features[top].temporal),
                     "top_contribution": shares[top],
                 }
     facts = rows.facts.select("id", "time", "prediction", "label").rows()

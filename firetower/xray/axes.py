@@ -1,7 +1,7 @@
 """A feature cut into named bins. Shapes, rules and the audit all speak in these."""
 
 import math
-from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,14 +13,11 @@ from firetower.stats.binning.bins import CategoryBins
 from firetower.stats.binning.rule_bins import rule_bins
 from firetower.stats.summaries import Floats
 from firetower.tables.schema.directions import category_rank
-from firetower.tables.values.bands import MISSING_GROUP
+from firetower.tables.values.bands import MISSING_GROUP, band_edges
 from firetower.tables.values.categories import scalar_text
-from firetower.tables.values.microseconds import from_micros
+from firetower.tables.values.spelling import category_literal, number_literal, time_literal
 
 _OTHERS = "(others)"
-_DAY_SECONDS = 86_400
-_LAST_SECOND = 50_000_000_000
-_MOST_LISTED = 8
 
 
 class Axis(Result):
@@ -50,20 +47,41 @@ class Axis(Result):
     def condition(self, chosen: NDArray[np.bool_]) -> str:
         """That a row lies in one of these bins. Numeric ones must be adjacent."""
         if not self.numeric:
-            negated = chosen.sum() > (~chosen).sum()
-            names = [self.bins[index] for index in np.flatnonzero(chosen ^ negated)]
-            if len(names) == 1:
-                return f"{self.feature} {'!=' if negated else '='} {names[0]}"
-            return f"{self.feature} {'not in' if negated else 'in'} {{{_listed(names)}}}"
+            return self._among(chosen)
         count = len(self.ranked())
         inside, missing = np.flatnonzero(chosen[:count]), chosen[count:].any()
         if len(inside) in (0, count):
             return f"{self.feature} is {'' if missing else 'not '}missing"
         text = _interval(self.feature, self.edges, inside[0], inside[-1], self.temporal)
-        value = spelt(self.positions[inside[0]] or 0.0, self.temporal)
-        if len(inside) == 1 and self.bins[inside[0]] == value:
-            text = f"{self.feature} = {value}"
+        value = self.positions[inside[0]] or 0.0
+        if len(inside) == 1 and self.bins[inside[0]] == spelt(value, self.temporal):
+            text = f"{self.feature} = {(time_literal if self.temporal else number_literal)(value)}"
         return f"({text} or missing)" if missing else text
+
+    def _among(self, chosen: NDArray[np.bool_]) -> str:
+        """The pooled categories have no name, so only a negated list can include them."""
+        own = dict(zip(self.bins[self.categories :], chosen[self.categories :], strict=True))
+        named, missing = chosen[: self.categories], own.get(MISSING_GROUP, False)
+        negated = bool(own.get(_OTHERS, named.sum() > (~named).sum()))
+        names = [category_literal(self.bins[at]) for at in np.flatnonzero(named ^ negated)]
+        if not names:
+            if negated and missing:
+                return "all rows"
+            return f"{self.feature} is {'not ' * negated}missing"
+        text = f"{self.feature} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
+        if len(names) == 1:
+            text = f"{self.feature} {'!=' if negated else '='} {names[0]}"
+        return f"({text} or missing)" if missing else text
+
+
+def natural_order(name: str) -> tuple[float, str]:
+    """Bands and numbers by their size, and then words.
+
+    >>> sorted(["5-10", ">=10", "(missing)", "<5"], key=natural_order)
+    ['<5', '5-10', '>=10', '(missing)']
+    """
+    rank = edges[0] if (edges := band_edges(name)) else category_rank(name)
+    return (math.inf if math.isnan(rank) else rank), name
 
 
 def cut_axis(column: pl.Series, temporal: bool = False) -> tuple[Axis, Codes]:
@@ -119,12 +137,9 @@ def _finer(values: Floats) -> list[float]:
 def spelt(value: float, temporal: bool) -> str:
     """
     >>> spelt(2.0, False), spelt(3_600.0, True), spelt(1e9, True)
-    ('2', '01:00', '2001-09-09 01:46')
+    ('2', '01:00', '2001-09-09 01:46:40')
     """
-    if not temporal or abs(value) > _LAST_SECOND:
-        return scalar_text(float(f"{value:.12g}"))
-    moment = from_micros(int(value * 1e6))
-    return f"{moment:%H:%M}" if 0 <= value < _DAY_SECONDS else f"{moment:%Y-%m-%d %H:%M}"
+    return time_literal(value) if temporal else scalar_text(float(f"{value:.12g}"))
 
 
 def bin_sums(codes: NDArray[np.integer], values: Floats, size: int) -> Floats:
@@ -133,14 +148,9 @@ def bin_sums(codes: NDArray[np.integer], values: Floats, size: int) -> Floats:
 
 
 def _interval(name: str, edges: list[float], first: int, last: int, temporal: bool) -> str:
-    low = spelt(edges[first - 1], temporal) if first else None
-    high = spelt(edges[last], temporal) if last < len(edges) else None
+    spell = partial(spelt, temporal=temporal) if temporal or not name else number_literal
+    low = spell(edges[first - 1]) if first else None
+    high = spell(edges[last]) if last < len(edges) else None
     if low and high:
         return f"{low} < {name} <= {high}" if name else f"{low} to {high}"
     return (f"{name} > {low}" if low else f"{name} <= {high}" if high else "any").strip()
-
-
-def _listed(names: Iterable[str]) -> str:
-    shown = list(names)
-    rest = len(shown) - _MOST_LISTED
-    return ", ".join(shown[:_MOST_LISTED] + [f"and {rest} more"] * (rest > 0))

@@ -9,6 +9,7 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from firetower import Client
+from firetower.tables.values.spelling import category_literal
 from tests.support.pages import CATEGORY, FEATURE, GROUP, ID, fitted, rows
 
 INJECTED = "main :is(img, script, i), a[href='/x'], .chart a"
@@ -56,7 +57,7 @@ def test_from_an_alerts_link_to_the_segment_a_prediction_and_a_what_if(api, tab)
     assert CATEGORY in follow(page, page.get_by_role("link", name="Concept drift").first)
 
     segment = follow(page, page.get_by_role("link", name="See this segment"))
-    assert f"region is {CATEGORY}" in segment
+    assert f"region = {category_literal(CATEGORY)}" in segment
     links = page.locator(".predictions a")
     regions = dict(rows(2000, 3).select("id", "region").rows())
     assert {regions[id] for id in links.all_inner_texts()} == {CATEGORY}
@@ -64,7 +65,7 @@ def test_from_an_alerts_link_to_the_segment_a_prediction_and_a_what_if(api, tab)
     id = links.first.inner_text()
     assert id.startswith(ID)
     assert f"Prediction {id}" in follow(page, links.first)
-    assert any(text.startswith(FEATURE[:20]) for text in page.locator(".ytick").all_text_contents())
+    assert any(text.startswith(FEATURE[:6]) for text in page.locator(".ytick").all_text_contents())
 
     page.locator(".inputs label", has_text="income").locator("input").fill("3.5")
     follow(page, page.get_by_role("button", name="Recompute"))

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from firetower import Client
+from firetower.tables.values.spelling import category_literal
 from firetower_service.cli.views.report import show_report
 from tests.pages.test_browser import follow, sign_in
 from tests.support import loans
@@ -41,7 +42,7 @@ def test_the_page_leads_from_it_to_its_predictions(api, tab):
     sign_in(tab.page, api, "/models/stores")
     first = tab.page.locator("#segments tbody tr").first
     assert all(text in first.inner_text() for text in (CATEGORY, "Weak", FEATURE))
-    assert f"region is {CATEGORY}" in follow(tab.page, first.get_by_role("link"))
+    assert f"region = {category_literal(CATEGORY)}" in follow(tab.page, first.get_by_role("link"))
     shown = tab.page.locator(".predictions a").all_inner_texts()
     assert shown
     assert set(shown) <= set(LIVE.filter(WEAK)["id"])

@@ -159,7 +159,7 @@ def test_an_export_of_nothing_is_an_empty_table(model, shared_service):
         (lambda m: m.flip("loan-1", changeable=[]), "Name the features"),
         (lambda m: m.flip("loan-1", changeable=["debt"], to="maybe"), "`to` takes"),
         (lambda m: m.search(conditions=["region>2"]), "no order"),
-        (lambda m: m.search(conditions=["debt"]), "must have a form"),
+        (lambda m: m.search(conditions=["debt"]), "Write conditions such as"),
         (lambda m: m.search(wrnog=True), "wrnog"),
         (lambda m: m.search(where={"age": 1}), "not among the segments"),
         (lambda m: m.export_explanations("unwritten", top_feature="sex"), "not a feature"),

@@ -10,7 +10,7 @@ Detail = Literal["reasons", "doubts", "similar", "adverse_reasons"]
 """The parts of an explanation that are computed only when asked for."""
 Scale = Literal["log-odds", "logit", "log", "uncalibrated margin", "uncalibrated probability"]
 Value = float | str | None
-"""A feature's value as it was sent. Infinities, which JSON cannot hold, are text."""
+"""A feature's value as it was sent. Dates, and infinities, which JSON cannot hold, are text."""
 
 
 class Contribution(Result):
@@ -70,7 +70,8 @@ class SimilarCase(Result):
     id: str
     """Its row number from 0, if the reference has no ids."""
     similarity: float
-    """The share of trees in which it reaches the same leaf."""
+    """The share of trees in which it reaches the same leaf. For a linear model, 1 where all terms
+    are equal, and a half where they differ as much as between two rows taken at random."""
     output: float
     """On the scale of `Explanation.output`."""
     label: Value
@@ -139,6 +140,8 @@ class Explanation(Result):
     # These come with any detail, and with a what-if.
     decision: str | None = optional()
     """The class that follows from the output."""
+    undecided: str | None = optional()
+    """Why a what-if has no `decision`: those that were logged do not follow from the output."""
     timestamp: datetime | None = optional()
     label: Value = optional()
 

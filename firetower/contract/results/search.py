@@ -1,11 +1,10 @@
 """Asking about logged predictions: searches, what-ifs and flips."""
 
-import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, PlainValidator, ValidationError
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.base import Result, optional
@@ -13,11 +12,9 @@ from firetower.contract.results.explanations import Detail, Method, Value
 from firetower.contract.settings.fields import Finite, Name, Scalar
 
 MAX_CONDITIONS = 50
+MAX_CONDITION_TEXT = 10_000
+MAX_CONDITION_DEPTH = 10
 MAX_PAGE = 1_000
-
-_COMPARISON = re.compile(r"(.+?)\s*(<=|>=|!=|==|<|>|=)\s*(.*)", re.DOTALL)
-_GAP = re.compile(r"(.+) is (not )?missing", re.DOTALL)
-_TERMS = {"<=": "at_most", ">=": "at_least", "<": "below", ">": "above", "=": "in", "!=": "not_in"}
 
 
 class _Request(Result):
@@ -35,10 +32,7 @@ class _Request(Result):
 
 
 class Condition(_Request):
-    """On one feature or metadata column, as in a concept-drift incident's evidence. All terms hold.
-
-    It may also be given as text: `carrier=DL`, `departs>1300`, `wind is missing`, or JSON.
-    """
+    """On one column, as in a concept-drift incident's evidence. All terms hold."""
 
     feature: Name
     above: Finite | None = optional()
@@ -50,22 +44,22 @@ class Condition(_Request):
     missing: bool | None = optional()
     """A missing or invalid value meets no other term."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, given: Any) -> Any:
-        if not isinstance(given, str):
+
+def condition_or_text(given: Any) -> Condition | str:
+    """Text, such as `20 < debt <= 44`, is read where the version's columns are known."""
+    if isinstance(given, str):
+        if not given.startswith('{"'):
             return given
-        if given.startswith('{"'):
-            return orjson.loads(given)
-        if found := _GAP.fullmatch(given):
-            return {"feature": found[1], "missing": not found[2]}
-        if not (found := _COMPARISON.fullmatch(given)):
-            raise ValueError(
-                f"{given[:100]!r} must have a form such as carrier=DL, departs>1300 or "
-                "`wind is missing`."
-            )
-        term, value = _TERMS[found[2].replace("==", "=")], found[3].strip()
-        return {"feature": found[1], term: [value] if term in ("in", "not_in") else value}
+        try:
+            given = orjson.loads(given)
+        except orjson.JSONDecodeError:
+            raise InvalidInputError(f"The condition {given[:100]!r} is not valid JSON.") from None
+    return Condition.parse(given)
+
+
+GivenCondition = Annotated[
+    Condition | str, PlainValidator(condition_or_text, json_schema_input_type=Condition | str)
+]
 
 
 class Search(_Request):
@@ -75,7 +69,7 @@ class Search(_Request):
     end: int | None = None
     where: dict[Name, Any] = Field(default_factory=dict)
     """Segments and groups, as in a report."""
-    conditions: list[Condition] = Field(default_factory=list, max_length=MAX_CONDITIONS)
+    conditions: list[GivenCondition] = Field(default_factory=list, max_length=MAX_CONDITIONS)
     min_score: Finite | None = None
     max_score: Finite | None = None
     """Both included. The score is `LoggedPrediction.output`."""
@@ -100,7 +94,7 @@ class WhatIfRequest(_RowRequest):
 
 class FlipRequest(_RowRequest):
     changeable: list[str]
-    limits: list[Condition] = Field(default_factory=list, max_length=MAX_CONDITIONS)
+    limits: list[GivenCondition] = Field(default_factory=list, max_length=MAX_CONDITIONS)
     to: Scalar | None = None
 
 

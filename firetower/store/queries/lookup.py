@@ -26,6 +26,9 @@ class Prediction(NamedTuple):
 
 def find_prediction(asked: History, id: str, *, any_version: bool, labelled: bool) -> Prediction:
     found = _served(asked, id) if any_version else _logged_by(asked, id)
+    if found is None and id.strip() not in ("", id):
+        # A copied id often brings a space. One that was logged with it has been found by now.
+        return find_prediction(asked, id.strip(), any_version=any_version, labelled=labelled)
     if found is None:
         raise NotFoundError(_why_absent(asked, id))
     history, row = found

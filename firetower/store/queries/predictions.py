@@ -25,6 +25,7 @@ from firetower.store.queries.lookup import Prediction, find_prediction
 from firetower.store.queries.parquet import parquet_pieces
 from firetower.store.queries.results import Queries
 from firetower.store.rollups.buckets import span_of
+from firetower.tables.past_settings import periods_of
 from firetower.tables.rows import Rows
 
 _BLOCKS_A_SEARCH = 64
@@ -65,7 +66,8 @@ class Predictions:
         include: Collection[Detail] = (),
     ) -> Explanation:
         baseline, row, origin = self._start(model, version, id)
-        result = what_if(baseline, row, values, method=method, include=include)
+        peers = self._peers(model, origin["version"], row)
+        result = what_if(baseline, row, values, method=method, include=include, peers=peers)
         return result.model_copy(update=origin)
 
     def flip(
@@ -76,13 +78,20 @@ class Predictions:
         values: Mapping[str, Any],
         *,
         changeable: Sequence[str],
-        limits: Sequence[Condition] = (),
+        limits: Sequence[Condition | str] = (),
         to: Scalar | None = None,
     ) -> Flip:
         baseline, row, origin = self._start(model, version, id)
         features = changed_features(baseline, row, values)
         result = flip(
-            baseline, features, id=id, changeable=changeable, limits=limits, to=to, logged=row
+            baseline,
+            features,
+            id=None if row is None else row.facts["id"][0],
+            changeable=changeable,
+            limits=limits,
+            to=to,
+            logged=row,
+            peers=self._peers(model, origin["version"], row),
         )
         return result.model_copy(update=origin)
 
@@ -178,6 +187,19 @@ class Predictions:
                     yield explanation_table(baseline, rows.slice(start, start + step), method)
 
         return parquet_pieces(empty, tables())
+
+    def _peers(self, model: str, version: str, row: Rows | None) -> Rows | None:
+        """The rows of its block that have its settings, if it logged a decision of its own."""
+        if row is None or row.facts["decision"][0] is None:
+            return None
+        with self._queries.history(model, version) as history:
+            block = int(seqs_of(row)[0]) // BLOCK_ROWS
+            stored = read_blocks(history.connection, history.version.id, [block])
+            schema = explaining_baseline(history).schema
+        if stored is None:
+            return None
+        rows = stored.raw()
+        return rows.filter(periods_of(rows, schema) == periods_of(row, schema)[0])
 
     def _start(
         self, model: str, version: str | None, id: str | None

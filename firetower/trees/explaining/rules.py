@@ -1,21 +1,13 @@
 """Each tree's path for one row, as text such as `carrier = EV and 1300 < departs <= 1800`."""
 
-import json
-import re
-
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from firetower.tables.values.spelling import category_literal
 from firetower.trees.forest import Forest
 from firetower.trees.kernels.conditions import WORDS, spell
 from firetower.trees.kernels.text import NUMBER, RULE_END, join
-
-_AMBIGUOUS = re.compile(r'^$|^\s|\s$|[,{}"…\x00-\x1f]| (and|or) ')
-
-
-def _quoted(category: str) -> str:
-    return json.dumps(category, ensure_ascii=False) if _AMBIGUOUS.search(category) else category
 
 
 class RuleWriter:
@@ -30,7 +22,7 @@ class RuleWriter:
         for feature in forest.features:
             known = -1 if feature.categories is None else len(feature.categories)
             traits.append((known, len(vocabulary), feature.has_missing, 0))
-            vocabulary += map(_quoted, feature.categories or ())
+            vocabulary += map(category_literal, feature.categories or ())
         encoded = [word.encode() for word in vocabulary]
         self._lengths = np.array([len(word) for word in encoded])
         starts = np.append(0, np.cumsum(self._lengths)).astype(np.uint64)

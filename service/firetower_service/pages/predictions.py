@@ -11,9 +11,10 @@ from firetower.checks.surrogate.fitting import explaining_engine, needs_fitting
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.explanations import Detail, Explanation, Method, TreePath
 from firetower.inspection.adverse_reasons import has_favourable, how_to_set_favourable
-from firetower.inspection.explaining import changed_features, explain_row, what_if
-from firetower.inspection.flips import flip
-from firetower.inspection.lookups import shown, why_unexplained
+from firetower.inspection.dates import dated
+from firetower.inspection.explaining import explain_row
+from firetower.inspection.flips import MAX_CHANGEABLE
+from firetower.inspection.lookups import why_unexplained
 from firetower.inspection.search import listed
 from firetower.store import Store
 from firetower_service.auth.authenticator import allow
@@ -54,6 +55,7 @@ class PredictionQuery:
     sort: Literal["tree", "value", "support"] = "tree"
     descending: bool = False
     p: int = 1
+    features_page: int = 1
 
     def parameters(self, **changes: Any) -> dict[str, Any]:
         """Those that differ from the defaults."""
@@ -81,7 +83,7 @@ def predictions_page(
         found = runtime.store.predictions.search(
             context.model, context.version, search, cursor=cursor
         )
-        clauses = query.clauses()
+        clauses = query.clauses(context.info.columns)
     except InvalidInputError as error:
         refusal = str(error)
     return page(
@@ -102,12 +104,14 @@ def _prediction_page(
     baseline, row, version, shadow = store.queries.prediction(
         context.model, context.version, asked.id, labelled=True
     )
+    asked.id = row.facts["id"][0]
     if version != context.info.version:
         context = replace(
             context, info=store.registry.info(context.model, version), version=version
         )
     if explaining_engine(baseline) is None:
-        values = zip(row.features.columns, map(shown, row.features.row(0)), strict=True)
+        cells = zip(baseline.schema.features, row.features.row(0), strict=True)
+        values = ((column.name, dated(value, column.temporal)) for column, value in cells)
         return page(
             request,
             "unexplained.html",
@@ -128,18 +132,19 @@ def _prediction_page(
     asked.f, asked.v = list(changes) or None, list(changes.values()) or None
     altered, flipped, refusal = None, None, None
     try:
+        start = (context.model, version, asked.id, changes)
         if changes:
-            altered = what_if(baseline, row, changes, method=method, include=("reasons", "doubts"))
+            altered = store.predictions.what_if(
+                *start, method=method, include=("reasons", "doubts")
+            )
         if asked.changeable:
-            features = changed_features(baseline, row, changes)
-            changeable, to = asked.changeable, asked.to or None
-            flipped = flip(
-                baseline, features, id=asked.id, changeable=changeable, to=to, logged=row
+            flipped = store.predictions.flip(
+                *start, changeable=asked.changeable, to=asked.to or None
             )
     except InvalidInputError as error:
         refusal = str(error)
     columns = {column.name: column for column in baseline.schema.features}
-    fields = [*list(original)[:_FIELDS], *(name for name in changes if name in original)]
+    fields = [*list(original)[:MAX_CHANGEABLE], *(name for name in changes if name in original)]
     return page(
         request,
         "prediction.html",
@@ -149,12 +154,16 @@ def _prediction_page(
         logged=logged,
         waterfall=waterfall(logged),
         favourable=schema.options.favourable,
+        was_favourable=schema.favourable is not None
+        and logged.decision == schema.class_names[schema.favourable],
         how_to_set_favourable=how_to_set_favourable(schema),
         altered=altered,
         altered_waterfall=altered and waterfall(altered),
         flipped=flipped,
         refusal=refusal,
         fields=[(columns[n], original[n], changes.get(n)) for n in dict.fromkeys(fields)],
+        fields_shown=_FIELDS,
+        features=paged(logged.contributions, asked.features_page, _VALUES_LISTED),
         rules=paged(_sorted_paths(logged, asked), asked.p, _RULES_A_PAGE),
         thin={tree for doubt in logged.doubts or () for tree in doubt.trees or ()},
     )

@@ -5,13 +5,15 @@ from typing import Annotated, Any
 
 import fastapi
 
-from firetower.contract.results.search import Condition, Search
-from firetower_service.pages.filters import typed
+from firetower.contract.results.search import Condition, Search, condition_or_text
+from firetower.contract.settings.schema import Schema
+from firetower.inspection.condition_text import condition_text
+from firetower.inspection.dates import temporal_names
+from firetower.tables.values.bands import MISSING_GROUP
 from firetower_service.pages.page_context import PageContext
 from firetower_service.routes.results import filters
 
 _CONFIDENT = 0.8
-_SIGNS = {"above": ">", "at_least": ">=", "below": "<", "at_most": "<="}
 
 
 @dataclass
@@ -44,15 +46,15 @@ class Query:
             }
         )
 
-    def clauses(self) -> list[tuple[str, dict[str, Any]]]:
-        """Each condition in words, with the parameters of the search without it."""
+    def clauses(self, schema: Schema | None = None) -> list[tuple[str, dict[str, Any]]]:
+        """Each condition as it can be typed, with the parameters of the search without it."""
+        dates = temporal_names(schema) if schema else set()
         found = [
-            (_words(Condition.parse(text)), self._without("condition", text))
+            (_words(condition_or_text(text), dates), self._without("condition", text))
             for text in self.condition
         ]
         for text in self.where:
-            among = filters([text]).items()
-            words = (f"{name} is {' or '.join(map(str, values))}" for name, values in among)
+            words = (_among(name, values) for name, values in filters([text]).items())
             found.append((" and ".join(words), self._without("where", text)))
         return found
 
@@ -74,12 +76,12 @@ def _query(
 Asked = Annotated[Query, fastapi.Depends(_query)]
 
 
-def _words(condition: Condition) -> str:
-    bounds = ((sign, getattr(condition, name)) for name, sign in _SIGNS.items())
-    terms = [f"{sign} {typed(bound)}" for sign, bound in bounds if bound is not None]
-    for word, listed in (("is", condition.among), ("is not", condition.not_in)):
-        if listed is not None:
-            terms.append(f"{word} {' or '.join(map(str, listed))}")
-    if condition.missing is not None:
-        terms.append("is missing" if condition.missing else "is not missing")
-    return f"{condition.feature} {' and '.join(terms)}"
+def _words(condition: Condition | str, dates: set[str]) -> str:
+    if isinstance(condition, str):
+        return condition
+    return condition_text(condition, temporal=condition.feature in dates)
+
+
+def _among(name: str, values: list[Any]) -> str:
+    named = [MISSING_GROUP if value is None else str(value) for value in values]
+    return condition_text(Condition.parse({"feature": name, "in": named}))

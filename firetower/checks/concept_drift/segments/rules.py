@@ -17,6 +17,7 @@ from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import Bins, CategoryBins, NumericBins
 from firetower.stats.binning.rule_bins import MOST_RULE_BINS
 from firetower.stats.summaries import Floats
+from firetower.tables.values.spelling import number_literal
 
 ALL_ROWS = "all rows"
 _MOST_NAMED_CATEGORIES = 3
@@ -177,14 +178,14 @@ class Cutter:
         if upper is not None:
             terms["at_most"] = float(feature.edges[upper])
         if upper is None:
-            text = f"{feature.name} > {terms['above']:.15g}"
+            text = f"{feature.name} > {number_literal(terms['above'])}"
         elif (
             feature.whole and lower is not None and terms["at_most"] // 1 == terms["above"] // 1 + 1
         ):
-            text = f"{feature.name} = {terms['at_most'] // 1:.15g}"
+            text = f"{feature.name} = {number_literal(terms['at_most'] // 1)}"
         else:
-            text = f"{feature.name} <= {terms['at_most']:.15g}"
-            text = text if lower is None else f"{terms['above']:.15g} < {text}"
+            text = f"{feature.name} <= {number_literal(terms['at_most'])}"
+            text = text if lower is None else f"{number_literal(terms['above'])} < {text}"
         first = 1 if lower is None else lower + 2
         allowed = frozenset(range(first, feature.size if upper is None else upper + 2))
         span = [None if edge is None else self._twentieths[edge] for edge in (lower, upper)]

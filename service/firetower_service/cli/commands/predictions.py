@@ -107,7 +107,7 @@ def search(
     where: Where = None,
     condition: Annotated[
         list[str] | None,
-        typer.Option(help="On a feature: carrier=DL, departs>1300, wind is missing; repeatable."),
+        typer.Option(help="Such as 'region = east and 20 < debt <= 44'; repeatable."),
     ] = None,
     min_score: Annotated[float | None, typer.Option(help="The lowest score or value.")] = None,
     max_score: Annotated[float | None, typer.Option(help="The highest score or value.")] = None,

@@ -39,6 +39,8 @@ def show_explanation(explanation: Explanation, trees: int) -> None:
         say(f"The deployed model logged {number(explanation.logged)}.")
     if explanation.decision is not None:
         say(f"Decision: {explanation.decision}")
+    if explanation.undecided:
+        say(explanation.undecided)
     if explanation.label is not None:
         say(f"Label: {_value(explanation.label)}")
     for name, value in (explanation.metadata or {}).items():

@@ -2,13 +2,24 @@
 
 from itertools import accumulate, pairwise
 
-from firetower.contract.results.explanations import Explanation
+from firetower.contract.results.explanations import Contribution, Explanation
 from firetower.formatting import value_text
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import MAIN, QUIET, SECOND, Chart, chart, trace
 from firetower_service.pages.filters import count, number, signed
 
 _STEPS = 10
+_TICK_LENGTH, _VALUE_LENGTH = 26, 16
+
+
+def _tick(part: Contribution) -> str:
+    """A long name gives way to the value, and loses its middle: names often differ at the end."""
+    name, value = part.feature, value_text(part.value)
+    if len(name) + len(value) + 3 > _TICK_LENGTH and len(value) > _VALUE_LENGTH:
+        value = value[: _VALUE_LENGTH - 1] + "…"
+    if len(name) > (room := _TICK_LENGTH - len(value) - 3):
+        name = f"{name[: (room - 1) // 2]}…{name[-(room // 2) :]}"
+    return f"{name} = {value}"
 
 
 def waterfall(explanation: Explanation) -> Chart:
@@ -46,7 +57,8 @@ def waterfall(explanation: Explanation) -> Chart:
     )
     traces.insert(0, trace("", *joints, (), **elements.line(QUIET, mode="lines", width=1)))
     room = (max(levels) - min(levels)) * 0.08 or 1
-    names = ["Base value", *(name for name, _ in steps), "This prediction"]
+    ticks = [*map(_tick, drawn), *(name for name, _ in steps[len(drawn) :])]
+    names = ["Base value", *ticks, "This prediction"]
     return chart(
         "Waterfall from the base value to this prediction",
         traces,
@@ -56,5 +68,5 @@ def waterfall(explanation: Explanation) -> Chart:
         xaxis=elements.axis(
             explanation.scale or "", nticks=4, range=[min(levels) - room, max(levels) + room]
         ),
-        yaxis=elements.named_axis(names, longest=26) | {"range": [last + 0.5, -0.5]},
+        yaxis=elements.named_axis(names, longest=_TICK_LENGTH) | {"range": [last + 0.5, -0.5]},
     )
