@@ -49,7 +49,7 @@ class Store:
         self.erasures = Erasures(self.database, catalog)
         self.incidents = Incidents(self.database)
         self.jobs = Jobs(self.database)
-        self.xrays = XRays(self.database, self.jobs)
+        self.xrays = XRays(self.database, self.jobs, catalog)
         self.remedies = RemedyResults(self.queries, self.jobs)
         self.adviser = Adviser(self.database, catalog, self.remedies)
         self.evidently = EvidentlyReports(self.database, catalog, self.jobs)

@@ -19,6 +19,7 @@ from firetower.tables.rows import Rows
 from firetower.tables.sampling import drawn
 from firetower.tables.values.microseconds import from_micros
 from firetower.xray.audit import AUDITS, ranked
+from firetower.xray.axes import natural_order
 from firetower.xray.challenger import challenger
 from firetower.xray.context import XRayContext
 from firetower.xray.dependence import dependence
@@ -109,14 +110,19 @@ def _xray(
     for kind, audit in AUDITS.items():
         findings += attempt(kind, audit) or []
     start, end = (None if edge is None else from_micros(edge) for edge in period)
+    times = rows.facts["time"].to_numpy()
     xray = XRay(
         source=source,
         start=start,
         end=end,
+        logged_between=(from_micros(int(times.min())), from_micros(int(times.max())))
+        if source == "logged"
+        else None,
         task=schema.task,
         rows=len(context.sample),
         labelled_rows=len(context.sample.labelled),
         audit=ranked(findings),
+        audits_run=[kind for kind in AUDITS if kind not in skipped],
         importance=sizes,
         dependence=curves or [],
         interactions=pairs,
@@ -138,7 +144,8 @@ def _editor(context: XRayContext) -> Editor:
     names, groups = {}, np.empty((len(context.schema.groups), len(held_out)), np.int32)
     for row, group in zip(groups, context.schema.groups, strict=True):
         labels = group_labels(context.sample.rows, group).alias("").gather(held_out.rows)
-        names[group.name], row[:] = labels.unique().sort().to_list(), labels.rank("dense") - 1
+        names[group.name] = ordered = sorted(labels.unique(), key=natural_order)
+        row[:] = labels.cast(pl.Enum(ordered)).to_physical()
     return Editor(
         Layout(classes=context.schema.classes, axes=axes, groups=names),
         models,

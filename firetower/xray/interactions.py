@@ -8,15 +8,18 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from firetower.contract.results.xray import Interaction, Interactions
+from firetower.contract.results.xray import Interaction, Interactions, PairShape
+from firetower.formatting import value_text
 from firetower.stats.summaries import Floats
 from firetower.trees.explaining.engine import ForestEngine
+from firetower.xray.axes import natural_order, spelt
 from firetower.xray.context import XRayContext
 
 _MOST_FEATURES = 8
 _MOST_PAIRS = 10
 _POINTS = 500
 _BACKGROUND = 6
+_PAIRS_WITH_SHAPES, _SHAPE_BINS, _SHAPE_ROWS = 2, 12, 100
 _NEGLIGIBLE = 1e-9
 
 
@@ -24,10 +27,51 @@ def interactions(context: XRayContext) -> Interactions:
     has_trees = context.source != "additive"
     shares = _of_trees(context) if has_trees else _of_additive(context)
     strongest = sorted(shares.items(), key=lambda item: -item[1])[:_MOST_PAIRS]
-    return Interactions(
-        source=context.source,
-        pairs=[Interaction(features=pair, share=s) for pair, s in strongest if s > _NEGLIGIBLE],
+    pairs = [Interaction(features=pair, share=s) for pair, s in strongest if s > _NEGLIGIBLE]
+    if has_trees:
+        pairs[:_PAIRS_WITH_SHAPES] = [_with_shape(context, p) for p in pairs[:_PAIRS_WITH_SHAPES]]
+    return Interactions(source=context.source, pairs=pairs)
+
+
+def _with_shape(context: XRayContext, pair: Interaction) -> Interaction:
+    """The pair's joint partial dependence, less each feature's own."""
+    (first, rows), (second, columns) = (_grid(context, name) for name in pair.features)
+    if not (rows and columns):
+        return pair
+    part = context.thinned(context.sample.everything, context.affordable(_SHAPE_ROWS))
+    cells = np.indices((len(rows), len(columns), len(part))).reshape(3, -1)
+    table = context.features[part.rows[cells[2]]].with_columns(
+        own.alias("").gather(at).alias(own.name)
+        for own, at in zip((first, second), cells, strict=False)
     )
+    margins = _margins(context.engine, table).reshape(len(rows), len(columns), len(part), -1)
+    joint = np.average(margins, axis=2, weights=part.weights)
+    for side in (0, 1):
+        joint = joint - joint.mean(axis=side, keepdims=True)
+    output = int((joint**2).sum(axis=(0, 1)).argmax())
+    shape = PairShape(
+        features=pair.features,
+        twin="scores",
+        importance=float(np.abs(joint[:, :, output]).mean()),
+        bins=(rows, columns),
+        values=joint[:, :, output].tolist(),
+    )
+    named = context.class_among_several(output)
+    return pair.model_copy(update={"shape": shape, "explained_class": named})
+
+
+def _grid(context: XRayContext, name: str) -> tuple[pl.Series, list[str]]:
+    """Values across a feature's range, or its commonest categories, and their names."""
+    axis = context.axis(name)[0]
+    if not axis.numeric:
+        names = sorted(axis.bins[: min(axis.categories, _SHAPE_BINS)], key=natural_order)
+        return pl.Series(name, names), names
+    values = [at for at in axis.positions if at is not None]
+    if len(values) > _SHAPE_BINS:
+        values = [values[round(at)] for at in np.linspace(0, len(values) - 1, _SHAPE_BINS)]
+    return pl.Series(name, values), [
+        spelt(v, True) if axis.temporal else value_text(v) for v in values
+    ]
 
 
 def _of_trees(context: XRayContext) -> dict[tuple[str, str], float]:

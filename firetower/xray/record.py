@@ -20,12 +20,15 @@ class _Header(Result):
     layout: Layout | None = None
     terms: dict[Twin, list[Term]] = {}  # noqa: RUF012 - pydantic copies defaults
     threshold: float = 0.5
+    fingerprint: str | None = None
 
 
 @dataclass(frozen=True)
 class Record:
     xray: XRay
     editor: Editor | None
+    fingerprint: str | None = None
+    """Of the baseline and the settings that it was made with. Release 0.1.0 stored none."""
 
     def try_edit(self, edit: Edit) -> EditResult:
         if self.editor is None:
@@ -34,7 +37,7 @@ class Record:
 
     def to_bytes(self) -> bytes:
         if (editor := self.editor) is None:
-            return pack(_Header(xray=self.xray), {})
+            return pack(_Header(xray=self.xray, fingerprint=self.fingerprint), {})
         arrays: dict[str, NDArray[Any]] = {
             "masses": editor.masses,
             "codes": editor.codes,
@@ -47,7 +50,11 @@ class Record:
             arrays[twin] = np.concatenate([t.reshape(-1, len(model.intercept)) for t in tables])
         terms = {twin: list(model.terms) for twin, model in editor.models.items()}
         header = _Header(
-            xray=self.xray, layout=editor.layout, terms=terms, threshold=editor.evaluator.threshold
+            xray=self.xray,
+            layout=editor.layout,
+            terms=terms,
+            threshold=editor.evaluator.threshold,
+            fingerprint=self.fingerprint,
         )
         return pack(header, arrays)
 
@@ -55,7 +62,7 @@ class Record:
     def from_bytes(cls, data: bytes) -> Self:
         header, arrays = unpack(data, _Header)
         if (layout := header.layout) is None:
-            return cls(header.xray, None)
+            return cls(header.xray, None, header.fingerprint)
         task, models = header.xray.task, {}
         for twin, terms in header.terms.items():
             shapes = [[layout.axes[index].size for index in term] for term in terms]
@@ -65,4 +72,4 @@ class Record:
             models[twin] = AdditiveModel(task, intercept[0], dict(zip(terms, tables, strict=True)))
         evaluator = Evaluator(task, arrays["labels"], arrays["weights"], header.threshold)
         rows = (arrays["masses"], arrays["codes"], arrays["groups"])
-        return cls(header.xray, Editor(layout, models, *rows, evaluator))
+        return cls(header.xray, Editor(layout, models, *rows, evaluator), header.fingerprint)

@@ -44,7 +44,7 @@ def firetower(shared_service, monkeypatch, capsys):
 def test_the_service_gives_what_monitor_gives_and_keeps_it(model, shared_service):
     xray = model.xray()
     local = Monitor(loans.reference(), loans.forest(), **loans.OPTIONS).xray()
-    assert xray.to_dict() == local.to_dict() | {"id": xray.id}
+    assert xray.to_dict() == local.to_dict() | {"id": xray.id, "version": "1"}
     assert xray.try_edit(drop="debt") == local.try_edit(drop="debt")
     assert [job.id for job in model.jobs() if job.kind == "xray"] == [xray.id]
     assert model.start_xray().state == "done"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, PrivateAttr
 
@@ -58,17 +58,6 @@ class Dependence(Result):
     """The share of the individual curves' variation that the average holds; 1 if parallel."""
 
 
-class Interaction(Result):
-    features: tuple[str, str]
-    share: float
-    """Of the output's variance: what the pair does beyond the sum of the two."""
-
-
-class Interactions(Result):
-    source: Source
-    pairs: list[Interaction]
-
-
 class Band(Result):
     """A value for each bin, with its 95% interval."""
 
@@ -104,6 +93,21 @@ class PairShape(Result):
     bins: tuple[list[str], list[str]]
     values: list[list[float | None]]
     """[bin of the first][bin of the second]; null where no row lies."""
+
+
+class Interaction(Result):
+    features: tuple[str, str]
+    share: float
+    """Of the output's variance: what the pair does beyond the sum of the two."""
+    shape: PairShape | None = optional()
+    """That joint effect by the trees, before any link function. The two strongest have it."""
+    explained_class: str | None = optional()
+    """Of `shape`, among several classes."""
+
+
+class Interactions(Result):
+    source: Source
+    pairs: list[Interaction]
 
 
 class Fidelity(Result):
@@ -233,15 +237,22 @@ class EditResult(Result):
 class XRay(Result):
     id: int | None = optional()
     """That of the job which computed it."""
+    version: str | None = optional()
+    stale: bool | None = optional()
+    """True where the version's settings or baseline have changed since."""
     source: Literal["reference", "logged"]
     start: datetime | None = optional()
     end: datetime | None = optional()
+    logged_between: tuple[datetime, datetime] | None = optional()
+    """The times of the sample's first and last logged rows."""
     task: Task
     rows: int
     """In the sample."""
     labelled_rows: int
     audit: list[Finding]
     """The strongest first."""
+    audits_run: list[FindingKind] | None = optional()
+    """What was looked for. An X-ray that release 0.1.0 stored does not say."""
     importance: Importance | None = None
     dependence: list[Dependence] = Field(default_factory=list)
     interactions: Interactions | None = None
@@ -252,6 +263,11 @@ class XRay(Result):
     warnings: list[str]
 
     _editor: Callable[[Edit], EditResult] | None = PrivateAttr(None)
+
+    @property
+    def audits_skipped(self) -> dict[str, str]:
+        """The kinds of finding that could not be looked for, and what each needs."""
+        return {kind: need for kind, need in self.skipped.items() if kind in get_args(FindingKind)}
 
     def edited_by(self, editor: Callable[[Edit], EditResult]) -> Self:
         self._editor = editor

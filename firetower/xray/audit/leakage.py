@@ -9,6 +9,7 @@ from firetower.tables.problems import quoted
 from firetower.xray.axes import Axis, bin_sums
 from firetower.xray.context import XRayContext
 from firetower.xray.importance import reliance
+from firetower.xray.requirements import MissingRequirementError
 
 # Skill runs from 0, a guess, to 1. It is 2 × ROC AUC − 1 for a binary model, and otherwise R².
 _STRONG_RANKING = 0.5
@@ -24,6 +25,8 @@ _MOST_SUSPECTS = 3
 def leaks(context: XRayContext) -> list[Finding]:
     """Alone it is strong and rivals the rest; without it errors double, as without no other."""
     full, (axes, codes) = context.of_outcomes.model, context.modelled
+    if len(axes) < 2:
+        raise MissingRequirementError("It needs two features that vary, to compare them.")
     effects = [_bin_means(context, axis, own) for axis, own in zip(axes, codes, strict=True)]
     alone = [_skill(context, effect) for effect in effects]
     suspects = np.argsort(alone)[::-1][:_MOST_SUSPECTS].tolist()

@@ -1,5 +1,7 @@
 """Codes of categories that the model treats as if their order meant something."""
 
+import re
+
 import numpy as np
 import polars as pl
 from scipy import special
@@ -23,20 +25,14 @@ _FALSE_ALARM = 0.001
 _ROUGH = 0.5
 _MOST_BY_ONE_CUT = 0.6
 _LEAST_SHARE_OF_SCORES = 0.02
-# Months, days, weeks, hours and minutes are ordered, however uneven their effects.
-_CALENDAR = {
-    (0, 6),
-    (1, 7),
-    (1, 12),
-    (0, 23),
-    (1, 28),
-    (1, 29),
-    (1, 30),
-    (1, 31),
-    (1, 52),
-    (1, 53),
-    (0, 59),
-}
+# Months, days, weeks, hours and minutes are ordered, however uneven their effects. Only the name
+# tells them from twelve shops or seven products.
+_CALENDAR_WORD = re.compile(
+    r"(months?|mnth|mth|mon?|(week)?days?|dow|dom|dayof[a-z]+|weeks?|wk|weekofyear|woy"
+    r"|hours?|hr|hourofday|minutes?|min)"
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LAST_MINUTE = 59
 
 
 def ordered_codes(context: XRayContext) -> list[Finding]:
@@ -63,7 +59,7 @@ def ordered_codes(context: XRayContext) -> list[Finding]:
             cause = "is declared categorical, but the model takes it as a number"
         else:
             codes = as_numbers(column)
-            roughness = _roughness(context, codes) if _could_be_codes(codes) else None
+            roughness = _roughness(context, codes) if _could_be_codes(name, codes) else None
             cause = "looks like codes of categories, and the model takes it as a number"
         if roughness is not None and roughness > _ROUGH:
             findings.append(_finding(column, cause, roughness, share))
@@ -78,9 +74,12 @@ def _split_in_order(forest: Forest, feature: int, categories: int) -> bool:
     return bool((cuts == 1).sum() > 2 and not (cuts > 1).any())
 
 
-def _could_be_codes(values: Floats) -> bool:
+def _could_be_codes(name: str, values: Floats) -> bool:
     levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if len(levels) < _FEWEST_LEVELS or (levels % 1).any() or (levels[0], levels[-1]) in _CALENDAR:
+    if len(levels) < _FEWEST_LEVELS or (levels % 1).any():
+        return False
+    of_calendar = any(_CALENDAR_WORD.fullmatch(word.lower()) for word in _WORD.findall(name))
+    if of_calendar and levels[0] >= 0 and levels[-1] <= _LAST_MINUTE:
         return False
     if len(levels) < _LEAST_DENSITY * (levels[-1] - levels[0] + 1):
         return False

@@ -1,12 +1,13 @@
 """The X-ray: what the whole model has learned."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Query, Request
 from starlette.responses import Response
 
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results.xray import Edit
+from firetower.contract.results.xray import Edit, Interaction, XRay
 from firetower.store.jobs.xrays import KIND
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
@@ -36,9 +37,13 @@ def xray_page(
     edit: str = "drop",
 ) -> Response:
     store, model = runtime.store, context.model
+    asked = None if job is None else store.jobs.get(model, job)
+    if asked and asked.version != context.info.version:
+        info = store.registry.info(model, asked.version)
+        context = replace(context, info=info, version=asked.version)
     jobs = store.jobs.list(model, context.version, KIND)
     of_reference = [each for each in jobs if each.parameters["source"] == "reference"]
-    asked = store.jobs.get(model, job) if job is not None else next(iter(of_reference), None)
+    asked = asked or next(iter(of_reference), None)
     candidates = of_reference if job is None else [asked]
     done = next((each for each in candidates if each and each.state == "done"), None)
     if done is None:
@@ -57,7 +62,8 @@ def xray_page(
         xray=xray,
         shapes=paged(additive.shapes if additive else [], p, _PLOTS_A_PAGE),
         dependence=paged(xray.dependence, p, _PLOTS_A_PAGE),
-        pairs=additive.pairs[:_PAIRS_DRAWN] if additive else [],
+        pairs=_drawn_pairs(xray),
+        others=[each for each in jobs if each.state == "done" and each.id != done.id],
         shape_plot=shape_plot,
         dependence_plot=dependence_plot,
         pair_plot=pair_plot,
@@ -71,11 +77,22 @@ def xray_page(
     )
 
 
+def _drawn_pairs(xray: XRay) -> list[Interaction]:
+    """The table's first pairs. One without a shape by the trees takes the additive model's."""
+    fitted = xray.additive.pairs if xray.additive else []
+    shapes = {frozenset(own.features): own for own in fitted if own.twin == "scores"}
+    pairs = (
+        pair.model_copy(update={"shape": pair.shape or shapes.get(frozenset(pair.features))})
+        for pair in (xray.interactions.pairs[:_PAIRS_DRAWN] if xray.interactions else [])
+    )
+    return [pair for pair in pairs if pair.shape]
+
+
 @router.post(MODEL_PAGE + "/xray")
 @allow("read")
 def start_xray_job(
     request: Request, runtime: Running, context: Context, logged: bool = False
 ) -> Response:
     job = request_xray(runtime, context.model, context.version, context.start, context.end, logged)
-    shown = address(f"models/{context.model}/xray", version=context.version, job=job.id)
+    shown = address(f"models/{context.model}/xray", version=job.version, job=job.id)
     return redirect(request, shown)

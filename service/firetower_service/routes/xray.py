@@ -33,7 +33,7 @@ def request_xray(
     xrays = runtime.store.xrays
     parameters = xrays.parameters(model, version, start, end, logged)
     runtime.debouncer.hurry(model)
-    finished = xrays.finished(model, version, parameters)
+    finished = xrays.reusable(model, version, parameters)
     return finished or request_job(runtime, model, version, KIND, parameters)
 
 

@@ -1,10 +1,15 @@
 """The heavy job that computes an X-ray."""
 
+from dataclasses import replace
+
 from firetower.contract.jobs import Job
+from firetower.contract.settings.schema import Schema
 from firetower.store import Store
+from firetower.store.jobs.xrays import fingerprint
 from firetower.store.queries.sampling import sample_rows
 from firetower.store.rollups.buckets import span_of
 from firetower.xray.compute import Progress, xray_period, xray_reference
+from firetower.xray.record import Record
 from firetower.xray.sample import most_drawn
 from firetower_workers.clock import now
 
@@ -14,13 +19,18 @@ _PATIENCE = 600
 def run(store: Store, job: Job, progress: Progress) -> bytes:
     if job.parameters["source"] == "reference":
         with store.queries.history(job.model, job.version) as history:
-            baseline = history.baseline
-        return xray_reference(baseline, progress).to_bytes()
+            baseline, number = history.baseline, history.version.baseline
+        return _stored(xray_reference(baseline, progress), baseline.schema, number)
     period = job.parameters["start"], job.parameters["end"]
     progress(0.0, "waiting for the rows logged so far")
     store.queries.await_workers(job.model, _PATIENCE)
     progress(0.01, "reading the period")
     with store.queries.history(job.model, job.version) as history:
-        baseline = history.baseline
+        baseline, number = history.baseline, history.version.baseline
         rows = sample_rows(history, span_of(*period), most_drawn(baseline.schema))
-    return xray_period(baseline, rows, period, now=now(), progress=progress).to_bytes()
+    record = xray_period(baseline, rows, period, now=now(), progress=progress)
+    return _stored(record, baseline.schema, number)
+
+
+def _stored(record: Record, schema: Schema, baseline: int) -> bytes:
+    return replace(record, fingerprint=fingerprint(schema, baseline)).to_bytes()

@@ -26,12 +26,22 @@ def show_xray(xray: XRay) -> None:
     source = "the reference" if xray.source == "reference" else "the log"
     job = "" if xray.id is None else f" (job {xray.id})"
     say(f"X-ray of {xray.rows:,} rows of {source}, {xray.labelled_rows:,} labelled{job}.")
+    if xray.version:
+        say(f"Version {xray.version}.")
+    if xray.logged_between:
+        say("Rows from {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC.".format(*xray.logged_between))
+    if xray.stale:
+        say("It is stale: the version's settings or baseline have changed since.")
     say("It describes the model and these rows, not causes in the world.")
     heading("Audit")
     for place, finding in enumerate(xray.audit, 1):
         say(f"{place}. {finding.summary}\n   {finding.advice}")
-    if not xray.audit:
-        say("Nothing found.")
+    if xray.audits_run is None:
+        say("An earlier release made this X-ray, and did not record which audits ran.")
+    elif xray.audits_run and not xray.audit:
+        say(f"Nothing found by the audits that ran: {', '.join(xray.audits_run)}.")
+    for kind, need in xray.audits_skipped.items():
+        say(f"Could not run {kind}. {need}")
     if xray.importance:
         _show_importance(xray.importance)
     if xray.dependence:
@@ -44,10 +54,10 @@ def show_xray(xray: XRay) -> None:
         _show_additive(xray.additive)
     if xray.challenger:
         _show_challenger(xray.challenger)
-    if xray.skipped:
+    if parts_skipped := [p for p in xray.skipped.items() if p[0] not in xray.audits_skipped]:
         heading("Not computed")
         by_need = defaultdict(list)
-        for part, need in xray.skipped.items():
+        for part, need in parts_skipped:
             by_need[need].append(part)
         for need, parts in by_need.items():
             say(f"{', '.join(parts)}: {need}")

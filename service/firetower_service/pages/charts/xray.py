@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from firetower.contract.results.xray import Band, Dependence, PairShape, Shape
+from firetower.formatting import value_text
+from firetower.xray.axes import natural_order
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import MAIN, QUIET, SECOND, Chart, chart, line, trace
 from firetower_service.pages.filters import number, position, signed
@@ -19,14 +21,25 @@ def _marks(name: str, x: Sequence[Any], y: Sequence[float], where: list[bool]) -
     return [trace(name, *points, (), mode="markers", marker=marker)] if chosen else []
 
 
+def _place(at: float, temporal: bool) -> str:
+    """It may be a year or a code, so its thousands are not marked."""
+    return (
+        position(at, True) if temporal else value_text(float(f"{at:.4g}") if abs(at) < 1e3 else at)
+    )
+
+
+def _in_order(names: Sequence[str]) -> tuple[list[int], list[str]]:
+    """Each category's place on the axis, and the names along it."""
+    ordered = sorted(names, key=natural_order)
+    return [ordered.index(name) for name in names], ordered
+
+
 def shape_plot(shape: Shape, scale: str) -> Chart:
-    x = list(range(len(shape.bins)))
-    names = shape.bins
+    x, names = (
+        (list(range(len(shape.bins))), shape.bins) if shape.ordered else _in_order(shape.bins)
+    )
     if shape.positions:
-        names = [
-            "missing" if at is None else position(at, shape.temporal, digits=4)
-            for at in shape.positions
-        ]
+        names = ["missing" if at is None else _place(at, shape.temporal) for at in shape.positions]
     traces = []
     sides: list[tuple[str, Band | None, str, str]] = [
         ("Outcomes", shape.outcomes, SECOND, "dash"),
@@ -53,13 +66,13 @@ def shape_plot(shape: Shape, scale: str) -> Chart:
 
 def dependence_plot(dependence: Dependence) -> Chart:
     values = dependence.values
-    names = [v if isinstance(v, str) else position(v, dependence.temporal) for v in values]
+    names = [v if isinstance(v, str) else _place(v, dependence.temporal) for v in values]
     ordered = not isinstance(values[0], str)
     x: Sequence[Any] = values
-    xaxis = {}
+    xaxis: Chart = {"separatethousands": False, "exponentformat": "none", "tickformat": "~f"}
     if not ordered or dependence.temporal:
-        x = range(len(values))
-        xaxis = elements.named_axis(names, every=not ordered and len(x) <= _NAMED_BINS, longest=12)
+        x, along = (list(range(len(values))), names) if ordered else _in_order(names)
+        xaxis = elements.named_axis(along, every=not ordered and len(x) <= _NAMED_BINS, longest=12)
     mode = "lines" if ordered else "markers"
     traces = [
         trace("" if n else "Rows", x, curve, (), **line(QUIET, mode=mode, width=1))
