@@ -53,6 +53,8 @@ LIMITS = {
     "Waiting jobs": queue.MOST_WAITING,
     "Stored rows in a replay": replaying.MOST_ROWS,
     "Conditions": search.MAX_CONDITIONS,
+    "Their text, in all": search.MAX_CONDITION_TEXT,
+    "Brackets within": search.MAX_CONDITION_DEPTH,
     "Changeable": flips.MAX_CHANGEABLE,
     "Earlier versions": earlier.MOST_VERSIONS,
     "Ids in an erasure": retention.MOST_ERASED_IDS,
