@@ -11,7 +11,7 @@ from firetower.contract.results.xray import (
     ScorecardCondition,
     ScorecardRisk,
 )
-from firetower.formatting import BRIEF, number
+from firetower.formatting import BRIEF, metric_name, number
 from firetower.stats.summaries import Floats
 from firetower.xray.context import XRayContext
 from firetower.xray.performance import HEADLINE, LOSSES, Measure, values_of
@@ -115,9 +115,10 @@ def _scorecard(context: XRayContext) -> tuple[Scorecard, Floats] | None:
 def _verdict(contender: Contender, metric: str) -> str:
     name, gap = _NAMES[contender.name], contender.difference
     if gap is None or gap.value is None or gap.low is None or gap.high is None:
-        return f"{name} reaches {metric} {number(contender.metrics[metric], BRIEF)}."
+        return f"{name} reaches {metric_name(metric)} {number(contender.metrics[metric], BRIEF)}."
     if gap.low <= 0 <= gap.high:
         return f"{name} cannot be told from the deployed model on these rows."
     better = (gap.value > 0) != (metric in LOSSES)
     way = "better" if better else "worse"
-    return f"{name} does {way} than the deployed model, by {number(abs(gap.value), 2)} in {metric}."
+    by = f"by {number(abs(gap.value), 2)} in {metric_name(metric)}"
+    return f"{name} does {way} than the deployed model, {by}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from firetower.contract.disclosure import may_disclose
-from firetower.formatting import number, percent, text
+from firetower.formatting import number, percent, position, text
 from firetower.stats import empirical
 from firetower.stats.binning import FIRST_VALUE, UNSEEN, Codes
 from firetower.stats.summaries import Floats
@@ -144,8 +145,11 @@ def scale_factor(before: Floats, after: Floats) -> float:
     return float(max((now / then).min(), (then / now).min(), 1.0))
 
 
-def change_of_numbers(before: Sampled, after: Sampled, scores: Floats) -> Change:
+def change_of_numbers(
+    before: Sampled, after: Sampled, scores: Floats, *, temporal: bool = False
+) -> Change:
     """`scores` are the bins' normal scores."""
+    spelt = partial(position, temporal=temporal)
     median, old_median = after.quantile(0.5), before.quantile(0.5)
     then, now = before.between(median, median), after.between(median, median)
     if now >= 0.5 and now - then >= (1 - then) / 2 and now > then:
@@ -153,7 +157,7 @@ def change_of_numbers(before: Sampled, after: Sampled, scores: Floats) -> Change
         return _share(
             before,
             after,
-            number(median),
+            spelt(median),
             then,
             now,
             unnamed=unnamed,
@@ -164,11 +168,11 @@ def change_of_numbers(before: Sampled, after: Sampled, scores: Floats) -> Change
     shift, stretch = abs(moved @ scores), abs(moved @ np.abs(scores))
     factor = scale_factor(before.values, after.values)
     rescaled = factor >= empirical.UNIT_CHANGE_FACTOR
-    if shift > min(max(gaps.max() / 2, stretch), _CLEAR_SHIFT) and number(median) != number(
+    if shift > min(max(gaps.max() / 2, stretch), _CLEAR_SHIFT) and spelt(median) != spelt(
         old_median
     ):
         outside = 1 - after.between(before.values.min(), before.values.max())
-        phrase = f"has a median of {number(median)}, against {number(old_median)} {before.where}"
+        phrase = f"has a median of {spelt(median)}, against {spelt(old_median)} {before.where}"
         public = f"has a {'higher' if median > old_median else 'lower'} median than {before.where}"
         if outside >= _FAR_OUT:
             beyond = f", and {percent(outside)} of its values are outside the reference's range"
@@ -195,7 +199,7 @@ def change_of_numbers(before: Sampled, after: Sampled, scores: Floats) -> Change
         low, high = before.quantile(0.25), before.quantile(0.75)
     else:
         low, high = float(inside.min()), float(inside.max())
-    span = number(low) if low == high else f"between {number(low)} and {number(high)}"
+    span = spelt(low) if low == high else f"between {spelt(low)} and {spelt(high)}"
     unnamed = None if _shared(before, after, low, high) else "within one range"
     then, now = before.between(low, high), after.between(low, high)
     return _share(before, after, span, then, now, unnamed=unnamed)

@@ -174,7 +174,14 @@ class DistributionTests:
         return self.bank.carry(state, earlier.bank, statistics=statistics)
 
     def describe(
-        self, index: int, reference: pl.Series, values: pl.Series, weights: Floats, times: Integers
+        self,
+        index: int,
+        reference: pl.Series,
+        values: pl.Series,
+        weights: Floats,
+        times: Integers,
+        *,
+        temporal: bool = False,
     ) -> Change:
         """Against the reference's rows that are like these event times."""
         column, grid = self._grid.columns[index], self._grid
@@ -189,4 +196,5 @@ class DistributionTests:
         if isinstance(column, CategoryBins):
             return change_of_categories(before, after, column.categories)
         first, last = grid.offsets[index : index + 2]
-        return change_of_numbers(before, after, self._scores[first + FIRST_VALUE : last, 0])
+        scores = self._scores[first + FIRST_VALUE : last, 0]
+        return change_of_numbers(before, after, scores, temporal=temporal)

@@ -23,7 +23,7 @@ from firetower.checks.findings import Window
 from firetower.checks.harm.counterfactual import event_times
 from firetower.checks.harm.mending import Mask
 from firetower.contract.disclosure import may_disclose
-from firetower.formatting import number, percent, text
+from firetower.formatting import percent, position, text
 from firetower.stats import empirical
 from firetower.stats.cusum.bank import Verdict
 
@@ -74,8 +74,9 @@ class DataDrift(FeatureDetector):
     def _diagnose(self, group: int, window: Window, *, dead: bool) -> Diagnosis:
         values = window.rows.features.to_series(group)
         reference = self.baseline.reference.features.to_series(group)
+        times, temporal = event_times(window.rows), self.baseline.schema.features[group].temporal
         change = self.tests.describe(
-            group, reference, values, window.weights, event_times(window.rows)
+            group, reference, values, window.weights, times, temporal=temporal
         )
         known = window.reviewed.evidence.get("fault") if window.reviewed else None
         fault = change.fault
@@ -142,7 +143,8 @@ class DataDrift(FeatureDetector):
         share = float(np.average(is_faulty(values), weights=window.weights))
         usual = is_faulty(reference.features.to_series(feature))
         usual = np.average(usual, weights=reference.facts["weight"].to_numpy())
-        what = text(value) if isinstance(value, str) else number(value)
+        temporal = self.baseline.schema.features[feature].temporal
+        what = text(value) if isinstance(value, str) else position(value, temporal)
         public = what if may_disclose(int(is_faulty(values).sum())) else "one value"
         return Diagnosis(
             feature,

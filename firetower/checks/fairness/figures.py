@@ -24,7 +24,7 @@ from firetower.checks.fairness.group_sums import (
     GroupSums,
     group_sums,
 )
-from firetower.checks.fairness.grouping import OTHER, Grouping, groupings
+from firetower.checks.fairness.grouping import OTHER, Grouping, groupings, reading_order
 from firetower.checks.fairness.rates import (
     error_rates,
     false_positive_rate,
@@ -90,7 +90,8 @@ def _judge(baseline: Baseline, groups: Groups, grouping: Grouping) -> Fairness:
         gaps = _regression_gaps(judged)
     base = figures.get(reference, {}) if reference is not None else {}
     reported = {}
-    for name, own in figures.items():
+    for name in sorted(figures, key=reading_order):
+        own = figures[name]
         against = {
             figure: difference(own[figure], theirs)
             for figure, theirs in base.items()

@@ -14,6 +14,7 @@ from firetower.contract.settings.schema import Group, Schema
 from firetower.stats.summaries import OVERFLOW, Floats, Integers, SparseSums, Summary, factorise
 from firetower.tables.decisions import group_labels
 from firetower.tables.rows import Rows
+from firetower.tables.values.bands import band_edges
 from firetower.trees.vocabulary import Vocabulary
 
 OTHER = "(other)"
@@ -130,6 +131,19 @@ def by_name(*parts: SparseSums) -> dict[str, Floats]:
             name = OTHER if key == OVERFLOW else key[1:]
             named[name] = named[name] + sums if name in named else sums
     return named
+
+
+def reading_order(name: str) -> list[tuple[float, float, str]]:
+    """A key that sorts bands and whole numbers by value, and then other names as text.
+
+    >>> sorted([">=100", "100", "other", "25-100", "<25", "9"], key=reading_order)
+    ['<25', '9', '25-100', '100', '>=100', 'other']
+    """
+
+    def edges(part: str) -> tuple[float, float]:
+        return (float(part),) * 2 if part.isdecimal() else band_edges(part) or (np.inf, np.inf)
+
+    return [(*edges(part), part) for part in name.split(_AND)]
 
 
 def memberships(baseline: Baseline, rows: Rows) -> Iterator[tuple[Grouping, Coded]]:

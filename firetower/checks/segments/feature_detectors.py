@@ -192,7 +192,9 @@ class SegmentDrift(_FeatureDetector):
         else:
             ranks = before.shares.cumsum() - before.shares / 2
             tail = empirical.SCORE_TAIL
-            change = change_of_numbers(before, after, special.ndtri(ranks.clip(tail, 1 - tail)))
+            scores = special.ndtri(ranks.clip(tail, 1 - tail))
+            temporal = any(c.temporal for c in self.baseline.schema.features if c.name == bins.name)
+            change = change_of_numbers(before, after, scores, temporal=temporal)
             far = after.shares[0] + after.shares[-1] >= empirical.STUCK_SHARE
             rescaled = scale_factor(before.values, after.values) >= _LEAST_UNIT_FACTOR
             if change.fault == "unit" and not (far or rescaled):

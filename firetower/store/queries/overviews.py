@@ -17,7 +17,7 @@ from firetower.contract.models import Status, VersionState
 from firetower.contract.results.comparison import Comparison
 from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
-from firetower.store.db.tables import baselines, detector_states, incidents, versions
+from firetower.store.db.tables import baselines, detector_states, incidents, models, versions
 from firetower.store.log.segments import last_blocks, newest_time, oldest_time
 from firetower.store.models.lookup import VERSIONS, find_versions
 from firetower.store.queries.history import History, Span, times_of
@@ -27,6 +27,7 @@ from firetower.store.queries.roles import current_role
 from firetower.store.queries.trends import Trend, trend_of
 from firetower.store.retention.archive import archived_extent
 from firetower.store.rollups.buckets import ALL_TIME, span_of
+from firetower.store.rollups.periods import about_rows
 from firetower.tables.values.microseconds import MINUTE
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Health:
     status: Status
     last_prediction_at: int | None
     open_incidents: list[Incident]
+    registered_at: int
 
 
 class Event(NamedTuple):
@@ -62,10 +64,15 @@ class Overviews:
         )
         self._lock = threading.Lock()
 
-    def health(self) -> list[Health]:
-        """Of every version."""
+    def health(self, model: str | None = None) -> list[Health]:
+        """Of every version, of one model or of all."""
         query = VERSIONS.outerjoin(detector_states, detector_states.c.version_id == versions.c.id)
         unresolved = select(incidents).where(incidents.c.resolved_at.is_(None))
+        if model is not None:
+            query = query.where(models.c.name == model)
+            unresolved = unresolved.where(
+                incidents.c.version_id.in_(query.with_only_columns(versions.c.id))
+            )
         opened = defaultdict(list)
         with self._database.read() as connection:
             found = connection.execute(query.add_columns(detector_states.c.statuses)).all()
@@ -77,6 +84,7 @@ class Overviews:
                 status_of(version, version.statuses),
                 version.last_prediction_at,
                 opened[version.id],
+                version.registered_at,
             )
             for version in found
         ]
@@ -89,6 +97,12 @@ class Overviews:
         """From the first event time to just after the last; None before any prediction."""
         with self._queries.history(model, version) as history:
             return _extent(history)
+
+    def rows_since(self, model: str, version: str | None, start: int) -> float:
+        """Roughly, and without reading any."""
+        with self._queries.history(model, version) as history:
+            logged = _extent(history)
+            return about_rows(history, (start, logged[1]), logged) if logged else 0
 
     def report(
         self, model: str, version: str | None, start: int | None, end: int | None, *, now: int

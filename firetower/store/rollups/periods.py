@@ -1,6 +1,7 @@
 """Calendar periods for a chart: as many as the stored buckets, and a few rows, can serve."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from firetower.store.rollups.buckets import BUCKET_ROWS, period_at
 _SHORTEST_END_PERIOD = 0.1
 _FEWEST_ROWS = 25  # in the average period; with fewer a chart shows only noise
 _FEWEST_PERIODS = 3
+_DAY_LEVEL = 3
 _A_MONDAY = 4  # in days since 1970
 
 
@@ -69,13 +71,19 @@ def finest_steps(history: History, span: Span, logged: Span, *efforts: Effort) -
             level, (rows, unstored) = level + 1, next(levels)
         # The archive's rows are in no bucket, and its finest period is the day.
         expired = archived is not None and span[0] < archived
-        sparse = step.level > 3 if expired else rows < _FEWEST_ROWS * periods
+        sparse = step.level > _DAY_LEVEL if expired else rows < _FEWEST_ROWS * periods
         if sparse and coarser >= _FEWEST_PERIODS:
             break
         for place, effort in enumerate(efforts):
             if periods <= effort.periods and (unstored <= effort.rows or coarser == 1):
                 chosen[place] = step
     return chosen
+
+
+def about_rows(history: History, span: Span, logged: Span) -> float:
+    """From the buckets' counts by day, or by month or year where those have few rows."""
+    *_, (rows, _) = islice(_rows_by_level(history, span, logged), _DAY_LEVEL)
+    return rows
 
 
 def _rows_by_level(history: History, span: Span, logged: Span) -> Iterator[tuple[float, float]]:

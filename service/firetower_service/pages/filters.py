@@ -1,6 +1,6 @@
 """The templates' filters: figures, times and names as pages show them."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from firetower import formatting
 from firetower.checks.registry import INCIDENT_KINDS
@@ -11,7 +11,6 @@ from firetower.tables.values.microseconds import from_micros
 
 NOTHING = "–"
 _DAY_SECONDS = 86_400
-_LATEST_SECONDS = 5e10
 _TITLES = {
     "roc_auc": "ROC AUC",
     "mae_difference": "Error difference",
@@ -41,7 +40,10 @@ def sentence(text: str) -> str:
 
 def number(value: Estimate | float | None) -> str:
     value = value.value if isinstance(value, Estimate) else value
-    return NOTHING if value is None else formatting.number(value, BRIEF).replace("-", "−")
+    if value is None:
+        return NOTHING
+    # What is left of a zero reads as one.
+    return formatting.number(round(value, 12), BRIEF).replace("-", "−")
 
 
 def signed(value: float | None) -> str:
@@ -73,11 +75,9 @@ def typed(given: Value) -> str:
 
 
 def position(at: float, temporal: bool, digits: int = 12) -> str:
-    """A place on a feature's axis. Dates and times of day are held as seconds."""
-    if not temporal or abs(at) > _LATEST_SECONDS:
-        return formatting.number(at, digits)
-    when = datetime.fromtimestamp(at, UTC)
-    return f"{when:%H:%M}" if 0 <= at <= _DAY_SECONDS else day(when)
+    """On an axis, which has no room for a date's time."""
+    dated = temporal and not 0 <= at <= _DAY_SECONDS
+    return formatting.position(at - at % _DAY_SECONDS if dated else at, temporal, digits)
 
 
 def _datetime(when: datetime | int) -> datetime:

@@ -11,6 +11,7 @@ from firetower.store.queries.overviews import Health
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.filters import sentence
+from firetower_service.pages.other_versions import has_newer_traffic
 from firetower_service.pages.paging import paged
 from firetower_service.pages.responses import page
 from firetower_service.routing import Caller, Running
@@ -25,15 +26,38 @@ _MODELS_A_PAGE = 50
 
 @dataclass(frozen=True)
 class ModelStatus:
-    """A model: its default version, and the open incidents of all its versions."""
+    """A model: its default version, all its versions, and their open incidents."""
 
     default: Health
-    versions: int
+    versions: list[Health]
     incidents: list[Incident]
 
     @property
     def failure(self) -> str | None:
-        return " ".join(map(sentence, troubles(self.default.status))) or None
+        named = len(self.versions) > 1
+        told = (
+            f"Version {each.version}: " * named + sentence(trouble)
+            for each in self.versions
+            if each.default or each.state != "retired"
+            for trouble in troubles(each.status)
+        )
+        return " ".join(told) or None
+
+    @property
+    def newer(self) -> Health | None:
+        """The latest version with newer traffic than the default's."""
+        others = (each for each in reversed(self.versions) if not each.default)
+        return next((each for each in others if has_newer_traffic(each, self.default)), None)
+
+    @property
+    def awaited(self) -> str:
+        """Why nothing is judged yet: what most of the detectors say."""
+        status = self.default.status
+        if not status.predictions:
+            return "No prediction has been logged."
+        waiting = (each for each in status.detectors.values() if each.state == "waiting")
+        reasons = Counter(each.reason for each in waiting if each.reason)
+        return reasons.most_common(1)[0][0] if reasons else "Workers have not judged it yet."
 
     @property
     def verdict(self) -> str:
@@ -63,7 +87,7 @@ def models_page(
     statuses = [
         ModelStatus(
             next(version for version in own if version.default),
-            len(own),
+            own,
             most_severe_first(incident for version in own for incident in version.open_incidents),
         )
         for own in versions.values()

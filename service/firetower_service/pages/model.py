@@ -1,5 +1,7 @@
 """A model's page, and its parts that load later."""
 
+from dataclasses import replace
+
 from fastapi import Request
 from starlette.responses import Response
 
@@ -8,9 +10,10 @@ from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.report import leading_metric
 from firetower_service.pages.charts.trends import charted, trends
+from firetower_service.pages.other_versions import elsewhere
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.responses import page
-from firetower_service.pages.stored import stored_marks, stored_timeline, stored_view
+from firetower_service.pages.stored import recent, stored_marks, stored_timeline, stored_view
 from firetower_service.routing import Running
 from firetower_service.status_text import troubles
 from firetower_workers.clock import now
@@ -26,15 +29,25 @@ def model_page(
     request: Request, runtime: Running, context: Context, q: str = "", p: int = 1
 ) -> Response:
     store, model, version = runtime.store, context.model, context.info.version
-    view, logged = stored_view(store, context), store.overviews.extent(model, version)
-    status = store.queries.status(model, version)
+    logged, asked = store.overviews.extent(model, version), context
+    if asked.is_reversed:
+        context = replace(context, start=None, end=None)
+    linked = context  # the tabs keep only a range that was asked for
+    if not (context.bounded or context.all_time):
+        context = recent(store, context, logged)
+    timeline = logged and stored_timeline(store, model, version, context.span, logged)
+    view = replace(stored_view(store, context), incidents=timeline.incidents if timeline else ())
+    status, versions = store.queries.status(model, version), store.overviews.health(model)
     return page(
         request,
         "model.html",
         context=context,
+        linked=linked,
+        refused=asked if asked.is_reversed else None,
         view=view,
         logged=logged,
-        versions=store.overviews.versions(model),
+        versions=versions,
+        elsewhere=elsewhere(versions, version),
         state=status,
         troubles=troubles(status),
         windows=[
@@ -42,7 +55,7 @@ def model_page(
             for each in store.maintenance.windows(model, now=now())
             if each.applies_to(model, version)
         ],
-        timeline=logged and stored_timeline(store, model, version, context.span, logged),
+        timeline=timeline,
         features=view.features(q, p, _FEATURES_A_PAGE),
         q=q,
     )

@@ -16,7 +16,8 @@ from firetower_service.routes.results import instant
 from firetower_service.routing import Running
 
 MODEL_PAGE = "/models/{model}"
-_PRESETS = (("Last day", DAY, HOUR), ("Last week", 7 * DAY, DAY), ("Last 30 days", 30 * DAY, DAY))
+WEEK, MONTH = "Last week", "Last 30 days"
+_PRESETS = (("Last day", DAY, HOUR), (WEEK, 7 * DAY, DAY), (MONTH, 30 * DAY, DAY))
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class PageContext:
     """As the URL gave it, so that a link to the default version follows a promotion."""
     start: int | None = None
     end: int | None = None
+    all_time: bool = False
+    """Whether the URL asks for it. With no range at all, the overview shows recent traffic."""
 
     @property
     def model(self) -> str:
@@ -40,6 +43,10 @@ class PageContext:
     def bounded(self) -> bool:
         return self.start is not None or self.end is not None
 
+    @property
+    def is_reversed(self) -> bool:
+        return self.start is not None and self.end is not None and self.start > self.end
+
     def path(self, tail: str = "") -> str:
         return f"{self.root}models/{self.model}{tail}"
 
@@ -47,7 +54,8 @@ class PageContext:
         return address(self.path(tail), **{"version": self.version} | query)
 
     def ranged(self, tail: str = "", **query: Any) -> str:
-        return self.link(tail, **{"start": iso(self.start), "end": iso(self.end)} | query)
+        span = {"start": iso(self.start), "end": iso(self.end), "range": self.all_time and "all"}
+        return self.link(tail, **span | query)
 
     def presets(self, logged: Span | None) -> list[tuple[str, int | None]]:
         """Starts that count back from the newest prediction, on the edges of stored buckets."""
@@ -63,9 +71,13 @@ def _context(
     version: str = "",
     start: str = "",
     end: str = "",
+    range: str = "",
 ) -> PageContext:
     info = runtime.store.registry.info(model, version or None)
-    context = PageContext(root_of(request), info, version or None, instant(start), instant(end))
+    all_time = range == "all" and not (start or end)
+    context = PageContext(
+        root_of(request), info, version or None, instant(start), instant(end), all_time
+    )
     request.state.context = context  # so that an error's page keeps the model's tabs
     return context
 

@@ -93,10 +93,12 @@ def report(
             if fail_on:
                 verdict = monitor.verdict(current, labels, **chosen, margin=margin, rows=rows)
             if html:
+                from firetower.checks.headline import reference_report
                 from firetower_service.pages.report.standalone import standalone_report
 
                 about = " · ".join([f"Against {reference.name}", *(where or [])])
-                page = standalone_report(current.name, about, result, monitor.schema)
+                usual = None if conditions else reference_report(monitor.baseline)
+                page = standalone_report(current.name, about, result, monitor.schema, None, usual)
                 write_file(html, page.encode())
         else:
             raise InvalidInputError(

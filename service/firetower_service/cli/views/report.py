@@ -231,7 +231,9 @@ def _concept_drift(drift: ConceptDrift) -> None:
 
 def _fairness(attribute: str, fairness: Fairness) -> None:
     heading(f"Fairness by {attribute}")
-    _breakdown("Group", fairness.groups, _GROUP_FIGURES)
+    # The rule is about the favourable decision, which need not be the one that is selected.
+    differs = any(own.favourable_rate != own.selection_rate for own in fairness.groups.values())
+    _breakdown("Group", fairness.groups, ("favourable_rate",) * differs + _GROUP_FIGURES)
     say()
     _figures(fairness)
     if rule := fairness.four_fifths:

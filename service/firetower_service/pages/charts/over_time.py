@@ -156,7 +156,9 @@ def _marked(
         yaxis={"domain": [0, _PLOT_SHARE if lane else 1], **yaxis},
         yaxis2={"domain": [_PLOT_SHARE, 1], "range": [-1, 1], "visible": False},
         shapes=shapes,
-        annotations=[name | {"showarrow": False} for name in names],
+        annotations=[
+            name | {"showarrow": False, "bgcolor": "--card", "opacity": 0.85} for name in names
+        ],
     )
 
 

@@ -1,6 +1,6 @@
 """The charts of a model's page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from firetower.contract.results.base import Estimate
@@ -16,7 +16,7 @@ from firetower_service.pages.charts.elements import (
     line,
     trace,
 )
-from firetower_service.pages.filters import interval, number, position, share, title
+from firetower_service.pages.filters import count, interval, number, position, share, title
 
 MOST_GROUPS = 20
 _ABSENT = Estimate(value=None)
@@ -70,7 +70,9 @@ def distribution(column: Column, found: Distribution) -> Chart:
     return chart(about, traces, height=200, barmode="overlay", xaxis=ticks, yaxis=yaxis)
 
 
-def calibration_curve(calibration: Calibration, schema: Schema) -> Chart:
+def calibration_curve(
+    calibration: Calibration, schema: Schema, reference: Calibration | None = None
+) -> Chart:
     curve = calibration.curve
     spell, ticks = (share, "~%") if schema.classes else (number, "")
     values, low, high = _columns([point.observed for point in curve])
@@ -81,11 +83,23 @@ def calibration_curve(calibration: Calibration, schema: Schema) -> Chart:
     )
     ends = [min(predicted), max(predicted)]
     error_y = elements.whiskers(values, low, high, MAIN)
+    usual = [
+        trace(
+            "Reference",
+            (point.predicted for point in own.curve),
+            (point.observed.value for point in own.curve),
+            (),
+            **line("--muted", dash="dot", mode="lines", width=1.2),
+        )
+        for own in [reference]
+        if own and own.curve
+    ]
     return chart(
         "Calibration curve",
         [
             trace("Perfect", ends, ends, (), **line(QUIET, dash="dash", mode="lines")),
-            trace("This model", predicted, values, tips, error_y=error_y, **line(MAIN)),
+            *usual,
+            trace("Current", predicted, values, tips, error_y=error_y, **line(MAIN)),
         ],
         height=300,
         xaxis=axis("Predicted", tickformat=ticks),
@@ -98,31 +112,54 @@ def group_metrics(schema: Schema) -> tuple[str, ...]:
         return "mean_prediction", "mae", "bias"
     if schema.task == "multiclass":
         return "accuracy", "favourable_rate", "ece"
-    return "selection_rate", "false_positive_rate", "false_negative_rate"
+    decided = "favourable_rate" if schema.favourable == 0 else "selection_rate"
+    return decided, "false_positive_rate", "false_negative_rate"
 
 
-def by_group(fairness: Fairness, schema: Schema) -> dict[str, Chart]:
+def largest_groups(fairness: Fairness, most: int) -> list[str]:
+    """In the report's order."""
+    largest = set(sorted(fairness.groups, key=lambda name: -fairness.groups[name].rows)[:most])
+    return [name for name in fairness.groups if name in largest]
+
+
+def by_group(
+    fairness: Fairness, schema: Schema, reference: Fairness | None = None
+) -> dict[str, Chart]:
     """By heading, of the largest groups."""
-    largest = set(sorted(fairness.groups, key=lambda g: -fairness.groups[g].rows)[:MOST_GROUPS])
-    names = [name for name in fairness.groups if name in largest]
+    names, small = largest_groups(fairness, MOST_GROUPS), set(fairness.too_small)
+    usual = reference.groups if reference else {}
+    ticks = elements.named_axis(names) | {"range": [len(names) - 0.5, -0.5]}
+    for place, name in enumerate(names):
+        if name in small:
+            ticks["ticktext"][place] += f" ({count(fairness.groups[name].rows, 'row')})"
+
+    def dots(legend: str, own: Mapping[str, Estimate], colour: str, symbol: str) -> list[Chart]:
+        if not (own := {name: each for name, each in own.items() if each.value is not None}):
+            return []
+        values, low, high = _columns(list(own.values()))
+        marker = {"color": colour, "symbol": symbol, "size": 6}
+        style: Chart = {"mode": "markers", "marker": marker}
+        if legend == "Reference":
+            marker |= {"size": 13, "line": {"color": colour, "width": 1.5}}
+        else:
+            style["error_x"] = elements.whiskers(values, low, high, colour)
+        tips = (f"{legend}, {_tip(name, each)}" for name, each in own.items())
+        return [trace(legend, values, map(names.index, own), tips, **style)]
+
     drawn = {}
     for metric in group_metrics(schema):
-        estimates = [figure_of(fairness.groups[name], metric) for name in names]
-        values, low, high = _columns(estimates)
-        if any(value is not None for value in values):
-            dots = trace(
-                "",
-                values,
-                range(len(names)),
-                map(_tip, names, estimates),
-                error_x=elements.whiskers(values, low, high, MAIN),
-                **line(MAIN, mode="markers"),
-            )
+        now = {name: figure_of(fairness.groups[name], metric) for name in names}
+        then = {name: figure_of(usual.get(name), metric) for name in names}
+        current = [
+            *dots("Too small", {n: now[n] for n in names if n in small}, "--muted", "circle-open"),
+            *dots("Current", {n: now[n] for n in names if n not in small}, MAIN, "circle"),
+        ]
+        if current:
             drawn[title(metric)] = chart(
                 f"{title(metric)} by group",
-                [dots],
-                height=50 + 26 * len(names),
-                yaxis=elements.named_axis(names) | {"range": [len(names) - 0.5, -0.5]},
+                [*dots("Reference", then, "--muted", "line-ns"), *current],
+                height=80 + 26 * len(names),
+                yaxis=ticks,
                 xaxis={"rangemode": "tozero", "tickformat": "~%" if schema.classes else ""},
             )
     return drawn

@@ -37,7 +37,8 @@ def trends(
     }
     for name in list(schema.options.metrics)[:MOST_METRICS]:
         series, usual = Series(name, trend.of(f"metric {name}")), reference.metrics.get(name)
-        wanted[f"{name} by period"] = [series], usual.value if usual else None, marks
+        comparable = schema.options.metrics[name].kind != "sum"  # a sum grows with the rows
+        wanted[f"{name} by period"] = [series], usual.value if usual and comparable else None, marks
     drawn = {
         heading: time_chart(heading, trend.spans, series, own, reference=level)
         for heading, (series, level, own) in wanted.items()

@@ -79,10 +79,8 @@ def _file(
         span, schema = span_of(start, end), info.columns
         incidents = stored_timeline(store, model, version, span, logged)
         if not (where or baseline):
-            reference, metric = (
-                store.overviews.reference(model, version),
-                leading_metric(schema, report),
-            )
+            reference = store.overviews.reference(model, version)
+            metric = leading_metric(schema, report)
             figures = charted(schema, metric)
             trend = store.overviews.trend(model, version, span, figures, now=now(), fine=True)
             marks = Marks(incidents.incidents, store.overviews.events(model, version, span))

@@ -14,8 +14,6 @@ from firetower_service.pages.charts.timeline import Timeline
 from firetower_service.pages.rendering import POLICY, render
 from firetower_service.pages.report.view import ReportView
 
-_FEATURES_DRAWN = 24
-
 
 def standalone_report(
     name: str,
@@ -30,7 +28,7 @@ def standalone_report(
     scripts = [asset(script).content for script in ("plotly.min.js", "pages.js")]
     hashes = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
-    view = ReportView(report, schema, reference)
+    view = ReportView(report, schema, reference, timeline.incidents if timeline else ())
     return render(
         "standalone.html",
         name=name,
@@ -40,7 +38,7 @@ def standalone_report(
         scripts=[Markup(script.decode()) for script in scripts],
         context=None,
         view=view,
-        features=view.features("", 1, _FEATURES_DRAWN),
+        features=view.features("", 1, len(report.drift) or 1),
         timeline=timeline,
         trends=trends,
         step=step,

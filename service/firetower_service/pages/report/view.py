@@ -1,9 +1,12 @@
 """What a model's page draws of a report, on the server and in a file alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from firetower.checks.fairness.grouping import OTHER
+from firetower.checks.registry import INCIDENT_KINDS
+from firetower.contract.alerts.incidents import Incident
 from firetower.contract.results.base import Estimate
 from firetower.contract.results.report import Drift, Fairness, Gap, Report
 from firetower.contract.settings.schema import Schema
@@ -26,6 +29,15 @@ class ReportView:
     schema: Schema
     reference: Report | None = None
     """The reference's own figures."""
+    incidents: Sequence[Incident] = ()
+    """Those of the range, the most pressing first."""
+
+    def usual(self, *path: str) -> Estimate:
+        """The reference's figure at a path of fields and keys; undefined if it has none."""
+        found: object = self.reference
+        for step in path:
+            found = found.get(step) if isinstance(found, dict) else getattr(found, step, None)
+        return found if isinstance(found, Estimate) else Estimate(value=None)
 
     @property
     def metric(self) -> str:
@@ -62,13 +74,27 @@ class ReportView:
         health = self.report.checks.get(check)
         return health.reason if health else None
 
+    @cached_property
+    def flagged(self) -> dict[str, Incident]:
+        """The features with an open incident, whose change a long range would dilute."""
+        found: dict[str, Incident] = {}
+        for incident in self.incidents:
+            kind = INCIDENT_KINDS.get(incident.kind)
+            if kind and kind.about == "feature" and not incident.resolved_at:
+                for finding in incident.evidence.get("findings") or [{"subject": incident.subject}]:
+                    if finding["subject"] in self.report.drift and not finding.get("cleared"):
+                        found.setdefault(finding["subject"], incident)
+        return found
+
     @property
     def drifted(self) -> int:
-        return sum(bool(drift.drifted) for drift in self.report.drift.values())
+        drifts = self.report.drift.items()
+        return sum(bool(drift.drifted) or name in self.flagged for name, drift in drifts)
 
     def features(self, wanted: str, number: int, size: int) -> Paged[tuple[str, Drift]]:
         wanted = wanted.strip().casefold()
-        found = [entry for entry in self.report.drift.items() if wanted in entry[0].casefold()]
+        names = dict.fromkeys([*self.flagged, *self.report.drift])
+        found = [(name, self.report.drift[name]) for name in names if wanted in name.casefold()]
         return paged(found, number, size)
 
     def distribution(self, feature: str) -> Chart | None:
@@ -82,7 +108,9 @@ class ReportView:
         found = self.report.calibration
         if not (found and found.curve):
             return None
-        return report_charts.calibration_curve(found, self.schema)
+        return report_charts.calibration_curve(
+            found, self.schema, self.reference.calibration if self.reference else None
+        )
 
     def can_search(self, column: str, value: str) -> bool:
         return value != OTHER and column in self._filters
@@ -95,10 +123,16 @@ class ReportView:
     def group_metrics(self) -> tuple[str, ...]:
         return report_charts.group_metrics(self.schema)
 
-    def by_group(self, fairness: Fairness) -> dict[str, Chart]:
-        return report_charts.by_group(fairness, self.schema)
+    def by_group(self, attribute: str) -> dict[str, Chart]:
+        usual = self.reference.fairness.get(attribute) if self.reference else None
+        return report_charts.by_group(self.report.fairness[attribute], self.schema, usual)
+
+    largest_groups = staticmethod(report_charts.largest_groups)
 
     @staticmethod
     def gaps(fairness: Fairness) -> list[tuple[str, Gap]]:
+        """The four-fifths rule's own ratio takes the place of the ratio of selection rates."""
+        rule = fairness.four_fifths
+        replaced = "demographic_parity_ratio" if rule and rule.ratio.value is not None else None
         found = ((name, gap) for name, gap in fairness if isinstance(gap, Gap))
-        return [(name, gap) for name, gap in found if gap.value is not None]
+        return [(name, gap) for name, gap in found if gap.value is not None and name != replaced]

@@ -5,7 +5,7 @@ const root = document.documentElement;
 const plotlyAddress = document.currentScript.dataset.plotly;
 const serviceRoot = document.currentScript.dataset.root; // a saved file has none
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-const COLOUR_KEYS = new Set(["color", "fillcolor", "colorscale"]);
+const COLOUR_KEYS = new Set(["color", "bgcolor", "fillcolor", "colorscale"]);
 const RELOAD_MILLISECONDS = 3000;
 const SHORTEST_DRAG_PIXELS = 12;
 let plotlyLoaded;
@@ -40,6 +40,7 @@ function theme() {
   const [ink, muted, rule, card] = ["--ink", "--muted", "--rule", "--card"].map(colour);
   const axis = {
     automargin: true,
+    exponentformat: "none",
     fixedrange: true,
     gridcolor: rule,
     zerolinecolor: colour("--quiet"),
@@ -122,7 +123,7 @@ function makeZoomable(chart, whole) {
 }
 
 async function draw(within) {
-  const charts = within.querySelectorAll("[data-chart]");
+  const charts = within.querySelectorAll("[data-chart]:not([data-lazy]:not([open]) *)");
   if (charts.length) await loadPlotly();
   for (const chart of charts) {
     const { data, layout, zooms } = JSON.parse(chart.dataset.chart, painted);
@@ -157,6 +158,10 @@ function switchTheme() {
   localStorage.theme = root.dataset.theme = dark ? "light" : "dark";
   draw(document);
 }
+
+document.addEventListener("toggle", ({ target }) => {
+  if (target.matches("[data-lazy]")) draw(target);
+}, true);
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
