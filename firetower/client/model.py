@@ -12,6 +12,7 @@ from firetower.client.handle import WHOLE_MODEL, polls
 from firetower.client.integrations import IntegrationMethods
 from firetower.client.parameters import Instant, as_json, period
 from firetower.client.predictions import PredictionMethods
+from firetower.client.pulls import PullMethods
 from firetower.client.remedies import RemedyMethods
 from firetower.client.replays import ReplayMethods
 from firetower.client.retention import RetentionMethods
@@ -54,7 +55,14 @@ def _gate_query(fail_on: str | None, margin: float | None, rows: int | None) -> 
     return options.model_dump() if options else {}
 
 
-class Model(PredictionMethods, IntegrationMethods, RemedyMethods, ReplayMethods, RetentionMethods):
+class Model(
+    PredictionMethods,
+    IntegrationMethods,
+    PullMethods,
+    RemedyMethods,
+    ReplayMethods,
+    RetentionMethods,
+):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 
     def __init__(self, connection: Connection, name: str, version: str | None) -> None:

@@ -8,9 +8,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 import polars as pl
-import xxhash
 
-from firetower.client.file_ids import FileIds
 from firetower.contract.errors import (
     FiretowerError,
     InvalidInputError,
@@ -18,7 +16,9 @@ from firetower.contract.errors import (
     UnavailableError,
 )
 from firetower.contract.models import Notice, Receipt, VersionInfo
-from firetower.tables.labels import FIRST_UPLOAD, SOURCE_COLUMN, STAMP_COLUMN
+from firetower.contract.settings.schema import Schema
+from firetower.tables.labels import SOURCE_COLUMN, STAMP_COLUMN, upload_source
+from firetower.tables.locations.file_ids import FileIds
 from firetower.tables.parse import row_ids
 from firetower.tables.problems import capped, listing
 from firetower.tables.reader import (
@@ -45,6 +45,16 @@ _DELTA_WITHOUT_IDS = (
 )
 
 
+def batch_rows(schema: Schema) -> int:
+    return max(min(BATCH_ROWS, BATCH_CELLS // len(expected_columns(schema))), 1)
+
+
+def made_up_ids(schema: Schema) -> list[Notice]:
+    """A warning, if the model was registered with an id column."""
+    text = f"The id column {listing(schema.id)} is absent, so ids were made up."
+    return [Notice(kind="made_up_ids", text=text)] if schema.options.id else []
+
+
 class Upload(ABC):
     """One table on its way to one version, even if another is promoted meanwhile."""
 
@@ -67,8 +77,7 @@ class Upload(ABC):
         """Columns for all that the service would otherwise make up anew for each attempt."""
 
     def run(self, progress: Callable[[int, float], object] | None, keep_ids: bool) -> Receipt:
-        width = len(expected_columns(self._schema))
-        rows = max(min(BATCH_ROWS, BATCH_CELLS // width), 1)
+        rows = batch_rows(self._schema)
         ids: list[str] = []
         skipped = Skipped()
         try:
@@ -145,9 +154,8 @@ class PredictionUpload(Upload):
             return []
         if len(names) > 1:
             raise InvalidInputError(f"Ids are made of {listing(names)}. Add these columns.")
-        if self._schema.options.id:
-            text = f"The id column {listing(names)} is absent, so ids were made up."
-            self._note(Notice(kind="made_up_ids", text=text))
+        for notice in made_up_ids(self._schema):
+            self._note(notice)
         if origin.identity is None:
             self._repeatable = False
             return [generate_ids(batch.height).alias(names[0])]
@@ -163,8 +171,7 @@ class LabelUpload(Upload):
 
     def _further(self, batch: pl.DataFrame, origin: Origin) -> list[pl.Series]:
         """A source, by which the service knows a file's old rows from its new ones."""
-        name = origin.identity or os.urandom(16)
-        source = FIRST_UPLOAD + xxhash.xxh3_64_intdigest(name) // 4
+        source = upload_source(origin.identity or os.urandom(16))
         return [pl.repeat(source, batch.height, dtype=pl.Int64, eager=True).alias(SOURCE_COLUMN)]
 
     def _send(self, batch: pl.DataFrame) -> None:

@@ -53,6 +53,11 @@ class Batch:
     lag: Lag = field(default_factory=Lag)
     marks: Mapping[str, str] = field(default_factory=dict)
     """The position within each of very many parts, such as files. Only changes are given."""
+    warnings: Sequence[str] = ()
+    renamed: bool = False
+    """Whether the source had to apply the renames itself, in order to read the rows."""
+    made_up_ids: bool = False
+    """Whether it has given them ids of its own making."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,9 @@ class Reading:
     """Looks up those of some parts that have one."""
     stopping: Callable[[], bool] = lambda: False
     """For a source that may wait long between batches."""
+    labels: bool = False
+    """Whether the rows are labels rather than predictions."""
+    skip_bad: bool = False
 
 
 class Source(ABC):
@@ -87,8 +95,8 @@ class Source(ABC):
     def read(self, reading: Reading) -> Iterator[Batch]:
         """Yield what lies beyond the position, in bounded memory, and end on catching up.
 
-        Each batch is stored before the next is asked for. A pass may be abandoned at any batch,
-        and the next may start from any position. An outage or a denied credential raises
+        Batches are stored in order, but a few may be asked for ahead. A pass may be abandoned at
+        any batch, and the next may start from any position. An outage or a denied credential raises
         `UnavailableError`, and a mistake in the arguments `InvalidInputError`: neither is ever
         passed over.
         """

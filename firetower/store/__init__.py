@@ -24,6 +24,8 @@ from firetower.store.models.lookup import Catalog
 from firetower.store.models.mlflow_aliases import MlflowAliases
 from firetower.store.models.registry import Registry
 from firetower.store.models.settings_files import SettingsFiles
+from firetower.store.pulls.records import Pulls
+from firetower.store.pulls.steps import PullSteps
 from firetower.store.queries.exports import Exports
 from firetower.store.queries.overviews import Overviews
 from firetower.store.queries.predictions import Predictions
@@ -55,6 +57,8 @@ class Store:
         self.evidently = EvidentlyReports(self.database, catalog, self.jobs)
         self.mlflow_aliases = MlflowAliases(self.database)
         self.kserve = KServe(self.database, catalog, self.ingest)
+        self.pulls = Pulls(self.database)
+        self.pull_steps = PullSteps(self.database, catalog)
         self.outbox = Outbox(self.database)
         self.channels = Channels(self.database)
         self.routing = Routing(self.database)

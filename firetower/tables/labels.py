@@ -7,6 +7,7 @@ came from: one of the three constants below, or a greater number that names a cl
 from dataclasses import replace
 
 import polars as pl
+from xxhash import xxh3_64_intdigest
 
 from firetower.contract.settings.schema import Schema
 from firetower.tables.problems import WarningText, quoted
@@ -17,6 +18,10 @@ USER, ARRIVAL, PREDICTION = 0, 1, 2
 FIRST_UPLOAD = 3
 # Columns in which the client gives the source and time of rows that have no `labelled_at`.
 SOURCE_COLUMN, STAMP_COLUMN = "firetower_source", "firetower_stamp"
+
+
+def upload_source(name: bytes) -> int:
+    return FIRST_UPLOAD + xxh3_64_intdigest(name) // 4
 
 
 def in_order(labels: pl.DataFrame) -> pl.DataFrame:

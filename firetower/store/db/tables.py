@@ -427,6 +427,42 @@ rejections = Table(
     _required("recent_keys", LargeBinary),  # digests of the last rows, by which a retry is known
 )
 
+pulls = Table(
+    "pulls",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner("model_id", "models", key=False),
+    _optional_owner("version_id", "versions"),  # none if its rows go to the default
+    _required("key", Text),  # a hash of the source, the log and that version
+    _required("source", Text),
+    _required("kind", Text),
+    _required("log", Text),
+    _required("revision", Text),  # a step commits only if this is still what it read
+    _required("position", JSON),
+    Column("settings", Text),  # a digest of those under which rows were last valid
+    Column("versions", JSON, nullable=False, default=[]),  # the ids of those that it logged to
+    _counter("bad_streak"),  # things passed over since the last valid row
+    Column("interval", Float),  # seconds between a follower's passes
+    _required("seen_at", BigInteger),
+    _counter("rows"),
+    Column("passed_over", JSON, nullable=False, default={}),  # counts by unit
+    Column("named", JSON, nullable=False, default=[]),  # the latest of those
+    Column("lag_items", BigInteger),
+    Column("lag_seconds", Float),
+    Column("failure", Text),
+    _counter("failures"),
+    UniqueConstraint("model_id", "key", name="pulls_by_key"),
+    sqlite_autoincrement=True,
+)
+
+pull_marks = Table(
+    "pull_marks",
+    metadata,
+    _owner("pull_id", "pulls"),
+    Column("key", Text, primary_key=True),  # a hash of the file's path
+    _required("mark", Text),
+)
+
 heartbeats = Table(
     "heartbeats",
     metadata,

@@ -85,6 +85,18 @@ def _sent(rows: Rows, fact: str) -> pl.Series:
     return rows.facts.select(pl.when(flag).then(fact)).to_series() if flag else rows.facts[fact]
 
 
+def logged_before(rows: Rows, stored: Rows) -> Mask:
+    """Which rows another version has among `stored`, with the same id, time and output."""
+
+    def sent(own: Rows) -> pl.DataFrame:
+        return pl.DataFrame([own.facts["id"], _sent(own, "time"), _sent(own, "output")])
+
+    there = sent(stored).unique().with_columns(found=True)
+    ours = sent(rows)
+    joined = ours.join(there, ours.columns, "left", nulls_equal=True, maintain_order="left")
+    return joined["found"].is_not_null().to_numpy()
+
+
 def new_labels(
     labels: pl.DataFrame, stored: pl.DataFrame | None
 ) -> tuple[pl.DataFrame, int, list[str]]:

@@ -23,6 +23,7 @@ from firetower.store.log.state import Log
 from firetower.store.log.unmatched_labels import unknown_to, without_orphans
 from firetower.store.models.editing import editing
 from firetower.store.models.lookup import Catalog, find_versions
+from firetower.store.pulls.records import redact_names
 from firetower.store.queries.history import History, seqs_of, times_of
 from firetower.store.retention.archive_erasure import redact_rare_names
 from firetower.store.retention.kserve_erasure import drop_events, events_with
@@ -57,6 +58,7 @@ class Erasures:
             asked = {"ids": len(wanted)}
             entry = None if known.all() else record(connection, "erase", model, after=asked)
             drop_events(connection, model_id, events)
+            redact_names(connection, model_id, ids)
             for version in (history.version for history in histories):
                 if version.expired_until is not None:  # incidents outlive the rows that they name
                     redact(connection, version, ids, set())

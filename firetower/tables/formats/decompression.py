@@ -110,11 +110,11 @@ class Source:
     def __post_init__(self) -> None:
         self._size = self.raw.seek(0, os.SEEK_END)
         check_bytes(self._size, self.max_bytes)
-        if self.max_bytes is not None and self._is_compressed():
+        if self.max_bytes is not None and self.is_compressed():
             # Measuring it first takes far less time and memory than parsing up to the limit.
             deque(iter(partial(self.open().read, 2**20), b""), maxlen=0)
 
-    def _is_compressed(self) -> bool:
+    def is_compressed(self) -> bool:
         return self._rewound() is not self.raw
 
     def _rewound(self) -> Any:
@@ -128,7 +128,7 @@ class Source:
     @cached_property
     def whole(self) -> bytes | mmap.mmap:
         """For formats that are not read front to back. Files are mapped, not loaded."""
-        if self._is_compressed():
+        if self.is_compressed():
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(self.open(), copy)
                 copy.flush()

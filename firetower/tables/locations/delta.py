@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -30,15 +31,28 @@ _READER_FEATURES = {
 }
 
 
-def delta_parts(root: Address, folder: str, filesystem: Any) -> Iterator[Part]:
-    """Of the latest version, in the order of their writing."""
-    import pyarrow as pa
+def delta_version(address: Address) -> tuple[str, int]:
+    """The table's id, which a new table at its address does not share, and its latest version."""
+    with _opened(address, without_files=True) as table:
+        return table.metadata().id, table.version()
 
+
+@contextmanager
+def _opened(address: Address, **options: Any) -> Iterator[Any]:
     driver = import_driver("deltalake", "Reading a Delta table")
-    address = root / folder
     with storage_errors(address, driver.exceptions.DeltaError):
         uri = str(address) if address.scheme else Path(address.path).resolve().as_uri()
-        table = driver.DeltaTable(uri, storage_options=_storage_options(address))
+        yield driver.DeltaTable(uri, storage_options=_storage_options(address), **options)
+
+
+def delta_parts(
+    root: Address, folder: str, filesystem: Any, version: int | None = None
+) -> Iterator[Part]:
+    """Of the latest version unless one is given, in the order of their writing."""
+    import pyarrow as pa
+
+    address = root / folder
+    with _opened(address, version=version) as table:
         features = _reader_features(table.protocol(), address)
         schema = pa.schema(table.schema().to_arrow())
         actions = pa.table(table.get_add_actions(flatten=False))

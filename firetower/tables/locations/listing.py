@@ -36,7 +36,7 @@ class Location:
 
     def __init__(self, text: str | os.PathLike[str]) -> None:
         self.address = parse_address(text)
-        self._filesystem = open_filesystem(self.address)
+        self.filesystem = open_filesystem(self.address)
         self._root, self._pattern = self.address, list[str]()
         if has_wildcard(self.address.path) and not self._exists(self.address.path):
             names = self.address.path.split("/")
@@ -67,9 +67,14 @@ class Location:
             what = "bucket" if self.address.scheme else "file or directory"
             raise InvalidInputError(f"Cannot open {quoted(str(self), 300)}: No such {what}.")
 
+    def is_delta(self) -> bool:
+        if self._pattern or self._info(self._root.path).is_file:
+            return False
+        return self._exists((self._root / DELTA_LOG).path)
+
     def _info(self, path: str) -> Any:
         with storage_errors(self.address):
-            return self._filesystem.get_file_info(path)
+            return self.filesystem.get_file_info(path)
 
     def _exists(self, path: str) -> bool:
         return bool(self._info(path).type.name != "NotFound")
@@ -80,9 +85,7 @@ class Location:
         check_count(len(folders), MAX_FOLDER_DEPTH, "levels of folders", "Do links form a loop?")
         folder = self._root / "/".join(folders)
         with storage_errors(folder):
-            entries = self._filesystem.get_file_info(
-                FileSelector(folder.path, allow_not_found=True)
-            )
+            entries = self.filesystem.get_file_info(FileSelector(folder.path, allow_not_found=True))
             return sorted(entries, key=lambda entry: _natural_order(entry.base_name))
 
     def _walk(self, folders: list[str], patterns: list[list[str]]) -> Iterator[Part]:
@@ -92,7 +95,7 @@ class Location:
         if DELTA_LOG in inner:
             if [] not in patterns:
                 raise _within_delta(str(self._root / "/".join(folders)))
-            yield from delta_parts(self._root, "/".join(folders), self._filesystem)
+            yield from delta_parts(self._root, "/".join(folders), self.filesystem)
             return
         self._refuse_other_formats(folders, inner)
         for entry in entries:
@@ -112,7 +115,7 @@ class Location:
             size=entry.size,
             modified=(entry.mtime_ns or 0) // 1000,
             address=self._root._replace(path=entry.path),
-            filesystem=self._filesystem,
+            filesystem=self.filesystem,
             partitions=partition_values(names[:-1]),
             outer_partitions=partition_values(takewhile(is_partition, reversed(above))),
         )

@@ -58,7 +58,7 @@ def part_frames(
     """For a table that is held whole, and so has one limit for all its parts."""
     check_bytes(sum(part.size for part in parts), MAX_BYTES)
     size = 0
-    for _, frames in _files(parts, lambda part: part.open(MAX_BYTES), wanted, schema, skipped):
+    for _, frames in part_files(parts, lambda part: part.open(MAX_BYTES), wanted, schema, skipped):
         for frame, _ in frames:
             size += int(frame.estimated_size())
             check_bytes(size, MAX_BYTES if len(parts) > 1 else None)
@@ -71,13 +71,13 @@ def part_passes(
 ) -> Iterator[Callable[[Skipped], Files]]:
     """To read the parts more than once. One that is alone is fetched only once."""
     if len(parts) > 1:
-        yield partial(_files, parts, lambda part: part.open(None), wanted, schema)
+        yield partial(part_files, parts, lambda part: part.open(None), wanted, schema)
         return
     with parts[0].open(None) as source:
-        yield partial(_files, parts, lambda _: nullcontext(source), wanted, schema)
+        yield partial(part_files, parts, lambda _: nullcontext(source), wanted, schema)
 
 
-def _files(
+def part_files(
     parts: list[Part],
     opened: Callable[[Part], AbstractContextManager[Source]],
     wanted: Wanted,

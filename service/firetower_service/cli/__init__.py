@@ -19,6 +19,7 @@ from firetower_service.cli.commands import (
     maintenance,
     predictions,
     processes,
+    pulls,
     results,
     retention,
     settings_files,
@@ -34,6 +35,7 @@ from firetower_service.cli.output import note
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [processes.demo, processes.serve, processes.worker],
     "Send": [versions.register, follow, logs.log, logs.labels],
+    "Pull": [pulls.pull, pulls.pulls, pulls.forget_pull],
     "Read": [results.report, xray, evidently, results.compare, results.status, versions.models],
     "Predictions": [predictions.explain, predictions.what_if, predictions.flip, predictions.search],
     "Incidents": [

@@ -15,6 +15,7 @@ from firetower_service.routes import (
     mlflow_aliases,
     models,
     predictions,
+    pulls,
     remedies,
     replays,
     results,
@@ -26,6 +27,7 @@ from firetower_service.routes import (
 
 ROUTERS = (
     ingest.router,
+    pulls.router,
     results.router,
     predictions.router,
     exports.router,

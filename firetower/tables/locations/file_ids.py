@@ -4,8 +4,9 @@ import polars as pl
 import xxhash
 
 from firetower.contract.settings.schema import Schema
-from firetower.tables.reader import Origin, expected_columns
+from firetower.tables.batches import Origin
 from firetower.tables.schema.column_names import find_columns
+from firetower.tables.schema.columns import expected_columns
 from firetower.tables.values.categories import exact_text
 
 

@@ -1,0 +1,1 @@
+"""Pulling from a source: preparing its batches, one pass over it, and following it."""

@@ -1,0 +1,1 @@
+"""Folders, buckets and Delta tables as a source."""

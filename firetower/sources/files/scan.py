@@ -1,0 +1,117 @@
+"""From a listing to batches: which files have something new, and small ones put together."""
+
+import time
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, islice
+
+import numpy as np
+import polars as pl
+
+from firetower.contract.errors import FiretowerError
+from firetower.contract.pulls import MAX_MARKS
+from firetower.sources.base import Batch, Lag, Position, Reading
+from firetower.sources.files.marks import Mark
+from firetower.sources.files.one_file import FileReading, Piece
+from firetower.tables.locations.filesystems import StorageError, storage_errors
+from firetower.tables.locations.parts import Part
+
+_MOST_KEPT_FILES = 10_000
+_MOST_PIECES = 1_000
+_LONGEST_GATHERING_SECONDS = 5
+
+
+class Scan:
+    """`listing` may be called twice. A file without a mark has `unmarked`."""
+
+    def __init__(
+        self,
+        listing: Callable[[], Iterable[Part]],
+        reading: Reading,
+        position: Position,
+        unmarked: str | None = None,
+    ) -> None:
+        self._listing, self._reading, self._position = listing, reading, position
+        self._unmarked = unmarked
+        self._oldest = np.empty(0, np.int64)
+        """For each new file, the time of the oldest one from there on."""
+        self._finished = self._waiting = 0
+        self.lost_files = False
+        """Whether some were deleted between their listing and their reading."""
+
+    def batches(self) -> Iterator[Batch]:
+        group: list[Piece] = []
+        shape, rows, since = None, 0, time.monotonic()
+        try:
+            for piece, lag in self._pieces():
+                own = piece.rows.schema if piece.rows.height else None
+                if group and (
+                    rows + piece.rows.height > self._reading.max_rows
+                    or (own and shape and own != shape)
+                    or len(group) == _MOST_PIECES
+                    or (own and time.monotonic() - since > _LONGEST_GATHERING_SECONDS)
+                ):
+                    yield self._batch(group, lag)
+                    group, shape, rows, since = [], None, 0, time.monotonic()
+                group.append(piece)
+                shape, rows = own or shape, rows + piece.rows.height
+        except FiretowerError:
+            if group:  # Or a file that always fails would hold up those before it too.
+                yield self._batch(group, self._lag())
+            raise
+        if group:
+            yield self._batch(group, self._lag())
+
+    def _new(self) -> Iterator[tuple[Part, Mark]]:
+        parts = iter(self._listing())
+        while not self._reading.stopping() and (some := list(islice(parts, MAX_MARKS))):
+            texts = self._reading.marks([part.path for part in some])
+            marked = ((p, Mark.parse(texts.get(p.path, self._unmarked))) for p in some)
+            yield from ((part, mark) for part, mark in marked if not mark.covers(part))
+
+    def _pieces(self) -> Iterator[tuple[Piece, Lag]]:
+        """Each with the lag before it."""
+        kept, times = [], array("q")
+        for part, mark in self._new():
+            times.append(part.modified)
+            if len(times) <= _MOST_KEPT_FILES:
+                kept.append((part, mark))
+        self._oldest = np.minimum.accumulate(np.array(times)[::-1])[::-1]
+        for part, mark in kept if len(kept) == len(times) else self._new():
+            try:
+                for piece in FileReading(part, mark, self._reading).pieces():
+                    yield piece, self._lag()
+                    self._waiting += piece.waits
+            except StorageError:
+                with storage_errors(part.address):
+                    if part.filesystem.get_file_info(part.address.path).is_file:
+                        raise
+                self.lost_files = True
+                yield Piece(part.path, None), self._lag()
+            self._finished += 1
+
+    def _lag(self) -> Lag:
+        left = self._oldest[self._finished :]
+        seconds = time.time() - int(left[0]) / 1e6 if len(left) else 0
+        return Lag(len(left) + self._waiting, seconds)
+
+    def _batch(self, group: list[Piece], lag: Lag) -> Batch:
+        filled = [piece for piece in group if piece.rows.height]
+        starts = [0, *accumulate(piece.rows.height for piece in filled)]
+
+        def place(row: int) -> str:
+            at = bisect_right(starts, row) - 1
+            return f"{filled[at].path}, row {filled[at].first_row + row - starts[at] + 1}"
+
+        return Batch(
+            rows=pl.concat([piece.rows for piece in filled]) if filled else [],
+            position=self._position,
+            place=place,
+            passed_over=[bad for piece in group for bad in piece.passed_over],
+            lag=lag,
+            marks={piece.path: piece.mark.text() for piece in group if piece.mark},
+            warnings=[text for piece in group for text in piece.warnings],
+            renamed=True,
+            made_up_ids=any(piece.made_up_ids for piece in group),
+        )
