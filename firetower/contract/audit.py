@@ -20,6 +20,8 @@ Action = Literal[
     "end_maintenance",
     "follow",
     "unfollow",
+    "restart_pull",
+    "forget_pull",
     "export",
     "erase",
     "rebuild",

@@ -37,6 +37,10 @@ BODIES = {
         "changeable": ["income"],
         "limits": [{"feature": "income", "above": 0}],
     },
+    "open_pull": {"source": "a", "kind": "files"},
+    "find_marks": {"keys": ["a"]},
+    "take_step": {"version": "1", "settings": "", "position": {"a": 1}, "marks": {"a": "b"}},
+    "report_on_pull": {"state": "reading", "named": [{"unit": "row", "name": "a"}]},
     "erase": {"ids": ["loan-2"]},
     "set_retention": {"retention": "30000d"},
     "apply_settings": {"models": {"m": {"groups": ["sex"], "window_rows": 500}}},
@@ -77,6 +81,9 @@ class Scene:
         self.window = succeeded(window)["id"]
         api.create_token("spare", "read")
 
+    def pull(self):
+        return succeeded(self.api.call("POST", "m", "/pulls", json=BODIES["open_pull"]))
+
     def finish_job(self, kind):
         job, lease = self.store.jobs.claim("here", now=now(), automatic=False)
         self.store.jobs.finish(lease, kind.run(self.store, job, lambda *_: None), now=now())
@@ -105,6 +112,8 @@ class Scene:
             "replays": self.replay,
             "maintenance": self.window,
         }
+        if "/pulls/" in path:
+            ids["pulls"] = self.pull()["id"]
         id = next((id for part, id in ids.items() if f"/{part}/" in path), self.job)
         return {"model": "m", "id": id, "name": "spare"}
 
@@ -161,6 +170,9 @@ def send(scene, method, path, operation, names, query, body):
     if operation["operationId"] == "register":
         url = url.replace("/m/", "/other/")
         parts = {"files": {"reference": b"a,label\n1,0\n2,1\n", "options": json.dumps(body)}}
+    elif operation["operationId"] == "take_step":
+        step = {"revision": scene.pull()["revision"]} | body if isinstance(body, dict) else body
+        parts = {"files": {"step": json.dumps(step), "rows": json.dumps(ROW | {"score": 0.5})}}
     elif operation["operationId"] == "log_kserve_event":
         id = str(now())
         scene.api.http.post(url, params=query, headers=event("request", id, b"").headers, **parts)

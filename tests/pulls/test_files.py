@@ -162,7 +162,8 @@ def test_labels_are_pulled_apart_and_a_later_file_corrects_an_earlier_one(model,
     assert result.passed_over == {"row": 1}
     model.wait()
     assert model.status().labels == 20
-    assert [model.explain(id).label for id in ("s0-4", "s0-5")] == ["1", "0"]
+    exported = pl.read_parquet(model.export(tmp_path / "_export.parquet"))
+    assert exported["label"].cast(int).to_list() == [1] * 5 + [0] * 15
 
 
 def test_many_files_cost_few_requests_and_are_not_all_held(relayed, relay, tmp_path, monkeypatch):

@@ -38,6 +38,8 @@ AUDITED = {
     "revoke_token": "revoke_token",
     "follow": "follow",
     "unfollow": "unfollow",
+    "open_pull": "restart_pull",
+    "forget_pull": "forget_pull",
     "export_predictions": "export",
     "export_labels": "export",
     "export": "export",
@@ -46,6 +48,7 @@ AUDITED = {
 }
 EXEMPT = {
     "logs rows": {"log_predictions", "log_labels", "log_kserve_event"},
+    "moves a pull on": {"find_marks", "take_step", "report_on_pull"},
     "computes an answer": {"what_if", "flip", "try_edit", "dry_run_settings"},
     "starts a job that only reads": {
         *("start_xray", "start_xray_job", "start_remedies", "start_remedies_job", "start_replay"),
@@ -87,6 +90,8 @@ def client(shared_service, tmp_path_factory):
         model.mute("income")
         client.end_maintenance(client.start_maintenance("loans", duration="1h", note="<b>x</b>").id)
         model.export(tmp_path_factory.mktemp("export") / "rows.parquet", start="2023-01-01")
+        model.pull(tmp_path_factory.mktemp("empty"), from_start=True)
+        model.forget_pull(model.pulls()[0])
         model.erase(["loan-3"])
         model.adopt_baseline()
         second.shadow()

@@ -38,7 +38,7 @@ def scopes_that_open(method, path):
     """The policy, written apart from the routes: anything that is not listed takes an admin."""
     if path == "/metrics":
         return {"admin", "read", "metrics"}
-    if method == "GET" and path in (MODEL, MODEL + "/versions"):
+    if method == "GET" and path in (MODEL, MODEL + "/versions", MODEL + "/pulls"):
         return {"admin", "read", "ingest"}
     if (method, path) in (("GET", "/"), ("POST", "/models/{model}/xray")):
         return {"admin", "read"}
@@ -47,6 +47,8 @@ def scopes_that_open(method, path):
     if method == "GET" and path.startswith(("/api/v1/models", "/models/")):
         return {"admin", "read"}
     if method == "POST" and path in (MODEL + "/predictions", MODEL + "/labels"):
+        return {"admin", "ingest"}
+    if method == "POST" and path.startswith(MODEL + "/pulls"):
         return {"admin", "ingest"}
     if (method, path) == ("POST", MODEL + "/kserve"):
         return {"admin", "ingest"}

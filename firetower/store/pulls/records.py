@@ -18,6 +18,7 @@ from firetower.contract.pulls import (
     Pull,
     PullReport,
 )
+from firetower.store.audit.recording import record
 from firetower.store.db.database import Database
 from firetower.store.db.tables import models, pull_marks, pulls, versions
 from firetower.store.log.state import Log
@@ -63,6 +64,8 @@ class Pulls:
             checkpoint = connection.execute(changed.returning(*fields)).one()
             if new.from_start:
                 connection.execute(delete(pull_marks).filter_by(pull_id=id))
+                before = {"source": new.source}
+                record(connection, "restart_pull", model, version, subject=str(id), before=before)
         return Checkpoint.model_validate(checkpoint._asdict())
 
     def marks(self, model: str, id: int, keys: Sequence[str]) -> dict[str, str]:
@@ -100,8 +103,10 @@ class Pulls:
 
     def forget(self, model: str, id: int) -> None:
         with self._database.write() as connection:
-            find_pull(connection, model, id, lock=True)
+            pull = find_pull(connection, model, id, lock=True)
             connection.execute(delete(pulls).filter_by(id=id))
+            before = {"source": pull.source}
+            record(connection, "forget_pull", model, pull.version, subject=str(id), before=before)
 
 
 def new_revision() -> str:

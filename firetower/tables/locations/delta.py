@@ -37,9 +37,13 @@ def delta_version(address: Address) -> tuple[str, int]:
         return table.metadata().id, table.version()
 
 
+def _driver() -> Any:
+    return import_driver("deltalake", "Reading a Delta table")
+
+
 @contextmanager
 def _opened(address: Address, **options: Any) -> Iterator[Any]:
-    driver = import_driver("deltalake", "Reading a Delta table")
+    driver = _driver()
     with storage_errors(address, driver.exceptions.DeltaError):
         uri = str(address) if address.scheme else Path(address.path).resolve().as_uri()
         yield driver.DeltaTable(uri, storage_options=_storage_options(address), **options)
@@ -64,7 +68,7 @@ def delta_parts(
     actions = actions.select(list(kept)).sort_by(
         [("modification_time", "ascending"), ("path", "ascending")]
     )
-    was_rewritten = cache(partial(_was_rewritten, table, address, driver.exceptions.DeltaError))
+    was_rewritten = cache(partial(_was_rewritten, table, address, _driver().exceptions.DeltaError))
     parts = []
     for at, action in enumerate(actions.drop_columns(list(kept & {"partition"})).to_pylist()):
         path = unquote(action["path"])
