@@ -15,9 +15,10 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.dead_features.runs import Run, RunTest
 from firetower.checks.detector import STEP_ROWS, Chunk, Detector, Event, Finding, State
 from firetower.checks.findings import Window, events
-from firetower.checks.harm.counterfactual import Effect, Mend, effect_of, is_severe
+from firetower.checks.harm.counterfactual import Effect, Mend, effect_of, is_severe, like_reference
 from firetower.checks.harm.feature_impact import FeatureImpact
 from firetower.checks.harm.mending import Mask, remapped, restored
+from firetower.checks.harm.surplus import drifted_examples
 from firetower.contract.alerts.incidents import Harm
 from firetower.contract.disclosure import may_disclose
 from firetower.stats import empirical
@@ -227,6 +228,10 @@ class FeatureDetector(Detector):
             ordinary=brief,
             minor=unused or found.redundant,
         )
+        if found.is_faulty is None and found.mend is remapped:
+            usual, changed = like_reference(self.baseline, window.rows), effect and effect.examples
+            shown = drifted_examples(window.rows, found.feature, usual, changed or ())
+            return replace(finding, examples=shown)
         if effect is None or len(effect.examples) < _FEWEST_EXAMPLES:
             return finding
         return replace(finding, examples=effect.examples)
