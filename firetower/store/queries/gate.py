@@ -160,15 +160,26 @@ def _latest_labelled(
 def _latest_rows(first: History, second: History, span: Span, most: int) -> Rows:
     """As logged. Those that the second version may be about to log are left out."""
     ours, theirs = (newest_time(h.connection, [h.version.id], span[1]) for h in (first, second))
-    if ours is not None and theirs is not None and 0 < ours - theirs <= _LOGGING_LAG:
-        span = span[0], min(span[1], theirs + 1)
+    rows = _newest_rows(first, span, most)
+    if ours is None or theirs is None or not 0 < ours - theirs <= _LOGGING_LAG:
+        return rows
+    # Without timestamps, a version that logs first has an earlier time for the same id.
+    ids = (late := rows.filter(times_of(rows) > theirs)).facts["id"]
+    if len(late) and (shared := second.with_ids(ids, before=second.version.joined)):
+        theirs = int(times_of(late.filter(ids.is_in(shared.facts["id"].implode()))).max())
+    if not (times_of(late) > theirs).any():
+        return rows
+    return _newest_rows(first, (span[0], theirs + 1), most) or rows
+
+
+def _newest_rows(history: History, span: Span, most: int) -> Rows:
     parts: list[Rows] = []
 
     def latest() -> Rows:
-        joined = Rows.concat(parts) if parts else first.blocks([])
+        joined = Rows.concat(parts) if parts else history.blocks([])
         return joined.take(_order(joined)[-most:])
 
-    for newest, rows in _newest_first(first, span):
+    for newest, rows in _newest_first(history, span):
         if sum(map(len, parts)) >= most:
             parts = [latest()]
             if newest < _oldest(parts[0]):

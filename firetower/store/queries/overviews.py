@@ -10,29 +10,26 @@ from typing import Any, NamedTuple, TypeVar
 from cachetools import LRUCache
 from sqlalchemy import select
 
-from firetower.checks.comparison import compare
 from firetower.checks.headline import Figures, reference_report
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.models import Status, VersionState
-from firetower.contract.results.comparison import Comparison
 from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, detector_states, incidents, models, versions
-from firetower.store.log.segments import last_blocks, newest_time, oldest_time
+from firetower.store.log.segments import newest_time, oldest_time
 from firetower.store.models.lookup import VERSIONS, find_versions
-from firetower.store.queries.history import History, Span, times_of
-from firetower.store.queries.reports import pairs, range_report
+from firetower.store.queries.history import History, Span
+from firetower.store.queries.reports import range_report
 from firetower.store.queries.results import Queries, status_of
 from firetower.store.queries.roles import current_role
 from firetower.store.queries.trends import Trend, trend_of
 from firetower.store.retention.archive import archived_extent
-from firetower.store.rollups.buckets import ALL_TIME, span_of
+from firetower.store.rollups.buckets import ALL_TIME
 from firetower.store.rollups.periods import about_rows
 from firetower.tables.values.microseconds import MINUTE
 
 T = TypeVar("T")
 
-_PAIRED_BLOCKS = 4
 _CACHED_FEATURES = 20_000
 _REPORT_OVERHEAD = 50  # what the rest of a report weighs
 
@@ -159,23 +156,6 @@ class Overviews:
                     if after == "default" and before not in ("default", "unknown")
                 ]
         return sorted(event for event in found if asked[0] <= event.at < asked[1])
-
-    def compare_latest(
-        self, model: str, a: str, b: str, start: int | None, end: int | None, *, now: int
-    ) -> Comparison:
-        """On the last few thousand rows of `a` from the time in which both versions served."""
-        with self._queries.history(model, a) as first:
-            connection, own = first.connection, first.version
-            second = first.other_version(b)
-            since, until = span_of(start, end)
-            until = min(until, (_extent(second) or (0, 0))[1])
-            blocks = last_blocks(
-                connection, own.id, since, until, before=own.joined, most=_PAIRED_BLOCKS
-            )
-            chunks = [first.blocks(sorted(blocks))] if blocks else []
-            chunks = [r.filter((times_of(r) >= since) & (times_of(r) < until)) for r in chunks]
-            aligned = pairs(first, second, filter(len, chunks))
-            return compare(first.baseline, second.baseline, aligned, names=(a, b), now=now)
 
     def _cached(self, history: History, what: Hashable, now: int, compute: Callable[[], T]) -> T:
         """A result is valid until the version's cursors move or, with `label_delay`, the clock."""
