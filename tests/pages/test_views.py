@@ -69,7 +69,7 @@ def test_every_link_of_a_model_leads_to_a_page(shared_service, http, task, kind)
         assert all(part in edited for part in ("Shapes", "Partial dependence", "All rows"))
 
     text = crawl(http, f"/models/{task}")
-    for part in ("How much it matters", "On the latest 800 ids", "What if", "Fairness by"):
+    for part in ("How much it matters", "On 800 ids", "What if", "Fairness by"):
         assert part in text
 
     curve = charts(http.get(f"/models/{task}").text)["Calibration curve"]

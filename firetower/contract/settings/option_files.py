@@ -74,13 +74,17 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
+def parse_yaml(text: str | bytes) -> Any:
+    with _reading(text):
+        return yaml.load(text, _Loader)
+
+
 def parse_options_text(text: str | bytes) -> dict[str, Any]:
     """
     >>> parse_options_text("{positive: yes, threshold: 0.3, groups: [sex]}")
     {'positive': 'yes', 'threshold': 0.3, 'groups': ['sex']}
     """
-    with _reading(text):
-        options = yaml.load(text, _Loader)
+    options = parse_yaml(text)
     if not isinstance(options, dict | None):
         raise InvalidInputError("The options must be pairs of name and value, such as `label: y`.")
     return {str(name): value for name, value in (options or {}).items()}

@@ -21,7 +21,7 @@ from firetower_workers.clock import now
 
 router = page_router()
 
-_OWN_PAGE = re.compile(r"(models/|audit-log|\?)[!-~]*")
+_OWN_PAGE = re.compile(r"(models/|audit-log|tokens|\?)[!-~]*")
 
 
 @router.get("/sign-in")

@@ -12,6 +12,7 @@ from firetower_service.pages import (
     versions,
     xray,
 )
+from firetower_service.pages.actions.routers import ACTION_ROUTERS
 from firetower_service.pages.report import download
 
 _PAGES = (
@@ -27,4 +28,4 @@ _PAGES = (
     xray,
     evidently_reports,
 )
-ROUTERS = (download.api_router, *(module.router for module in _PAGES))
+ROUTERS = (download.api_router, *(module.router for module in _PAGES), *ACTION_ROUTERS)

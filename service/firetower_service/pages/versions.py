@@ -7,8 +7,9 @@ from starlette.responses import Response
 
 from firetower.contract.results.gate import GateOptions
 from firetower.store.queries.gate import gate
-from firetower.store.rollups.buckets import span_of
+from firetower.store.queries.paired import compare_latest
 from firetower_service.auth.authenticator import allow
+from firetower_service.pages.actions.forms import form_page
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.responses import page
@@ -34,7 +35,7 @@ def versions_page(
         sides.append(
             replace(context, info=store.registry.info(context.model, other), version=other)
         )
-    return page(
+    return form_page(
         request,
         "versions.html",
         context=context,
@@ -47,9 +48,8 @@ def versions_page(
 @router.get(MODEL_PAGE + "/versions/paired")
 @allow("read")
 def paired_part(request: Request, runtime: Running, context: Context, other: str) -> Response:
-    comparison = runtime.store.overviews.compare_latest(
-        context.model, context.info.version, other, context.start, context.end, now=now()
-    )
+    with runtime.store.queries.history(context.model, context.info.version) as first:
+        comparison = compare_latest(first, first.other_version(other), context.span, now=now())
     return page(request, "paired.html", comparison=comparison)
 
 
@@ -58,7 +58,7 @@ def paired_part(request: Request, runtime: Running, context: Context, other: str
 def gate_part(request: Request, runtime: Running, context: Context, other: str) -> Response:
     """The default is the one to be replaced, on whichever side it is shown."""
     with runtime.store.queries.history(context.model, context.info.version) as first:
-        second, span = first.other_version(other), span_of(context.start, context.end)
+        second, span = first.other_version(other), context.span
         a, b = (second, first) if second.version.is_default else (first, second)
         found = gate(a, b, span, GateOptions(), now=now(), most_searched=_MOST_SEARCHED)
     return page(request, "verdict.html", verdict=found.verdict)

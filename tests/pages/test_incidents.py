@@ -1,0 +1,132 @@
+"""An incident's page in Chromium: its examples, its links and its figures bear out its text."""
+
+import re
+from datetime import timedelta
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+import polars as pl
+import pytest
+
+from firetower import Client
+from tests.support import loans
+from tests.support.browsing import PHONE, fits, loaded, sign_in
+
+ROW = pl.int_range(pl.len())
+
+
+@pytest.fixture
+def logged(shared_service, model_name):
+    def model(rows, estimator=None, reference=None, **options):
+        reference = loans.reference(2000) if reference is None else reference
+        if estimator:
+            reference = reference.drop("score")
+        shared_service.register(model_name, reference, estimator, **loans.OPTIONS | options)
+        shared_service.log(model_name, rows)
+        shared_service.wait(model_name)
+        return Client(shared_service.url, shared_service.token).model(model_name)
+
+    return model
+
+
+@pytest.fixture
+def show(shared_service, tab):
+    def incident(model, kind):
+        found = min((i for i in model.incidents() if i.kind == kind), key=lambda i: i.opened_at)
+        tab.page.set_viewport_size(PHONE)
+        url = f"{shared_service.url}/models/{model.name}/incidents/{found.id}"
+        sign_in(tab.page, url, shared_service.token)
+        loaded(tab.page)
+        assert fits(tab.page)
+        return found
+
+    yield incident
+    assert (tab.errors, tab.outside) == ([], [])
+
+
+def examples(page, rows):
+    """The logged rows that the page lists, and the faulty values that it gives for them."""
+    ids = pl.DataFrame({"id": page.locator("#examples .id").all_inner_texts()})
+    assert len(ids) >= 5
+    values = page.locator("#examples [data-fault]").all_inner_texts()
+    return ids.join(rows, "id", maintain_order="left"), values
+
+
+def linked_rows(page, rows, name):
+    query = dict(
+        parse_qsl(urlsplit(page.get_by_role("link", name=name).get_attribute("href")).query)
+    )
+    start, end = (pl.lit(query.get(side, "2100-01-01T00:00:00")) for side in ("start", "end"))
+    return rows.filter(
+        pl.col("timestamp").is_between(start.str.to_datetime(), end.str.to_datetime(), "left")
+    )
+
+
+def figures(page):
+    names, values = (page.locator(f"#figures {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    return dict(zip(names, values, strict=True))
+
+
+def scored(rows, forest):
+    return rows.with_columns(score=forest.predict_proba(rows[loans.FEATURES].to_pandas())[:, 1])
+
+
+def test_a_parity_fault_in_a_few_rows_is_shown_beside_the_right_score(logged, show, tab):
+    forest = loans.forest()
+    rows = scored(loans.loans(3000), forest).with_columns(
+        right="score", hit=np.random.default_rng(0).random(3000) < 0.08
+    )
+    rows = rows.with_columns(score=pl.when("hit").then(pl.col("score") / 2).otherwise("score"))
+    show(logged(rows.drop("right", "hit"), forest), "parity")
+    listed, values = examples(tab.page, rows)
+    assert listed["hit"].all()
+    assert list(map(float, values)) == pytest.approx(listed["right"].to_list(), rel=1e-3)
+
+
+def test_a_drift_in_a_few_rows_is_shown_by_those_rows(logged, show, tab):
+    rows = loans.loans(3000).with_columns(hit=np.random.default_rng(0).random(3000) < 0.15)
+    rows = rows.with_columns(pl.col("income") + 5 * pl.col("hit"))
+    show(logged(rows.drop("hit", "score"), loans.forest()), "data_drift")
+    listed, values = examples(tab.page, rows)
+    assert listed["hit"].all()
+    assert list(map(float, values)) == pytest.approx(listed["income"].to_list(), rel=1e-3)
+
+
+def test_a_resolved_incident_links_to_all_its_rows_and_charts_those_of_its_text(logged, show, tab):
+    chance = pl.when(ROW < 600).then(0).when(ROW < 700).then(0.9).when(ROW < 1100).then(0.5)
+    hit = pl.Series(np.random.default_rng(0).random(5000)) < chance.otherwise(0)
+    rows = loans.loans(5000).with_columns(income=pl.when(~hit).then("income"))
+    incident = show(logged(rows), "data_quality")
+    assert incident.resolved_at - incident.opened_at > timedelta(hours=5)
+    for link in ("See the model in this period", "See this segment"):
+        assert (
+            linked_rows(tab.page, rows, link)["income"].null_count() == rows["income"].null_count()
+        )
+    assert linked_rows(tab.page, rows, "See this segment").height < 4000
+    assert set(examples(tab.page, rows)[1]) == {"missing"}
+    told = re.search(r"in (\d+%) of rows", incident.summary)[1]
+    assert f"{told} missing" in tab.page.inner_text("article")
+    assert figures(tab.page)["Share"] == told
+
+
+def test_a_fairness_incident_links_from_its_start_and_gives_its_gap_as_a_share(logged, show, tab):
+    unfair = (ROW >= 3000) & (pl.col("sex") == "f")
+    rows = loans.loans(5000).with_columns(score=pl.col("score") / (1 + unfair)).drop("label")
+    incident = show(logged(rows, favourable=1), "fairness")
+    linked = linked_rows(tab.page, rows, "See this segment")
+    assert linked["timestamp"].min() == incident.started_at.replace(tzinfo=None)
+    assert linked["id"][-1] == "loan-4999"
+    assert linked.height < 4000
+    assert figures(tab.page)["Gap is at least"].endswith("%")
+    listed, values = examples(tab.page, rows)
+    assert values == listed["sex"].to_list()
+
+
+def test_a_loss_is_no_percentage_and_a_rate_is_one(logged, show, tab):
+    rows = loans.loans(1500).with_columns(label=1 - pl.col("label"))
+    evidence = show(logged(rows), "performance").evidence
+    shown = figures(tab.page)
+    for name in ("observed", "reference"):
+        assert float(shown[name.title()]) == pytest.approx(evidence[name], rel=0.01)
+    assert shown["Error rate"] == f"{evidence['error_rate']:.0%}"
+    assert shown["Reference error rate"] == f"{evidence['reference_error_rate']:.0%}"
