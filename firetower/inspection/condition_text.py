@@ -150,8 +150,8 @@ class _Parser:
     def _check_whole(self) -> None:
         if _CUT_SHORT.match(self._text, self._at):
             raise InvalidInputError(
-                "This condition was cut short for display. Leave out the part with the omission, "
-                "or list the values that you want."
+                "This rule was cut short for display. Click it on the prediction's page to search "
+                "by all of it, or list the values that you want."
             )
 
     def _exact_column(self, *, may_end: bool = False) -> Column | None:

@@ -1,7 +1,6 @@
 """Dates and times of day are held as seconds, and shown as they were sent."""
 
 import re
-from functools import partial
 
 from firetower.contract.results.explanations import Explanation, Value
 from firetower.contract.settings.schema import Schema
@@ -20,19 +19,28 @@ def dated(value: Value, temporal: bool) -> Value:
     return time_literal(value) if temporal and isinstance(value, float) else value
 
 
-def with_dates(explanation: Explanation, schema: Schema) -> Explanation:
+def dated_rules(rules: list[str], schema: Schema) -> list[str]:
     if not (names := temporal_names(schema)):
-        return explanation
+        return rules
     name = "|".join(map(re.escape, sorted(names)))
     # A comparison starts the rule, or follows a bracket, `and` or `or`.
     start = r"(?:^|(?<=\()|(?<= and )|(?<= or ))"
     comparison = re.compile(rf"{start}(?:({_NUMBER}) < )?({name}) (<=|>) ({_NUMBER})")
-    rewritten = partial(comparison.sub, _dated_comparison)
+    return [comparison.sub(_dated_comparison, rule) for rule in rules]
+
+
+def with_dates(explanation: Explanation, schema: Schema) -> Explanation:
+    if not (names := temporal_names(schema)):
+        return explanation
     contributions = [
         part.model_copy(update={"value": dated(part.value, part.feature in names)})
         for part in explanation.contributions
     ]
-    paths = [path.model_copy(update={"rule": rewritten(path.rule)}) for path in explanation.paths]
+    rules = dated_rules([path.rule for path in explanation.paths], schema)
+    paths = [
+        path.model_copy(update={"rule": rule})
+        for path, rule in zip(explanation.paths, rules, strict=True)
+    ]
     return explanation.model_copy(update={"contributions": contributions, "paths": paths})
 
 

@@ -13,7 +13,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.explanations import Change, Detail, Explanation, Method
 from firetower.contract.settings.schema import Schema
 from firetower.inspection.adverse_reasons import AdverseReasons
-from firetower.inspection.dates import dated, with_dates
+from firetower.inspection.dates import dated, dated_rules, with_dates
 from firetower.inspection.doubts import Doubts
 from firetower.inspection.logged_decisions import contradiction, logged_decision
 from firetower.inspection.lookups import (
@@ -164,6 +164,12 @@ def changed_features(
         return parsed.features
     pairs = zip(row.features, parsed.features, strict=True)
     return pl.DataFrame([new if new.name in given else old for old, new in pairs])
+
+
+def whole_rules(baseline: Baseline, row: Rows, trees: list[int]) -> dict[int, str]:
+    """By tree, with nothing left out, so that a search finds the rows of the same leaf."""
+    rules = dated_rules(engine_of(baseline).whole_rules(row.features, trees), baseline.schema)
+    return dict(zip(trees, rules, strict=True))
 
 
 def changes_between(before: pl.DataFrame, after: pl.DataFrame, schema: Schema) -> list[Change]:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from firetower import Monitor
 from firetower.checks.concept_drift.expectation.labelled_reference import labelled_reference
@@ -20,6 +20,8 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.search import Condition
 from firetower.inspection.condition_text import condition_text
 from firetower.inspection.conditions import clauses_of, rows_meeting, searchable_columns
+from firetower.inspection.explaining import whole_rules
+from firetower.inspection.lookups import engine_of
 from firetower.xray.axes import cut_axis
 from firetower.xray.small_tree import Region
 
@@ -171,16 +173,37 @@ def test_each_value_of_a_registered_segment(baseline):
             assert found(baseline, text) == (column.reference_codes == code).tolist(), text
 
 
-def test_each_trees_rule_selects_the_rows_of_its_leaf(table):
-    names = ["debt", AWKWARD, "tenths", "region", "team"]
-    inputs = table[names].with_columns(region.fill_null("none")).to_pandas()
-    encoder = make_column_transformer((OneHotEncoder(), names[3:]), remainder="passthrough")
-    encoder.set_params(sparse_threshold=0)
+@pytest.mark.parametrize("encoding", [OneHotEncoder(sparse_output=False), OrdinalEncoder()])
+def test_each_trees_rule_selects_the_rows_of_its_leaf(table, encoding):
+    categories = ["region", "team", "town"]
+    inputs = table[FEATURES].with_columns(
+        pl.col(categories).fill_null("none"), opened.dt.epoch("s")
+    )
+    inputs = inputs.to_pandas()
+    encoder = make_column_transformer((encoding, categories), remainder="passthrough")
     forest = RandomForestClassifier(6, max_depth=6, random_state=0)
     pipeline = make_pipeline(encoder, forest).fit(inputs, table["label"].to_numpy())
     monitor = Monitor(inputs, pipeline, allow_training_reference=True)
-    leaves = forest.apply(encoder.transform(inputs))
-    for row in range(0, ROWS, 15):
+    baseline, leaves = monitor.baseline, forest.apply(encoder.transform(inputs))
+    cut_short = 0
+    for row in range(0, ROWS, 30):
+        whole = whole_rules(baseline, baseline.reference.slice(row, row + 1), list(range(6)))
         for path in monitor.explain(inputs.iloc[[row]]).paths:
-            together = leaves[:, path.tree] == leaves[row, path.tree]
-            assert found(monitor.baseline, path.rule) == together.tolist(), path.rule
+            together = (leaves[:, path.tree] == leaves[row, path.tree]).tolist()
+            assert found(baseline, whole[path.tree]) == together, whole[path.tree]
+            cut_short += "…" in path.rule
+            assert "…" in path.rule or found(baseline, path.rule) == together, path.rule
+    assert cut_short or isinstance(encoding, OneHotEncoder)
+
+
+def test_a_rule_on_a_date_is_written_and_searched_as_a_date(table):
+    inputs = table.select("opened").to_pandas()
+    late = table.select(opened.dt.day() > 20).to_series().to_numpy()
+    dated = Monitor(inputs.assign(score=0.1 + 0.8 * late))
+    explanation = dated.explain(inputs.iloc[[0]])
+    assert explanation.contributions[0].value == f"{table['opened'][0]:%Y-%m-%d %H:%M}"
+    leaves = engine_of(dated.baseline).leaves(dated.baseline.reference.features)
+    for path in explanation.paths[:5]:
+        together = leaves[:, path.tree] == leaves[0, path.tree]
+        assert "2024-0" in path.rule
+        assert found(dated.baseline, path.rule) == together.tolist(), path.rule

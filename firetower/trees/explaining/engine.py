@@ -185,6 +185,11 @@ class ForestEngine:
             fields |= {"scale": scale, beside: outputs[output]}
         return Explanation.model_validate(fields)
 
+    def whole_rules(self, features: pl.DataFrame, trees: list[int]) -> list[str]:
+        """One row's rules in these trees, with no list cut short."""
+        leaves = self.leaves(features)[0, trees]
+        return self._writer.rules(self._row(features)[1], leaves, whole=True) if trees else []
+
     def _paths(self, row: Floats, leaves: NDArray[np.int32], output: int) -> list[dict[str, Any]]:
         forest = self.forest
         trees, column = forest.trees_of(output)

@@ -9,6 +9,8 @@ from firetower.trees.forest import Forest
 from firetower.trees.kernels.conditions import WORDS, spell
 from firetower.trees.kernels.text import NUMBER, RULE_END, join
 
+_MOST_LISTED, _MOST_RANGES, _ALL = 10, 4, 2**31
+
 
 class RuleWriter:
     def __init__(self, forest: Forest) -> None:
@@ -30,14 +32,18 @@ class RuleWriter:
         self._traits = np.array(traits, np.int64)
         self._floors = np.array([-np.inf if f.floor is None else f.floor for f in forest.features])
 
-    def rules(self, row: NDArray[np.float64], leaves: NDArray[np.int32]) -> list[str]:
+    def rules(
+        self, row: NDArray[np.float64], leaves: NDArray[np.int32], *, whole: bool = False
+    ) -> list[str]:
+        """Unless `whole`, long lists of categories or ranges are cut short."""
+        most = (_ALL, _ALL) if whole else (_MOST_LISTED, _MOST_RANGES)
         ends = np.empty(len(leaves), np.int64)
         used, room = -1, 256 + 64 * len(leaves)
         while used < 0:
             words, numbers = np.empty(room, np.uint32), np.empty(room)
             path, bounds = np.empty((room, 2), np.int64), np.empty((2, room), np.int64)
             scratch = (self._traits.copy(), self._floors, path, bounds, words, numbers, ends)
-            used, room = spell(row, leaves, *self._arrays, *scratch), room * 4
+            used, room = spell(row, leaves, *self._arrays, *scratch, *most), room * 4
         words = words[:used]
         # orjson prints the shortest exact form of a float many times faster than `repr`.
         listed = orjson.dumps(numbers[:used][words == NUMBER], option=orjson.OPT_SERIALIZE_NUMPY)

@@ -17,11 +17,7 @@ WORDS = (
 (AND, OR, OPEN, CLOSE, AT_MOST, BELOW, ABOVE, IS, IS_NOT, IN, NOT_IN) = range(1, 12)
 (COMMA, END, MISSING, PRESENT, ELLIPSIS, MORE, OTHERS, ALWAYS) = range(12, len(WORDS))
 
-MOST_LISTED = 10
-MOST_RANGES = 4
 _LEVELS_FETCHED = 24
-MOST_WORDS = 2 * MOST_LISTED + 6 * MOST_RANGES + 16
-"""In one condition."""
 
 
 @kernel
@@ -43,6 +39,8 @@ def spell(
     words: Any,
     numbers: Any,
     ends: Any,
+    most_listed: Any,
+    most_ranges: Any,
 ) -> int:
     """Fills `words`, the `numbers` beside them, and each tree's end. Returns -1 if out of room.
 
@@ -100,7 +98,8 @@ def spell(
                 size = _intersect(allowed, size, cuts, first, last, right, spare)
                 allowed, spare = spare, allowed
 
-            if used + MOST_WORDS > len(words):
+            listed, ranges = min(most_listed, max(traits[feature, 0], 0)), min(most_ranges, size)
+            if used + 2 * listed + 6 * ranges + 16 > len(words):
                 return -1
             name, start = len(WORDS) + feature, used
             if used > first_word:
@@ -116,13 +115,17 @@ def spell(
             words[used] = OPEN
             used += either
             if known < 0:
-                used = _ranges(allowed, size, cuts, short_cuts, value, name, words, numbers, used)
+                used = _ranges(
+                    allowed, size, cuts, short_cuts, value, name, words, numbers, used, most_ranges
+                )
             else:
                 for index in range(size):
                     edge = np.int64(cuts[allowed[index]]) + 1
                     spare[index] = edge if allowed[index] >= 0 else (known + 1) * (index & 1)
                 words[used] = name
-                used = _listing(spare, size, known, first_category, value, words, numbers, used + 1)
+                used = _listing(
+                    spare, size, known, first_category, value, words, numbers, used + 1, most_listed
+                )
             if missing:
                 words[used], words[used + 1], words[used + 2] = OR, name, MISSING
                 used += 3
@@ -169,12 +172,13 @@ def _ranges(
     words: Any,
     numbers: Any,
     used: Any,
+    most: Any,
 ) -> Any:
     shown = 0
     for index in range(0, size, 2):
         low, high = allowed[index], allowed[index + 1]
         holds = (low < 0 or value > cuts[low]) and (high < 0 or value <= cuts[high])
-        if shown >= MOST_RANGES - 1 and size > 2 * MOST_RANGES and not holds:
+        if shown >= most - 1 and size > 2 * most and not holds:
             continue
         if shown:
             words[used] = OR
@@ -200,7 +204,15 @@ def _printed(cut: Any, short: Any, value: Any) -> Any:
 
 @subroutine
 def _listing(
-    runs: Any, size: Any, known: Any, first: Any, value: Any, words: Any, numbers: Any, used: Any
+    runs: Any,
+    size: Any,
+    known: Any,
+    first: Any,
+    value: Any,
+    words: Any,
+    numbers: Any,
+    used: Any,
+    most: Any,
 ) -> Any:
     """`runs` are the allowed codes, as [start, stop) pairs. The code `known` is every other."""
     unseen = runs[size - 1] > known
@@ -210,13 +222,13 @@ def _listing(
     # Only a negated list covers unseen categories, but a long list gives way to a shorter one.
     count = known - inside if unseen else inside
     negated = unseen
-    if value != known and count > MOST_LISTED and 0 < known - count < count:
+    if value != known and count > most and 0 < known - count < count:
         negated, count = not unseen, known - count
     single = count == 1
     words[used] = (IS_NOT if negated else IS) if single else (NOT_IN if negated else IN)
     used += 1
 
-    room = count if count <= MOST_LISTED else MOST_LISTED - 2
+    room = count if count <= most else most - 2
     own = np.int64(value) if count > room and not negated and value < known else -1
     listed = 0
     if own >= 0:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import quote
 
 from fastapi import Depends, Query, Request
 from starlette.responses import Response
@@ -12,7 +13,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.explanations import Detail, Explanation, Method, TreePath
 from firetower.inspection.adverse_reasons import has_favourable, how_to_set_favourable
 from firetower.inspection.dates import dated
-from firetower.inspection.explaining import explain_row
+from firetower.inspection.explaining import explain_row, whole_rules
 from firetower.inspection.flips import MAX_CHANGEABLE
 from firetower.inspection.lookups import why_unexplained
 from firetower.inspection.search import listed
@@ -31,6 +32,7 @@ from firetower_workers.clock import now
 router = page_router()
 
 _FIELDS = 12
+_LONGEST_LINK = 7_000  # nginx refuses a request line of over 8 KiB
 _RULES_A_PAGE = 10
 _VALUES_LISTED = 200
 _ORDERS: dict[str, Callable[[TreePath], float]] = {
@@ -145,6 +147,8 @@ def _prediction_page(
         refusal = str(error)
     columns = {column.name: column for column in baseline.schema.features}
     fields = [*list(original)[:MAX_CHANGEABLE], *(name for name in changes if name in original)]
+    rules = paged(_sorted_paths(logged, asked), asked.p, _RULES_A_PAGE)
+    whole = whole_rules(baseline, row, [path.tree for path in rules.items])
     return page(
         request,
         "prediction.html",
@@ -164,7 +168,8 @@ def _prediction_page(
         fields=[(columns[n], original[n], changes.get(n)) for n in dict.fromkeys(fields)],
         fields_shown=_FIELDS,
         features=paged(logged.contributions, asked.features_page, _VALUES_LISTED),
-        rules=paged(_sorted_paths(logged, asked), asked.p, _RULES_A_PAGE),
+        rules=rules,
+        searches={tree: rule for tree, rule in whole.items() if len(quote(rule)) <= _LONGEST_LINK},
         thin={tree for doubt in logged.doubts or () for tree in doubt.trees or ()},
     )
 
