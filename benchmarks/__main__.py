@@ -31,6 +31,7 @@ TARGETS = {
     "workers": "sizing",
     "survey": "survey.matrix",
     "pages": "pages",
+    "P1": "pull",
     "L1": "logger",
     **{f"A{number}": f"alerts.targets:A{number}" for number in range(1, 13)},
     "A13": "alerts.targets:A13",

@@ -4,6 +4,7 @@ from firetower.checks.base import Metric
 from firetower.contract.settings.options import Options
 from firetower_service.metrics_collector import METRICS, OWN_METRICS
 from firetower_service.notification_metrics import CHANNEL_METRICS
+from firetower_service.pull_metrics import PULL_METRICS
 
 _BOUNDS = ("_low", "_high")
 _INTRODUCTION = """\
@@ -14,7 +15,7 @@ _INTRODUCTION = """\
 `GET /metrics` needs a token with the scope `metrics` or `read`. It serves what the workers last
 stored, so a scrape computes nothing.
 
-- Every series but a channel's has the labels `model` and `version`, beside those listed below.
+- Series have the labels listed below and, but for channels and pulls, `model` and `version`.
 - **Every replica exports the same series.** Aggregate with `max`; `sum` counts a row once for each
   replica. A total over versions is `sum(max by (model, version) (...))`.
 - Figures are of a window that ends at the [newest live row](event-time.md), whatever the clock
@@ -45,6 +46,7 @@ def metrics_reference() -> str:
     sections = {
         "Versions and workers": list(OWN_METRICS.values()),
         "Channels": list(CHANNEL_METRICS.values()),
+        "Pulls": list(PULL_METRICS.values()),
         "Checks and detectors": [METRICS[name] for name in sorted(METRICS) if not _is_bound(name)],
     }
     defaults = Options()

@@ -21,6 +21,9 @@ inhibit_rules:
   - source_matchers: ['alertname="FiretowerWorkFailing"']
     target_matchers: ['alertname=~"FiretowerBacklogGrowing|FiretowerResultsStale"']
     equal: [namespace, model, version]
+  - source_matchers: ['alertname="FiretowerPullStopped"']
+    target_matchers: ['alertname="FiretowerPullFailing"']
+    equal: [namespace, model, pull]
 
 receivers:
   - name: page

@@ -1,11 +1,11 @@
 """Firetower's own health."""
 
-from grafana_foundation_sdk.builders import stat, table
+from grafana_foundation_sdk.builders import stat, table, timeseries
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from dashboards.source import frame
 from dashboards.source.panels import NO_FIRETOWER, About, coloured, grid, lines, number, styled
-from dashboards.source.queries import VERSION_LEGEND, many
+from dashboards.source.queries import VERSION_LEGEND, Scope, many
 
 _STATES = {"watching": "green", "waiting": "blue", "off": "text", "failed": "red"}
 
@@ -89,6 +89,32 @@ def _checks() -> list[table.Panel]:
     ]
 
 
+def _pulls() -> list[timeseries.Panel]:
+    pulls = Scope('model=~"$model"', ("model", "pull"))
+    queries = {
+        ("Pull lag", "The age of the oldest thing that a pull has yet to read.", "s"): pulls(
+            "pull_lag_seconds"
+        ),
+        ("Pull backlog", "Files, rows or messages yet to be read.", "short"): pulls(
+            "pull_lag_items"
+        ),
+        ("Pulled rows", "New rows that are stored.", "rowsps"): pulls.per_second("pull_rows_total"),
+        ("Pull failing", "1 if its last pass failed. Its log says why.", "short"): pulls(
+            "pull_failing"
+        ),
+        ("Pull last seen", "A follower should be seen at every interval.", "s"): pulls.age(
+            "pull_seen"
+        ),
+        ("Passed over", "Bad input. `firetower pulls` names it.", "cps"): pulls.per_second(
+            "pull_passed_over_total"
+        ),
+    }
+    return [
+        lines(About(*about, "No pulls"), {"{{model}} pull {{pull}}": query}, width=8).min(0)
+        for about, query in queries.items()
+    ]
+
+
 def build() -> Dashboard:
     by_version = {
         _about("Backlog", "Predictions and labels that the figures do not reflect yet."): many(
@@ -147,5 +173,6 @@ def build() -> Dashboard:
                 lines(_about("Scrape time", "Of /metrics, by replica.", "s"), scrapes, width=8),
             )
         ],
+        "Pulls": _pulls(),
     }
     return frame.board("health", "Health", many, rows)

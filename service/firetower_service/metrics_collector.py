@@ -115,7 +115,7 @@ class StoredResults(Collector):
                 if name not in families:
                     families[name] = _family(name)
                 # To Prometheus an empty label is an absent one.
-                safe = {label: _label_value(label, text) for label, text in labels.items() if text}
+                safe = {label: label_value(label, text) for label, text in labels.items() if text}
                 key = (name, frozenset(safe.items()))
                 if (family := families[name]) is not None and key not in seen:
                     seen.add(key)
@@ -147,7 +147,7 @@ def _family(name: str) -> Metric | None:
     return Metric(name, METRICS[name].help, "gauge") if name in METRICS else None
 
 
-def _label_value(label: str, text: str) -> str:
+def label_value(label: str, text: str) -> str:
     """Long or unprintable text is cut and mended, with a hash that keeps its series apart."""
     longest = _LONGEST_SUMMARY if label == "summary" else _LONGEST_LABEL
     if len(text) <= longest and text.isprintable():

@@ -6,6 +6,7 @@ import pytest
 from dashboards.generated import generated_files
 from firetower_service.metrics_collector import METRICS, OWN_METRICS
 from firetower_service.notification_metrics import CHANNEL_METRICS
+from firetower_service.pull_metrics import PULL_METRICS
 from tests.deploy.boards import BOARDS, interpolated, panels, transformed
 from tests.deploy.programs import ROOT, run
 
@@ -42,7 +43,7 @@ def test_rules_and_dashboards_name_only_metrics_that_exist():
     files = [*ROOT.glob("dashboards/grafana/*"), *ROOT.glob("dashboards/prometheus/rules/*")]
     named = {n for f in files for n in re.findall(r"firetower_\w*[a-z0-9]\b", f.read_text())}
     assert len(named) > 40
-    assert named - METRICS.keys() - OWN_METRICS.keys() - CHANNEL_METRICS.keys() == set()
+    assert named.difference(METRICS, OWN_METRICS, CHANNEL_METRICS, PULL_METRICS) == set()
 
 
 def evaluate(folder, series, expected):

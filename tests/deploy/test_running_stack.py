@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from firetower import Client
 from tests.deploy.boards import BOARDS, choices, interpolated, panels, transformed
 from tests.deploy.compose_stack import ENTRY_POINTS, Stack
 from tests.support.loans import OPTIONS, loans, reference
@@ -42,15 +43,17 @@ def tickets(rows, seed):
 
 
 def model_with_data(target):
-    return TICKETS if re.search("firetower_(surrogate|content)_", target["expr"]) else DEMO
+    return TICKETS if re.search("firetower_(surrogate|content|pull)_", target["expr"]) else DEMO
 
 
 @pytest.fixture(scope="module")
-def demo(stack):
+def demo(stack, tmp_path_factory):
     """The range of time in which Prometheus scraped the demo, and then its settled results."""
     start = time.time()
     stack.api.register(TICKETS, tickets(400, 0), task="regression")
-    stack.api.log(TICKETS, tickets(300, 1))
+    tickets(300, 1).write_parquet((lake := tmp_path_factory.mktemp("lake")) / "a.parquet")
+    with Client(stack.api.url, stack.api.token) as client:
+        client.model(TICKETS).pull(lake)
     stack.api.wait(TICKETS)
     stack.container("demo").run()
     stack.api.wait(DEMO)

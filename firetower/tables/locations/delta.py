@@ -33,7 +33,7 @@ _READER_FEATURES = {
 
 def delta_version(address: Address) -> tuple[str, int]:
     """The table's id, which a new table at its address does not share, and its latest version."""
-    with _opened(address, without_files=True) as table:
+    with _opened(address) as table:
         return table.metadata().id, table.version()
 
 

@@ -11,6 +11,7 @@ from firetower_service.advice_metrics import with_advice
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.metrics_collector import StoredResults
 from firetower_service.notification_metrics import ChannelHealth, with_maintenance
+from firetower_service.pull_metrics import PullHealth
 from firetower_service.routing import Caller, Running, guarded_router
 from firetower_workers.clock import now
 
@@ -27,6 +28,7 @@ def scrape(request: Request, runtime: Running, caller: Caller) -> Response:
     # Neither the Host header nor this replica's port: every replica must answer alike.
     public_url = runtime.settings.link_base() or DEFAULT_URL
     text = generate_latest(StoredResults(versions, store.heartbeats.latest(), public_url))
+    text += generate_latest(PullHealth([p for p in store.pulls.list() if may_see(caller, p.model)]))
     if caller.model is None:
         text += generate_latest(ChannelHealth(store.channels.health()))
     if not gzip_accepted(request.headers.get("accept-encoding", "")):
