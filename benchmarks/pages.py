@@ -26,7 +26,7 @@ def labelled(table: pl.DataFrame, label: str, rng: np.random.Generator) -> pl.Da
 
 def addresses(incident: str, id: Callable[[], str]) -> dict[str, Callable[[], str]]:
     """No id is asked for twice. A range's end moves on each time, so that no cache can answer."""
-    days = count()
+    days, week = count(), "start=2024-01-28"  # what the overview opens on, with 1M rows
 
     def end() -> str:
         return f"end={datetime(2100, 1, 1, tzinfo=UTC) + timedelta(next(days)):%Y-%m-%d}"
@@ -35,6 +35,8 @@ def addresses(incident: str, id: Callable[[], str]) -> dict[str, Callable[[], st
         "Models": lambda: "/",
         "Model": lambda: f"{_PAGE}?{end()}",
         "Model's charts over time": lambda: f"{_PAGE}/trend?metric=roc_auc&{end()}",
+        "Model's last week": lambda: f"{_PAGE}?{week}&{end()}",
+        "Last week's charts": lambda: f"{_PAGE}/trend?metric=roc_auc&{week}&{end()}",
         "Versions": lambda: f"{_PAGE}/versions?{end()}",
         "Versions' paired figures": lambda: f"{_PAGE}/versions/paired?other=2",
         "Incidents": lambda: f"{_PAGE}/incidents",

@@ -11,11 +11,12 @@ from firetower.checks.counts import LABELLED, NO_DECISIONS, NO_PREDICTIONS, why_
 from firetower.checks.evaluation import applicable, assess, summarise
 from firetower.checks.performance.confusion import MATRIX, Confusion, margins_of
 from firetower.checks.performance.estimated import ESTIMATED_PERFORMANCE, estimate_of
-from firetower.checks.performance.ranking import SCORES, ranking_of
+from firetower.checks.performance.ranking import SCORES, Ranking
 from firetower.checks.performance.residuals import RESIDUALS, errors_of
 from firetower.checks.registry import CHECKS, aggregators_of
 from firetower.contract.results.base import Estimate
 from firetower.contract.results.report import Report
+from firetower.contract.settings.schema import Schema
 
 LEADING_METRICS = {"roc_auc": SCORES, "accuracy": MATRIX, "mae": RESIDUALS}
 _OF_REFERENCE = ("decision_shares", "performance", "costs", "metrics", "calibration", "fairness")
@@ -32,13 +33,25 @@ class Figures:
     """May raise `UnavailableError`, which leaves the period without these figures."""
 
 
+def figure_of(result: object, name: str) -> Estimate:
+    return getattr(result, name, None) or Estimate(value=None)
+
+
+def leading_metric(schema: Schema, report: Report) -> str:
+    if schema.task == "regression":
+        return "mae"
+    ranked = (figure_of(r, "roc_auc") for r in (report.performance, report.estimated_performance))
+    scored = schema.task == "binary" and any(each.value is not None for each in ranked)
+    return "roc_auc" if scored else "accuracy"
+
+
 def _realised(metric: str, baseline: Baseline, totals: Totals) -> dict[str, Estimate]:
     if metric == "mae":
         return {"realised": errors_of(totals).mae(why_empty(totals, NO_PREDICTIONS))}
     if not (count := len(baseline.schema.classes)):
         return {}
     if metric == "roc_auc":
-        return {"realised": ranking_of(baseline, totals, "top").roc_auc()}
+        return {"realised": Ranking.finest(baseline, totals, "top").roc_auc()}
     matrix = totals.part(MATRIX, "mass", 3).dense(count * count).reshape(count, count, 3)
     confusion = Confusion(margins_of(matrix), baseline.schema.class_names, ())
     return {"realised": confusion.accuracy(why_empty(totals, NO_DECISIONS))}

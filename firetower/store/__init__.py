@@ -30,6 +30,7 @@ from firetower.store.queries.exports import Exports
 from firetower.store.queries.overviews import Overviews
 from firetower.store.queries.predictions import Predictions
 from firetower.store.queries.results import Queries
+from firetower.store.queries.sparklines import Sparklines
 from firetower.store.retention.erasure import Erasures
 from firetower.store.rollups.rebuilding import rebuild
 from firetower.store.scheduling.heartbeats import Heartbeats
@@ -64,6 +65,7 @@ class Store:
         self.routing = Routing(self.database)
         self.maintenance = Maintenance(self.database)
         self.overviews = Overviews(self.database, self.queries)
+        self.sparklines = Sparklines(self.database, self.queries, self.overviews)
         self.sessions = Sessions(self.database)
         self.audit_log = AuditLog(self.database)
         self.tokens = Tokens(self.database)

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from firetower import Client
 from tests.support import loans
+from tests.support.servers import eventually
 from tests.support.service import bearer
 
 ROW = pl.int_range(pl.len())
@@ -115,6 +116,14 @@ def test_a_chart_has_many_points_a_gap_and_marks_and_zooms_by_dragging(year, vis
     for edge, share in (("start", 0.5), ("end", 0.75)):
         expected = NEW_YEAR + share * timedelta(365)
         assert abs(datetime.fromisoformat(query[edge][0]) - expected) < timedelta(3)
+
+
+def test_the_list_shows_a_models_trend(year, visit):
+    trend = eventually(lambda: visit("/?q=year").locator("svg.trend").all())[0]
+    assert "ROC AUC and predictions for each day, 1 Dec 2023 to 31 Dec 2023" in trend.text_content()
+    assert (
+        trend.locator("rect").count() == trend.locator("path").get_attribute("d").count("h") == 31
+    )
 
 
 def test_a_reversed_range_keeps_the_form(year, visit):

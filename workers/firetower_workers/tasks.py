@@ -32,7 +32,15 @@ def sweep(workers: Workers, worker: str) -> None:
     """Queue whatever is behind, which makes up for any lost message."""
     # This came through the broker and the pool, so the heartbeat proves that both work.
     workers.store.heartbeats.record(worker, now())
-    for duty in (wake_those_behind, start_job, follow_aliases, deliver, tidy_kserve, advise):
+    for duty in (
+        wake_those_behind,
+        start_job,
+        follow_aliases,
+        deliver,
+        tidy_kserve,
+        advise,
+        draw_trends,
+    ):
         workers.run(duty)
 
 
@@ -48,6 +56,10 @@ def tidy_kserve(workers: Workers) -> None:
 def advise(workers: Workers) -> None:
     if workers.settings.automatic_jobs:
         workers.store.adviser.tend(now=now())
+
+
+def draw_trends(workers: Workers) -> None:
+    workers.store.sparklines.refresh(now=now())
 
 
 TASKS: tuple[TaskBody, ...] = (advance, sweep, start_job, follow_aliases, remove_tags, deliver)

@@ -90,6 +90,14 @@ class Ranking:
         return coarse if np.abs(fine._figures() - coarse._figures()).max() < allowed else fine
 
     @classmethod
+    def finest(cls, baseline: Baseline, totals: Totals, part: str) -> "Ranking":
+        """For a chart. It spares the comparison with coarse bins, which costs the most."""
+        tables = (totals.part(SCORES, name, 3) for name in parts_of(part))
+        return cls._joined(
+            [one for one in tables if len(one.keys)], dense_scores_of(baseline, part)
+        )
+
+    @classmethod
     def _joined(cls, tables: list[SparseSums], known: DenseScores) -> "Ranking":
         """Bins of differing detail lie apart or within each other, and the widest takes all."""
         keys = np.concatenate([np.zeros(0, np.int64), *(table.keys for table in tables)])

@@ -254,6 +254,16 @@ tombstones = Table(
     _required("id_keys", LargeBinary),
 )
 
+sparklines = Table(
+    "sparklines",
+    metadata,
+    _owner("version_id", "versions"),
+    _required("settings", BigInteger),  # the version's, when it was drawn
+    _required("progress", BigInteger),  # the sum of its counters of rows, labels and removals
+    _required("drawn_at", BigInteger),
+    Column("body", Text),
+)
+
 publications = Table(
     "publications",
     metadata,

@@ -27,6 +27,7 @@ from firetower.store.rollups.periods import Effort, finest_steps
 from firetower.store.rollups.ranges import Uncovered, stored_parts, total
 
 QUICK, FINE = Effort(periods=40, rows=10_000), Effort(periods=130, rows=400_000)
+_USUAL_WIDTH = 50  # in columns; of a wider model, as many values are read
 _ABSENT = Estimate(value=None)
 
 
@@ -48,18 +49,27 @@ class Trend:
 
 
 def trend_of(
-    history: History, asked: Span, logged: Span, figures: Sequence[Figures], now: int, *, fine: bool
+    history: History,
+    asked: Span,
+    logged: Span,
+    figures: Sequence[Figures],
+    now: int,
+    *,
+    fine: bool,
+    quick: Effort = QUICK,
 ) -> Trend:
     span = max(asked[0], logged[0]), min(asked[1], logged[1])
     if span[0] >= span[1]:
         return Trend()
-    quick, finest = finest_steps(history, span, logged, QUICK, FINE)
-    step = finest if fine else quick
+    narrowing = min(_USUAL_WIDTH / max(history.schema.width, 1), 1)
+    efforts = [Effort(own.periods, round(own.rows * narrowing)) for own in (quick, FINE)]
+    steps = finest_steps(history, span, logged, *efforts)
+    step = steps[fine]
     edges = np.clip(step.edges(span), *asked).tolist()
     edges = sorted({snapped([history], at, forward=at > span[0]) for at in edges})
     names = {ROWS.name, *(aggregator.name for own in figures for aggregator in own.aggregators)}
     baseline, rows, found = history.baseline, [], []
-    rereadable = (FINE if fine else QUICK).rows
+    rereadable = efforts[fine].rows
     summed = _summaries(history, baseline, edges, names, now)
     for period, summaries in zip(pairwise(edges), summed, strict=True):
         totals, own = Totals(summaries), baseline
@@ -73,7 +83,7 @@ def trend_of(
                 own, totals = then, Totals(_summaries(history, then, period, names, now)[0])
         found.append(_measured(own, totals, figures) if rows[-1] else {})
     spans = list(pairwise(np.clip(edges, *logged).tolist()))
-    return Trend(spans, rows, found, step.name, not fine and (step != finest or rereadable < 0))
+    return Trend(spans, rows, found, step.name, not fine and (step != steps[1] or rereadable < 0))
 
 
 def _measured(

@@ -10,11 +10,13 @@ from sqlalchemy import select
 from firetower.store.db.tables import buckets
 from firetower.store.queries.history import History, Span
 from firetower.store.rollups.buckets import BUCKET_ROWS, period_at
+from firetower.tables.values.microseconds import DAY
 
 _SHORTEST_END_PERIOD = 0.1
 _FEWEST_ROWS = 25  # in the average period; with fewer a chart shows only noise
 _FEWEST_PERIODS = 3
 _DAY_LEVEL = 3
+_LONGEST_BY_HOURS = 21 * DAY  # over more, the daily cycle would hide the trend
 _A_MONDAY = 4  # in days since 1970
 
 
@@ -66,6 +68,8 @@ def finest_steps(history: History, span: Span, logged: Span, *efforts: Effort) -
     for step in _STEPS:
         coarser, periods = periods, len(step.covering(span)) - 1
         if periods > max(effort.periods for effort in efforts):
+            break
+        if step.level > _DAY_LEVEL and span[1] - span[0] > _LONGEST_BY_HOURS:
             break
         while level < step.level:
             level, (rows, unstored) = level + 1, next(levels)

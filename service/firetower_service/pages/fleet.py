@@ -10,6 +10,7 @@ from firetower.contract.alerts.incidents import SEVERITIES, Incident
 from firetower.store.queries.overviews import Health
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.pages.authorisation import page_router
+from firetower_service.pages.charts.sparkline import drawing
 from firetower_service.pages.filters import sentence
 from firetower_service.pages.other_versions import has_newer_traffic
 from firetower_service.pages.paging import paged
@@ -94,10 +95,13 @@ def models_page(
     ]
     statuses.sort(key=lambda s: (_VERDICTS.index(s.verdict), -len(s.incidents), s.default.model))
     found = [each for each in statuses if q.strip().casefold() in each.default.model.casefold()]
+    shown = paged(found, p, _MODELS_A_PAGE)
+    trends = runtime.store.sparklines.of([each.default.model for each in shown.items])
     return page(
         request,
         "models.html",
-        models=paged(found, p, _MODELS_A_PAGE),
+        models=shown,
+        trends={name: drawing(own) for name, own in trends.items()},
         verdicts=Counter(standing.verdict for standing in statuses),
         q=q,
         windows=runtime.store.maintenance.windows(caller.model, now=now()),

@@ -5,10 +5,9 @@ from dataclasses import replace
 from fastapi import Request
 from starlette.responses import Response
 
-from firetower.checks.headline import LEADING_METRICS
+from firetower.checks.headline import LEADING_METRICS, leading_metric
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
-from firetower_service.pages.charts.report import leading_metric
 from firetower_service.pages.charts.trends import charted, trends
 from firetower_service.pages.other_versions import elsewhere
 from firetower_service.pages.page_context import MODEL_PAGE, Context

@@ -5,9 +5,11 @@ from itertools import pairwise
 import polars as pl
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
+from sqlalchemy import event
 
 from firetower.checks import headline
 from firetower.store.rollups.buckets import span_of
+from firetower.tables.values.microseconds import MINUTE
 from tests.support import loans
 from tests.support.stores import NOW, Handle
 
@@ -44,3 +46,37 @@ def test_each_period_has_the_figures_of_its_rows(store, small_buckets):
             assert None in expected
             found = [own.value for own in trend.of("realised")]
             assert found == pytest.approx(expected, abs=5e-3)
+
+
+def test_sparklines_follow_the_rows_and_are_read_in_one_query(store):
+    table = loans.loans(4000).with_columns(
+        timestamp=pl.datetime(2025, 1, 1) + pl.duration(minutes=15 * pl.int_range(pl.len()))
+    )
+    models = [Handle(store, loans.reference(), name=name, **loans.OPTIONS) for name in "mn"]
+
+    def refreshed(now=NOW):
+        for model in models:
+            model.work()
+            store.sparklines.refresh(now=now)  # each time reaches at least one
+        return store.sparklines.of(["m", "n"])
+
+    assert refreshed() == {}
+    models[0].log(table[:3900])
+    models[1].log(table.drop("label"))
+    first = refreshed()
+    assert (first["m"].estimated, first["n"].estimated) == (False, True)
+    models[0].log(table[3900:])
+    assert refreshed() == first
+
+    found = refreshed(NOW + 11 * MINUTE)["m"]
+    days = table.with_columns(pl.col("timestamp").dt.date()).partition_by("timestamp")[-31:]
+    assert found.rows == list(map(len, days))
+    expected = [roc_auc_score(day["label"], day["score"]) for day in days]
+    assert found.values == pytest.approx(expected, abs=5e-3)
+
+    statements = []
+    event.listen(
+        store.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2])
+    )
+    assert len(store.sparklines.of(["m", "n"])) == 2
+    assert sum(statement.startswith("SELECT") for statement in statements) == 1

@@ -5,8 +5,11 @@ pages.js makes it zoom by dragging: a page reloads with `start` and `end`, and a
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
+
+import numpy as np
 
 from firetower.contract.alerts.incidents import SEVERITIES, Incident
 from firetower.contract.results.base import Estimate
@@ -81,9 +84,11 @@ def volume_chart(
 
 
 def _middles(spans: Sequence[Span]) -> list[str]:
-    return [iso((start + end) // 2) for start, end in spans]
+    middles = np.array(spans).sum(axis=1) // 2
+    return [str(at) for at in np.datetime_as_string(middles.astype("datetime64[us]"), "ms")]
 
 
+@lru_cache(1024)  # each series of each chart has the same
 def _period(span: Span) -> str:
     start, end = span
     if end - start < DAY:

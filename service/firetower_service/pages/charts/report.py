@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from firetower.checks.headline import figure_of
 from firetower.contract.results.base import Estimate
-from firetower.contract.results.report import Calibration, Distribution, Fairness, Report
+from firetower.contract.results.report import Calibration, Distribution, Fairness
 from firetower.contract.settings.schema import Column, Schema
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import (
@@ -19,19 +20,6 @@ from firetower_service.pages.charts.elements import (
 from firetower_service.pages.filters import count, interval, number, position, share, title
 
 MOST_GROUPS = 20
-_ABSENT = Estimate(value=None)
-
-
-def figure_of(result: object, name: str) -> Estimate:
-    return getattr(result, name, None) or _ABSENT
-
-
-def leading_metric(schema: Schema, report: Report) -> str:
-    if schema.task == "regression":
-        return "mae"
-    ranked = (figure_of(r, "roc_auc") for r in (report.performance, report.estimated_performance))
-    scored = schema.task == "binary" and any(each.value is not None for each in ranked)
-    return "roc_auc" if scored else "accuracy"
 
 
 def _columns(estimates: Sequence[Estimate]) -> list[list[float | None]]:

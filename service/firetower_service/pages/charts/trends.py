@@ -1,13 +1,12 @@
 """A model's charts over time."""
 
 from firetower.checks import headline
-from firetower.checks.headline import Figures
+from firetower.checks.headline import Figures, figure_of
 from firetower.contract.results.report import Report
 from firetower.contract.settings.schema import Schema
 from firetower.store.queries.trends import Trend
 from firetower_service.pages.charts.elements import SECOND, Chart
 from firetower_service.pages.charts.over_time import Marks, Series, time_chart, volume_chart
-from firetower_service.pages.charts.report import figure_of
 from firetower_service.pages.filters import title
 
 MOST_METRICS = 12

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from fastapi import Query
 from starlette.responses import HTMLResponse, Response
 
+from firetower.checks.headline import leading_metric
 from firetower.contract.models import EVERY_VERSION
 from firetower.store import Store
 from firetower.store.rollups.buckets import span_of
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.over_time import Marks
-from firetower_service.pages.charts.report import leading_metric
 from firetower_service.pages.charts.trends import charted, trends
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.report.standalone import standalone_report

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from firetower.checks.fairness.grouping import OTHER
+from firetower.checks.headline import figure_of, leading_metric
 from firetower.checks.registry import INCIDENT_KINDS
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.results.base import Estimate
@@ -14,7 +15,6 @@ from firetower.formatting import left_out_of
 from firetower.tables.schema.stored_columns import filter_columns
 from firetower_service.pages.charts import report as report_charts
 from firetower_service.pages.charts.elements import Chart
-from firetower_service.pages.charts.report import figure_of
 from firetower_service.pages.paging import Paged, paged
 
 _METRICS = (
@@ -41,7 +41,7 @@ class ReportView:
 
     @property
     def metric(self) -> str:
-        return report_charts.leading_metric(self.schema, self.report)
+        return leading_metric(self.schema, self.report)
 
     def realised(self, name: str) -> Estimate:
         return figure_of(self.report.performance, name)
