@@ -25,7 +25,7 @@ class RetentionMethods(Handle):
         `ids` is one id, several, or a data frame, stream or `Path` with the id columns. Among
         several, an id of several columns is a tuple.
         """
-        from firetower.tables.formats.streams import is_stream
+        from firetower.tables.locations.streams import is_stream
 
         if isinstance(ids, PathLike) or is_stream(ids) or hasattr(ids, "columns"):
             texts = self._ids_in(ids)

@@ -25,9 +25,9 @@ from firetower.tables.formats.frames import Parts, plain, stacked
 from firetower.tables.formats.nesting import Wanted
 from firetower.tables.formats.records import from_records, unwrapped
 from firetower.tables.formats.skipped_lines import Skipped
-from firetower.tables.formats.streams import is_stream, read_stream, spooled
 from firetower.tables.limits import MAX_BYTES, check_cells
 from firetower.tables.locations.reading import part_frames, part_passes, parts_of
+from firetower.tables.locations.streams import is_stream, read_stream, spooled
 from firetower.tables.schema.columns import expected_columns, wanted_by
 from firetower.tables.values.categories import hstack
 from firetower_client.name_normalisation import folded

@@ -11,7 +11,7 @@ from deltalake import DeltaTable, write_deltalake
 from firetower.client import uploads
 from firetower.contract.errors import InvalidInputError
 from firetower.tables import reader
-from firetower.tables.formats import streams
+from firetower.tables.locations import streams
 from firetower.tables.locations.parts import Part
 from tests.support.sagemaker import capture, lines, truth
 from tests.support.shoppers import FEATURES, shoppers

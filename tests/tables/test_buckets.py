@@ -1,9 +1,11 @@
-"""Tables on a real S3 server."""
+"""Tables on a real S3 server, and on an emulator of Google Cloud Storage."""
 
 import io
+import sys
 import traceback
 from pathlib import Path
 
+import httpx
 import polars as pl
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -13,6 +15,8 @@ from firetower.tables.locations import parts
 from firetower.tables.locations.filesystems import StorageError, parse_address, storage_errors
 from firetower.tables.locations.listing import Location
 from firetower.tables.reader import read_table
+from tests.support.servers import Process, free_port
+from tests.support.service import answers
 
 
 def parquet(**columns):
@@ -82,3 +86,36 @@ def test_an_address_with_credentials_is_refused_without_repeating_them(s3, addre
     with pytest.raises(InvalidInputError, match="address") as caught:
         read_table(form(address))
     assert "hunter2" not in str(caught.value)
+
+
+class GoogleEmulator(Process):
+    """In a process of its own, since Arrow's requests to one in a thread time out."""
+
+    def __init__(self, folder, port):
+        command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host=127.0.0.1"]
+        command += [f"--port={port}", "--in-memory", "--default-bucket=logs"]
+        super().__init__(command, folder / "gcs.log", cwd=folder)
+        self.url = f"http://127.0.0.1:{port}"
+
+    def ready(self):
+        return answers(f"{self.url}/storage/v1/b/logs")
+
+
+@pytest.fixture
+def gcs(tmp_path, monkeypatch):
+    emulator = GoogleEmulator(tmp_path, free_port()).start()
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", emulator.url)
+    yield emulator
+    emulator.kill()
+
+
+def test_folders_without_a_marker_are_found_on_google_cloud_storage(gcs):
+    names = ["t/a", "t/y=1/m=a%2Fb/a", "t/y=2/a", "t/y=2/_SUCCESS", "t2/a"]
+    with httpx.Client(trust_env=False, headers={"content-type": "text/csv"}) as http:
+        for at, name in enumerate(names):
+            query = {"uploadType": "media", "name": name}
+            http.post(f"{gcs.url}/upload/storage/v1/b/logs/o", params=query, content=f"x\n{at}\n")
+    rows = read_table("gs://logs/t").rows()
+    assert rows == [("0", None, None), ("1", "1", "a/b"), ("2", "2", None)]
+    assert read_table("gs://logs/t/y=2/*")["x"].to_list() == ["2"]
+    assert read_table("gs://logs")["x"].to_list() == ["0", "1", "2", "4"]

@@ -12,8 +12,7 @@ import pytest
 
 from firetower import Monitor
 from firetower.contract.errors import InvalidInputError, TooLargeError
-from firetower.tables.formats import streams
-from firetower.tables.locations import reading
+from firetower.tables.locations import reading, streams
 from firetower.tables.reader import read_batches, read_table
 from tests.support.shoppers import FEATURES, shopper_forest, shoppers
 
@@ -150,11 +149,13 @@ def test_a_stream_gives_its_rows_whole_or_in_batches(kind, monkeypatch):
 def test_a_stream_that_fails_gives_no_batch():
     def failing():
         yield from shoppers(30).to_arrow().to_batches()
-        raise OSError("the connection was lost")
+        raise OSError("no reply from https://127.0.0.1/a?sig=secret")
 
     stream = pa.RecordBatchReader.from_batches(shoppers(1).to_arrow().schema, failing())
-    with pytest.raises(InvalidInputError, match="connection was lost"):
+    with pytest.raises(InvalidInputError, match=r"no reply from \(URL\)"):
         next(read_batches(stream, SCHEMA, rows=10))
+    with pytest.raises(InvalidInputError, match="lazy frame cannot be computed"):
+        read_table(shoppers(3).lazy().cast({"region": pl.Int64}))
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ class Payload(NamedTuple):
 
 def decode(record: Mapping[str, Any]) -> Payload:
     """SageMaker uses base64 for each content type that the endpoint's settings do not list."""
-    text, kind = record["data"], record.get("encoding", "").lower()
+    text, kind = record["data"], (record.get("encoding") or "").lower()
     if not isinstance(text, str):
         return Payload(text, False)
     if kind == "base64":

@@ -1,1 +1,1 @@
-"""Tables in folders and buckets. Only the user's side comes here: the service reads bytes."""
+"""Tables in folders, buckets and streams. Only the user's side comes here, never the service."""

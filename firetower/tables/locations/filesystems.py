@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path, PurePath
@@ -113,6 +114,25 @@ def open_filesystem(address: Address) -> Any:
         return fs.LocalFileSystem()
 
 
+def folder_lister(filesystem: Any, root: Address) -> Callable[[str], Iterable[Any]]:
+    """Gives the files and folders that lie directly in a folder under `root`."""
+    from pyarrow.fs import FileInfo, FileSelector, FileType
+
+    if root.scheme != "gs":
+        return lambda path: filesystem.get_file_info(FileSelector(path, allow_not_found=True))
+    # On GCS, Arrow lists only those folders that have a marker object, and most have none.
+    with storage_errors(root):
+        everything = FileSelector(root.path, allow_not_found=True, recursive=True)
+        found = filesystem.get_file_info(everything)
+    folders: dict[str, dict[tuple[str, bool], Any]] = defaultdict(dict)
+    for entry in (entry for entry in found if entry.is_file):
+        while len(entry.path) > len(root.path):
+            parent = entry.path.rpartition("/")[0]
+            folders[parent][entry.path, entry.is_file] = entry
+            entry = FileInfo(parent, FileType.Directory)
+    return lambda path: folders[path].values()
+
+
 def s3_endpoint() -> str | None:
     return _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 
@@ -153,7 +173,7 @@ def _endpoint(url: str, scheme: str = "https") -> tuple[str, str]:
     return parts.scheme, parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
 
 
-def _redacted(text: str) -> str:
+def redacted(text: str) -> str:
     """Stores quote the access key in some refusals, and a URL may carry a signature."""
     secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.fullmatch(name)]
     secrets += [
@@ -177,5 +197,5 @@ def storage_errors(address: Address, *errors: type[Exception]) -> Iterator[None]
         raise
     except failures as error:
         advice = f" Check {_VARIABLES[address.scheme]}." if address.scheme else ""
-        reason = _redacted(getattr(error, "strerror", None) or str(error))
+        reason = redacted(getattr(error, "strerror", None) or str(error))
         raise StorageError(f"Cannot read {quoted(str(address), 300)}: {reason}.{advice}") from None

@@ -13,6 +13,7 @@ from firetower.tables.limits import MAX_FOLDER_DEPTH, check_count
 from firetower.tables.locations.delta import DELTA_LOG, delta_parts
 from firetower.tables.locations.filesystems import (
     StorageError,
+    folder_lister,
     open_filesystem,
     parse_address,
     storage_errors,
@@ -53,7 +54,7 @@ class Location:
         return str(self.address)
 
     def parts(self) -> Iterator[Part]:
-        """As they are now, listed one folder at a time, with `day=9` before `day=10`.
+        """As they are now, with `day=9` before `day=10`.
 
         There are none in an empty folder, or under a prefix that no object has yet.
         """
@@ -62,6 +63,7 @@ class Location:
             yield self._part(root, [])
         elif root.type.name == "Directory":
             self._refuse_within_delta()
+            self._list = folder_lister(self.filesystem, self._root)
             yield from self._walk([], [self._pattern])
         elif not self.address.scheme or not self._exists(self.address.path.partition("/")[0]):
             what = "bucket" if self.address.scheme else "file or directory"
@@ -80,12 +82,10 @@ class Location:
         return bool(self._info(path).type.name != "NotFound")
 
     def _entries(self, folders: Sequence[str]) -> list[Any]:
-        from pyarrow.fs import FileSelector
-
         check_count(len(folders), MAX_FOLDER_DEPTH, "levels of folders", "Do links form a loop?")
         folder = self._root / "/".join(folders)
         with storage_errors(folder):
-            entries = self.filesystem.get_file_info(FileSelector(folder.path, allow_not_found=True))
+            entries = self._list(folder.path)
             return sorted(entries, key=lambda entry: _natural_order(entry.base_name))
 
     def _walk(self, folders: list[str], patterns: list[list[str]]) -> Iterator[Part]:

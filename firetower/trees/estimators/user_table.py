@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from firetower.tables.formats.arrays import is_sparse
 from firetower.tables.formats.records import unwrapped
-from firetower.tables.formats.streams import is_stream
+from firetower.tables.locations.streams import is_stream
 from firetower.tables.schema.column_names import find_columns
 
 Positions = NDArray[np.intp]

@@ -4,6 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from firetower.contract.errors import InvalidInputError
 from firetower.tables.formats.data_frames import from_polars
 from firetower.tables.formats.frames import Parts, plain
 from firetower.tables.formats.nesting import Wanted
+from firetower.tables.locations.filesystems import redacted
 
 _ROWS = 100_000
 
@@ -30,9 +32,13 @@ def is_stream(table: Any) -> bool:
 def read_stream(table: Any, wanted: Wanted) -> Iterator[pl.DataFrame]:
     """The first frame has the columns and no rows."""
     if isinstance(table, pl.LazyFrame):
-        yield pl.DataFrame(schema=table.collect_schema())
-        for frame in table.collect_batches(chunk_size=_ROWS):
-            yield plain(from_polars(frame, wanted.decoded), wanted)
+        try:
+            empty = pl.DataFrame(schema=table.collect_schema())
+            for frame in chain([empty], table.collect_batches(chunk_size=_ROWS)):
+                yield plain(from_polars(frame, wanted.decoded), wanted)
+        except (pl.exceptions.PolarsError, OSError) as error:
+            reason = redacted(str(error))
+            raise InvalidInputError(f"The lazy frame cannot be computed: {reason}.") from None
         return
     import pyarrow as pa
 
@@ -45,7 +51,8 @@ def read_stream(table: Any, wanted: Wanted) -> Iterator[pl.DataFrame]:
             for start in range(0, batch.num_rows, _ROWS):
                 yield read_arrow_table(batch.slice(start, _ROWS), wanted)
     except (pa.ArrowException, OSError) as error:
-        raise InvalidInputError(f"The Arrow stream cannot be read: {error}"[:300]) from None
+        reason = redacted(str(error))
+        raise InvalidInputError(f"The Arrow stream cannot be read: {reason}.") from None
 
 
 @contextmanager
