@@ -16,7 +16,9 @@ def temporal_names(schema: Schema) -> set[str]:
 
 def dated(value: Value, temporal: bool) -> Value:
     value = shown(value)
-    return time_literal(value) if temporal and isinstance(value, float) else value
+    if temporal and isinstance(value, float):
+        return time_literal(value).removesuffix(" 00:00")
+    return value
 
 
 def dated_rules(rules: list[str], schema: Schema) -> list[str]:

@@ -73,11 +73,12 @@ def flip(
     if fidelity := engine.forest.fidelity:
         whose, caveat, start["method"] = "surrogate", f" {approximate(fidelity)}", "surrogate"
         withheld = withheld_for(baseline, logged) if fidelity.faithful else unfaithful(fidelity)
-        if (own := logged_decision(baseline, logged)) not in (None, goal.name(before)):
+        imitated = goal.name(before if logged is None else engine.predict(logged.features)[0])
+        if (own := logged_decision(baseline, logged)) not in (None, imitated):
             # Near the threshold, the change found would lead to the decision that the row has.
             start["decision_before"] = own
             withheld = withheld or (
-                f"No change is suggested: the surrogate decides {goal.name(before)} on this row, "
+                f"No change is suggested: the surrogate decides {imitated} on this row, "
                 f"where the model decided {own}."
             )
     if reason := contradiction(baseline, logged, peers):

@@ -11,8 +11,9 @@ import polars as pl
 from firetower.contract.results.xray import Interaction, Interactions, PairShape
 from firetower.formatting import value_text
 from firetower.stats.summaries import Floats
+from firetower.tables.values.spelling import time_literal
 from firetower.trees.explaining.engine import ForestEngine
-from firetower.xray.axes import natural_order, spelt
+from firetower.xray.axes import natural_order
 from firetower.xray.context import XRayContext
 
 _MOST_FEATURES = 8
@@ -69,9 +70,12 @@ def _grid(context: XRayContext, name: str) -> tuple[pl.Series, list[str]]:
     values = [at for at in axis.positions if at is not None]
     if len(values) > _SHAPE_BINS:
         values = [values[round(at)] for at in np.linspace(0, len(values) - 1, _SHAPE_BINS)]
-    return pl.Series(name, values), [
-        spelt(v, True) if axis.temporal else value_text(v) for v in values
-    ]
+    spell = time_literal if axis.temporal else value_text
+    # The day, or three digits, where that tells the values apart.
+    brief = [spell(v)[:10] if axis.temporal else spell(float(f"{v:.3g}")) for v in values]
+    whole = not axis.temporal and not any(v % 1 for v in values)
+    exact = whole or len(set(brief)) < len(values)
+    return pl.Series(name, values), list(map(spell, values)) if exact else brief
 
 
 def _of_trees(context: XRayContext) -> dict[tuple[str, str], float]:

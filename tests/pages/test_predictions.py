@@ -10,11 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 from firetower import Client
 from firetower_service.cli import main
+from firetower_service.pages.filters import number
 from tests.pages.test_browser import follow, settled, sign_in
 from tests.support import loans
 
 LONG = "balance_of_all_revolving_accounts_over_the_last_twelve_months_in_euros"
-WIDE = [LONG, *(f"x{number}" for number in range(14))]
+WIDE = [LONG, *(f"x{place}" for place in range(14))]
 FEATURES = ["income", "debt", "region", "opened"]
 debt, opened = pl.col("debt"), pl.col("opened")
 
@@ -147,5 +148,5 @@ def test_a_wide_linear_model_on_a_phone(shared_service, client, tab):
     page.locator(".inputs input[name=v]").last.fill("40")
     follow(page, page.get_by_role("button", name="Recompute"))
     expected = model.what_if({weakest: 40}, id="p")
-    assert page.inner_text(".result .large b") == f"{expected.output:.3g}"
+    assert page.inner_text(".result .large b") == number(expected.output)
     assert (tab.errors, tab.outside) == ([], [])

@@ -18,7 +18,8 @@ from tests.support.servers import eventually
 from tests.support.xrays import trained
 
 CODES = {"shop": (1, 12), "product": (0, 6), "depot": (0, 23)}
-FEATURES = [*CODES, "built", "size"]
+SIZE = "floor_area_of_the_shop_in_square_metres_without_its_stockroom"
+FEATURES = [*CODES, "built", SIZE]
 
 
 def sales(count, seed):
@@ -29,7 +30,7 @@ def sales(count, seed):
     margin = sum(own % 2 * 2 - 1 for own in codes.values()) + (built - 1985) / 25 * (1 + size)
     label = margin + random.normal(0, 0.3, count)
     times = loans.loans(count).select("id", "timestamp")
-    return times.with_columns(**codes, built=built, size=size, label=label)
+    return times.with_columns(**codes, built=built, label=label, **{SIZE: size})
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,9 @@ def test_it_names_its_version_flags_codes_and_draws_the_tables_pairs(shared_serv
 
     listed = page.locator("#interactions td:first-child").all_inner_texts()
     assert page.locator("#interactions h3").all_inner_texts() == listed[:2]
-    assert set(listed[0].split(" × ")) == {"built", "size"}
+    assert set(listed[0].split(" × ")) == {"built", SIZE}
+    for table in page.locator(":is(#importance, #interactions) table").all():
+        assert table.evaluate("table => table.offsetWidth <= table.parentElement.clientWidth")
     ticks = page.locator(".xtick, .ytick").all_text_contents()
     assert any(tick.startswith("19") and len(tick) == 4 for tick in ticks)
     assert not any(tick.startswith(("1,9", "2,0")) for tick in ticks)
@@ -77,7 +80,7 @@ def test_a_period_without_labels_has_its_dates_its_gaps_and_goes_stale(
     assert "Leakage" in page.locator("#audit dt").all_inner_texts()
     assert (period.version, period.stale, period.audits_run) == ("2", None, ["ordered_codes"])
 
-    model.mute("size")
+    model.mute(SIZE)
     assert model.fetch_xray(period.id).stale is None
     model.edit(directions={"built": "increasing"})
     page.reload()
