@@ -24,6 +24,7 @@ from firetower.checks.drift.tolerances import DEFAULT_TOLERANCE, SHARE_FLOOR
 from firetower.checks.harm.counterfactual import Mend, effect_of, sample
 from firetower.checks.harm.feature_impact import FeatureImpact
 from firetower.checks.harm.mending import mended, refilled, remapped
+from firetower.checks.harm.surplus import drifted_examples
 from firetower.checks.quality.detector import DataQuality
 from firetower.checks.segments.detector import SegmentDetector
 from firetower.checks.segments.drift_scores import DriftScores, fractional, mass_by_bin
@@ -105,8 +106,10 @@ class _FeatureDetector(SegmentDetector):
             broken=broken,
             minor=unused,
         )
-        shown = effect.examples if effect and badness is None else ()
-        return replace(found, examples=shown) if len(shown) >= len(found.examples) else found
+        if badness is not None:
+            return found
+        shown = drifted_examples(rows, feature, usual, effect.examples if effect else ())
+        return replace(found, examples=shown)
 
 
 class SegmentQuality(_FeatureDetector):
