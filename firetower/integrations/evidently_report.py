@@ -27,6 +27,10 @@ CONTENT_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "img-src data: blob:; font-src data:; base-uri 'none'; form-action 'none'"
 )
+# Its cards need about 1,100 pixels, and in a narrower window would hide what does not fit.
+_SCROLLING = (
+    "<style>[id^=root_] { min-width: 1200px } .MuiCard-root { overflow-x: auto !important }</style>"
+)
 _LONGEST_TEXT = 200
 _DATA_LINE = re.compile(r"^ *var (?:additional_graphs_)?metric_[0-9a-f]{32} = .*$", re.MULTILINE)
 # What Plotly or Markdown would read as a tag or a link gets a character that only looks alike.
@@ -61,6 +65,11 @@ def render(baseline: Baseline, rows: Rows, title: str, first: Sequence[str] = ()
     if not usable:
         raise FiretowerError("No column has values both in the period and in the reference.")
     return _framed(_evidently_page(usable), title, notes).encode()
+
+
+def with_heading(page: bytes, heading: str) -> bytes:
+    """A stored page with this HTML at its top. One from an earlier release lacks the style."""
+    return page.replace(b"<body>", f"<body>{_SCROLLING}{heading}".encode(), 1)
 
 
 def _output(rows: Rows, schema: Schema) -> list[pl.Series]:
@@ -134,7 +143,7 @@ def _framed(page: str, title: str, notes: Sequence[str]) -> str:
     # The policy is in the page too, for copies that are opened from a file.
     head = (
         f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_POLICY}">'
-        f'<title>{heading}</title><link rel="icon" href="data:,">'
+        f'<title>{heading}</title><link rel="icon" href="data:,">{_SCROLLING}'
     )
     banner = (
         '<header style="font: 15px/1.5 system-ui, sans-serif; margin: 16px">'

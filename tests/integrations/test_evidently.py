@@ -12,6 +12,7 @@ from firetower.contract.settings.options import Options
 from firetower.integrations import evidently_report
 from firetower_service.cli import main
 from tests.support import loans
+from tests.support.browsing import PHONE, click, sign_in
 from tests.support.service import bearer
 
 MARKUP = "</script><script>document.title='ran'</script>"
@@ -74,6 +75,32 @@ def test_an_incident_links_a_report_that_opens_with_no_outside_request(
     assert (tab.outside, tab.errors) == ([], [])
     assert [url for url in requested if url.startswith("http")] == [page.url]
     assert saved.read_bytes() == shared_service.http.get(incident.evidently_report).content
+
+
+def test_on_a_phone_the_report_scrolls_and_leads_back_and_a_failed_one_is_retried(
+    shared_service, drifted, tab
+):
+    [incident] = [own for own in drifted.incidents() if own.kind == "data_drift"]
+    page, model = tab.page, f"{shared_service.url}/models/loans"
+    page.set_viewport_size(PHONE)
+    sign_in(page, f"{model}/incidents/{incident.id}", shared_service.token)
+    page.get_by_role("button", name="Evidently report").click()
+    page.get_by_text("Dataset Drift").first.wait_for()
+    page.locator(".js-plotly-plot svg").first.wait_for(state="attached")
+    hides = "e => e.scrollWidth > e.clientWidth + 1 && getComputedStyle(e).overflowX == 'hidden'"
+    assert not page.locator(".MuiPaper-root").evaluate_all(f"all => all.some({hides})")
+    assert page.evaluate("scrollTo(500, 500), [scrollX, scrollY]") == [500, 500]
+    page.get_by_role("link", name="Back to the incident").click()
+    page.get_by_role("heading", name="Data drift: income").wait_for()
+
+    empty = shared_service.call("POST", "loans", "/evidently", json={"end": "2001-01-01"}).json()
+    page.goto(f"{model}/evidently/{empty['id']}")
+    page.get_by_text("The report failed").wait_for()
+    click(page, "Try again")
+    again = drifted.jobs()[0]
+    assert again.id != empty["id"]
+    assert (page.url, again.parameters) == (f"{model}/evidently/{again.id}", empty["parameters"])
+    assert "end=2001" in page.get_by_role("link", name="Back to loans").get_attribute("href")
 
 
 def test_the_command_reports_on_a_period(drifted, run_command, tmp_path):

@@ -6,7 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.jobs import Job
-from firetower.integrations.evidently_report import CONTENT_POLICY
+from firetower.integrations.evidently_report import CONTENT_POLICY, with_heading
 from firetower.store.jobs.evidently_reports import KIND
 from firetower_service.auth.authenticator import allow
 from firetower_service.bodies import documented_json, read_object
@@ -35,8 +35,9 @@ def request_report(
     return job
 
 
-def report_response(runtime: Runtime, model: str, id: int) -> HTMLResponse:
-    return HTMLResponse(runtime.store.evidently.html(model, id), headers=_HEADERS)
+def report_response(runtime: Runtime, model: str, id: int, above: str = "") -> HTMLResponse:
+    html = runtime.store.evidently.html(model, id)
+    return HTMLResponse(with_heading(html, above) if above else html, headers=_HEADERS)
 
 
 @router.post(MODEL + "/evidently", status_code=202, openapi_extra=documented_json(Period))
