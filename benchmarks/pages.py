@@ -24,7 +24,17 @@ def labelled(table: pl.DataFrame, label: str, rng: np.random.Generator) -> pl.Da
     return table.with_columns(pl.Series(label, (rng.random(len(table)) < chance).astype(int)))
 
 
-def addresses(incident: str, id: Callable[[], str]) -> dict[str, Callable[[], str]]:
+def with_outage(requests: Iterator[pl.DataFrame], feature: str) -> Iterator[pl.DataFrame]:
+    """The second request lacks a feature, for an incident with a chart."""
+    for number, table in enumerate(requests):
+        yield (
+            table.drop("score").with_columns(table[feature].clear(len(table)))
+            if number == 1
+            else table
+        )
+
+
+def addresses(incident: str, outage: str, id: Callable[[], str]) -> dict[str, Callable[[], str]]:
     """No id is asked for twice. A range's end moves on each time, so that no cache can answer."""
     days, week = count(), "start=2024-01-28"  # what the overview opens on, with 1M rows
 
@@ -41,6 +51,14 @@ def addresses(incident: str, id: Callable[[], str]) -> dict[str, Callable[[], st
         "Versions' paired figures": lambda: f"{_PAGE}/versions/paired?other=2",
         "Incidents": lambda: f"{_PAGE}/incidents",
         "Incident": lambda: f"{_PAGE}/incidents/{incident}",
+        "Incident of a feature": lambda: f"{_PAGE}/incidents/{outage}",
+        "That incident's chart": lambda: f"{_PAGE}/incidents/{outage}/feature",
+        "Settings": lambda: f"{_PAGE}/settings",
+        "Rules": lambda: f"{_PAGE}/rules",
+        "Maintenance": lambda: f"{_PAGE}/maintenance",
+        "Baseline": lambda: f"{_PAGE}/baseline",
+        "Promotion": lambda: f"{_PAGE}/promote?version=2",
+        "Tokens": lambda: "/tokens",
         "Search": lambda: f"{_PAGE}/predictions?condition=carrier%3DDL&outcome=wrong",
         "Prediction": lambda: f"{_PAGE}/predictions?id={id()}",
         "What-if": lambda: f"{_PAGE}/predictions?id={id()}&f=carrier&v=HA",
@@ -53,12 +71,16 @@ def measure(database: str) -> Iterator[Row]:
     numbers = iter(rng.permutation(ROWS).tolist())
     with deploy(database) as deployment:
         model, shadow = (source.register(deployment.client, "flights", version=v) for v in "12")
-        send(model, (labelled(table, source.label, rng) for table in source.requests(0, ROWS)))
+        requests = (labelled(table, source.label, rng) for table in source.requests(0, ROWS))
+        send(model, with_outage(requests, source.features[0]))
         send(shadow, source.requests(max(ROWS - _SHADOWED_ROWS, 0), ROWS))
         for version in (model, shadow):
             version.wait(3600)
             version.xray()
-        pages = addresses(model.incidents()[0].id, lambda: ids([next(numbers)])[0])
+        newest = {each.kind: each.id for each in reversed(model.incidents())}
+        pages = addresses(
+            newest["concept_drift"], newest["data_quality"], lambda: ids([next(numbers)])[0]
+        )
         for name, address in pages.items():
             page, lookup = in_turn(
                 lambda address=address: deployment.get(address()),
