@@ -106,7 +106,7 @@ def test_null_and_future_cursors_are_read_and_hold_nothing_up(database):
 
 def test_labels_that_are_filled_in_or_swapped_are_found_without_a_time_of_change(database):
     database.add({n: n for n in range(5)})
-    reader = database.reader(labels=True, reading={"columns": ["id", "label"]})
+    reader = database.reader(reading={"labels": True, "columns": ["id", "label"]})
     assert reader.read() == []
     database.run("UPDATE scores SET label = id WHERE id < 2")
     assert reader.read() == [{"id": 0, "label": 0}, {"id": 1, "label": 1}]
@@ -148,13 +148,15 @@ def test_a_follower_compares_old_rows_seldom_and_a_new_pull_at_once(database, mo
     again = database.reader()
     again.position = follower.position
     assert again.ids() == [100]
+    again.position = follower.position  # as if the service had not stored that
+    assert again.ids() == [100]
 
 
 @only_sqlite
 def test_a_dialect_without_a_hash_finds_late_rows_and_new_labels(database):
     database.add({n: n for n in range(30)})
     reader = database.reader()
-    reader.source._database.backend = "another"
+    reader.source._database.backend, reader.source._database.is_paged = "another", False
     reader.read()
     database.add({30: 5})
     database.run("UPDATE scores SET label = 1 WHERE id = 25")

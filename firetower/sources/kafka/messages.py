@@ -27,9 +27,8 @@ def rows_in(value: bytes) -> list[dict[str, Any]]:
 
 
 class Messages:
-    def __init__(self, reading: Reading, *, timed: bool) -> None:
-        """With `timed`, rows without a time get their message's."""
-        self._reading, self._timed = reading, timed
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
         self._rows: list[dict[str, Any]] = []
         self._origins: list[tuple[int, int, int, int]] = []
         self._bytes = 0
@@ -54,7 +53,7 @@ class Messages:
 
     def batch(self, position: Position, lag: Lag) -> Batch:
         origins = self._origins
-        if self._timed and not self._have_times():
+        if not (self._reading.labels or self._have_times()):
             for row, (_, _, time, _) in zip(self._rows, origins, strict=True):
                 if 0 < time <= _LAST_MILLISECOND:
                     row[self._reading.schema.timestamp] = _EPOCH + timedelta(milliseconds=time)

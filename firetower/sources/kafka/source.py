@@ -30,18 +30,17 @@ class Progress:
 class KafkaSource(Source):
     kind = "kafka"
 
-    def __init__(self, address: str, *, config: Path | None = None, labels: bool = False) -> None:
+    def __init__(self, address: str, *, config: Path | None = None) -> None:
         brokers, topic = parse_address(address)
         settings = client_settings(brokers, config)
         self.identity = f"kafka://{brokers}/{topic}"
         self.secrets = secrets_in(settings)
-        self._labels = labels
         self._broker = Broker(self.identity, topic, settings)
 
     def read(self, reading: Reading) -> Iterator[Batch]:
         extents = self._broker.extents()
         try:
-            yield from _Pass(self._broker, reading, extents, self._labels).batches()
+            yield from _Pass(self._broker, reading, extents).batches()
         finally:
             self._broker.release()
         if leaderless := [number for number, extent in extents.items() if extent is None]:
@@ -55,10 +54,10 @@ class _Pass:
     """Reads each partition up to where it ended when the pass began."""
 
     def __init__(
-        self, cluster: Broker, reading: Reading, extents: Mapping[int, Extent | None], labels: bool
+        self, cluster: Broker, reading: Reading, extents: Mapping[int, Extent | None]
     ) -> None:
-        self._broker, self._reading, self._timed = cluster, reading, not labels
-        self._messages = Messages(reading, timed=self._timed)
+        self._broker, self._reading = cluster, reading
+        self._messages = Messages(reading)
         self._extents = {number: extent for number, extent in extents.items() if extent}
         self._stored = reading.position
         held = {int(number): Progress(*at) for number, at in reading.position.items()}
@@ -143,6 +142,6 @@ class _Pass:
         times = [self._progress[number].last_time / 1000 for number in left]
         oldest = min((written for written in times if written > 0), default=None)
         seconds = max(time.time() - oldest, 0) if oldest else None
-        messages, self._messages = self._messages, Messages(self._reading, timed=self._timed)
+        messages, self._messages = self._messages, Messages(self._reading)
         self._stored = self._position()
         return messages.batch(self._stored, Lag(sum(left.values()), seconds if left else 0))

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 import xxhash
+from sqlalchemy import dialects
 
 from firetower.contract.errors import FiretowerError, InvalidInputError, UnavailableError
 from firetower.tables.drivers import missing_driver
@@ -32,6 +33,12 @@ _PLACES = ("host", "port", "dbname", "service", "catalog", "schema")
 _SECRET = re.compile("pass|pwd|secret|token|key$|credential|odbc_connect", re.IGNORECASE)
 # Without these, a server that vanishes holds a pull for hours.
 _LIBPQ = {"connect_timeout": "10", "keepalives_idle": "30", "keepalives_interval": "10"}
+_MYSQL = ("mysql", "mariadb")
+# Values are hashed as text, which must not depend on the session.
+_SETTINGS = {
+    "postgresql": ("LOCAL TRANSACTION READ ONLY", "LOCAL TIME ZONE 'UTC'", "LOCAL DateStyle = ISO"),
+    **dict.fromkeys(_MYSQL, ("time_zone = '+00:00'", "TRANSACTION READ ONLY")),
+}
 _MAX_HASHED = 100  # columns; SQLite limits the depth of an expression
 
 
@@ -50,6 +57,8 @@ class Database:
             given += values if _SECRET.search(key) else ()
         self.secrets = {form for text in given if text for form in (text, quote(text, safe=""))}
         self._engine = self._create_engine()
+        self.is_paged = self.backend in ("sqlite", *_MYSQL)
+        """An open statement keeps SQLite's writers out. A MySQL driver may hold all its rows."""
 
     def _create_engine(self) -> sa.Engine:
         url = self._url
@@ -88,10 +97,8 @@ class Database:
         try:
             with self._engine.connect() as connection:
                 connected = True
-                if self.backend == "postgresql":
-                    # Values are hashed as text, which must not depend on the session.
-                    for setting in ("TRANSACTION READ ONLY", "TIME ZONE 'UTC'", "DateStyle = ISO"):
-                        connection.exec_driver_sql(f"SET LOCAL {setting}")
+                for setting in _SETTINGS.get(self.backend, ()):
+                    connection.exec_driver_sql(f"SET {setting}")
                 yield connection
         except sa.exc.SQLAlchemyError as error:
             raise self._translated(error, connected) from None
@@ -99,11 +106,11 @@ class Database:
     def _translated(self, error: sa.exc.SQLAlchemyError, connected: bool) -> FiretowerError:
         cause = getattr(error, "orig", None) or error
         reason = self._struck(str(cause).strip().partition("\n")[0])
-        state = getattr(cause, "sqlstate", None)
+        state = str(getattr(cause, "sqlstate", ""))
         mistaken = (
             isinstance(error, sa.exc.ProgrammingError | sa.exc.DataError | sa.exc.NotSupportedError)
             or getattr(cause, "sqlite_errorname", None) == "SQLITE_ERROR"
-            or state == "25006"  # a write in a read-only transaction
+            or state.startswith(("42", "25006"))  # a wrong name, or an attempt to write
         )
         if connected and mistaken and state != "42501":  # a privilege is lacking
             return InvalidInputError(f"{self.name} refused the query: {reason}")
@@ -123,6 +130,10 @@ class Database:
             texts: list[sa.ColumnElement[str]] = [sa.func.quote(c, type_=sa.Text) for c in columns]
             joined = reduce(lambda left, right: left + "," + right, texts)
             return sa.func.firetower_hash(sa.cast(joined, sa.LargeBinary))
+        if self.backend in _MYSQL:
+            # Not CRC32, whose sum can stay the same when two rows swap their labels.
+            sha = sa.func.sha2(sa.func.concat_ws(",", *map(sa.func.quote, columns)), 256)
+            return sa.cast(sa.func.conv(sa.func.left(sha, 8), 16, 10), sa.Integer)
         one, zero = sa.literal_column("1", sa.Integer), sa.literal_column("0", sa.Integer)
         nulls: list[sa.ColumnElement[int]] = [
             sa.case((c.is_(None), one), else_=zero) for c in columns
@@ -131,6 +142,16 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def is_database_url(address: str) -> bool:
+    scheme, found, _ = address.partition("://")
+    return bool(found) and scheme.partition("+")[0] in {
+        *dialects.__all__,
+        *_PACKAGES,
+        *_MYSQL,
+        "postgres",
+    }
 
 
 def _parse(url: str) -> sa.URL:

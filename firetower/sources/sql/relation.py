@@ -37,7 +37,6 @@ class Relation:
         origin: sa.TableClause | sa.TextClause,
         reading: Reading,
         cursor: str | None,
-        labels: bool,
     ) -> None:
         self._database = database
         names, primary = self._describe(origin)
@@ -51,7 +50,7 @@ class Relation:
             found = find_columns(wanted, as_model)
             return [as_model[found[name]] for name in wanted if name in found]
 
-        schema = reading.schema
+        schema, labels = reading.schema, reading.labels
         ids, times = having(*schema.id), having(schema.timestamp)
         outcomes = having(schema.label, schema.labelled_at)
         wanted = Wanted.of(reading.columns, (), only=True)
@@ -70,7 +69,11 @@ class Relation:
         # A serial key starts again when its table is emptied, so the time is part of a row's key.
         self.key = ids or ([*primary, *times] if primary else [])
         self.has_unique_key = bool(self.key)
-        self.key = self.key or cursors + [name for name in self.columns if name not in outcomes]
+        if not self.key:
+            # A version with other features must give a row the id that it has.
+            held = reading.position.get("key", ())
+            values = cursors + [name for name in self.columns if name not in outcomes]
+            self.key = list(held) if held and set(held) <= set(names) else values
         self.watched = list(dict.fromkeys(outcomes + cursors + self.key))
         self._checksum = database.checksum([self._from.c[name] for name in self.watched])
         self._cursor = self._from.c[self.cursor] if self.cursor else sa.null()

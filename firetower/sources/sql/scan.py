@@ -79,12 +79,9 @@ class Scan:
                 yield self._batch(chunk)
 
     def _pages(self, where: Condition) -> Iterator[_Chunk]:
-        """One statement, so that a table without an index is sorted once.
-
-        An open statement keeps SQLite's writers out, so there each ends before its rows are sent.
-        """
+        """Where it may be, one statement, so that a table without an index is sorted once."""
         relation, rest = self._relation, where
-        while self._database.backend == "sqlite":
+        while self._database.is_paged:
             last = relation.nth_cursor(rest, self._reading.max_rows)
             if last is None:
                 break
@@ -138,8 +135,12 @@ class Scan:
         return f"{content:x} {self._twins[content]}"
 
     def _position(self) -> Position:
-        spans = [list(span) for span in self.spans]
-        return {"columns": self._columns, "spans": spans, "undated": list(self.undated)}
+        return {
+            "columns": self._columns,
+            "key": self._relation.key,
+            "spans": [list(span) for span in self.spans],
+            "undated": list(self.undated),
+        }
 
 
 def _runs(regions: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import xxhash
 
 from firetower.contract.errors import InvalidInputError
-from firetower.sources.base import Batch, Reading, Source
+from firetower.sources.base import Batch, Position, Reading, Source
 from firetower.sources.sql.database import Database
 from firetower.sources.sql.relation import Relation, subquery, table_named
 from firetower.sources.sql.scan import Scan
@@ -29,15 +29,14 @@ class SqlSource(Source):
         table: str | None = None,
         query: str | None = None,
         cursor: str | None = None,
-        labels: bool = False,
     ) -> None:
         if bool(table) == bool(query):
             raise InvalidInputError("A database needs either --table or --query.")
         self._database = Database(url)
         self._origin = table_named(table) if table else subquery(query or "")
         self._cursor = cursor
-        self._labels = labels
         self._history_due = 0.0
+        self._reached: Position = {}
         # A query's text may quote ids or credentials.
         words = " ".join((query or "").split()).encode()
         what = f"table {table}" if table else f"query {xxhash.xxh3_64_hexdigest(words)}"
@@ -46,16 +45,21 @@ class SqlSource(Source):
 
     def read(self, reading: Reading) -> Iterator[Batch]:
         started, now = time.monotonic(), datetime.now(UTC)
-        relation = Relation(self._database, self._origin, reading, self._cursor, self._labels)
+        relation = Relation(self._database, self._origin, reading, self._cursor)
         scan = Scan(self._database, relation, reading, now)
-        whole = started >= self._history_due or not scan.spans
+        # If the last pass was not stored to its end, what is missing may lie anywhere.
+        whole = started >= self._history_due or reading.position != self._reached
         start = 0 if whole else _first_recent(scan.spans, now)
         nulls = whole or scan.undated.rows <= RECENT_ROWS
         if not (whole or relation.cursor or nulls):
             return
         differences = scan.compare(start, nulls)
         spent = time.monotonic() - started
-        yield from scan.read(differences)
+        reached = reading.position
+        for batch in scan.read(differences):
+            reached = batch.position
+            yield batch
+        self._reached = reached
         if whole:
             self._history_due = time.monotonic() + spent / HISTORY_SHARE
 

@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,22 +20,54 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def pull(
-    model: Name,
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", envvar="FIRETOWER_PULL_MODEL", help="The model's name."),
+    ],
     source: Annotated[
         str,
         typer.Argument(
             metavar="SOURCE",
-            help="A folder, glob or Delta table, on disk or at an s3://, gs:// or az:// address.",
+            envvar="FIRETOWER_PULL_SOURCE",
+            help="A folder, glob or Delta table, on disk or at an s3://, gs:// or az:// address; "
+            "a database's SQLAlchemy URL; or kafka://host:9092/topic.",
         ),
     ],
+    table: Annotated[
+        str | None,
+        typer.Option(envvar="FIRETOWER_PULL_TABLE", help="The database's table or view."),
+    ] = None,
+    query: Annotated[
+        str | None,
+        typer.Option(envvar="FIRETOWER_PULL_QUERY", help="A SELECT, in place of --table."),
+    ] = None,
+    cursor: Annotated[
+        str | None,
+        typer.Option(
+            envvar="FIRETOWER_PULL_CURSOR",
+            help="An indexed column that is higher in newer rows. By default the timestamp.",
+        ),
+    ] = None,
+    kafka_config: Annotated[
+        Path | None, typer.Option(help="A file of librdkafka's settings, such as SASL and TLS.")
+    ] = None,
     labels: Annotated[bool, typer.Option("--labels", help="The rows are outcomes by id.")] = False,
     rename: Annotated[
         list[str] | None,
-        typer.Option(metavar="THEIRS=OURS", help="Give a column the model's name; repeatable."),
+        typer.Option(
+            metavar="THEIRS=OURS",
+            envvar="FIRETOWER_PULL_RENAME",
+            help="Give a column the model's name; repeatable.",
+        ),
     ] = None,
     version: Version = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on until stopped.")] = False,
-    interval: Annotated[float, typer.Option(help="Seconds between looks, with --follow.")] = 30,
+    interval: Annotated[
+        float,
+        typer.Option(
+            envvar="FIRETOWER_PULL_INTERVAL", help="Seconds between looks, with --follow."
+        ),
+    ] = 30,
     from_start: Annotated[
         bool, typer.Option("--from-start", help="Read everything again.")
     ] = False,
@@ -49,7 +82,7 @@ def pull(
     from firetower.sources.addresses import open_source
     from firetower_service.cli.commands.logs import wait_for_workers
 
-    opened = open_source(source)
+    opened = open_source(source, table=table, query=query, cursor=cursor, kafka_config=kafka_config)
     handle, stop = connect(url).model(model, version), threading.Event()
     what, lines = "Labels" if labels else "Predictions", _Lines()
     logger = logging.getLogger("firetower.pull")
