@@ -1,5 +1,6 @@
 # docker compose up --wait                 the whole stack; it generates its own secrets
 # docker compose --profile demo up -d      the same, with a model to look at
+# docker compose --profile pull up -d      the same, following the source that pull.env names
 # See docs/how-to/deploy-with-compose.md.
 name: firetower
 
@@ -222,6 +223,25 @@ services:
     depends_on:
       service: *healthy
       worker: *healthy
+
+  # Each has a file of its own, since every line of .env reaches the service and the workers.
+  pull: &pull
+    <<: *firetower
+    profiles: [pull]
+    command: [firetower, pull, --follow]
+    env_file:
+      - {path: pull.env, required: false}
+    environment:
+      FIRETOWER_URL: http://service:8370
+    depends_on:
+      service: *healthy
+
+  pull-labels:
+    <<: *pull
+    profiles: [pull-labels]
+    command: [firetower, pull, --follow, --labels]
+    env_file:
+      - {path: pull-labels.env, required: false}
 
   mlflow:
     <<: *locked-down

@@ -52,7 +52,20 @@ worker:
   tolerations: []
   affinity: {}
 
-# Of the service and the workers. On OpenShift, set the three ids to null.
+# A Deployment of `firetower pull --follow` for each entry. Credentials go only in its Secret.
+#   scores:
+#     model: loans
+#     # Each key becomes a variable: FIRETOWER_TOKEN, an ingest token, and the source's credentials,
+#     # such as PGPASSWORD, FIRETOWER_KAFKA_SASL_PASSWORD or a whole URL in FIRETOWER_PULL_SOURCE.
+#     secret: loans-scores
+#     source: postgresql://reader@warehouse/ml
+#     table: scores
+# Optional: query, cursor, labels, version, interval, rename (theirs: ours), and the pod's env,
+# volumes, volumeMounts, serviceAccountName, resources, podAnnotations, nodeSelector, tolerations
+# and affinity.
+pulls: {}
+
+# Of the service, the workers and the pulls. On OpenShift, set the three ids to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 10001
@@ -91,7 +104,7 @@ networkPolicy:
   enabled: true
   # NetworkPolicyPeers that may reach the service. Empty lets anyone try a token.
   from: []
-  # NetworkPolicyEgressRules, beside DNS and the built-in servers. Empty leaves egress open.
+  # NetworkPolicyEgressRules, beside DNS and the chart's own pods. Empty leaves egress open.
   egress: []
 
 monitoring:

@@ -24,12 +24,14 @@ ENTRY_POINTS = {
 }
 
 
-def compose_config(dot_env="", **variables):
+def compose_config(dot_env="", files=None, **variables):
     """In a folder of its own, where a developer's .env does not apply."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         shutil.copy(ROOT / "docker-compose.yml", folder)
         (folder / ".env").write_bytes(dot_env.encode())
+        for name, text in (files or {}).items():
+            (folder / name).write_text(text)
         options = ["--profile", "*", "config", "--format", "json"]
         config = run("docker-compose", *options, env=variables, cwd=folder)
     return json.loads(config.replace(str(folder), str(ROOT)))

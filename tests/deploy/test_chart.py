@@ -5,7 +5,6 @@ import re
 import secrets
 import tomllib
 from contextlib import ExitStack, closing
-from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,23 +12,24 @@ import yaml
 
 from tests.deploy import kubernetes
 from tests.deploy.boards import BOARDS
-from tests.deploy.containers import Container, Network, image_environment, postgres_image
+from tests.deploy.chart import (
+    CHART,
+    OWN_SECRET,
+    container_of,
+    local_process,
+    rendered,
+    variables_of,
+)
+from tests.deploy.containers import Network, postgres_image
 from tests.deploy.programs import ROOT, attempt, run
 from tests.support.loans import OPTIONS, loans, reference
 from tests.support.server_fixtures import require
 from tests.support.servers import eventually
-from tests.support.service import Api, Prometheus, answers, bearer
+from tests.support.service import Api, Prometheus, bearer
 
-CHART = ROOT / "helm/firetower"
-VALUES = {"default": [], "production": ["--values", CHART / "values-production.yaml"]}
-OWN_SECRET = ["--set", "existingSecret=credentials"]
+PULL = ["--set", "pulls.scores.model=loans,pulls.scores.secret=loans-scores"]
+VALUES = {"default": [], "production": ["--values", CHART / "values-production.yaml", *PULL]}
 KEYS = {"admin-token", "metrics-token", "postgres-password", "redis-password"}
-
-
-def rendered(*options):
-    text = run("helm", "template", "ft", CHART, *OWN_SECRET, *options)
-    documents = filter(None, yaml.safe_load_all(text))
-    return {(d["kind"], d["metadata"]["name"].removeprefix("ft-firetower-")): d for d in documents}
 
 
 def warnings(done):
@@ -54,7 +54,7 @@ def test_it_lints_and_installs_at_the_restricted_level_without_a_warning(cluster
         for kind in ("deployments", "statefulsets")
         for workload in cluster.get(f"/apis/apps/v1/namespaces/{namespace}/{kind}")["items"]
     ]
-    assert len(workloads) == {"default": 4, "production": 2}[values]
+    assert len(workloads) == {"default": 4, "production": 3}[values]
     for workload in workloads:
         pod = workload["spec"]["template"]["spec"]
         for claim in workload["spec"].get("volumeClaimTemplates", ()):
@@ -143,6 +143,7 @@ def test_extra_volumes_reach_the_service_and_the_workers():
         ("existingSecret=,postgresql.builtIn=false", "existingSecret, with the key database-url"),
         ("monitoring.serviceMonitor=true,extraEnv[0].name=FIRETOWER_METRICS_TOKEN", "extraEnv"),
         ("ingress.enabled=true", "ingress.host"),
+        ("pulls.scores.model=loans", "secret"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(setting, message):
@@ -163,46 +164,6 @@ def test_a_packaged_chart_carries_the_rules_and_dashboards_that_compose_mounts(t
     maps = [d for d in documents if d["metadata"]["labels"].get("grafana_dashboard") == "1"]
     boards = {name: json.loads(text) for d in maps for name, text in d["data"].items()}
     assert boards == {f"firetower-{name}.json": board for name, board in BOARDS.items()}
-
-
-def variables_of(container, secret):
-    """As the kubelet resolves them: from the Secret, and $(NAME) from those before."""
-    variables = {}
-    for entry in container["env"]:
-        if source := entry.get("valueFrom", {}).get("secretKeyRef"):
-            if source["key"] in secret or not source["optional"]:
-                variables[entry["name"]] = secret[source["key"]]
-        else:
-            variables[entry["name"]] = expanded(entry["value"], variables)
-    return variables
-
-
-def expanded(text, variables):
-    return re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], text)
-
-
-def container_of(workload):
-    return workload["spec"]["template"]["spec"]["containers"][0]
-
-
-def local_process(container, secret, network, folder):
-    folder.mkdir()
-    mounts = {m["mountPath"]: folder / m["name"] for m in container.get("volumeMounts", ())}
-    for path in mounts.values():
-        path.mkdir()
-    image = image_environment() if container["image"].startswith("firetower:") else {}
-    variables = image | variables_of(container, secret)
-    if image:
-        assert variables["NUMBA_CACHE_DIR"] in mounts
-        mounts[variables["FIRETOWER_HOME"]] = "/dev/null/read-only"
-    probe = container.get("readinessProbe") or container["startupProbe"]
-    if "exec" in probe:
-        probe = probe["exec"]["command"]
-    else:
-        port = container["ports"][0]["containerPort"]
-        probe = partial(answers, network.url(port) + probe["httpGet"]["path"])
-    command = [expanded(part, variables) for part in container["command"]]
-    return Container(folder / "log", network, command, variables, mounts, probe)
 
 
 def test_its_containers_run_through_to_a_scraped_metric(tmp_path):

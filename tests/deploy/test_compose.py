@@ -19,8 +19,8 @@ def test_images_are_pinned_ports_are_on_loopback_and_servers_have_health_checks(
     for name, service in services.items():
         assert "build" in service or re.search(r":v?\d+\.\d+", service["image"]), name
         assert {port["host_ip"] for port in service.get("ports", ())} <= {"127.0.0.1"}, name
-        assert "healthcheck" in service or name in ("secrets", "demo")
-        for volume in service["volumes"]:
+        assert "healthcheck" in service or name in ("secrets", "demo", "pull", "pull-labels")
+        for volume in service.get("volumes", ()):
             assert volume["type"] == "volume" or (ROOT / volume["source"]).exists()
 
 
@@ -29,7 +29,7 @@ def test_no_secret_is_in_the_file_and_each_reaches_only_those_who_need_it(servic
     for name, service in services.items():
         for variable, value in service.get("environment", {}).items():
             assert not (re.search("(PASSWORD|TOKEN|SECRET)$", variable) and value), variable
-        for volume in service["volumes"]:
+        for volume in service.get("volumes", ()):
             if volume["source"].endswith("-secret") and name != "secrets":
                 holders.setdefault(volume["source"], set()).add(name)
     assert holders == {

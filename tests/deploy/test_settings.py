@@ -16,8 +16,8 @@ def test_every_variable_that_the_containers_get_is_a_setting():
     files = ["Dockerfile", "docker-compose.yml", "compose/*", "helm/firetower/templates/*"]
     text = "".join(file.read_text() for pattern in files for file in ROOT.glob(pattern))
     unknown = set(re.findall(r"FIRETOWER_(\w+)", text)) - set(map(str.upper, Settings.model_fields))
-    # Two are Compose's own, one is the client's, and one says where other settings are.
-    assert unknown == {"PORT", "CONCURRENCY", "TOKEN", "SECRETS_DIRS"}
+    # Two are Compose's own, three the client's, and one says where other settings are.
+    assert unknown == {"PORT", "CONCURRENCY", "TOKEN", "URL", "PULL_SOURCE", "SECRETS_DIRS"}
 
 
 def test_a_secret_comes_from_its_file_unless_the_environment_has_it(monkeypatch, tmp_path):

@@ -7,6 +7,10 @@
 {{- .Values.existingSecret | default (include "firetower.name" .) -}}
 {{- end }}
 
+{{- define "firetower.image" -}}
+"{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+{{- end }}
+
 {{/* These take (list $ component). */}}
 {{- define "firetower.selector" -}}
 app.kubernetes.io/name: firetower

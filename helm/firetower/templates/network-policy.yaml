@@ -4,8 +4,10 @@
 {{- range $component, $port := dict "postgresql" 5432 "redis" 6379 }}
 {{- if (get $.Values $component).builtIn }}{{ $_ := set $stores $component $port }}{{ end }}
 {{- end }}
+{{- $pulls := list }}
+{{- range $name, $_ := .Values.pulls }}{{ $pulls = append $pulls (print "pull-" $name) }}{{ end }}
 
-{{- range $component := $ours }}
+{{- range $component := concat $ours $pulls }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -20,18 +22,24 @@ spec:
   ingress:
     - ports: [{port: 8370}]
       {{- with $.Values.networkPolicy.from }}
-      from: {{ toJson . }}
+      from:
+        {{- toYaml . | nindent 8 }}
+        {{- range $pulls }}
+        - podSelector:
+            matchLabels:
+              {{- include "firetower.selector" (list $ .) | nindent 14 }}
+        {{- end }}
       {{- end }}
   {{- end }}
   {{- with $.Values.networkPolicy.egress }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    {{- range $store, $port := $stores }}
+    {{- range $peer, $port := has $component $pulls | ternary (dict "service" 8370) $stores }}
     - ports: [{port: {{ $port }}}]
       to:
         - podSelector:
             matchLabels:
-              {{- include "firetower.selector" (list $ $store) | nindent 14 }}
+              {{- include "firetower.selector" (list $ $peer) | nindent 14 }}
     {{- end }}
     {{- toYaml . | nindent 4 }}
   {{- end }}

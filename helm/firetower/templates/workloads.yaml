@@ -40,7 +40,7 @@ spec:
               {{- include "firetower.selector" $which | nindent 14 }}
       containers:
         - name: {{ $component }}
-          image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          image: {{ include "firetower.image" $ }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           {{- include (print "firetower." $component) $ | nindent 10 }}
           {{- include "firetower.restricted" $ | nindent 10 }}
