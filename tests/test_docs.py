@@ -31,7 +31,8 @@ FILES = {
     "pages.md": examples.write_flight_files,
 }
 # tests/integrations runs both forms of `evidently`, each of which takes seconds.
-ONLY_PARSED = ("demo", "serve", "worker", "evidently")
+# The examples of pulls name sources that do not exist.
+ONLY_PARSED = ("demo", "serve", "worker", "evidently", "pull", "pulls", "forget-pull")
 
 
 def runnable(script):
