@@ -70,6 +70,10 @@ services:
     environment:
       <<: *settings
       FIRETOWER_SECRETS_DIRS: /secrets/postgres:/secrets/redis:/secrets/admin:/secrets/metrics
+      FIRETOWER_OIDC_ISSUER: ${FIRETOWER_OIDC_ISSUER:-}
+      FIRETOWER_OIDC_CLIENT_ID: ${FIRETOWER_OIDC_CLIENT_ID:-}
+      FIRETOWER_OIDC_CLIENT_SECRET: ${FIRETOWER_OIDC_CLIENT_SECRET:-}
+      FIRETOWER_OIDC_GROUPS: ${FIRETOWER_OIDC_GROUPS:-}
     volumes:
       - postgres-secret:/secrets/postgres:ro
       - redis-secret:/secrets/redis:ro
@@ -97,6 +101,10 @@ services:
       # Workers have no use for those in .env.
       FIRETOWER_ADMIN_TOKEN: ""
       FIRETOWER_METRICS_TOKEN: ""
+      FIRETOWER_OIDC_ISSUER: ""
+      FIRETOWER_OIDC_CLIENT_ID: ""
+      FIRETOWER_OIDC_CLIENT_SECRET: ""
+      FIRETOWER_OIDC_GROUPS: ""
     volumes:
       - postgres-secret:/secrets/postgres:ro
       - redis-secret:/secrets/redis:ro

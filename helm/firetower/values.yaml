@@ -10,13 +10,26 @@ image:
 # A Secret of your own, with the keys
 #   admin-token, metrics-token
 #   database-url and redis-url, or postgres-password and redis-password for the built-in servers
-#   channels, default-channels, webhook-url, webhook-secret (optional)
+#   channels, default-channels, webhook-url, webhook-secret, oidc-client-secret (optional)
 # Without it `helm install` generates one. `helm template`, and so Argo CD, needs it.
 existingSecret: ""
 
 # Where people reach Firetower, for links in dashboards and alerts. Defaults to the Ingress.
 publicUrl: ""
 mlflowTrackingUri: ""
+
+# Signing in through an OpenID provider, as in docs/reference/sign-in.md. It needs publicUrl or the Ingress.
+oidc:
+  issuer: ""
+  clientId: ""
+  # Each group's scope, on every model or on some:
+  #   ml-platform: admin
+  #   risk: {"credit-*": admin, churn: read}
+  groups: {}
+  groupsClaim: groups
+  scopes: openid profile email
+  sessionHours: 8
+
 # Any other setting of docs/reference/settings.md, for the service and the workers, as Kubernetes EnvVars:
 #   - {name: FIRETOWER_LOG_LEVEL, value: debug}
 extraEnv: []

@@ -13,6 +13,7 @@ from firetower.integrations.kserve.events import Event
 from firetower.store import Store
 from firetower.store.ingest.partial import PartialRequest
 from firetower_service.auth.authenticator import Authenticator
+from firetower_service.auth.oidc import Provider
 from firetower_service.group_commit import GroupCommit, Outcome, Records
 from firetower_workers import tasks
 from firetower_workers.app import Workers
@@ -41,6 +42,7 @@ class Runtime:
         self.authenticator = Authenticator(
             store.tokens.verify, settings.admin_token, settings.metrics_token
         )
+        self.provider = Provider(settings) if settings.oidc_issuer else None
         self._table_threads = anyio.CapacityLimiter(_TABLES_AT_ONCE)
         self._report_threads = anyio.CapacityLimiter(_REPORTS_AT_ONCE)
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from firetower_workers.settings import Settings
 from tests.deploy import kubernetes
 from tests.deploy.boards import BOARDS
 from tests.deploy.chart import (
@@ -125,6 +126,23 @@ def test_channels_come_from_the_secret_and_may_be_left_out():
         assert (given["FIRETOWER_CHANNELS"], given["FIRETOWER_DEFAULT_CHANNELS"]) == ("a: b", "a")
 
 
+def test_the_providers_values_become_the_settings_of_the_service_alone(monkeypatch):
+    groups = {"/ML Platform": {"*": "admin"}, "007": {"credit-*": "admin", "churn": "read"}}
+    oidc = {"issuer": "https://id.example.com", "clientId": "1234", "groups": groups}
+    values = json.dumps({"oidc": oidc, "publicUrl": "https://example.com/firetower"})
+    chart = rendered("--set-json", values)
+    secret = dict.fromkeys(KEYS, "x") | {"oidc-client-secret": "hunter2"}
+    assert "OIDC" not in str(chart["Deployment", "worker"]) + str(
+        rendered()["Deployment", "service"]
+    )
+    for name, value in variables_of(container_of(chart["Deployment", "service"]), secret).items():
+        if "OIDC" in name or "PUBLIC" in name:
+            monkeypatch.setenv(name, value)
+    settings = Settings.load()
+    assert (settings.oidc_groups, settings.oidc_client_id) == (groups, "1234")
+    assert settings.oidc_client_secret.get_secret_value() == "hunter2"
+
+
 def test_extra_volumes_reach_the_service_and_the_workers():
     volume, mount = {"name": "ca", "configMap": {"name": "ca"}}, {"name": "ca", "mountPath": "/ca"}
     values = json.dumps({"extraVolumes": [volume], "extraVolumeMounts": [mount]})
@@ -139,6 +157,8 @@ def test_extra_volumes_reach_the_service_and_the_workers():
     [
         ("worker.replica=3", "replica"),
         ("worker.concurrency=0", "concurrency"),
+        ("oidc.issuer=https://id.example.com", "needs oidc.clientId"),
+        ("oidc.groups.risk=write", "risk"),
         ("publicUrl=firetower.example.com", "publicUrl"),
         ("existingSecret=,postgresql.builtIn=false", "existingSecret, with the key database-url"),
         ("monitoring.serviceMonitor=true,extraEnv[0].name=FIRETOWER_METRICS_TOKEN", "extraEnv"),

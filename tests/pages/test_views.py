@@ -174,6 +174,7 @@ def test_the_tabs_keep_the_range(shared_service, http):
     for tab in ("", "/incidents", "/remedies", "/predictions", "/xray", "/versions"):
         text = http.get(f"/models/ranged{tab}?start=2020-01-02&end=2090-01-01").text
         links = re.findall(r'href="([^"]+)"', text.split("This model")[1].split("</nav>")[0])
+        assert links.pop().endswith("/audit-log")  # whose times are the clock's
         assert {urlsplit(html.unescape(link)).query for link in links} == {
             "start=2020-01-02T00:00:00&end=2090-01-01T00:00:00"
         }

@@ -36,6 +36,13 @@ AUDITED = {
     "end_window": "end_maintenance",
     "create_token": "create_token",
     "revoke_token": "revoke_token",
+    "submit_baseline": "adopt_baseline",
+    "submit_window": "open_maintenance",
+    "submit_end": "end_maintenance",
+    "submit_promotion": "promote",
+    "submit_token": "create_token",
+    "submit_revocation": "revoke_token",
+    **dict.fromkeys(("submit_settings", "submit_rule", "mute", "unmute"), "edit_settings"),
     "follow": "follow",
     "unfollow": "unfollow",
     "open_pull": "restart_pull",
@@ -68,7 +75,9 @@ def test_every_route_that_changes_or_exports_is_audited_or_exempt():
         for route in routes
         if route.methods - {"GET", "HEAD"} or route.path_format.endswith(".parquet")
     }
-    assert changing == set(AUDITED).union(*EXEMPT.values())
+    listed = set(AUDITED).union(*EXEMPT.values())
+    assert not changing - listed, "Record it in the store and list it in AUDITED, or in EXEMPT."
+    assert not listed - changing
     assert set(AUDITED.values()) <= set(get_args(Action))
 
 

@@ -18,7 +18,7 @@ from tests.support.service import Api, bearer, parse_metrics
 
 SCOPES = ["ingest", "read", "metrics", "admin"]
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/api/v1/settings/schema.json"}
-ENTRANCE = {"/sign-in", "/sign-out", "/static/{name}"}
+ENTRANCE = {"/sign-in", "/sign-out", "/oidc-start", "/oidc-callback", "/static/{name}"}
 FILTERED = {"/", "/metrics", "/api/v1/models"}
 SETTINGS = {("GET", "/api/v1/settings"), ("POST", "/api/v1/settings/dry-run")}
 FILTERED |= {path for _, path in SETTINGS}

@@ -13,10 +13,15 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from firetower.contract.alerts.channels import WEBHOOK, NotifiedSeverity, Notify, chosen, names_in
 from firetower.contract.errors import InvalidInputError
 from firetower_client.home import database_file, home_folder, url_file
+from firetower_workers.group_mapping import GroupMapping, read_group_mapping
 from firetower_workers.notifications.addresses import kind_of, read_channels, read_defaults
 
 MEBIBYTE = 1 << 20
 SHORTEST_TOKEN = 16
+_ISSUER = re.compile(
+    r"(?!.*/\.well-known)(https://[^\s/?#@]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)"
+    r"(/[^\s?#]*)?"
+)
 
 
 def _well_formed(url: str) -> SecretStr:
@@ -140,6 +145,30 @@ class Settings(DatabaseSettings):
     public_url: str | None = Field(
         default=None, description="Where people reach the service, for links"
     )
+    oidc_issuer: str | None = Field(
+        default=None, description="The OpenID provider that people [sign in](sign-in.md) through"
+    )
+    oidc_client_id: str | None = Field(default=None, description="Firetower's id at the provider")
+    oidc_client_secret: SecretStr | None = Field(
+        default=None, description="Its secret. Unset, Firetower is a public client"
+    )
+    oidc_groups: Annotated[GroupMapping, NoDecode] = Field(
+        default_factory=dict,
+        description="Each [group's scope and models](sign-in.md#groups), as JSON or YAML",
+    )
+    oidc_groups_claim: str = Field(
+        default="groups", description="The claim that lists a person's groups"
+    )
+    oidc_scopes: str = Field(
+        default="openid profile email",
+        description="What the provider is asked for. Some send groups only with `groups` here",
+    )
+    oidc_session_hours: float = Field(
+        default=8,
+        gt=0,
+        le=168,
+        description="How long until the provider is asked about a person again",
+    )
     channels: Annotated[dict[str, SecretStr], NoDecode] = Field(
         default_factory=dict,
         description="Names and URLs of the [channels](notifications.md#channels) that hear of "
@@ -218,6 +247,11 @@ class Settings(DatabaseSettings):
         return None
 
     @property
+    def oidc_client(self) -> str:
+        """People's sessions are sealed with this, so they end when it changes."""
+        return f"{self.oidc_issuer} {self.oidc_client_id}"
+
+    @property
     def addresses(self) -> dict[str, SecretStr]:
         return self.channels | ({WEBHOOK: self.webhook_url} if self.webhook_url else {})
 
@@ -232,6 +266,21 @@ class Settings(DatabaseSettings):
         if severity == "warning":
             usual = [name for name in usual if self.channel_kinds[name] != "pagerduty"] or usual
         return chosen(self.default_channels, severity, usual)
+
+    @field_validator("oidc_groups", mode="before")
+    @classmethod
+    def _oidc_groups(cls, value: Any) -> GroupMapping:
+        return read_group_mapping(value)
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _issuer(cls, url: str | None) -> str | None:
+        if url is not None and not _ISSUER.fullmatch(url.strip()):
+            raise ValueError(
+                "must look like https://id.example.com/realm, without /.well-known; "
+                "only localhost may use http://"
+            )
+        return url and url.strip()
 
     @field_validator("channels", mode="before")
     @classmethod
@@ -293,6 +342,15 @@ class Settings(DatabaseSettings):
     def _separate_tokens(self) -> Self:
         if self.metrics_token is not None and self.metrics_token == self.admin_token:
             raise ValueError("FIRETOWER_METRICS_TOKEN must differ from FIRETOWER_ADMIN_TOKEN.")
+        return self
+
+    @model_validator(mode="after")
+    def _whole_provider(self) -> Self:
+        needed = ("oidc_issuer", "oidc_client_id", "oidc_groups")
+        if any(getattr(self, name) for name in needed):
+            absent = [name for name in (*needed, "public_url") if not getattr(self, name)]
+            if names := " and ".join(f"FIRETOWER_{name.upper()}" for name in absent):
+                raise ValueError(f"Signing in through a provider also needs {names}.")
         return self
 
     @model_validator(mode="after")

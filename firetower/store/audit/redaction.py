@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection, or_, select, update
+from sqlalchemy import Connection, Text, cast, or_, select, update
 
 from firetower.alerting.erasure import ERASED, erased_note
 from firetower.store.db.tables import audit_log, models, tombstones
@@ -25,7 +25,13 @@ _FIXED = frozenset(
     {"state", "default", "gate", "table", "start", "end", "retention", "scopes", "kinds"}
     | {"uri", "versions", "kind", "severity", "taken_at"}
 )
+# These hold only a range, and a scheduled export leaves most of a log's entries.
+_NOT_A_PLAIN_EXPORT = [
+    ~cast(audit_log.c.after, Text).startswith(f'{{"table": "{table}"')
+    for table in ("predictions", "labels")
+]
 _SECRET = re.compile(r"ft_[\w-]{43}")
+_ITEM = "[]"
 _PIECE = re.compile(r"\w+|\W")
 _MOST_PIECES = 24  # of an id that is known only by its hash; a UUID has 9
 # In an expression, a number that is a bound or an operand. Elsewhere it may be a numeric id.
@@ -58,7 +64,8 @@ def redact_words(connection: Connection, model: str, words: Collection[str]) -> 
 
 def redact_found(connection: Connection, model: str, find: Finder) -> None:
     own = or_(audit_log.c.model == model, audit_log.c.model.is_(None))
-    entries = connection.execute(select(audit_log).where(own).order_by(audit_log.c.id)).all()
+    query = select(audit_log).where(own, *_NOT_A_PLAIN_EXPORT).order_by(audit_log.c.id)
+    entries = connection.execute(query).all()
     texts = {text for entry in entries for text in (*_texts(entry.before), *_texts(entry.after))}
     if not (texts and (words := find(list(texts)))):
         return
@@ -80,19 +87,24 @@ def phrases_in(texts: Collection[str]) -> pl.Series:
 
 
 def _texts(side: dict[str, Any]) -> Iterator[str]:
-    def within(value: Any) -> Iterator[str]:
+    def within(value: Any, path: tuple[str, ...]) -> Iterator[str]:
         if isinstance(value, dict):
             yield from value
-            for part in value.values():
-                yield from within(part)
+            for key, part in value.items():
+                yield from within(part, (*path, key))
         elif isinstance(value, list):
             for part in value:
-                yield from within(str(part) if type(part) is int else part)
-        elif isinstance(value, str):
-            yield value
+                yield from within(part, (*path, _ITEM))
+        elif isinstance(value, str) or _may_be_id(value, path):
+            yield str(value)
 
     for name in side.keys() - _FIXED:
-        yield from within(side[name])
+        yield from within(side[name], (name,))
+
+
+def _may_be_id(value: Any, path: tuple[str, ...]) -> bool:
+    """A whole number that a column is matched against, unlike a count or a bound."""
+    return type(value) is int and (path[-1] == _ITEM or "where" in path[:-1])
 
 
 def _redacted(side: dict[str, Any], words: Collection[str]) -> dict[str, Any]:
@@ -105,14 +117,16 @@ def _redacted(side: dict[str, Any], words: Collection[str]) -> dict[str, Any]:
         parts[::2] = (erased_note(part, numbers) for part in islice(parts, 0, None, 2))
         return "".join(parts)
 
-    def within(value: Any, prose: bool) -> Any:
+    def within(value: Any, path: tuple[str, ...]) -> Any:
+        prose = path == ("note",)
         if isinstance(value, dict):
-            return {text(key, prose): within(part, prose) for key, part in value.items()}
+            return {text(key, prose): within(part, (*path, key)) for key, part in value.items()}
         if isinstance(value, list):
-            return [ERASED if str(part) in numbers else within(part, prose) for part in value]
+            return [within(part, (*path, _ITEM)) for part in value]
+        if _may_be_id(value, path) and str(value) in numbers:
+            return ERASED
         return text(value, prose) if isinstance(value, str) else value
 
     return {
-        name: value if name in _FIXED else within(value, prose=name == "note")
-        for name, value in side.items()
+        name: value if name in _FIXED else within(value, (name,)) for name, value in side.items()
     }

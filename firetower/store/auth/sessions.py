@@ -1,13 +1,14 @@
-"""Browser sessions and one-time sign-in links. Each lasts only as long as the token behind it.
+"""Browser sessions and one-time sign-in links. A token's last only as long as that token.
 
 A row holds the hash of its secret, and a seal: the token's digest, keyed with that secret. So the
 table opens no session by itself, and a token that is replaced under its name breaks the seal.
+A person's session is sealed likewise, with the provider and the client that signed them in.
 """
 
 import hmac
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
@@ -24,6 +25,13 @@ Configured = Mapping[str, Token]
 """The tokens that are settings and not rows, by their secrets."""
 
 
+class Identity(NamedTuple):
+    """A person, as their provider described them when they signed in."""
+
+    name: str
+    groups: list[str]
+
+
 class Sessions:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -31,19 +39,30 @@ class Sessions:
     def open(self, token: str, token_secret: str, *, now: int, link: bool = False) -> str:
         """The secret of a new session or, with `link`, the code of a sign-in link."""
         with self._database.write() as connection:
-            return _open(connection, token, digest_of(token_secret), now, link=link)
+            life = LINK_LIFE if link else SESSION_LIFE
+            return _open(connection, token, digest_of(token_secret), now, life, link=link)
+
+    def open_for(self, identity: Identity, client: str, *, life: int, now: int) -> str:
+        with self._database.write() as connection:
+            return _open(connection, identity.name, client, now, life, groups=identity.groups)
 
     def redeem(self, code: str, configured: Configured, *, now: int) -> str | None:
         """Trade a link's code for a session, once."""
         with self._database.write() as connection:
             used = delete(sessions).where(*_live(code, now, link=True)).returning(sessions)
             held = _holder(connection, connection.execute(used).first(), code, configured)
-            return held and _open(connection, held[0].name, held[1], now, link=False)
+            return held and _open(connection, held[0].name, held[1], now, SESSION_LIFE)
 
-    def verify(self, secret: str, configured: Configured, *, now: int) -> Token | None:
+    def verify(
+        self, secret: str, configured: Configured, client: str = "", *, now: int
+    ) -> Token | Identity | None:
         with self._database.read() as connection:
-            found = connection.execute(select(sessions).where(*_live(secret, now, link=False)))
-            held = _holder(connection, found.first(), secret, configured)
+            live = select(sessions).where(*_live(secret, now, link=False))
+            found = connection.execute(live).first()
+            if found is not None and found.groups is not None:
+                sealed = _seal(secret, client) == found.seal
+                return Identity(found.token, found.groups) if sealed else None
+            held = _holder(connection, found, secret, configured)
         return held and held[0]
 
     def close(self, secret: str) -> None:
@@ -56,20 +75,30 @@ def _live(secret: str, now: int, *, link: bool) -> tuple[Any, ...]:
     return columns.digest == digest_of(secret), columns.link == link, columns.expires_at > now
 
 
-def _seal(secret: str, token_digest: str) -> str:
-    return hmac.new(secret.encode(), token_digest.encode(), "sha256").hexdigest()
+def _seal(secret: str, origin: str) -> str:
+    return hmac.new(secret.encode(), origin.encode(), "sha256").hexdigest()
 
 
-def _open(connection: Connection, name: str, token_digest: str, now: int, *, link: bool) -> str:
+def _open(
+    connection: Connection,
+    name: str,
+    origin: str,
+    now: int,
+    life: int,
+    *,
+    link: bool = False,
+    groups: list[str] | None = None,
+) -> str:
     secret = secrets.token_urlsafe(32)
     connection.execute(delete(sessions).where(sessions.c.expires_at <= now))
     connection.execute(
         insert(sessions).values(
             digest=digest_of(secret),
             token=name,
-            seal=_seal(secret, token_digest),
+            seal=_seal(secret, origin),
             link=link,
-            expires_at=now + (LINK_LIFE if link else SESSION_LIFE),
+            expires_at=now + life,
+            groups=groups,
         )
     )
     return secret

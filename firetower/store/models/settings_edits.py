@@ -103,7 +103,7 @@ def _record_edit(connection: Connection, version: Version, new: Schema, *, corre
     stored = select(definitions.c.schema).where(definitions.c.version_id == version.id)
     old = Schema.model_validate_json(connection.execute(stored).scalar_one())
     before, after = (plain(own.options.model_dump()) for own in (old, new))
-    details = {"correct_history": True} if corrects else {}
+    details: dict[str, Any] = {"correct_history": True} if corrects else {}
     names = version.model, version.name
     if before != after:
         record_change(connection, "edit_settings", *names, before, after, **details)

@@ -166,7 +166,7 @@ class Predictions:
             finder = Finder(baseline, search, _now())
             empty = explanation_table(baseline, history.no_rows(), method)
             size = min(_ROW_GROUP_BLOCKS, history.blocks_at_once)
-        filters = search.model_dump(exclude_defaults=True)
+        filters = search.model_dump(exclude_defaults=True, serialize_as_any=True)
         record_export(self._queries.database, model, pinned.name, "explanations", **filters)
         step, forest = size * BLOCK_ROWS, engine_of(baseline).forest
         if method == "shap":

@@ -58,6 +58,21 @@ securityContext:
 {{- end }}
 {{- end }}
 
+{{- define "firetower.oidc" -}}
+{{- if not (and .Values.oidc.clientId .Values.oidc.groups (include "firetower.publicUrl" .)) -}}
+{{- fail "oidc.issuer needs oidc.clientId, oidc.groups, and publicUrl or an Ingress." -}}
+{{- end -}}
+{{ include "firetower.secretEnv" (list . "FIRETOWER_OIDC_CLIENT_SECRET" "oidc-client-secret" "optional") }}
+{{- with .Values.oidc }}
+- {name: FIRETOWER_OIDC_ISSUER, value: {{ .issuer | quote }}}
+- {name: FIRETOWER_OIDC_CLIENT_ID, value: {{ .clientId | quote }}}
+- {name: FIRETOWER_OIDC_GROUPS, value: {{ toJson .groups | quote }}}
+- {name: FIRETOWER_OIDC_GROUPS_CLAIM, value: {{ .groupsClaim | quote }}}
+- {name: FIRETOWER_OIDC_SCOPES, value: {{ .scopes | quote }}}
+- {name: FIRETOWER_OIDC_SESSION_HOURS, value: {{ .sessionHours | quote }}}
+{{- end }}
+{{- end }}
+
 {{/* Each process migrates the database as it starts, under a lock, so there is no Job. */}}
 {{- define "firetower.service" -}}
 command: [firetower, serve, --host, 0.0.0.0, --port, "8370"]
@@ -66,6 +81,9 @@ ports:
 env:
   {{- include "firetower.secretEnv" (list . "FIRETOWER_ADMIN_TOKEN" "admin-token") | nindent 2 }}
   {{- include "firetower.secretEnv" (list . "FIRETOWER_METRICS_TOKEN" "metrics-token") | nindent 2 }}
+  {{- if (.Values.oidc).issuer }}
+  {{- include "firetower.oidc" . | nindent 2 }}
+  {{- end }}
   {{- include "firetower.settings" . | nindent 2 }}
 startupProbe:
   httpGet: {path: /healthz, port: http}

@@ -1,1 +1,1 @@
-"""Checking tokens."""
+"""Checking tokens, and signing people in."""

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 
 from firetower.contract.errors import ForbiddenError, UnauthorizedError
 from firetower.contract.tokens import Scope, Token
+from firetower_service.auth.people import NotGrantedError, Person
 
 # So long may a token outlive its revocation on another replica.
 REMEMBER_SECONDS = 2
@@ -28,12 +29,20 @@ class Rule:
     token_in_url: bool = False
 
     def check(self, token: Token, model: str | None) -> None:
-        if self.scopes.isdisjoint(token.scopes):
+        scoped = not self.scopes.isdisjoint(token.scopes)
+        within = token.model in (None, model) or self.filters_by_model
+        if isinstance(token, Person) and not (scoped and within):
+            raise NotGrantedError(
+                f"This needs the scope {'read' if 'read' in self.scopes else 'admin'} on "
+                f"{f'the model {model[:140]!r}' if model else 'every model'}, and no group of "
+                f"{token.name} has it."
+            )
+        if not scoped:
             raise ForbiddenError(
                 f"This needs a token with the scope {' or '.join(sorted(self.scopes))}; "
                 f"the token {token.name!r} has {', '.join(token.scopes)}."
             )
-        if token.model not in (None, model) and not self.filters_by_model:
+        if not within:
             raise ForbiddenError(
                 f"The token {token.name!r} is limited to the model {token.model!r}."
             )
@@ -65,7 +74,7 @@ def allow_anyone(endpoint: Endpoint) -> Endpoint:
 
 
 def may_see(token: Token, model: str) -> bool:
-    return token.model in (None, model)
+    return token.may_see(model) if isinstance(token, Person) else token.model in (None, model)
 
 
 def _configured_token(scope: Scope) -> Token:

@@ -13,7 +13,9 @@ from starlette.responses import Response
 from firetower.contract.errors import ForbiddenError, UnauthorizedError
 from firetower.contract.tokens import Token
 from firetower.store.audit.actors import acting_as
+from firetower.store.auth.sessions import Identity
 from firetower_service.auth.authenticator import RULES
+from firetower_service.auth.people import Person, person_for
 from firetower_service.pages.rendering import address
 from firetower_service.pages.responses import error_page, redirect
 from firetower_service.routing import runtime_of
@@ -37,7 +39,8 @@ class PageRoute(APIRoute):
                     _refuse_other_sites(request)
                 if rule is None:
                     return await handler(request)
-                with acting_as(request.state.token.name, "token"):
+                caller = request.state.token
+                with acting_as(caller.name, "person" if isinstance(caller, Person) else "token"):
                     return await handler(request)
             except Exception as error:
                 return error_page(request, error)
@@ -55,10 +58,16 @@ async def _visitor(request: Request) -> Token | None:
     # A proxy in front may have a password of its own, which browsers send in the same header.
     if authorization.lower().startswith("bearer ") and COOKIE not in request.cookies:
         return await runtime.authenticator.bearer(authorization)
-    if secret := request.cookies.get(COOKIE):
-        verify = runtime.store.sessions.verify
-        return await run_in_threadpool(verify, secret, runtime.authenticator.configured, now=now())
-    return None
+    return await run_in_threadpool(session_holder, request) if COOKIE in request.cookies else None
+
+
+def session_holder(request: Request) -> Token | None:
+    runtime, secret = runtime_of(request), request.cookies.get(COOKIE, "")
+    settings, configured = runtime.settings, runtime.authenticator.configured
+    held = runtime.store.sessions.verify(secret, configured, settings.oidc_client, now=now())
+    if isinstance(held, Identity):
+        return person_for(held, settings.oidc_groups, request.path_params.get("model"))
+    return held
 
 
 def _to_sign_in(request: Request) -> Response:

@@ -97,6 +97,7 @@ def models_page(
     found = [each for each in statuses if q.strip().casefold() in each.default.model.casefold()]
     shown = paged(found, p, _MODELS_A_PAGE)
     trends = runtime.store.sparklines.of([each.default.model for each in shown.items])
+    windows = runtime.store.maintenance.windows(now=now())
     return page(
         request,
         "models.html",
@@ -104,6 +105,6 @@ def models_page(
         trends={name: drawing(own) for name, own in trends.items()},
         verdicts=Counter(standing.verdict for standing in statuses),
         q=q,
-        windows=runtime.store.maintenance.windows(caller.model, now=now()),
+        windows=[each for each in windows if each.model is None or may_see(caller, each.model)],
         failing_channels=[each for each in runtime.store.channels.health() if each.error],
     )

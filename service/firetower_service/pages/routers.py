@@ -7,6 +7,7 @@ from firetower_service.pages import (
     incidents,
     login,
     model,
+    oidc_login,
     predictions,
     remedies,
     versions,
@@ -18,6 +19,7 @@ from firetower_service.pages.report import download
 _PAGES = (
     audit,
     login,
+    oidc_login,
     fleet,
     model,
     download,

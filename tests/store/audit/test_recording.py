@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import polars as pl
 import pytest
 
 from firetower.contract.alerts.maintenance import NewWindow
@@ -92,6 +93,18 @@ def test_no_entry_keeps_an_erased_id_whether_written_before_or_after(store):
     store.erasures.erase("m", erased, now=NOW)
     counts = {"ids": 4, "predictions": 1, "labels": 1, "reference_rows": 0}
     assert told(store, action="erase") == [("erase", {}, counts)]
+
+
+def test_a_numeric_id_leaves_a_rules_filter_and_an_equal_count_stays(store):
+    Handle(store, REFERENCE.with_columns(branch=pl.col("age") % 3 + 500), segments=["branch"])
+    rule = {"name": "r", "metric": "performance.recall", "below": 0.5, "window": 500}
+    store.registry.edit("m", None, {"rules": [rule | {"where": {"branch": 500}}]})
+    store.erasures.erase("m", ["500"], now=NOW)
+    [(_, _, after)] = told(store, action="edit_settings")
+    assert (after["rules"][0]["where"], after["rules"][0]["window"]) == (
+        {"branch": "(erased)"},
+        500,
+    )
 
 
 def test_a_pasted_secret_is_not_kept(store):

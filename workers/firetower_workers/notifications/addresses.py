@@ -27,7 +27,7 @@ def kind_of(url: str) -> str:
     return next(known, url.partition("://")[0].lower())
 
 
-def _read_yaml(value: Any, example: str) -> Any:
+def read_yaml(value: Any, example: str) -> Any:
     if not isinstance(value, str):
         return value
     try:
@@ -39,7 +39,7 @@ def _read_yaml(value: Any, example: str) -> Any:
 
 def read_channels(value: Any) -> dict[str, SecretStr]:
     example = '{"team": "slack://..."}'
-    given = _read_yaml(value, example) or {}
+    given = read_yaml(value, example) or {}
     if not isinstance(given, Mapping) or len(given) > MOST_CHANNELS:
         raise ValueError(f"must give up to {MOST_CHANNELS} names a URL each, such as {example}")
     return {check_channel_name(str(name)): _address(name, url) for name, url in given.items()}
@@ -50,7 +50,7 @@ def read_defaults(value: Any) -> Any:
     >>> read_defaults("chat, mail"), read_defaults("{critical: pager}")
     (['chat', 'mail'], {'critical': 'pager'})
     """
-    given = _read_yaml(value, "{critical: [pager, chat], warning: chat}") or {}
+    given = read_yaml(value, "{critical: [pager, chat], warning: chat}") or {}
     return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
 
 

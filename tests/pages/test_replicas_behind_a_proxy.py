@@ -1,0 +1,160 @@
+"""Chromium, a proxy with a path, and behind it two replicas on PostgreSQL with a provider."""
+
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import polars as pl
+import pytest
+from sqlalchemy import update
+
+from firetower.store import Store
+from firetower.store.auth.sessions import LINK_LIFE, SESSION_LIFE
+from firetower.store.db.tables import sessions
+from firetower.tables.values.microseconds import HOUR, MINUTE
+from firetower_service.server import Address, sign_in_link
+from firetower_workers.clock import now
+from firetower_workers.settings import Settings
+from tests.support import loans
+from tests.support.openid import openid_provider
+from tests.support.proxy import path_proxy
+from tests.support.server_fixtures import require
+from tests.support.servers import Redis
+from tests.support.service import ADMIN_TOKEN, ServiceProcess
+from tests.support.stores import Handle
+
+TARGETS = "all => all.map(own => own.href ?? new URL(own.getAttribute('action'), location).href)"
+
+
+@pytest.fixture(scope="module")
+def site(postgres, tmp_path_factory):
+    require("redis-server")
+    folder = tmp_path_factory.mktemp("replicas")
+    with ExitStack() as stack:
+        provider, proxy = stack.enter_context(openid_provider()), stack.enter_context(path_proxy())
+        provider.add("ana", email="ana@example.com", email_verified=True, groups=["risk"])
+        provider.add("cy", groups=["choir"])
+        settings = provider.client_settings(proxy.url) | {
+            "database_url": stack.enter_context(postgres.database()),
+            "redis_url": stack.enter_context(Redis(folder)).url,
+            "oidc_groups": "{risk: {loans: admin}}",
+            "oidc_session_hours": 2,
+            "log_level": "debug",
+        }
+        replicas = [ServiceProcess(folder, **settings) for _ in range(2)]
+        for replica in replicas:
+            proxy.ports.append(stack.enter_context(replica.start(wait=False)).port)
+        store = stack.enter_context(closing(Store(settings["database_url"])))
+        store.migrate()
+        model = Handle(store, loans.reference(), name="loans", **loans.OPTIONS)
+        model.log(loans.loans(600).with_columns(debt=pl.lit(None, pl.Float64)))
+        model.work()
+        for replica in replicas:
+            replica.wait_until_ready()
+        yield SimpleNamespace(
+            url=proxy.url,
+            proxy=proxy,
+            provider=provider,
+            replicas=replicas,
+            store=store,
+            settings=Settings.load(home=folder, **settings),
+        )
+
+
+@pytest.fixture
+def page(site, tab):
+    yield tab.page
+    assert set(site.proxy.strays) <= {"/favicon.ico"}
+
+
+def through_provider(page, sub):
+    page.get_by_role("link", name="Sign in with your organisation").click()
+    page.get_by_placeholder("sub").fill(sub)
+    page.get_by_role("button", name="Authorize").click()
+    page.locator(".brand").wait_for()
+
+
+def let_pass(site, time):
+    """For the server only: the browser keeps its cookie, as one with a wrong clock would."""
+    with site.store.database.write() as connection:
+        connection.execute(update(sessions).values(expires_at=sessions.c.expires_at - time))
+
+
+def is_signed_in(site, page):
+    page.goto(f"{site.url}/models/loans/incidents")
+    return "/sign-in?" not in page.url
+
+
+def test_a_person_follows_an_alerts_link_signs_in_acts_and_signs_out(site, page):
+    [incident, *_], _ = site.store.incidents.page("loans")
+    link = f"{site.url}/models/loans/incidents/{incident.id}"
+    page.goto(link)
+    through_provider(page, "ana")
+    assert page.url == link
+    with page.expect_navigation():
+        page.get_by_role("button", name="Acknowledge").click()
+    page.get_by_role("link", name="Audit log").click()
+    assert page.locator("[data-action=acknowledge] [data-actor]").inner_text() == "ana@example.com"
+    [entry] = site.store.audit_log.of_model("loans", action="acknowledge").entries
+    assert (entry.actor_kind, entry.subject) == ("person", incident.id)
+
+    kept = page.context.cookies(site.url)
+    page.get_by_role("button", name="Sign out").click()
+    page.wait_for_url(f"{site.url}/sign-in")
+    page.context.add_cookies(kept)
+    assert not is_signed_in(site, page)
+
+    logs = "".join(replica.output() for replica in site.replicas)
+    assert "/oidc-start" in site.replicas[0].output()
+    assert "signed in" in site.replicas[1].output()
+    secrets = [site.settings.oidc_client_secret.get_secret_value(), *site.provider.issued]
+    assert not [own for own in (*secrets, *(c["value"] for c in kept)) if own in logs]
+
+
+def test_a_person_of_no_mapped_group_is_told_so(site, page):
+    page.goto(f"{site.url}/")
+    through_provider(page, "cy")
+    assert "You have no access" in page.get_by_role("alert").inner_text()
+    assert not is_signed_in(site, page)
+
+
+def test_a_persons_session_expires_and_signing_in_again_returns_to_the_page(site, page):
+    page.goto(f"{site.url}/")
+    through_provider(page, "ana")
+    [cookie] = page.context.cookies(site.url)
+    assert cookie["httpOnly"]
+    assert cookie["expires"] * 1e6 <= now() + 2 * HOUR + MINUTE
+    let_pass(site, HOUR)
+    assert is_signed_in(site, page)
+    let_pass(site, HOUR)
+    assert not is_signed_in(site, page)
+    through_provider(page, "ana")
+    assert page.url == f"{site.url}/models/loans/incidents"
+
+
+def test_a_printed_link_expires_and_so_does_the_session_that_it_opens(site, page):
+    address = Address(site.replicas[0].url, ADMIN_TOKEN)
+    late = sign_in_link(site.settings, address)
+    let_pass(site, LINK_LIFE // 2)
+    timely = sign_in_link(site.settings, address, "models/loans")
+    let_pass(site, LINK_LIFE // 2)
+    page.goto(late)
+    assert "has expired" in page.get_by_role("alert").inner_text()
+    page.goto(timely)
+    assert page.url == f"{site.url}/models/loans"
+    let_pass(site, SESSION_LIFE - HOUR)
+    assert is_signed_in(site, page)
+    let_pass(site, HOUR)
+    assert not is_signed_in(site, page)
+    assert page.goto(timely).status == 401
+
+
+def test_a_token_still_signs_in_and_no_page_leaves_the_path(site, page, tab):
+    page.goto(f"{site.url}/models/loans")
+    page.get_by_label("Token").fill(ADMIN_TOKEN)
+    page.keyboard.press("Enter")
+    page.locator(".js-plotly-plot").first.wait_for()
+    for address in page.locator("header a").evaluate_all("all => all.map(a => a.href)"):
+        assert page.goto(address).status == 200
+        targets = page.locator("a[href], form[action]").evaluate_all(TARGETS)
+        assert all(target.startswith(f"{site.url}/") for target in targets), address
+    assert not tab.errors
