@@ -116,6 +116,16 @@ def test_labels_that_are_filled_in_or_swapped_are_found_without_a_time_of_change
     assert reader.read() == []
 
 
+def test_a_label_that_is_read_again_or_late_undoes_no_correction(database):
+    database.add({n: n for n in range(30)})
+    database.add({3: 100, 40: 101})
+    database.run(f"UPDATE scores SET label = CAST(timestamp > '{moment(50)}' AS int)")
+    reader = database.reader(4, reading={"labels": True})
+    assert [row["label"] for row in reader.read() if row["id"] == 3] == [0, 1]
+    database.run(f"INSERT INTO scores VALUES (40, '{moment(2)}', 0, 0), (41, '{moment(2)}', 0, 0)")
+    assert (reader.ids(), reader.ids()) == ([0, 1, 2, 41], [])
+
+
 @pytest.mark.parametrize("cursor", ["timestamp", "id", "x", None])
 def test_no_history_of_changes_and_kills_loses_a_row(database, monkeypatch, cursor):
     monkeypatch.setattr(spans, "SPAN_ROWS", 2)

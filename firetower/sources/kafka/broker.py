@@ -27,6 +27,7 @@ class Broker:
     def extents(self) -> dict[int, Extent | None]:
         """Of each partition. None where it has no leader."""
         with self._asking() as consumer:
+            consumer.poll(0)  # or the errors of idle connections would pile up in a quiet topic
             topic = consumer.list_topics(self._topic, TIMEOUT).topics[self._topic]
             if topic.error:
                 raise self._kafka.KafkaException(topic.error)

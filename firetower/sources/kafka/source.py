@@ -110,6 +110,7 @@ class _Pass:
         if is_end or offset >= end:
             # Markers of transactions, aborted messages and compaction leave offsets unused.
             at.offset = max(at.offset, min(offset, end))
+            self._extents[number] = self._extents[number]._replace(end=at.offset)
             return True
         written = message.timestamp()[1]
         if offset == at.last_offset and written != at.last_time:

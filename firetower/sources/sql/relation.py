@@ -16,6 +16,9 @@ from firetower.tables.schema.column_names import check_names, find_columns, sugg
 
 Condition = sa.ColumnElement[bool]
 
+CURSOR, CHECKSUM, TWINS, OUTDATED, KEY = range(5)
+"""Places in a row. Rows that are alike share `TWINS`. A later row corrects an `OUTDATED` label."""
+
 
 def table_named(name: str) -> sa.TableClause:
     """`schema.table`, where double quotes keep a dot within a name."""
@@ -79,6 +82,10 @@ class Relation:
         self._cursor = self._from.c[self.cursor] if self.cursor else sa.null()
         label = having(schema.label) if labels else []
         self._filters = [self._from.c[name].is_not(None) for name in label]
+        # Without `labelled_at`, the label that is sent last wins.
+        in_order = labels and not having(schema.labelled_at) and not self.cursor_is_id
+        self._corrected = [self._from.c[name] for name in ids if in_order]
+        self._tie_breaks = [self._from.c[name] for name in primary if self._corrected]
 
     def _describe(
         self, origin: sa.TableClause | sa.TextClause
@@ -153,23 +160,34 @@ class Relation:
         with self._database.reading() as connection:
             return connection.scalar(statement.offset(n - 1).limit(1))
 
-    def rows(self, where: Condition) -> sa.Select[Any]:
-        """Each row is its cursor, its checksum, a number that its twins share, `key`, `columns`."""
+    def rows(self, where: Condition, onward: Condition | None = None) -> sa.Select[Any]:
+        """Each row is the values that `CURSOR` and its neighbours name, `key`, and `columns`.
+
+        `onward` covers these rows and all later ones, if some of those have been read already.
+        """
         key = [self._from.c[name] for name in self.key]
         order: list[sa.ColumnElement[Any]] = [self._cursor] if self.cursor else []
         twins: sa.ColumnElement[int] = sa.literal_column("0")
+        outdated, rows = twins, self._from
         if not self.has_unique_key:
             twins = self._database.checksum(key)
             order.append(twins)
-        values = (
-            self._cursor,
-            self._checksum,
-            twins,
-            *key,
-            *map(self._from.c.__getitem__, self.columns),
-        )
-        labelled = (value.label(f"firetower_{at}") for at, value in enumerate(values))
-        return self._select(*labelled).where(where).order_by(*order)
+        if self._corrected and onward is not None:
+            latest = self._latest_corrections(onward)
+            last, *ids = latest.c
+            same = (ours == theirs for ours, theirs in zip(self._corrected, ids, strict=True))
+            rows = rows.outerjoin(latest, sa.and_(*same))
+            outdated = sa.case((self._cursor < last, sa.literal_column("1")), else_=outdated)
+        columns = [self._from.c[name] for name in self.columns]
+        values = self._cursor, self._checksum, twins, outdated, *key, *columns
+        statement = self._select(*_numbered(values)).select_from(rows)
+        return statement.where(where).order_by(*order, *self._tie_breaks)
+
+    def _latest_corrections(self, where: Condition) -> sa.Subquery:
+        """The last cursor of each id that has several labels."""
+        latest = self._select(*_numbered([sa.func.max(self._cursor), *self._corrected]))
+        several = latest.where(where).group_by(*self._corrected).having(sa.func.count() > 1)
+        return several.subquery("latest")
 
     def _select(self, *values: sa.ColumnElement[Any]) -> sa.Select[Any]:
         return sa.select(*values).select_from(self._from).where(*self._filters)
@@ -181,6 +199,10 @@ def _aliased(origin: sa.TableClause | sa.TextClause, names: Sequence[str]) -> sa
     if isinstance(origin, sa.TextClause):
         return origin.columns(*columns).subquery("pulled")
     return sa.table(origin.name, *columns, schema=origin.schema).alias("pulled")
+
+
+def _numbered(values: Sequence[sa.ColumnElement[Any]]) -> list[sa.Label[Any]]:
+    return [value.label(f"firetower_{at}") for at, value in enumerate(values)]
 
 
 def _named(cursor: str, names: Sequence[str]) -> str:

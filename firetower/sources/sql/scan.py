@@ -13,7 +13,15 @@ import xxhash
 from firetower.contract.errors import InvalidInputError
 from firetower.sources.base import Batch, Lag, Position, Reading
 from firetower.sources.sql.database import Database
-from firetower.sources.sql.relation import Condition, Relation
+from firetower.sources.sql.relation import (
+    CHECKSUM,
+    CURSOR,
+    KEY,
+    OUTDATED,
+    TWINS,
+    Condition,
+    Relation,
+)
 from firetower.sources.sql.spans import Digest, Span, SpanBuilder, as_time, merged
 
 BATCH_BYTES = 64 * 2**20
@@ -60,12 +68,14 @@ class Scan:
             # What a killed pass did not reach is then a gap, which the next one reads.
             reached = (high + 1) // 2
             builder = SpanBuilder(self._now)
-            for chunk in self._pages(self._relation.within(old, low, high)):
+            end = 2 * len(old)
+            onward = self._relation.within(old, low, end) if high < end else None
+            for chunk in self._pages(self._relation.within(old, low, high), onward):
                 if self._relation.cursor_is_id and chunk.rows:
-                    _check_serial(chunk.rows[0][0])
+                    _check_serial(chunk.rows[0][CURSOR])
                 for row in chunk.rows:
-                    builder.add(row[0], row[1])
-                if chunk.following is None or not builder.ties(chunk.following[0]):
+                    builder.add(row[CURSOR], row[CHECKSUM])
+                if chunk.following is None or not builder.ties(chunk.following[CURSOR]):
                     builder.close()
                 done = merged(done + builder.take(), self._now)
                 self.spans = merged(done + old[reached:], self._now)
@@ -73,28 +83,30 @@ class Scan:
         if _NULLS in differences:
             digest = Digest()
             for chunk in self._chunks(self._relation.undated()):
-                digest = digest.plus(Digest(len(chunk.rows), sum(row[1] for row in chunk.rows)))
+                digest = digest.plus(
+                    Digest(len(chunk.rows), sum(row[CHECKSUM] for row in chunk.rows))
+                )
                 if chunk.following is None:
                     self.undated = digest
                 yield self._batch(chunk)
 
-    def _pages(self, where: Condition) -> Iterator[_Chunk]:
+    def _pages(self, where: Condition, onward: Condition | None) -> Iterator[_Chunk]:
         """Where it may be, one statement, so that a table without an index is sorted once."""
         relation, rest = self._relation, where
         while self._database.is_paged:
             last = relation.nth_cursor(rest, self._reading.max_rows)
             if last is None:
                 break
-            yield from self._chunks(rest & relation.through(last))
+            yield from self._chunks(rest & relation.through(last), onward)
             rest = where & ~relation.through(last)
-        yield from self._chunks(rest)
+        yield from self._chunks(rest, onward)
 
-    def _chunks(self, where: Condition) -> Iterator[_Chunk]:
+    def _chunks(self, where: Condition, onward: Condition | None = None) -> Iterator[_Chunk]:
         rows: list[Sequence[Any]] = []
         size = 0
         with self._database.reading() as connection:
             streaming = connection.execution_options(yield_per=_FETCHED_ROWS)
-            with streaming.execute(self._relation.rows(where)) as result:
+            with streaming.execute(self._relation.rows(where, onward)) as result:
                 for row in map(tuple, result):
                     if len(rows) >= self._reading.max_rows or size >= BATCH_BYTES:
                         yield _Chunk(rows, row)
@@ -104,33 +116,33 @@ class Scan:
         yield _Chunk(rows, None)
 
     def _batch(self, chunk: _Chunk) -> Batch:
-        relation, rows = self._relation, chunk.rows
-        values = 3 + len(relation.key)
-        self._left = max(self._left - len(rows), 0)
-        waiting = as_time(chunk.following[0]) if chunk.following else None
+        relation, rows = self._relation, [row for row in chunk.rows if not row[OUTDATED]]
+        values = KEY + len(relation.key)
+        self._left = max(self._left - len(chunk.rows), 0)
+        waiting = as_time(chunk.following[CURSOR]) if chunk.following else None
         age = max((self._now - waiting).total_seconds(), 0) if waiting else None
         numbered = None if relation.has_unique_key else [self._numbered(row) for row in rows]
 
         def place(at: int) -> str:
-            if rows[at][0] is None or relation.cursor_is_id:
-                return f"row {at + 1} of a batch"
-            return f"a row with {relation.cursor} {rows[at][0]}"
+            if (value := rows[at][CURSOR]) is None:
+                return f"a row without {relation.cursor or 'a cursor'}"
+            return f"a row with {relation.cursor} {value}"
 
         return Batch(
             rows=[dict(zip(relation.columns, row[values:], strict=True)) for row in rows],
             position=self._position(),
             place=place,
             keys=lambda: pl.Series(
-                numbered or [repr(row[3:values]) for row in rows], dtype=pl.String
+                numbered or [repr(row[KEY:values]) for row in rows], dtype=pl.String
             ),
             lag=Lag(self._left, age if self._left else 0),
         )
 
     def _numbered(self, row: Sequence[Any]) -> str:
         """Rows that are alike in every column are told apart by counting them."""
-        if (tie := (row[0], row[2])) != self._tie:
+        if (tie := (row[CURSOR], row[TWINS])) != self._tie:
             self._tie, self._twins = tie, Counter()
-        content = xxhash.xxh3_128_intdigest(repr(row[3 : 3 + len(self._relation.key)]).encode())
+        content = xxhash.xxh3_128_intdigest(repr(row[KEY : KEY + len(self._relation.key)]).encode())
         self._twins[content] += 1
         return f"{content:x} {self._twins[content]}"
 
