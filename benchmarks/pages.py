@@ -47,6 +47,7 @@ def addresses(incident: str, outage: str, id: Callable[[], str]) -> dict[str, Ca
         "Model's charts over time": lambda: f"{_PAGE}/trend?metric=roc_auc&{end()}",
         "Model's last week": lambda: f"{_PAGE}?{week}&{end()}",
         "Last week's charts": lambda: f"{_PAGE}/trend?metric=roc_auc&{week}&{end()}",
+        "Last week's finer charts": lambda: f"{_PAGE}/trend?metric=roc_auc&fine=1&{week}&{end()}",
         "Versions": lambda: f"{_PAGE}/versions?{end()}",
         "Versions' paired figures": lambda: f"{_PAGE}/versions/paired?other=2",
         "Incidents": lambda: f"{_PAGE}/incidents",

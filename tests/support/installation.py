@@ -68,6 +68,7 @@ def populate(store):
             patch.setattr("secrets.token_urlsafe", lambda _, name=name: SECRETS[name][3:])
             store.tokens.create(name, [scope], model, now=NOW)
     store.adviser.tend(now=NOW)
+    store.sparklines.refresh(now=NOW)
     store.sessions.open("admin", SECRETS["admin"], now=NOW)
     store.heartbeats.record("worker", NOW)
     store.channels.declare({"webhook": Declaration("webhook", ["critical", "warning"])}, now=NOW)

@@ -120,6 +120,6 @@ def _summaries(
                 include(place, summarise(baseline, chunk.filter(places == place), aggregators))
     if history.version.archived_until is not None:
         layout = {name: layouts(baseline)[name] for name in wanted}
-        for place, period in enumerate(pairwise(edges)):
-            include(place, read_archive(history, period, layout).laid_out_as(layout)[0])
+        for place, span in enumerate(pairwise(edges)):
+            include(place, read_archive(history, span, layout).laid_out_as(layout)[0])
     return sums

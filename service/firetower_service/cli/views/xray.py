@@ -11,6 +11,7 @@ from firetower.contract.results.xray import (
     Scorecard,
     XRay,
 )
+from firetower.formatting import metric_name
 from firetower_service.cli.output import figure, heading, number, say, show_table, warn
 
 _MOST_ROWS = 12
@@ -71,7 +72,7 @@ def show_edit(result: EditResult) -> None:
     for shape in result.shapes:
         before, after = _sparks(shape.before, shape.after)
         say(f"{_named(shape.feature, shape.explained_class)}: {before} becomes {after}")
-    heading(f"Held-out {result.metric}")
+    heading(f"Held-out {metric_name(result.metric)}")
     rows = (
         (
             "all" if effect.attribute is None else f"{effect.attribute} = {effect.group}",
@@ -88,7 +89,9 @@ def show_edit(result: EditResult) -> None:
 def _show_importance(importance: Importance) -> None:
     heading(f"Importance, {_SOURCES[importance.source]}")
     headings = ["feature", "share", "mean |contribution|"]
-    headings += [f"{importance.metric} worse by, if shuffled"] if importance.metric else []
+    headings += (
+        [f"{metric_name(importance.metric)} worse by, if shuffled"] if importance.metric else []
+    )
     rows = (
         (f.feature, f"{f.share:.1%}", number(f.contribution), figure(f.permutation))[
             : len(headings)
@@ -135,7 +138,8 @@ def _show_challenger(challenger: Challenger) -> None:
         )
         for contender in challenger.contenders
     )
-    show_table(["model", *metrics, f"{challenger.metric} against deployed"], rows)
+    against = f"{metric_name(challenger.metric)} against deployed"
+    show_table(["model", *map(metric_name, metrics), against], rows)
     say(challenger.verdict)
     heading("The small tree")
     rules = (

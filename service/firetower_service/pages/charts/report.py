@@ -116,7 +116,7 @@ def by_group(
     """By heading, of the largest groups."""
     names, small = largest_groups(fairness, MOST_GROUPS), set(fairness.too_small)
     usual = reference.groups if reference else {}
-    ticks = elements.named_axis(names) | {"range": [len(names) - 0.5, -0.5]}
+    ticks: Chart = elements.named_axis(names) | {"range": [len(names) - 0.5, -0.5]}
     for place, name in enumerate(names):
         if name in small:
             ticks["ticktext"][place] += f" ({count(fairness.groups[name].rows, 'row')})"
