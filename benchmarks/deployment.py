@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
+from benchmarks.harness import release
 from benchmarks.resources import cpu_seconds, family, peak, restart_peak
 from firetower import Client
 from tests.support.servers import Redis, postgres_server
@@ -57,8 +58,12 @@ class Deployment:
 
 
 @contextmanager
-def deploy(database: str, workers: int = 1, **settings: object) -> Iterator[Deployment]:
+def deploy(
+    database: str, workers: int = 1, *, released: bool = False, **settings: object
+) -> Iterator[Deployment]:
     """One service and, on PostgreSQL, Redis and workers with one child each."""
+    if released:  # `-I`, or it would import this checkout
+        settings["firetower"] = [release().python, "-I", "-m", "firetower_service.cli"]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="firetower-bench-")))
         roles, url = {WORKER: [], DATABASE: []}, None

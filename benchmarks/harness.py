@@ -6,12 +6,14 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import time
 import venv
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,9 @@ PEERS = {
 }
 # The script that a team would write instead of Firetower.
 PEERS["script"] = [*PEERS["nannyml"], "fairlearn", "psycopg[binary]", "shap"]
+
+RELEASE = "df4eda3"
+"""The commit of 0.1.0."""
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -174,14 +179,28 @@ class Peer:
 
 def peer(name: str) -> Peer:
     """The peer's environment under .peers/, built on first use and whenever its pins change."""
+    return _installed(name, PEERS[name])
+
+
+def release() -> Peer:
+    """The last release, with its own pins, from this repository's history."""
+    source = ROOT / ".peers" / RELEASE
+    if not source.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        with tarfile.open(fileobj=BytesIO(archive)) as files:
+            files.extractall(source, filter="data")
+    return _installed("release", ["--constraint", str(source / "constraints.txt"), str(source)])
+
+
+def _installed(name: str, requirements: list[str]) -> Peer:
     folder = ROOT / ".peers" / name
     python, pins = folder / "bin" / "python", folder / "pins.json"
-    wanted = json.dumps(PEERS[name])
+    wanted = json.dumps(requirements)
     if not pins.exists() or pins.read_text() != wanted:
         print(f"Installing {name} into {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         venv.create(folder, with_pip=True, symlinks=True)
-        install = [python, "-m", "pip", "install", "--quiet", "--no-compile", *PEERS[name]]
+        install = [python, "-m", "pip", "install", "--quiet", "--no-compile", *requirements]
         subprocess.run(install, check=True)
         pins.write_text(wanted)
     return Peer(python)

@@ -126,12 +126,12 @@ def environment(**settings):
 class ServiceProcess(Process):
     """`firetower serve`, with its home and its log in `folder`."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, firetower=FIRETOWER, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.api = Api(self.url, ADMIN_TOKEN)
         super().__init__(
-            [*FIRETOWER, "serve", "--port", self.port],
+            [*firetower, "serve", "--port", self.port],
             folder / f"service-{self.port}.log",
             env=environment(**{"home": folder / "home", "admin_token": ADMIN_TOKEN, **settings}),
         )
@@ -147,10 +147,10 @@ class ServiceProcess(Process):
 class WorkerProcess(Process):
     """`firetower worker`."""
 
-    def __init__(self, folder, name="worker", *, concurrency=1, **settings):
+    def __init__(self, folder, name="worker", *, concurrency=1, firetower=FIRETOWER, **settings):
         self.liveness_file = folder / f"{name}.alive"
         super().__init__(
-            [*FIRETOWER, "worker", "--concurrency", concurrency],
+            [*firetower, "worker", "--concurrency", concurrency],
             folder / f"{name}.log",
             env=environment(home=folder / "home", liveness_file=self.liveness_file, **settings),
         )

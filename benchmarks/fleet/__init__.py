@@ -1,0 +1,1 @@
+"""Many models and many versions, against the last release."""
