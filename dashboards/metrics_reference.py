@@ -1,6 +1,6 @@
 """docs/reference/metrics.md, from the declarations that /metrics is served from."""
 
-from firetower.checks.base import Metric
+from firetower.checks.base import DETAILED_FEATURES, Metric
 from firetower.contract.settings.options import Options
 from firetower_service.metrics_collector import METRICS, OWN_METRICS
 from firetower_service.notification_metrics import CHANNEL_METRICS
@@ -26,7 +26,12 @@ stored, so a scrape computes nothing.
 - Nor has a group, segment, bin or window of under 20 rows:
   see [what leaves the service](notifications.md#what-leaves-the-service).
 - A version exports at most `max_series` series ({series:,} by default). Headline figures come
-  first, then curves, groups and features; `firetower_window_dropped_series` counts the rest.
+  first, then features with an open incident, curves, groups and the other features;
+  `firetower_window_dropped_series` counts the rest.
+- Every feature has `drift_drifted`, `drift_jensen_shannon`, `quality_missing_share` and
+  `contribution_mean_absolute`. Its other series exist while it has an open incident, or is among
+  the {detailed} worst or, for contributions, most important. A feature that has drifted, a
+  text and a vector have all those of drift and quality.
 - Names that end in `_total` are counters, and all others are gauges.
 - ± marks a figure whose 95% interval, where it has one, is in `<name>_low` and `<name>_high`.
 """
@@ -52,7 +57,10 @@ def metrics_reference() -> str:
     defaults = Options()
     parts = [
         _INTRODUCTION.format(
-            rows=defaults.window_rows, days=defaults.window_span.days, series=defaults.max_series
+            rows=defaults.window_rows,
+            days=defaults.window_span.days,
+            series=defaults.max_series,
+            detailed=DETAILED_FEATURES,
         )
     ]
     for title, metrics in sections.items():

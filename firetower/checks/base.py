@@ -1,6 +1,6 @@
 """How a check declares what it sums, what it reports and what it exports to Prometheus."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
@@ -176,10 +176,12 @@ class Priority(IntEnum):
     """The order in which series claim the budget."""
 
     HEADLINE = 0
-    CURVE = 1
-    GROUP = 2
-    FEATURE = 3
-    DETAIL = 4
+    INCIDENT = 1
+    CURVE = 2
+    GROUP = 3
+    FEATURE = 4
+    DETAIL = 5
+    ONLY_WITH_INCIDENT = 6
 
 
 class SampleGroup(NamedTuple):
@@ -189,6 +191,22 @@ class SampleGroup(NamedTuple):
     samples: list[Sample]
     rank: int = 0
     """Its place within its check and priority. Checks take turns, rank by rank."""
+
+
+DETAILED_FEATURES = 20
+"""So many of a check's first features export all their figures: more than any panel shows."""
+
+
+def feature_groups(
+    samples: list[Sample], rank: int, *, main: Container[str], notable: bool = False
+) -> list[SampleGroup]:
+    """A feature's series. One that is not `notable` or among the first exports the `main` ones."""
+    if notable or rank < DETAILED_FEATURES:
+        return [SampleGroup(Priority.FEATURE, samples, rank)]
+    return [
+        SampleGroup(Priority.FEATURE, [s for s in samples if s.name in main], rank),
+        SampleGroup(Priority.ONLY_WITH_INCIDENT, [s for s in samples if s.name not in main], rank),
+    ]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """The figures of the newest rows as Prometheus samples, within a budget of series."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from time import perf_counter
 
-from firetower.checks.base import Metric, MetricGroup, Sample, SampleGroup, Totals
+from firetower.checks.base import Metric, MetricGroup, Priority, Sample, SampleGroup, Totals
 from firetower.checks.baseline import Baseline
 from firetower.checks.counts import LABELLED
 from firetower.checks.disclosure import Screen, without_small_remainders
 from firetower.checks.edits.periods import baseline_of_rows
 from firetower.checks.evaluation import fingerprints, mature, run_check, summarise
 from firetower.checks.registry import CHECKS
+from firetower.checks.window_sums import WindowSums
 from firetower.stats.summaries import Summaries
 from firetower.tables.rows import Rows
 
@@ -52,12 +53,18 @@ def rehearse(baseline: Baseline, now: int) -> None:
 
 
 def window_samples(
-    baseline: Baseline, recent: Rows, labelled: Rows, *, now: int, budget: int
+    baseline: Baseline,
+    recent: Rows,
+    labelled: Rows,
+    *,
+    now: int,
+    budget: int,
+    subjects: Container[str] = (),
 ) -> list[Sample]:
     """At most `budget` samples. Figures that need labels are of `labelled`, others of `recent`.
 
     Both are completed rows. Label coverage is that of `recent`. No sample is of fewer rows than may
-    be disclosed.
+    be disclosed. Features among the `subjects` of open incidents come right after the headlines.
     """
     labelled = mature(labelled, baseline.schema, now)
     window = {"rows": len(recent), "labelled_rows": labelled.facts["label"].count()}
@@ -65,9 +72,9 @@ def window_samples(
     labelled = without_small_remainders(baseline, labelled, labelled=True)
     screen = Screen(baseline, recent, labelled)
     applies = fingerprints(baseline)
-    against = {
-        own: baseline_of_rows(baseline, labelled if own else recent) for own in (False, True)
-    }
+    windows = {False: recent, True: labelled}
+    against = {own: baseline_of_rows(baseline, rows) for own, rows in windows.items()}
+    sums = {own: WindowSums(baseline, rows, labelled=own) for own, rows in windows.items()}
     summaries: Summaries = summarise(
         baseline, mature(recent, baseline.schema, now), [LABELLED.name]
     )
@@ -77,8 +84,7 @@ def window_samples(
         started = perf_counter()
         for aggregator in check.aggregators:
             if aggregator.name in applies and aggregator.name not in summaries:
-                rows = labelled if aggregator.needs_labels else recent
-                summaries |= summarise(baseline, rows, [aggregator.name])
+                summaries |= sums[aggregator.needs_labels].summary(aggregator.name)
         of_labels = all(aggregator.needs_labels for aggregator in check.aggregators)
         result, outcome = run_check(check, against[of_labels], Totals(summaries))
         success = outcome.state != "failed"
@@ -95,6 +101,13 @@ def window_samples(
         health += _HEALTH.samples(figures, check.name)
 
     room = budget - len(health) - len(_WINDOW.figures)
+    groups = [
+        group._replace(priority=Priority.INCIDENT)
+        if group.samples and group.samples[0].labels.get("feature") in subjects
+        else group
+        for group in groups
+    ]
+    groups = [group for group in groups if group.priority != Priority.ONLY_WITH_INCIDENT]
     kept: list[Sample] = []
     for group in sorted(groups, key=lambda group: (group.priority, group.rank)):
         if len(kept) + len(group.samples) > room:

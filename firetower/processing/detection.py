@@ -1,6 +1,5 @@
 """Running a version's detectors over its stored rows."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +12,7 @@ from firetower.checks.arrivals import Intake
 from firetower.checks.baseline import Baseline
 from firetower.checks.edits.past_labels import baseline_at, for_detectors
 from firetower.checks.registry import DETECTORS
+from firetower.processing.publishing import series_expired
 from firetower.store.db.tables import detector_states, versions
 from firetower.store.db.writes import Writes
 from firetower.store.incidents.detector_state import read_detector_state
@@ -26,8 +26,11 @@ from firetower.store.rollups.rebuilding import is_rebuilding
 from firetower.store.rollups.series import SCREENED, encode_samples
 from firetower.store.scheduling.plugins import plugins_key
 from firetower.tables.rows import Rows
+from firetower.tables.values.microseconds import SECOND
 
 _ADVANCES_PER_STEP = 4  # loading and saving the engine costs about as much as one
+_RETIRED_CLOCK_STEP = 3600 * SECOND
+_MOST_SIBLINGS = 20  # whose trees are tried on outputs that do not match; each is loaded for it
 
 
 class StoredLog:
@@ -56,18 +59,18 @@ class StoredLog:
         return with_blanks(completed, places, len(seqs), history.baseline.completed_reference)
 
 
-def needs_detection(version: Version, now: int) -> bool:
+def needs_detection(version: Version, now: int, revisions: str = "") -> bool:
     due = version.watch_at is not None and version.watch_at <= now
-    return bool(due or version.watched_for != _inputs(version))
+    return bool(due or version.watched_for != _inputs(version, revisions))
 
 
-def run_detectors(history: History, others: Sequence[History], writes: Writes, *, now: int) -> None:
+def run_detectors(history: History, writes: Writes, *, now: int) -> None:
     if is_rebuilding(version := history.version):  # one may have begun since the turn last looked
         return
     saved = partial(read_detector_state, history.connection)
 
     def predecessor() -> bytes | None:
-        earlier = (o.version for o in reversed(others) if o.version.id < version.id)
+        earlier = (o.version for o in reversed(history.others) if o.version.id < version.id)
         served = (v for v in earlier if v.labelled_until and v.shadow_spans != [[0, None]])
         return next((saved(other.id) for other in served), None)
 
@@ -76,9 +79,14 @@ def run_detectors(history: History, others: Sequence[History], writes: Writes, *
         return any(
             EngineState.from_bytes(state).coverage
             >= (Coverage.JUDGING if other.version.id > version.id else Coverage.ALARMED)
-            for other in others
+            for other in history.others
             if other.version.state == "active" and (state := saved(other.version.id))
         )
+
+    def siblings() -> dict[str, Baseline]:
+        exact = [other for other in history.others if other.version.explains]
+        exact.sort(key=lambda other: other.version.state != "retired")
+        return {other.version.name: other.baseline for other in exact[-_MOST_SIBLINGS:]}
 
     own, baseline = saved(version.id), history.baseline
     if baseline.schema.past:
@@ -90,7 +98,7 @@ def run_detectors(history: History, others: Sequence[History], writes: Writes, *
         version=version.name,
         baseline_number=version.baseline + version.reference_edits,
         state=version.state,
-        siblings=lambda: {o.version.name: o.baseline for o in others if o.version.explains},
+        siblings=siblings,
         predecessor=predecessor,
         succeeded=succeeded,
     )
@@ -119,12 +127,22 @@ def run_detectors(history: History, others: Sequence[History], writes: Writes, *
         watched_rejections=version.rejected_rows,
     )
     if engine.coverage > coverage:
-        for other in others:
-            if other.version.state == "retired":
-                writes.set(versions, other.version.id, watched_for=None, watch_at=now)
+        # A retired version's incidents depend on how much its successor covers.
+        retired = (other.version for other in history.others if other.version.state == "retired")
+        with_open = [other.id for other in retired if not series_expired(other)]
+        writes.set(versions, *with_open, watched_for=None, watch_at=now)
 
 
-def _inputs(version: Version) -> str:
-    revisions = fingerprints_text({detector.name: str(detector.revision) for detector in DETECTORS})
-    progress = f"{version.joined} {version.label_changes} {version.label_clock}"
-    return f"{SCREENED} {version.settings} {progress} {revisions}{plugins_key()}"
+def detector_revisions() -> str:
+    found = {detector.name: str(detector.revision) for detector in DETECTORS}
+    return fingerprints_text(found) + plugins_key()
+
+
+def _inputs(version: Version, revisions: str = "") -> str:
+    clock = version.label_clock
+    if clock is not None and version.state == "retired":
+        # The labels of its successors move the clock, but settle only its last few rows.
+        waiting = version.labelled_until and not series_expired(version)
+        clock = clock // _RETIRED_CLOCK_STEP if waiting else None
+    progress = f"{version.joined} {version.label_changes} {clock}"
+    return f"{SCREENED} {version.settings} {progress} {revisions or detector_revisions()}"

@@ -37,7 +37,7 @@ def expiry_key(found: Sequence[Version], now: int) -> str:
     return f"{day_of(now - (found[0].retention or 0))} {len(found)} {settings}"
 
 
-def expire_predictions(history: History, _: object, writes: Writes, *, now: int) -> None:
+def expire_predictions(history: History, writes: Writes, *, now: int) -> None:
     """One step of the day's work, which ends by recording its `expiry_key`."""
     if is_rebuilding(version := history.version):
         return

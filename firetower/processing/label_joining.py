@@ -26,7 +26,7 @@ from firetower.tables.labels import attach_labels
 from firetower.tables.rows import Rows
 
 
-def join_predictions(history: History, others: Sequence[History], writes: Writes) -> None:
+def join_predictions(history: History, writes: Writes) -> None:
     """Explain and summarise a version's next predictions, with the labels that came early."""
     version, connection = history.version, history.connection
     start = _first_left(history, version.id, version.joined, version.rows)
@@ -42,7 +42,7 @@ def join_predictions(history: History, others: Sequence[History], writes: Writes
         won = _offer(history, current, rows, labels, writes)
         # What a rebuild joins again was counted the first time.
         first_time = won & pl.Series(seqs_of(rows) >= version.rewound_from)
-        matched = unknown_to(others, rows.facts["id"].filter(first_time))
+        matched = unknown_to(history.others, rows.facts["id"].filter(first_time))
         matched = without_orphans(history, matched, labels)
         writes.set(
             models, version.model_id, unmatched_labels=version.unmatched_labels - len(matched)
@@ -57,14 +57,17 @@ def join_labels(histories: Sequence[History], writes: Writes) -> None:
     """Give a model's next labels to every version that has logged their ids."""
     model, connection = histories[0].version, histories[0].connection
     start = _first_left(histories[0], model.model_id, model.joined_labels, model.label_rows)
-    stop = min(model.label_rows, start + min(h.blocks_at_once for h in histories) * BLOCK_ROWS)
+    stop = model.label_rows
+    if stop - start > BLOCK_ROWS:  # a few labels fit any width, and need no version's schema
+        stop = min(stop, start + min(h.blocks_at_once for h in histories) * BLOCK_ROWS)
     labels = read_labels(connection, model.model_id, np.arange(start, stop))
     if labels is None:
         writes.set(models, model.model_id, joined_labels=stop)
         return
     ids, unmatched = labels["id"].unique(), labels["id"].filter(labels["first"])
+    keys = np.sort(id_keys(ids))
     for history in histories:
-        rows = history.with_ids(ids, before=predictions_reached(history.version))
+        rows = history.with_ids(ids, before=predictions_reached(history.version), keys=keys)
         if rows is None:
             continue
         unmatched = unmatched.filter(~unmatched.is_in(rows.facts["id"].implode()))

@@ -78,13 +78,17 @@ def change_labels(history: History, before: Rows, after: Rows, writes: Writes) -
     writes.put(buckets, records)
 
 
-def fill_key(version: Version) -> str:
+def fill_key(version: Version, revisions: str = "") -> str:
     """Changes with whatever can change a version's fingerprints, and needs no baseline."""
-    revisions = {name: f"{t.revision}.{t.placement.revision}" for name, t in AGGREGATORS.items()}
-    return f"{version.settings} {fingerprints_text(revisions)}"
+    return f"{version.settings} {revisions or aggregator_revisions()}"
 
 
-def fill_bucket(history: History, _: object, writes: Writes) -> None:
+def aggregator_revisions() -> str:
+    found = {name: f"{t.revision}.{t.placement.revision}" for name, t in AGGREGATORS.items()}
+    return fingerprints_text(found)
+
+
+def fill_bucket(history: History, writes: Writes) -> None:
     """Compute the missing summaries of one bucket, after an edit, a new baseline or a new check.
 
     The finest go first, so that coarser ones are mostly sums of them.

@@ -12,6 +12,7 @@ from firetower.tables.values.microseconds import SECOND
 # A lease only saves duplicate work, so a step that outlasts one is harmless.
 LEASE = 20 * SECOND
 REVISIT_AFTER = 600 * SECOND
+_NEVER = 2**62
 
 
 class Scheduler:
@@ -19,10 +20,14 @@ class Scheduler:
         self._store, self._database = store, store.database
         self._swept = False
 
-    def behind(self, now: int) -> list[str]:
-        """Plugins count only at first, or workers that differ in them would never come to rest."""
+    def behind(self, now: int, *, pause: int = 0) -> list[str]:
+        """New rows count once a model's last turn began `pause` ago.
+
+        Plugins count only at first, or workers that differ in them would never come to rest.
+        """
+        due_by = now + REVISIT_AFTER - pause if pause else _NEVER
         with self._database.read() as connection:
-            found = turns.models_behind(connection, now, plugins=not self._swept)
+            found = turns.models_behind(connection, now, due_by=due_by, plugins=not self._swept)
         self._swept = True
         return found
 

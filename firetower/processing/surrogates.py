@@ -10,7 +10,7 @@ from firetower.store.queries.history import History
 _log = logging.getLogger(__name__)
 
 
-def fit_surrogate(history: History, _: object, writes: Writes) -> None:
+def fit_surrogate(history: History, writes: Writes) -> None:
     baseline, fitted = history.baseline, None
     try:
         fitted = baseline.prepared(fitted_to_scores)

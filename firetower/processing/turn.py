@@ -6,9 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from sqlalchemy import Connection
+
 from firetower.contract.errors import NotFoundError, UnavailableError
 from firetower.processing.detection import needs_detection, run_detectors
 from firetower.processing.expiry import expire_labels, expire_predictions, expiry_key
+from firetower.processing.inactive_versions import inactive_ids, pass_labels
 from firetower.processing.label_joining import join_labels, join_predictions
 from firetower.processing.publishing import publish
 from firetower.processing.rollups import fill_bucket, fill_key
@@ -18,7 +21,7 @@ from firetower.store.db.cancellation import Cancellation, CancelledError
 from firetower.store.db.writes import Writes
 from firetower.store.log.compaction import RUNS_PER_MERGE, merge_runs
 from firetower.store.log.frames import remembering_frames
-from firetower.store.models.lookup import Version, find_versions
+from firetower.store.models.lookup import Version, find_versions, version_by_id
 from firetower.store.models.surrogates import awaits_surrogate
 from firetower.store.queries.history import History
 from firetower.store.rollups.rebuilding import is_rebuilding
@@ -33,8 +36,8 @@ _MERGE_STEPS = 4
 _START = Step("starting a turn")
 
 Clock = Callable[[], int]
-VersionStep = Callable[[History, list[History], Writes], None]
-"""Gets a version, the model's other versions, and where to put its writes."""
+VersionStep = Callable[[History, Writes], None]
+ModelStep = Callable[[list[History], Writes], None]
 
 
 class WriteConflictError(Exception):
@@ -70,6 +73,9 @@ class Turn:
         self._traced = claim.after_death or claim.after_failure
         self._goals: dict[int, Version] = {}
         self._latest: dict[int, Version] = {}
+        self._inactive: set[int] = set()
+        self._revision = -1
+        """The model's, for which `_latest` is true."""
         self._healthy = set(claim.version_ids)
         self._commits = 0
         self.step = _START
@@ -110,13 +116,17 @@ class Turn:
     def _catch_up(self) -> bool:
         self._deadline = time.monotonic() + self._seconds
         with self._attempt(_START), self._cancellation.read() as connection:
-            self._goals = {v.id: v for v in find_versions(connection, self.claim.model)}
-        self._latest = dict(self._goals)
+            self._read_all(connection)
+        self._goals = dict(self._latest)
         while (more := self._round()) and time.monotonic() < self._deadline:
             pass
         for version in self._versions():
             if not more or self._traced or self._overdue(version):
                 self._version_step("publishing figures", version.id, self._publish)
+        inactive = [self._latest[key] for key in self._inactive]
+        if not more and any(own.published_labels < own.joined_labels for own in inactive):
+            with self._attempt(Step("publishing figures")):
+                self._model_step(partial(pass_labels, now=self._began))
         return more
 
     def _overdue(self, version: Version) -> bool:
@@ -135,7 +145,7 @@ class Turn:
             worked |= self._version_step("fitting a surrogate", version.id, fit_surrogate)
         if self._latest_of(model).joined_labels < model.label_rows:
             with self._attempt(Step("joining labels")):
-                self._step(join_labels)
+                self._model_step(join_labels)
             worked = True
         for version in self._versions():
             if version.joined < self._goals[version.id].rows:
@@ -161,7 +171,7 @@ class Turn:
                 worked |= self._version_step("dropping old rows", version.id, step)
         if not worked and found[0].labels_expired_for != expiry_key(found, self._began):
             with self._attempt(Step("dropping old labels")):
-                self._step(partial(expire_labels, now=self._began))
+                self._model_step(partial(expire_labels, now=self._began))
             return True
         return worked
 
@@ -194,15 +204,15 @@ class Turn:
                 break
         return ran
 
-    def _publish(self, history: History, _: list[History], writes: Writes) -> None:
+    def _publish(self, history: History, writes: Writes) -> None:
         version = history.version
         if not is_rebuilding(version):
             busy = version.filled_for != fill_key(version) or needs_detection(version, self._began)
             publish(history, writes, now=self._now(), settled=not busy)
 
     def _versions(self) -> list[Version]:
-        healthy = self._goals.keys() & self._healthy
-        return [version for key, version in self._latest.items() if key in healthy]
+        due = (self._goals.keys() & self._healthy) - self._inactive
+        return [self._latest[key] for key in sorted(due & self._latest.keys())]
 
     def _latest_of(self, version: Version) -> Version:
         if version.id not in self._latest:
@@ -211,17 +221,11 @@ class Turn:
 
     def _version_step(self, name: str, version_id: int, step: VersionStep) -> bool:
         """A version that fails is left alone for the rest of the turn, and the others carry on."""
-
-        def for_version(histories: list[History], writes: Writes) -> None:
-            for history in histories:
-                if history.version.id == version_id:
-                    step(history, [other for other in histories if other is not history], writes)
-
         if version_id not in self._healthy:
             return False
         try:
             with self._attempt(Step(name, version_id)):
-                self._step(for_version)
+                self._step(step, version_id)
         except (WriteConflictError, NotFoundError, UnavailableError):
             raise
         except Exception as error:
@@ -241,16 +245,43 @@ class Turn:
                 if self.lease.update(connection, attempting=None):
                     reset_step(connection, self.lease.id, step)
 
-    def _step(self, step: Callable[[list[History], Writes], None]) -> None:
+    def _step(self, step: VersionStep, version_id: int) -> None:
+        """Reads no other version, unless the step or someone else has changed one."""
         writes = Writes()
         with self._cancellation.read() as connection:
-            found = find_versions(connection, self.claim.model)
-            step([History(connection, self._catalog, version) for version in found], writes)
-        if writes.actions:
-            with self._database.write() as connection:
-                if not raise_revision(connection, found[0]):
-                    raise WriteConflictError
-                writes.apply(connection)
-                found = find_versions(connection, self.claim.model)
-            self._commits += 1
+            found = version_by_id(connection, version_id)
+            if found is None or found.revision != self._revision:
+                self._read_all(connection)
+            if found is None:
+                return
+            self._latest[version_id] = found
+            step(History(connection, self._catalog, found), writes)
+        self._commit(writes, found, alone={version_id, found.model_id} >= {*writes.changed_ids})
+
+    def _model_step(self, step: ModelStep) -> None:
+        writes = Writes()
+        with self._cancellation.read() as connection:
+            histories = self._read_all(connection)
+            step(histories, writes)
+        self._commit(writes, histories[0].version, alone=False)
+
+    def _commit(self, writes: Writes, read: Version, *, alone: bool) -> None:
+        """`alone` says that no other version than the one that was `read` changes."""
+        if not writes.actions:
+            return
+        with self._database.write() as connection:
+            if not raise_revision(connection, read):
+                raise WriteConflictError
+            writes.apply(connection)
+            if alone and (found := version_by_id(connection, read.id)):
+                self._latest[read.id], self._revision = found, found.revision
+            else:
+                self._read_all(connection)
+        self._commits += 1
+
+    def _read_all(self, connection: Connection) -> list[History]:
+        found = find_versions(connection, self.claim.model)
+        histories = [History(connection, self._catalog, version) for version in found]
         self._latest = {version.id: version for version in found}
+        self._inactive, self._revision = inactive_ids(histories, self._began), found[0].revision
+        return histories

@@ -3,23 +3,20 @@
 Nothing here reads a clock or a counter of this process, so every replica answers alike.
 """
 
-import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
-
-from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
 
 from firetower.alerting import detector_status
 from firetower.checks import series
 from firetower.contract.models import RejectionReason
 from firetower.store.queries.results import Published
+from firetower.store.rollups.exposition import lines_of
 from firetower_service.advice_metrics import ADVICE_METRICS
 from firetower_service.notification_metrics import MAINTENANCE_METRICS
 
 METRICS = {**series.METRICS, **detector_status.METRICS, **MAINTENANCE_METRICS, **ADVICE_METRICS}
 
-_LONGEST_LABEL, _LONGEST_SUMMARY = 256, 1_024
 _MICROS = 1e6
 
 
@@ -97,60 +94,38 @@ OWN_METRICS = {
 _Series = tuple[str, Mapping[str, str], float]
 
 
-class StoredResults(Collector):
-    def __init__(
-        self, versions: Sequence[Published], heartbeat: int | None, public_url: str = ""
-    ) -> None:
-        self._public_url = public_url
-        self._versions = versions
-        self._heartbeat = _seconds(heartbeat) or 0.0
-
-    def collect(self) -> Iterator[Metric]:
-        families: dict[str, Metric | None] = {}
-        for version in self._versions:
-            identity = {"model": version.model, "version": version.version}
-            # One repeated series would make Prometheus drop samples.
-            seen = set()
-            for name, labels, value in self._series(version):
-                if name not in families:
-                    families[name] = _family(name)
-                # To Prometheus an empty label is an absent one.
-                safe = {label: label_value(label, text) for label, text in labels.items() if text}
-                key = (name, frozenset(safe.items()))
-                if (family := families[name]) is not None and key not in seen:
-                    seen.add(key)
-                    family.add_sample(name, safe | identity, value)
-        return (family for _, family in sorted(families.items()) if family is not None)
-
-    def _series(self, version: Published) -> Iterator[_Series]:
-        default = str(version.default).lower()
-        yield INFO, {"state": version.state, "default": default, "url": self._public_url}, 1
-        yield HEARTBEAT, {}, self._heartbeat
-        for name, figure in FIGURES.items():
-            if (value := figure.value(version)) is not None:
-                yield name, {}, value
-        # From 0, since Prometheus sees no increase in the first sample of a series.
-        rejected = dict.fromkeys(get_args(RejectionReason), 0)
-        for cause in version.status.rejected:
-            rejected[cause.reason] += cause.rows
-        for reason, rows in rejected.items():
-            yield REJECTED, {"reason": reason}, rows
-        for sample in version.samples:
-            yield sample.name, sample.labels, sample.value
+def exposition(versions: Sequence[Published], heartbeat: int | None, public_url: str = "") -> str:
+    """The text format wants each metric's lines together."""
+    by_name: dict[str, list[str]] = defaultdict(list)
+    for version in versions:
+        series = _series(version, _seconds(heartbeat) or 0.0, public_url)
+        for lines in (lines_of(series, version.model, version.version), version.lines):
+            for name, text in lines.items():
+                by_name[name].append(text)
+    parts = []
+    # A name that only a newer worker knows is left out, as happens during an upgrade.
+    for name in sorted(by_name.keys() & {*OWN_METRICS, *METRICS}):
+        parts += [_header(name), *by_name[name]]
+    return "".join(parts)
 
 
-def _family(name: str) -> Metric | None:
-    """None for a name that only a newer worker knows, as happens during an upgrade."""
-    if name in OWN_METRICS:
-        kind = "counter" if name.endswith("_total") else "gauge"
-        return Metric(name.removesuffix("_total"), OWN_METRICS[name].help, kind)
-    return Metric(name, METRICS[name].help, "gauge") if name in METRICS else None
+def _series(version: Published, heartbeat: float, public_url: str) -> Iterator[_Series]:
+    default = str(version.default).lower()
+    yield INFO, {"state": version.state, "default": default, "url": public_url}, 1
+    yield HEARTBEAT, {}, heartbeat
+    for name, figure in FIGURES.items():
+        if (value := figure.value(version)) is not None:
+            yield name, {}, value
+    # From 0, since Prometheus sees no increase in the first sample of a series.
+    rejected = dict.fromkeys(get_args(RejectionReason), 0)
+    for cause in version.status.rejected:
+        rejected[cause.reason] += cause.rows
+    for reason, rows in rejected.items():
+        yield REJECTED, {"reason": reason}, rows
+    yield from version.samples
 
 
-def label_value(label: str, text: str) -> str:
-    """Long or unprintable text is cut and mended, with a hash that keeps its series apart."""
-    longest = _LONGEST_SUMMARY if label == "summary" else _LONGEST_LABEL
-    if len(text) <= longest and text.isprintable():
-        return text
-    shown = "".join(c if c.isprintable() else " " for c in text[: longest - 10])
-    return f"{shown} #{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:8]}"
+def _header(name: str) -> str:
+    kind = "counter" if name in OWN_METRICS and name.endswith("_total") else "gauge"
+    text = (OWN_METRICS.get(name) or METRICS[name]).help.replace("\\", r"\\").replace("\n", r"\n")
+    return f"# HELP {name} {text}\n# TYPE {name} {kind}\n"

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from firetower.checks.base import Metric
 from firetower.contract.pulls import Pull, Unit
-from firetower_service.metrics_collector import label_value
+from firetower.store.rollups.exposition import label_value
 
 _LABELS = ("model", "pull", "source", "log")
 _FIGURES: dict[str, tuple[str, Callable[[Pull], float | None]]] = {

@@ -66,7 +66,7 @@ class Runtime:
     ) -> Sequence[Outcome]:
         most = self.settings.max_backlog_rows
         outcomes = self.store.ingest.records(model, version, requests, now=now(), max_backlog=most)
-        self.debouncer.wake(model)
+        self.debouncer.wake(model, rows=_accepted(outcomes))
         return outcomes
 
     def _commit_valid_records(
@@ -75,7 +75,7 @@ class Runtime:
         settings = self.settings
         limits = {"max_bytes": settings.max_table_bytes, "max_backlog": settings.max_backlog_rows}
         outcomes = self.store.ingest.valid_records(model, version, requests, now=now(), **limits)
-        self.debouncer.wake(model)
+        self.debouncer.wake(model, rows=_accepted(outcomes))
         return outcomes
 
     def _commit_events(
@@ -84,8 +84,12 @@ class Runtime:
         events = [event for [event] in requests]
         outcomes = self.store.kserve.receive(model, version, events, now=now())
         if any(not isinstance(outcome, Receipt) or outcome.accepted for outcome in outcomes):
-            self.debouncer.wake(model)
+            self.debouncer.wake(model, rows=_accepted(outcomes))
         return outcomes
+
+
+def _accepted(outcomes: Sequence[Outcome]) -> int:
+    return sum(outcome.accepted for outcome in outcomes if isinstance(outcome, Receipt))
 
 
 @contextmanager

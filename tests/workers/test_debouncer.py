@@ -35,6 +35,19 @@ def test_a_wake_up_that_was_held_goes_out_when_the_pause_ends():
             assert sent.get(timeout=60) == "m"
 
 
+def test_many_rows_in_small_requests_wait_less_than_a_trickle():
+    sent = queue.Queue()
+    with closing(Debouncer(sent.put, pause=FOREVER, busy_pause=0.01)) as debouncer:
+        for model in ("quiet", "busy"):
+            debouncer.wake(model, rows=1)
+            assert sent.get(timeout=60) == model
+        debouncer.wake("quiet", rows=999)
+        for _ in range(10):
+            debouncer.wake("busy", rows=100)
+        assert sent.get(timeout=60) == "busy"
+    assert sent.empty()
+
+
 def test_a_broker_that_hangs_and_then_fails_holds_up_no_caller():
     entered, release, sent = threading.Event(), threading.Event(), queue.Queue()
 

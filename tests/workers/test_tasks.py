@@ -54,7 +54,7 @@ class ScriptedWork:
     def hand_back(self, turn):
         pass
 
-    def behind(self, now):
+    def behind(self, now, pause=0):
         return [model for model, left in self.left.items() if left]
 
     def record(self, worker, now):

@@ -1,6 +1,7 @@
 """Wake-ups from the service, sent off the request's path and a few seconds apart."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -10,32 +11,44 @@ from firetower_workers.logs import describe
 
 log = logging.getLogger(__name__)
 
+WORTH_A_TURN_ROWS = 1_000
+BUSY_PAUSE = 5.0
+TRICKLE_PAUSE = 13.0
+"""A turn costs about the same for one row as for hundreds. This keeps /metrics within 15 s."""
+
 
 class Debouncer:
     """Calls `send(model)` in a thread of its own, so a dead broker slows no request.
 
     The first wake-up after a quiet spell goes out at once. Those that follow within `pause`
-    seconds become one at the pause's end.
+    seconds become one at the pause's end, or after `busy_pause` if many rows are waiting.
     """
 
-    def __init__(self, send: Callable[[str], None], pause: float = 5.0) -> None:
+    def __init__(
+        self,
+        send: Callable[[str], None],
+        pause: float = TRICKLE_PAUSE,
+        busy_pause: float = BUSY_PAUSE,
+    ) -> None:
         self._send = send
-        self._pause = pause
-        self._wanted: set[str] = set()
-        self._paused_until: dict[str, float] = {}
+        self._pause, self._busy_pause = pause, min(pause, busy_pause)
+        self._wanted: dict[str, int] = {}
+        """The rows that each model has had since its last wake-up."""
+        self._sent_at: dict[str, float] = {}
         self._changed = threading.Condition()
         self._closed = False
         self._broker_is_up = True
         self._thread = threading.Thread(target=self._run, name="firetower-debouncer", daemon=True)
         self._thread.start()
 
-    def wake(self, model: str, *, at_once: bool = False) -> None:
+    def wake(self, model: str, *, rows: int = 0, at_once: bool = False) -> None:
         """Call this after the commit."""
         with self._changed:
             if at_once:
-                self._paused_until.pop(model, None)
-            if at_once or model not in self._wanted:
-                self._wanted.add(model)
+                self._sent_at.pop(model, None)
+            before = self._wanted.get(model)
+            self._wanted[model] = waiting = (before or 0) + rows
+            if at_once or before is None or before < WORTH_A_TURN_ROWS <= waiting:
                 self._changed.notify()
 
     def hurry(self, model: str) -> None:
@@ -69,11 +82,15 @@ class Debouncer:
         with self._changed:
             while not self._closed:
                 moment = time.monotonic()
-                paused = {model: end for model, end in self._paused_until.items() if end > moment}
-                due = self._wanted - paused.keys()
-                self._paused_until = paused | dict.fromkeys(due, moment + self._pause)
-                if due:
-                    self._wanted -= due
+                waits = {model: self._due_at(model) - moment for model in self._wanted}
+                if due := {model for model, wait in waits.items() if wait <= 0}:
+                    self._wanted = {m: rows for m, rows in self._wanted.items() if m not in due}
+                    paused = {m: at for m, at in self._sent_at.items() if moment - at < self._pause}
+                    self._sent_at = paused | dict.fromkeys(due, moment)
                     return due
-                self._changed.wait(min((paused[m] - moment for m in self._wanted), default=None))
+                self._changed.wait(min(waits.values(), default=None))
             return set()
+
+    def _due_at(self, model: str) -> float:
+        busy = self._wanted[model] >= WORTH_A_TURN_ROWS
+        return self._sent_at.get(model, -math.inf) + (self._busy_pause if busy else self._pause)

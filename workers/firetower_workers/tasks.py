@@ -4,10 +4,13 @@ from contextlib import suppress
 
 from firetower_workers.app import BROKER_ERRORS, TaskBody, Workers
 from firetower_workers.clock import now
+from firetower_workers.debouncer import TRICKLE_PAUSE
 from firetower_workers.jobs.launcher import start_job
 from firetower_workers.mlflow.polling import follow_aliases, remove_tags
 from firetower_workers.notifications.delivery import deliver
 from firetower_workers.turns import take_turn
+
+_SWEEPS_TO_WAIT = 3
 
 
 def wake(workers: Workers, model: str) -> None:
@@ -45,7 +48,9 @@ def sweep(workers: Workers, worker: str) -> None:
 
 
 def wake_those_behind(workers: Workers) -> None:
-    for model in workers.scheduler.behind(now()):
+    # The service paces a trickle. A sweep steps in only once its wake-up is overdue.
+    seconds = min(_SWEEPS_TO_WAIT * workers.settings.sweep_seconds, TRICKLE_PAUSE + 1)
+    for model in workers.scheduler.behind(now(), pause=round(seconds * 1e6)):
         wake(workers, model)
 
 

@@ -10,10 +10,10 @@ from firetower.checks.base import (
     Check,
     MetricGroup,
     Placement,
-    Priority,
     SampleGroup,
     Totals,
     UnavailableError,
+    feature_groups,
 )
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts
@@ -155,11 +155,12 @@ _FIGURES = MetricGroup(
     },
     ("feature",),
 )
+_MAIN_SERIES = {"firetower_contribution_mean_absolute"}
 
 
 def _series(result: dict[str, Contribution]) -> Iterable[SampleGroup]:
     for rank, (name, figures) in enumerate(result.items()):
-        yield SampleGroup(Priority.FEATURE, _FIGURES.samples(figures, name), rank)
+        yield from feature_groups(_FIGURES.samples(figures, name), rank, main=_MAIN_SERIES)
 
 
 CONTRIBUTIONS = Check("contributions", (SUMS,), _assess, lambda *_: {}, (_FIGURES,), _series)

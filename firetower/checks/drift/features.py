@@ -13,10 +13,10 @@ from firetower.checks.base import (
     Check,
     MetricGroup,
     Placement,
-    Priority,
     SampleGroup,
     Totals,
     UnavailableError,
+    feature_groups,
 )
 from firetower.checks.baseline import Baseline
 from firetower.checks.columns import Facts
@@ -226,13 +226,19 @@ _QUALITY = MetricGroup(
     },
     ("feature",),
 )
+_MAIN_SERIES = {
+    "firetower_drift_drifted",
+    "firetower_drift_jensen_shannon",
+    "firetower_quality_missing_share",
+}
 
 
 def _series(result: dict[str, Drift]) -> Iterable[SampleGroup]:
     for rank, (name, drift) in enumerate(result.items()):
         samples = _DRIFT.samples(drift, name) + _QUALITY.samples(drift, name)
         samples += content_samples(name, drift.content)
-        yield SampleGroup(Priority.FEATURE, samples, rank)
+        notable = bool(drift.drifted or drift.content)
+        yield from feature_groups(samples, rank, main=_MAIN_SERIES, notable=notable)
 
 
 def _blank(baseline: Baseline, reason: str) -> dict[str, Drift]:

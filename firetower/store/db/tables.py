@@ -271,6 +271,7 @@ publications = Table(
     Column("window_end", BigInteger),
     Column("label_window_end", BigInteger),
     _required("samples", LargeBinary),
+    Column("lines", LargeBinary),  # the samples as /metrics serves them, if they are up to date
 )
 
 detector_states = Table(

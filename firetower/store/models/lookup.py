@@ -69,6 +69,21 @@ VERSIONS = (
 _OF_MODEL = VERSIONS.where(models.c.name == bindparam("model"))
 _DEFAULT = _OF_MODEL.where(versions.c.id == models.c.default_version_id)
 _NAMED = _OF_MODEL.where(versions.c.name == bindparam("version"))
+_BY_ID = VERSIONS.where(versions.c.id == bindparam("id"))
+_BEHIND = _OF_MODEL.where(
+    (versions.c.joined < prediction_logs.c.rows)
+    | ((models.c.joined_labels < label_logs.c.rows) & (versions.c.error.is_(None)))
+)
+
+
+def versions_behind(connection: Connection, model: str) -> list[Version]:
+    """Those with predictions or labels that workers have yet to join."""
+    check_name("model", model)
+    return list(connection.execute(_BEHIND, {"model": model}))
+
+
+def version_by_id(connection: Connection, version_id: int) -> Version | None:
+    return connection.execute(_BY_ID, {"id": version_id}).first()
 
 
 def find_versions(connection: Connection, model: str) -> list[Version]:

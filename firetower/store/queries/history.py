@@ -12,6 +12,7 @@ from firetower.checks.baseline import Baseline
 from firetower.contract.settings.schema import Schema
 from firetower.store.log.index import id_keys
 from firetower.store.log.joined_labels import Outcomes
+from firetower.store.log.runs import Keys
 from firetower.store.log.segments import (
     BLOCK_ROWS,
     Seqs,
@@ -65,9 +66,13 @@ class History:
         none = self.baseline.reference.slice(0, 0).with_facts(pl.Series("seq", [], pl.Int64))
         return Rows(none.facts.drop("label", "labelled_at", strict=False), none.features)
 
-    def with_ids(self, ids: pl.Series, *, before: int) -> Rows | None:
-        """Those of the first `before` rows that have one of these distinct ids, as logged."""
-        seqs = self.catalog.index.find(self.connection, Log.of(self.version), id_keys(ids))
+    def with_ids(self, ids: pl.Series, *, before: int, keys: Keys | None = None) -> Rows | None:
+        """Those of the first `before` rows that have one of these distinct ids, as logged.
+
+        Their `keys` spare hashing them again for each of many versions.
+        """
+        keys = id_keys(ids) if keys is None else keys
+        seqs = self.catalog.index.find(self.connection, Log.of(self.version), keys)
         if not len(seqs := seqs[seqs < before]) or (rows := self._read(seqs)) is None:
             return None
         if len(ids) == len(rows) == 1:
@@ -92,9 +97,7 @@ class History:
         served: NDArray[np.bool_] = own != SHADOW
         if "shadow" in past_roles(self.version) and served.any():
             ids = rows.facts["id"]
-            for other in self.every_version():
-                if other.version.id == self.version.id:
-                    continue
+            for other in self.others:
                 if theirs := other.with_ids(ids.filter(served), before=other.version.rows):
                     numbers = precedence(other.version, theirs)
                     rivals = ids.replace_strict(theirs.facts["id"], numbers, default=SHADOW)
@@ -109,6 +112,11 @@ class History:
         """Of the model, oldest first."""
         found = find_versions(self.connection, self.version.model)
         return [History(self.connection, self.catalog, version) for version in found]
+
+    @cached_property
+    def others(self) -> list["History"]:
+        """The model's other versions, oldest first."""
+        return [other for other in self.every_version() if other.version.id != self.version.id]
 
     def no_rows(self) -> Rows:
         return self.baseline.completed_reference.slice(0, 0)

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import case, null, or_, select
 
 from firetower.checks.comparison import compare
 from firetower.checks.series import Sample
@@ -18,11 +18,19 @@ from firetower.store.db.database import Database
 from firetower.store.db.tables import detector_states, mlflow_aliases, publications, versions
 from firetower.store.ingest.backpressure import predictions_reached
 from firetower.store.ingest.rejections import rejected_rows
-from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_version, find_versions
+from firetower.store.models.lookup import (
+    VERSIONS,
+    Catalog,
+    Version,
+    find_version,
+    find_versions,
+    versions_behind,
+)
 from firetower.store.queries.history import History
 from firetower.store.queries.lookup import Prediction, find_prediction
 from firetower.store.queries.reports import pairs, range_report
 from firetower.store.rollups.buckets import span_of
+from firetower.store.rollups.exposition import Lines, decode_lines
 from firetower.store.rollups.series import decode_samples
 from firetower.store.scheduling.failures import set_aside_until
 from firetower.store.scheduling.plugins import plugin_mismatches
@@ -47,6 +55,8 @@ class Published:
     label_window_end: int | None
     last_prediction_at: int | None
     last_label_at: int | None
+    lines: Lines = field(default_factory=dict)
+    """Further samples, already rendered."""
 
 
 class Queries:
@@ -156,16 +166,21 @@ class Queries:
         with self.history(model, version) as asked:
             return find_prediction(asked, id, any_version=not version, labelled=labelled)
 
-    def published(self) -> list[Published]:
+    def published(self, *, rendered: bool = False) -> list[Published]:
+        """With `rendered`, the checks' samples come as `lines` where workers have stored those."""
+        stored = publications.c
+        samples = case((stored.lines.is_(None), stored.samples)) if rendered else stored.samples
         query = (
             VERSIONS.outerjoin(publications, publications.c.version_id == versions.c.id)
             .outerjoin(detector_states, detector_states.c.version_id == versions.c.id)
             .add_columns(
-                publications.c.window_end,
-                publications.c.label_window_end,
-                publications.c.samples,
+                stored.window_end,
+                stored.label_window_end,
+                samples.label("samples"),
+                (stored.lines if rendered else null()).label("lines"),
                 detector_states.c.samples.label("detector_samples"),
             )
+            .where(or_(stored.version_id.is_not(None), versions.c.state != "retired"))
         )
         with self.database.read() as connection:
             found = connection.execute(query).all()
@@ -182,9 +197,9 @@ class Queries:
                 label_window_end=version.label_window_end,
                 last_prediction_at=version.last_prediction_at,
                 last_label_at=version.last_label_at,
+                lines=decode_lines(version.lines),
             )
             for version in found
-            if version.samples is not None or version.state != "retired"
         ]
 
     def await_workers(self, model: str, patience: float) -> None:
@@ -192,7 +207,7 @@ class Queries:
         goals: dict[int, Version] = {}
         while time.monotonic() < deadline:
             with self.database.read() as connection:
-                found = find_versions(connection, model)
+                found = versions_behind(connection, model)
             goals = goals or {version.id: version for version in found}
             if all(
                 version.joined >= goal.rows and version.joined_labels >= goal.label_rows

@@ -47,7 +47,7 @@ def redact(connection: Connection, version: Version, ids: Sequence[str], names: 
     published = publications.c.version_id == version.id
     if stored := connection.scalar(select(publications.c.samples).where(published)):
         change = update(publications).where(published)
-        connection.execute(change.values(samples=_without(stored, names)))
+        connection.execute(change.values(samples=_without(stored, names), lines=None))
         behind["published_for"] = None
     connection.execute(update(versions).where(versions.c.id == version.id).values(behind))
 

@@ -9,7 +9,18 @@ from datetime import datetime
 from importlib.metadata import version as installed
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, and_, cast, or_, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Text,
+    and_,
+    cast,
+    or_,
+    select,
+    true,
+    update,
+)
 
 from firetower.store.db.tables import versions
 from firetower.store.scheduling.retries import STEP_RETRIES
@@ -32,7 +43,8 @@ def may_work(now: int) -> ColumnElement[bool]:
 def due_versions(connection: Connection, model_id: int, now: int) -> Sequence[Row[Any]]:
     """Those that are not backing off, as they were. An edit or a release resets a count."""
     own = versions.c.model_id == model_id
-    due = connection.execute(select(versions).where(own, may_work(now))).all()
+    columns = versions.c["id", "error", "retry_at", "lethal"]
+    due = connection.execute(select(*columns).where(own, may_work(now))).all()
     if any(version.error is not None for version in due):
         _reset(connection, own, _outdated())
     return due

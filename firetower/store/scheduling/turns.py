@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Row, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, or_, select, update
 
 from firetower.store.db.tables import models, rejections, versions
 from firetower.store.models.lookup import VERSIONS, Version, label_logs, prediction_logs
@@ -10,11 +10,17 @@ from firetower.store.scheduling.failures import RETRYING, may_work
 from firetower.store.scheduling.leases import FREE
 from firetower.store.scheduling.plugins import watched_with_other_plugins
 
+_LOCKING = select(models).filter_by(name=bindparam("model")).with_for_update(key_share=True)
+_RAISE = (
+    update(models)
+    .filter_by(id=bindparam("model"), revision=bindparam("read"))
+    .values(revision=models.c.revision + 1)
+)
+
 
 def read_model(connection: Connection, model: str) -> Row[Any] | None:
     """Locks the row until the commit."""
-    locking = select(models).filter_by(name=model).with_for_update(key_share=True)
-    return connection.execute(locking).first()
+    return connection.execute(_LOCKING, {"model": model}).first()
 
 
 def mark_due(connection: Connection, model_id: int) -> None:
@@ -23,20 +29,29 @@ def mark_due(connection: Connection, model_id: int) -> None:
 
 def raise_revision(connection: Connection, read: Version) -> bool:
     """False if the model has changed since `read`."""
-    unchanged = update(models).filter_by(id=read.model_id, revision=read.revision)
-    return bool(connection.execute(unchanged.values(revision=read.revision + 1)).rowcount)
+    return bool(
+        connection.execute(_RAISE, {"model": read.model_id, "read": read.revision}).rowcount
+    )
 
 
-def models_behind(connection: Connection, now: int, *, plugins: bool = False) -> list[str]:
-    """With `plugins`, also those that were last watched with other plugins than ours."""
+def models_behind(
+    connection: Connection, now: int, *, due_by: int, plugins: bool = False
+) -> list[str]:
+    """New rows count only for a model that is due for a visit by `due_by` anyway.
+
+    With `plugins`, also those that were last watched with other plugins than ours.
+    """
+    arrivals = or_(
+        versions.c.published_rows < prediction_logs.c.rows,
+        versions.c.published_labels < label_logs.c.rows,
+    )
     waiting = or_(
         models.c.due_at <= now,
         models.c.leased_until != FREE,
         RETRYING,
         versions.c.watch_at <= now,
         versions.c.watched_rejections < rejections.c.rows,
-        versions.c.published_rows < prediction_logs.c.rows,
-        versions.c.published_labels < label_logs.c.rows,
+        arrivals & (models.c.due_at <= due_by),
         versions.c.published_settings < versions.c.settings,
         ~versions.c.explains & (versions.c.surrogate_for != versions.c.baseline),
         *([watched_with_other_plugins()] if plugins else []),

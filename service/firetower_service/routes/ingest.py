@@ -26,11 +26,11 @@ from firetower_service.group_commit import Records
 from firetower_service.routing import MODEL, Running, Version, guarded_router
 from firetower_service.runtime import Runtime
 from firetower_workers.clock import now
+from firetower_workers.debouncer import WORTH_A_TURN_ROWS
 
 router = guarded_router("logs")
 
 MAX_PARTIAL_BYTES = 16 << 20
-_WORTH_A_TURN_ROWS = 1_000
 
 FirstRow = Annotated[
     int, Query(ge=0, le=2**48, description="Rows of the table before this part, for messages")
@@ -162,5 +162,6 @@ async def _store(
     except (ConflictError, InvalidInputError):
         runtime.debouncer.wake(model)  # The refusal was counted, and may open an incident.
         raise
-    runtime.debouncer.wake(model, at_once=receipt.accepted >= _WORTH_A_TURN_ROWS)
+    rows = receipt.accepted
+    runtime.debouncer.wake(model, rows=rows, at_once=rows >= WORTH_A_TURN_ROWS)
     return receipt

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from firetower_client.home import DEFAULT_URL
 from firetower_service.advice_metrics import with_advice
 from firetower_service.auth.authenticator import allow, may_see
-from firetower_service.metrics_collector import StoredResults
+from firetower_service.metrics_collector import exposition
 from firetower_service.notification_metrics import ChannelHealth, with_maintenance
 from firetower_service.pull_metrics import PullHealth
 from firetower_service.routing import Caller, Running, guarded_router
@@ -23,11 +23,12 @@ router = guarded_router("metrics")
 def scrape(request: Request, runtime: Running, caller: Caller) -> Response:
     """The results that workers last stored, in Prometheus's text format."""
     store = runtime.store
-    versions = [each for each in store.queries.published() if may_see(caller, each.model)]
+    published = store.queries.published(rendered=True)
+    versions = [each for each in published if may_see(caller, each.model)]
     versions = with_advice(store, with_maintenance(store, versions, now()))
     # Neither the Host header nor this replica's port: every replica must answer alike.
     public_url = runtime.settings.link_base() or DEFAULT_URL
-    text = generate_latest(StoredResults(versions, store.heartbeats.latest(), public_url))
+    text = exposition(versions, store.heartbeats.latest(), public_url).encode()
     text += generate_latest(PullHealth([p for p in store.pulls.list() if may_see(caller, p.model)]))
     if caller.model is None:
         text += generate_latest(ChannelHealth(store.channels.health()))
