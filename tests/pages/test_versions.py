@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.support import loans
-from tests.support.browsing import loaded, sign_in
+from tests.support.browsing import click, loaded, sign_in
 
 WORSE = (pl.col("score") + (pl.col("debt") * 40).sin().abs()) / 2
 
@@ -46,6 +46,16 @@ def test_rows_without_timestamps_are_paired_whichever_version_logs_first(compare
 def test_labels_on_only_the_oldest_ids_are_found(compared):
     rows = loans.loans(7000)
     compared(dict.fromkeys("12", rows), rows[:2000])
+
+
+def test_a_reversed_range_keeps_the_form(compared, tab):
+    rows = loans.loans(800)
+    compared(dict.fromkeys("12", rows), rows)
+    tab.page.get_by_label("From").fill("2024-01-02T00:00")
+    tab.page.get_by_label("Until").fill("2024-01-01T00:00")
+    assert "ends before it starts" in click(tab.page, "Compare")
+    assert tab.page.get_by_label("From").input_value().startswith("2024-01-02")
+    assert "On 800 ids" in loaded(tab.page)
 
 
 def test_a_shadow_that_was_given_only_the_oldest_ids_later_on_is_paired(compared, monkeypatch):

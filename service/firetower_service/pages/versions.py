@@ -27,7 +27,9 @@ _MOST_SEARCHED = 500_000
 def versions_page(
     request: Request, runtime: Running, context: Context, other: str = ""
 ) -> Response:
-    store, own = runtime.store, context.info.version
+    store, own, asked = runtime.store, context.info.version, context
+    if asked.is_reversed:
+        context = replace(context, start=None, end=None)
     versions = store.overviews.versions(context.model)
     other = other or next((name for name in reversed(versions) if name != own), "")
     sides = [context]
@@ -39,6 +41,7 @@ def versions_page(
         request,
         "versions.html",
         context=context,
+        asked=asked,
         versions=versions,
         other=other,
         sides=[(side, stored_view(store, side)) for side in sides],

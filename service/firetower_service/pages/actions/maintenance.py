@@ -24,11 +24,11 @@ _EVERY_MODEL = "*"
 @router.get(MODEL_PAGE + "/maintenance")
 @allow("read")
 def maintenance_page(
-    request: Request, runtime: Running, context: Context, kind: str = "", subject: str = ""
+    request: Request, runtime: Running, context: Context, kind: str = ""
 ) -> Response:
-    """An incident's page links here with its own kind and subject."""
+    """An incident's page links here with its own version and kind."""
     scope = context.version or ""
-    form = Fields(duration="2h", kinds=kind, subject=subject, scope=scope)
+    form = Fields(duration="2h", kinds=kind, scope=scope)
     return _page(request, runtime, context, form)
 
 

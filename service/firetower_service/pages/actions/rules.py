@@ -37,9 +37,7 @@ def rules_page(request: Request, runtime: Running, context: Context, edit: str =
     if (rule := _by_name(present_options(context)).get(edit)) is None:
         return _page(request, runtime, context, refusal=NotFoundError("That rule is gone."))
     side = "above" if "above" in rule else "below"
-    texts = {
-        name: str(rule[name]) for name in ("name", "metric", "window", "severity") if name in rule
-    }
+    texts = {name: str(value) for name, value in rule.items()}
     texts |= {"side": side, "limit": as_text(rule[side]), "where": as_text(rule.get("where"))}
     return _page(request, runtime, context, Fields(texts, original=edit))
 
