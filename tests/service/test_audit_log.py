@@ -60,7 +60,7 @@ EXEMPT = {
     "starts a job that only reads": {
         *("start_xray", "start_xray_job", "start_remedies", "start_remedies_job", "start_replay"),
         *("start_evidently_report", "start_incident_report", "ask_about_range"),
-        "ask_about_incident",
+        *("ask_about_incident", "retry_report"),
     },
     "changes nothing that is kept": {"sign_in", "sign_out", "send_test_message"},
 }

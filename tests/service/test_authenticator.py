@@ -44,6 +44,8 @@ def scopes_that_open(method, path):
         return {"admin", "read"}
     if (method, path) in SETTINGS or (method == "GET" and path in LISTS):
         return {"admin", "read"}
+    if path == "/models/{model}/promote":
+        return {"admin"}
     if method == "GET" and path.startswith(("/api/v1/models", "/models/")):
         return {"admin", "read"}
     if method == "POST" and path in (MODEL + "/predictions", MODEL + "/labels"):
@@ -53,7 +55,7 @@ def scopes_that_open(method, path):
     if (method, path) == ("POST", MODEL + "/kserve"):
         return {"admin", "ingest"}
     if method == "POST" and path.endswith(
-        ("/evidently", "/what-if", "/flip", "/remedies", "/replays")
+        ("/evidently", "/evidently/{id}/retry", "/what-if", "/flip", "/remedies", "/replays")
     ):
         return {"admin", "read"}
     if method == "POST" and path.startswith(MODEL + "/xrays"):
