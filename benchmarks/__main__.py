@@ -29,6 +29,7 @@ TARGETS = {
     "S10": "scale",
     "S11": "fleet.trickle",
     "S12": "fleet.versions",
+    "S13": "fleet.reads",
     "S14": "fleet.scrape",
     "S16": "surrogates",
     "workers": "sizing",

@@ -1,5 +1,6 @@
 """What a running service holds."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -12,6 +13,7 @@ from firetower.contract.models import Receipt
 from firetower.integrations.kserve.events import Event
 from firetower.store import Store
 from firetower.store.ingest.partial import PartialRequest
+from firetower.store.queries.scan_limit import LongScanError, short_scans_only
 from firetower_service.auth.authenticator import Authenticator
 from firetower_service.auth.oidc import Provider
 from firetower_service.group_commit import GroupCommit, Outcome, Records
@@ -28,6 +30,7 @@ T = TypeVar("T")
 
 _TABLES_AT_ONCE = 4
 _REPORTS_AT_ONCE = 8
+_SCANS_AT_ONCE = 1 if (os.cpu_count() or 1) < 4 else 2  # more would only contend for the GIL
 
 
 class Runtime:
@@ -45,6 +48,7 @@ class Runtime:
         self.provider = Provider(settings) if settings.oidc_issuer else None
         self._table_threads = anyio.CapacityLimiter(_TABLES_AT_ONCE)
         self._report_threads = anyio.CapacityLimiter(_REPORTS_AT_ONCE)
+        self._scan_threads = anyio.CapacityLimiter(_SCANS_AT_ONCE)
 
     async def with_table(self, work: Callable[[], T]) -> T:
         """Run in one of a few threads, which bounds the memory that unpacked tables take."""
@@ -54,6 +58,17 @@ class Runtime:
         """Reports may wait for workers, so they keep off the threads of probes and scrapes."""
         self.debouncer.hurry(model)
         return await anyio.to_thread.run_sync(work, limiter=self._report_threads)
+
+    async def with_scan(self, model: str, read: Callable[[], T]) -> T:
+        """For a read that may be repeated. If it scans many rows, it queues behind its like."""
+
+        def if_short() -> T:
+            with short_scans_only():
+                return read()
+
+        with suppress(LongScanError):
+            return await self.with_report(model, if_short)
+        return await anyio.to_thread.run_sync(read, limiter=self._scan_threads)
 
     def close(self) -> None:
         self.group_commit.close()

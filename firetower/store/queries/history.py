@@ -24,6 +24,7 @@ from firetower.store.log.segments import (
 from firetower.store.log.state import Log
 from firetower.store.models.lookup import Catalog, Version, find_version, find_versions
 from firetower.store.queries.roles import SHADOW, past_roles, precedence
+from firetower.store.queries.scan_limit import check_scan
 from firetower.tables.rows import Rows
 
 Span = tuple[int, int]
@@ -134,6 +135,7 @@ class History:
         found = block_times(self.connection, self.version.id, int(starts[0]), int(ends[-1]))
         blocks = np.unique(found[_overlaps(found[:, 1], found[:, 2], starts, ends), 0])
         blocks = blocks[blocks * BLOCK_ROWS < self.version.joined]
+        check_scan(len(blocks) / self.blocks_at_once)
         for chunk in batched(blocks.tolist(), self.blocks_at_once):
             rows = self.blocks(chunk)
             times = times_of(rows)

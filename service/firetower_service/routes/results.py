@@ -73,7 +73,7 @@ async def report(
         now=now(),
         patience=wait,
     )
-    return await runtime.with_report(model, assess)
+    return await runtime.with_scan(model, assess)
 
 
 @router.get(MODEL + "/compare")
@@ -108,7 +108,7 @@ async def compare(
         now=now(),
         patience=wait,
     )
-    return await runtime.with_report(model, assess)
+    return await runtime.with_scan(model, assess)
 
 
 def instant(text: str | None) -> int | None:
