@@ -3,7 +3,9 @@
 import time
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import accumulate, islice
 
 import numpy as np
@@ -37,10 +39,25 @@ class Scan:
         self._oldest = np.empty(0, np.int64)
         """For each new file, the time of the oldest one from there on."""
         self._finished = self._waiting = 0
+        self._abandoned = False
         self.lost_files = False
         """Whether some were deleted between their listing and their reading."""
 
     def batches(self) -> Iterator[Batch]:
+        """The next one is read while the service stores this one."""
+        with closing(self._gathered()) as own, ThreadPoolExecutor(1, "firetower-pull") as thread:
+            following = thread.submit(next, own, None)
+            try:
+                while (batch := following.result()) is not None:
+                    following = thread.submit(next, own, None)
+                    yield batch
+            finally:
+                self._abandoned = True
+
+    def _stopping(self) -> bool:
+        return self._abandoned or self._reading.stopping()
+
+    def _gathered(self) -> Generator[Batch, None, None]:
         group: list[Piece] = []
         shape, rows, since = None, 0, time.monotonic()
         try:
@@ -65,7 +82,7 @@ class Scan:
 
     def _new(self) -> Iterator[tuple[Part, Mark]]:
         parts = iter(self._listing())
-        while not self._reading.stopping() and (some := list(islice(parts, MAX_MARKS))):
+        while not self._stopping() and (some := list(islice(parts, MAX_MARKS))):
             texts = self._reading.marks([part.path for part in some])
             marked = ((p, Mark.parse(texts.get(p.path, self._unmarked))) for p in some)
             yield from ((part, mark) for part, mark in marked if not mark.covers(part))
@@ -79,6 +96,8 @@ class Scan:
                 kept.append((part, mark))
         self._oldest = np.minimum.accumulate(np.array(times)[::-1])[::-1]
         for part, mark in kept if len(kept) == len(times) else self._new():
+            if self._stopping():
+                return
             try:
                 for piece in FileReading(part, mark, self._reading).pieces():
                     yield piece, self._lag()
