@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 
 from firetower.contract.alerts.maintenance import NewWindow
 from firetower.contract.errors import ConflictError, InvalidInputError
+from firetower.contract.pulls import NewPull, PullStep
 from firetower.integrations.kserve.events import Event
 from firetower.integrations.mlflow.uris import Alias
 from firetower.store.backup.contents import TRANSIENT_TABLES
@@ -146,6 +147,10 @@ def _integrations(store):
         request = Event(id, False, now, b'{"instances": [[1, 2]]}', False)
         store.kserve.receive("amounts", None, [request], now=now)
     store.kserve.tidy(now=NOW)
+    pull = store.pulls.open("amounts", None, NewPull(source="s3://lake", kind="files"), now=NOW)
+    moved = {"position": {"version": 3}, "marks": {"a file": "done"}}
+    step = PullStep(revision=pull.revision, version="1", settings="", **moved)
+    store.pull_steps.take("amounts", pull.id, step, b"", now=NOW, max_bytes=0)
 
 
 def empty_tables(store, tables=metadata):

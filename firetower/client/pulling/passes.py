@@ -156,7 +156,7 @@ class Pass:
             job.progress(job.tally.result())
 
     def _send(self, batch: Batch, prepared: Prepared, mode: str) -> StepReceipt:
-        if prepared.table.height and mode == "store" and not (self._proven or self._stored_any):
+        if prepared.table.height and mode != "skip_bad" and not (self._proven or self._stored_any):
             require_renamed(self._job.renames, prepared.columns)
         try:
             return self._step(batch, prepared, mode)

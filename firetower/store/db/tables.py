@@ -469,8 +469,9 @@ pulls = Table(
 pull_marks = Table(
     "pull_marks",
     metadata,
+    # A hash of the file's path. It comes first, or a lookup might scan all of a pull's marks.
+    Column("key", Text, primary_key=True),
     _owner("pull_id", "pulls"),
-    Column("key", Text, primary_key=True),  # a hash of the file's path
     _required("mark", Text),
 )
 

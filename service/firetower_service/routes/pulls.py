@@ -24,6 +24,7 @@ from firetower_service.bodies import (
     read_parts,
     reserve_for_table,
 )
+from firetower_service.routes.ingest import WORTH_A_TURN_ROWS
 from firetower_service.routing import MODEL, Running, Version, guarded_router
 from firetower_workers.clock import now
 
@@ -89,7 +90,7 @@ async def take_step(model: str, id: PullId, request: Request, runtime: Running) 
         take = partial(runtime.store.pull_steps.take, model, id, step, rows, now=now(), **limits)
         reply = await runtime.with_table(take)
     if rows and reply.revision:
-        runtime.debouncer.wake(model)
+        runtime.debouncer.wake(model, at_once=reply.receipt.accepted >= WORTH_A_TURN_ROWS)
     return reply
 
 

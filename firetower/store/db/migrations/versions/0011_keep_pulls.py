@@ -45,5 +45,5 @@ def upgrade() -> None:
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("mark", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["pull_id"], ["pulls.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("pull_id", "key"),
+        sa.PrimaryKeyConstraint("key", "pull_id"),
     )
