@@ -83,6 +83,9 @@ def test_a_running_service_is_restored_into_a_running_and_into_a_new_one(run, se
 
     def check(api):
         assert api.report("m") == report
+        entries = api.http.get("/api/v1/audit-log").json()["entries"]
+        kept = {(entry["action"], entry["actor_kind"]) for entry in entries}
+        assert kept >= {("register", "token"), ("backup", "command"), ("restore", "command")}
         # Both go on by the clock, so one may be a step ahead for a moment.
         eventually(lambda: figures(api) == figures(service))
         assert len(figures(api)) > 50

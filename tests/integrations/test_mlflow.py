@@ -239,6 +239,7 @@ def test_uris_load_on_the_users_side_and_failures_name_their_cause(client, regis
     with pytest.raises(FiretowerError, match="already has a version 1 from elsewhere"):
         client.model("bare").follow("models:/bare@live")
     client.model("bare").unfollow()
+    assert client.audit_log(action="unfollow", model="bare")[0].after == {"uri": None}
 
 
 def test_on_s3_an_absent_file_is_absent_and_an_outage_is_an_outage(

@@ -8,6 +8,7 @@ import pytest
 from firetower.alerting.incidents.history import MOST_NOTES
 from firetower.contract.alerts import channels, maintenance
 from firetower.contract.alerts.incidents import Acknowledgement
+from firetower.contract.audit import MOST_ENTRIES_A_PAGE
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results import gate, search
 from firetower.contract.settings import metrics, option_files, retention, rules
@@ -24,6 +25,7 @@ from firetower.tables.values import microseconds
 from firetower.trees import serialisation, validation
 from firetower_service import bodies
 from firetower_service.routes import ingest
+from firetower_workers.group_mapping import MOST_GROUPS
 from firetower_workers.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "limits.md"
@@ -66,6 +68,8 @@ LIMITS = {
     "Windows": MOST_WINDOWS,
     "An acknowledgement's note": entries("note", Acknowledgement),
     "Notes on one incident": MOST_NOTES,
+    "Entries in a page": MOST_ENTRIES_A_PAGE,
+    "Groups in `FIRETOWER_OIDC_GROUPS`": MOST_GROUPS,
     "A file": tables.MAX_BYTES,
     "Rows in a table": tables.MAX_ROWS,
     "Cells": tables.MAX_CELLS,
