@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-
-from sqlalchemy import Connection
+from typing import TYPE_CHECKING
 
 from firetower.contract.errors import NotFoundError, UnavailableError
 from firetower.processing.detection import needs_detection, run_detectors
@@ -29,6 +28,9 @@ from firetower.store.scheduling.failures import Step, reset_step
 from firetower.store.scheduling.leases import Lease
 from firetower.store.scheduling.turns import raise_revision
 from firetower.tables.values.microseconds import SECOND
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 _PUBLISH_WHILE_BEHIND = 10 * SECOND
 _PUBLISH_PAUSE_A_FEATURE = SECOND // 50
@@ -279,7 +281,7 @@ class Turn:
                 self._read_all(connection)
         self._commits += 1
 
-    def _read_all(self, connection: Connection) -> list[History]:
+    def _read_all(self, connection: "Connection") -> list[History]:
         found = find_versions(connection, self.claim.model)
         histories = [History(connection, self._catalog, version) for version in found]
         self._latest = {version.id: version for version in found}

@@ -5,7 +5,7 @@ Workers write a version's lines when they publish, so that a scrape of a fleet o
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 import orjson
@@ -17,6 +17,7 @@ Lines = dict[str, str]
 """By the metric's name."""
 
 _LONGEST_LABEL, _LONGEST_SUMMARY = 256, 1_024
+_number: Callable[[float], str] = floatToGoString
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\""})
 
 
@@ -29,9 +30,7 @@ def lines_of(
         # One repeated series would make Prometheus drop samples.
         found[name].setdefault(_labels_text(tuple({**labels, **identity}.items())), value)
     return {
-        name: "".join(
-            f"{name}{{{own}}} {floatToGoString(value)}\n" for own, value in series.items()
-        )
+        name: "".join(f"{name}{{{own}}} {_number(value)}\n" for own, value in series.items())
         for name, series in found.items()
     }
 

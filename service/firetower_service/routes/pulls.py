@@ -24,9 +24,9 @@ from firetower_service.bodies import (
     read_parts,
     reserve_for_table,
 )
-from firetower_service.routes.ingest import WORTH_A_TURN_ROWS
 from firetower_service.routing import MODEL, Running, Version, guarded_router
 from firetower_workers.clock import now
+from firetower_workers.debouncer import WORTH_A_TURN_ROWS
 
 router = guarded_router("pulls")
 
