@@ -1,5 +1,5 @@
-# A pull that ran once counts only for an hour after it was last seen. A follower counts until it
-# is forgotten.
+# A pull that ran once counts only for an hour after it was last seen, and not if it never stored a
+# row: that is someone's typo. A follower counts until it is forgotten.
 groups:
   - name: firetower-pulls
     rules:
@@ -7,7 +7,10 @@ groups:
         expr: |
           max by (namespace, model, pull, source) (
             firetower_pull_failing == 1
-            and (time() - firetower_pull_seen_timestamp_seconds < 3600 or firetower_pull_interval_seconds)
+            and (
+              firetower_pull_interval_seconds
+              or (time() - firetower_pull_seen_timestamp_seconds < 3600 and firetower_pull_rows_total > 0)
+            )
           )
         for: 10m
         labels:

@@ -9,6 +9,12 @@ tests:
       - {series: 'firetower_pull_failing{model="m", pull="1", instance="b"}', values: 1x89 0x30}
       - {series: 'firetower_pull_seen_timestamp_seconds{model="m", pull="1", instance="a"}', values: 0+60x120}
       - {series: 'firetower_pull_seen_timestamp_seconds{model="m", pull="1", instance="b"}', values: 0+60x120}
+      - {series: 'firetower_pull_interval_seconds{model="m", pull="1", instance="a"}', values: 30x120}
+      - {series: 'firetower_pull_interval_seconds{model="m", pull="1", instance="b"}', values: 30x120}
+      - {series: 'firetower_pull_failing{model="m", pull="typo"}', values: 1x120}
+      - {series: 'firetower_pull_seen_timestamp_seconds{model="m", pull="typo"}', values: 0x120}
+      - {series: 'firetower_pull_rows_total{model="m", pull="typo"}', values: 0x120}
+      - {series: 'firetower_pull_rows_total{model="m", pull="2"}', values: 50x120}
       - {series: 'firetower_pull_failing{model="m", pull="2"}', values: 1x120}
       - {series: 'firetower_pull_seen_timestamp_seconds{model="m", pull="2"}', values: 0x120}
     alert_rule_test:

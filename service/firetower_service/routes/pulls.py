@@ -90,7 +90,8 @@ async def take_step(model: str, id: PullId, request: Request, runtime: Running) 
         take = partial(runtime.store.pull_steps.take, model, id, step, rows, now=now(), **limits)
         reply = await runtime.with_table(take)
     if rows and reply.revision:
-        runtime.debouncer.wake(model, at_once=reply.receipt.accepted >= WORTH_A_TURN_ROWS)
+        new = reply.receipt.accepted
+        runtime.debouncer.wake(model, rows=new, at_once=new >= WORTH_A_TURN_ROWS)
     return reply
 
 
