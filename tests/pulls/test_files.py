@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -175,3 +176,13 @@ def test_many_files_cost_few_requests_and_are_not_all_held(relayed, relay, tmp_p
     assert (counts(result), lags) == ((120, 0, {}), [80, 40, 0])
     routes = [post.path.rpartition("/")[2] for post in relay.posts]
     assert (routes.count("marks"), routes.count("steps")) == (2, 3)
+
+
+@pytest.mark.parametrize("kind", [pl.List(pl.Float64), pl.Array(pl.Float32, 4)])
+def test_rows_with_a_vector_get_ids(client, model_name, tmp_path, kind):
+    vectors = pl.Series(np.random.default_rng(0).normal(size=(200, 4)).tolist()).cast(kind)
+    table = shoppers(200).drop("id").with_columns(embedding=vectors)
+    model = client.register(model_name, table, vectors=["embedding"])
+    path = put(tmp_path / "a.parquet", table.head(9))
+    assert counts(model.pull(tmp_path)) == (9, 0, {})
+    assert model.log(path).duplicates == 9

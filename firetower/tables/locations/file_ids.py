@@ -32,7 +32,7 @@ class FileIds:
         # An absent column reads as an empty one, since a JSON Lines file may gain keys as it grows.
         empty = pl.repeat("", batch.height, eager=True)
         cells = {
-            str(number): exact_text(batch.get_column(found[name])) if name in found else empty
+            str(number): _text(batch.get_column(found[name])) if name in found else empty
             for number, name in enumerate(self._columns)
         }
         joined = pl.concat_str(pl.all().fill_null(""), separator="\x1f") + "\x1e"
@@ -41,3 +41,11 @@ class FileIds:
             self._hash.update(row)
             ids.append(self._hash.hexdigest())
         return pl.Series(ids, dtype=pl.String)
+
+
+def _text(values: pl.Series) -> pl.Series:
+    """A vector stays a list of numbers, and is hashed by their exact values."""
+    if not isinstance(values.dtype, pl.List | pl.Array):
+        return exact_text(values)
+    numbers = values.cast(pl.List(pl.Float64)).cast(pl.List(pl.String))
+    return numbers.list.join(",")
