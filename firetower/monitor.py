@@ -21,6 +21,7 @@ from firetower.checks.baseline_building import (
     with_decisions,
     without_decision,
 )
+from firetower.checks.curves import with_curves
 from firetower.checks.drift.histograms import with_distributions
 from firetower.checks.rules.validation import with_rules
 from firetower.checks.surrogate.fitting import (
@@ -31,6 +32,7 @@ from firetower.checks.surrogate.fitting import (
 )
 from firetower.contract.alerts.incidents import Replay
 from firetower.contract.errors import ConflictError, InvalidInputError
+from firetower.contract.results.curves import Curves, Thresholds
 from firetower.contract.results.explanations import Detail, Explanation, Flip, Method
 from firetower.contract.results.gate import GateOptions, Verdict
 from firetower.contract.results.remedies import Remedies
@@ -108,15 +110,21 @@ class Monitor:
         now: Instant | None = None,
         checks: Collection[str] | None = None,
         distributions: bool = False,
+        thresholds: Thresholds = False,
+        group_calibration: bool = False,
     ) -> Report:
         """The figures of the rows from `start` up to, but not including, `end`.
 
         Labels may be in `table`, or apart and joined by id. `where` filters on segments and groups.
         `now` is the moment from which `label_delay` counts back. `checks` names the fields of the
         report to compute, such as `["drift", "fairness"]`; by default all. `distributions` adds
-        each feature's histogram beside that of the reference.
+        each feature's histogram beside that of the reference. `thresholds` adds a binary model's
+        figures at those cut-offs or, with True, at about a hundred. `group_calibration` adds each
+        group's calibration curve.
         """
+        curves = Curves.of(thresholds, group_calibration)
         chosen = [checks] if isinstance(checks, str) else checks
+        chosen = None if chosen is None else [*chosen, *curves.checks]
         aggregators = registry.aggregators_of(registry.CHECKS if chosen is None else chosen)
         first, stop = _period(start, end)
         moment = _moment(now)
@@ -142,6 +150,7 @@ class Monitor:
         )
         if distributions:
             report = with_distributions(report, self.baseline, Totals(summaries))
+        report = with_curves(report, self.baseline, Totals(summaries), curves)
         return report.model_copy(update={"warnings": warnings})
 
     def verdict(

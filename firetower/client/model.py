@@ -26,6 +26,7 @@ from firetower.contract.errors import (
 )
 from firetower.contract.models import Receipt, Status, VersionInfo
 from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.curves import Curves, Thresholds
 from firetower.contract.results.gate import FailOn, GateFailedError, GateOptions, Verdict
 from firetower.contract.results.report import Report
 from firetower.contract.settings.options import Options
@@ -133,13 +134,18 @@ class Model(
         where: Mapping[str, Any] | None = None,
         version: str | int | None = None,
         baseline: int | None = None,
+        thresholds: Thresholds = False,
+        group_calibration: bool = False,
     ) -> Report:
         """Every figure for the rows from `start` up to, and without, `end`.
 
         `where` maps segments or groups to a value or a list of values. `version="*"` covers all
-        versions that served. `baseline` names an earlier baseline to compare with.
+        versions that served. `baseline` names an earlier baseline to compare with. `thresholds`
+        adds a binary model's figures at those cut-offs or, with True, at about a hundred.
+        `group_calibration` adds each group's calibration curve.
         """
         query = _report_query(start, end, where, baseline)
+        query |= Curves.of(thresholds, group_calibration).query()
         query["version"] = self.version if version is None else version
         return Report.model_validate(self._request("GET", "/report", query))
 

@@ -159,7 +159,7 @@ def where_mask(rows: Rows, schema: Schema, where: Mapping[str, Any]) -> Mask:
                 f"{quoted(name)} is not among the segments and groups that reports can filter on. "
                 f"{suggestion(name, names)} The option segments adds columns."
             )
-        mask &= _context_in(rows, schema, found[name], _wanted(given))
+        mask &= _context_in(rows, schema, found[name], wanted_values(given))
     return mask
 
 
@@ -170,12 +170,12 @@ def where_warnings(schema: Schema, where: Mapping[str, Any]) -> list[str]:
         f"where: the reference has no {quoted(text)} in {quoted(name)}. {suggestion(text, known)}"
         for given, name in find_columns(where, list(categories)).items()
         if (known := categories[name])
-        for text in _wanted(where[given])
+        for text in wanted_values(where[given])
         if text not in known and text != MISSING_GROUP
     ][:_MOST_WARNINGS]
 
 
-def _wanted(given: Any) -> list[str]:
+def wanted_values(given: Any) -> list[str]:
     given = given.tolist() if hasattr(given, "tolist") else given
     values = given if isinstance(given, list | tuple | set) else [given]
     return [MISSING_GROUP if value is None else scalar_text(value) for value in values]

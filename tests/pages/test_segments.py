@@ -42,7 +42,9 @@ def test_the_page_leads_from_it_to_its_predictions(api, tab):
     sign_in(tab.page, api, "/models/stores")
     first = tab.page.locator("#segments tbody tr").first
     assert all(text in first.inner_text() for text in (CATEGORY, "Weak", FEATURE))
-    assert f"region = {category_literal(CATEGORY)}" in follow(tab.page, first.get_by_role("link"))
+    assert "Weak" in follow(tab.page, first.get_by_role("link"))
+    rows = tab.page.get_by_role("link", name="See its predictions")
+    assert f"region = {category_literal(CATEGORY)}" in follow(tab.page, rows)
     shown = tab.page.locator(".predictions a").all_inner_texts()
     assert shown
     assert set(shown) <= set(LIVE.filter(WEAK)["id"])

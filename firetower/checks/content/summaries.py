@@ -102,7 +102,7 @@ def content_drift(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
             weights = days.weights[profile.reference.sound]
             update: dict[str, object] = {
                 "mean_length": Mean(*sums.tolist()).loss(_NO_SOUND_ROWS),
-                "reference_mean_length": weights @ lengths / weights.sum()
+                "reference_mean_length": float(weights @ lengths / weights.sum())
                 if weights.any()
                 else None,
             }

@@ -82,26 +82,37 @@ SUMS = Aggregator(
 )
 
 
-class _Means(NamedTuple):
+class Means(NamedTuple):
     absolute: Estimate
     signed: Estimate | None
     by_class: dict[str, Estimate] | None
 
 
-def _means(baseline: Baseline, totals: Totals) -> list[_Means]:
-    outputs, classes = _outputs(baseline), baseline.schema.classes
-    signed = [Mean(*sums).signed("") for sums in totals.part(SUMS, "signed", 6).sums.tolist()]
-    means = []
-    for index, sums in enumerate(totals.part(SUMS, "absolute", 6).sums.tolist()):
-        own, absolute = signed[index * outputs : (index + 1) * outputs], Mean(*sums).loss("")
-        if outputs == 1:
-            means.append(_Means(absolute, own[0], None))
-        else:
-            means.append(_Means(absolute, None, dict(zip(classes, own, strict=True))))
-    return means
+def means_of(baseline: Baseline, totals: Totals, index: int) -> Means:
+    """Of one feature."""
+    if not len(sizes := totals.part(SUMS, "absolute", 6).sums):
+        raise UnavailableError(NO_ROWS)
+    outputs, absolute = _outputs(baseline), Mean(*sizes[index].tolist()).loss("")
+    signed = totals.part(SUMS, "signed", 6).sums[index * outputs : (index + 1) * outputs]
+    return _of_feature(baseline, absolute, signed)
 
 
-def _reference_means(baseline: Baseline) -> list[_Means]:
+def _of_feature(baseline: Baseline, absolute: Estimate, signed: Floats) -> Means:
+    own = [Mean(*sums).signed("") for sums in signed.tolist()]
+    if len(own) == 1:
+        return Means(absolute, own[0], None)
+    return Means(absolute, None, dict(zip(baseline.schema.classes, own, strict=True)))
+
+
+def _means(baseline: Baseline, totals: Totals) -> list[Means]:
+    signed = totals.part(SUMS, "signed", 6).sums.reshape(-1, _outputs(baseline), 6)
+    return [
+        _of_feature(baseline, Mean(*sums).loss(""), own)
+        for sums, own in zip(totals.part(SUMS, "absolute", 6).sums.tolist(), signed, strict=True)
+    ]
+
+
+def _reference_means(baseline: Baseline) -> list[Means]:
     rows = baseline.reference.filter(baseline.reference.facts["weight"] > 0)
     rows = drawn(rows, _MOST_REFERENCE_ROWS)
     return _means(baseline, Totals({SUMS.name: _summarise(baseline, rows)}))

@@ -166,6 +166,15 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Drift]:
     return dict(sorted(judged, key=lambda entry: _concern(entry[1]), reverse=True))
 
 
+def drift_of(baseline: Baseline, totals: Totals, name: str) -> Drift:
+    """One feature's distances and shares, at none of the others' cost and without a verdict."""
+    index = baseline.reference.features.get_column_index(name)
+    if baseline.schema.features[index].is_content:
+        return content_drift(baseline, totals)[name]
+    summed = feature_sums(totals.part(HISTOGRAMS, "cells", WIDTH), index)
+    return _feature(baseline.prepared(feature_histograms)[index], summed)[0]
+
+
 def _concern(drift: Drift) -> tuple[bool, bool, float, float]:
     """The one order of features, which the CLI, the pages and the series take from the report."""
     missing = drift.missing_share.value

@@ -1,6 +1,7 @@
 """The sums behind costs whose prices differ from row to row."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firetower.checks.base import Aggregator, Totals
 from firetower.checks.baseline import Baseline
@@ -132,11 +133,19 @@ class RowCosts:
         totals = np.r_[0, added.cumsum()]
         # Of equals the lowest, however their sums were rounded.
         best = int((totals <= totals.min() + 1e-12 * np.abs(sums[:, _COST]).sum()).argmax())
-        wrong = positive == (places < best)
-        right = Moments(*sums[~wrong].sum(axis=0)).without_numerator()
         spare = FULL_DETAIL - self._scores.detail
         middles = (bins << spare) + (1 << spare) // 2
-        return middles, best, self._estimate(sums[wrong].sum(axis=0) + right, empty)
+        return middles, best, self._declining(places < best, empty)
+
+    def at(self, position: int, *, inclusive: bool, empty: str) -> Estimate:
+        """Of a threshold at that position. Its own bin counts as scores equal to it."""
+        bins, own = self._scores.keys >> 1, position >> FULL_DETAIL - self._scores.detail
+        return self._declining(bins < own if inclusive else bins <= own, empty)
+
+    def _declining(self, negative: NDArray[np.bool_], empty: str) -> Estimate:
+        sums, wrong = self._scores.sums, (self._scores.keys & 1) == negative
+        right = Moments(*sums[~wrong].sum(axis=0)).without_numerator()
+        return self._estimate(sums[wrong].sum(axis=0) + right, empty)
 
     def _estimate(self, sums: Floats, empty: str) -> Estimate:
         moments = Moments(*sums.tolist())

@@ -49,9 +49,9 @@ def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
         return _by_row(baseline, totals)
     matrix, ranking = totals.part(MATRIX, "mass", 3).dense(4), ranking_of(baseline, totals, "top")
     undecided = why_empty(totals, NO_DECISIONS)
-    cost = paid = _cost([(costs, matrix[1], matrix[2])], matrix.sum(axis=0), undecided)
+    cost = paid = cost_of([(costs, matrix[1], matrix[2])], matrix.sum(axis=0), undecided)
     if baseline.today.schema.past:
-        paid = _cost(*_by_period(baseline.today.schema, totals), undecided)
+        paid = cost_of(*_by_period(baseline.today.schema, totals), undecided)
     # Candidate i calls the bins from i up positive.
     missed, cleared = (
         np.vstack([np.zeros(3), side.cumsum(axis=0)])
@@ -61,7 +61,7 @@ def _assess(baseline: Baseline, totals: Totals) -> ThresholdCosts | None:
     totals_by_cut = costs.false_positive * alarms[:, 1] + costs.false_negative * missed[:, 1]
     best = int(totals_by_cut.round(9).argmin())
     whole = missed[-1] + cleared[-1]
-    best_cost = _cost([(costs, alarms[best], missed[best])], whole, why_empty(totals, NO_SCORES))
+    best_cost = cost_of([(costs, alarms[best], missed[best])], whole, why_empty(totals, NO_SCORES))
     return ThresholdCosts(
         threshold=schema.threshold,
         cost=paid,
@@ -100,7 +100,7 @@ def _by_period(schema: Schema, totals: Totals) -> tuple[list[Mistakes], Floats]:
     return [(costs, matrix[1], matrix[2]) for costs, matrix in priced], whole
 
 
-def _cost(mistakes: list[Mistakes], whole: Floats, empty: str) -> Estimate:
+def cost_of(mistakes: list[Mistakes], whole: Floats, empty: str) -> Estimate:
     """`whole` is the mass of all rows."""
     prices = np.ravel([(costs.false_positive, costs.false_negative) for costs, _, _ in mistakes])
     masses = np.reshape([own[1:] for own in mistakes], (-1, 3))

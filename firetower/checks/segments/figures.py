@@ -1,5 +1,7 @@
 """The check of segments: each value's figures, the weakest first."""
 
+from collections.abc import Collection
+
 from firetower.checks.base import Check, Totals, UnavailableError
 from firetower.checks.baseline import Baseline
 from firetower.checks.concept_drift.quantities import headline_name
@@ -29,10 +31,26 @@ def _assess(baseline: Baseline, totals: Totals) -> dict[str, Segments]:
     return {column.name: _segments(baseline, column, totals) for column in columns}
 
 
-def _segments(baseline: Baseline, column: SegmentColumn, totals: Totals) -> Segments:
+def segment_of(
+    column: SegmentColumn, totals: Totals, value: str, features: Collection[str]
+) -> Segment:
+    """One value's figures. Its `drift` is of these features, if any are given."""
+    found = _segments(column.baseline, column, totals, value, features).values
+    if value not in found:
+        raise UnavailableError(NO_ROWS)
+    return found[value]
+
+
+def _segments(
+    baseline: Baseline,
+    column: SegmentColumn,
+    totals: Totals,
+    only: str | None = None,
+    features: Collection[str] = (),
+) -> Segments:
     schema, sums = baseline.schema, ColumnSums(column, totals)
     reference = ColumnSums(column, baseline.prepared(reference_totals))
-    inputs = InputFigures(sums, reference)
+    inputs = InputFigures(sums, reference, features)
     outcomes = OutcomeFigures(sums, reference, decisions_of(baseline, totals).hidden)
     rows, labelled = (sums.by_value(own, "mass", 3)[:, 0] for own in (INPUTS, OUTCOMES))
     found = {
@@ -42,7 +60,7 @@ def _segments(baseline: Baseline, column: SegmentColumn, totals: Totals) -> Segm
             metrics=metric_figures.metrics_of(column, totals, code, (rows, labelled)),
         )
         for code, value in enumerate(column.values)
-        if rows[code] or labelled[code]
+        if (rows[code] or labelled[code]) and only in (None, value)
     }
     values = dict(sorted(found.items(), key=lambda entry: _weakness(entry[1]), reverse=True))
     if schema.task is None:

@@ -17,6 +17,11 @@ from firetower.formatting import percent, text, value_text
 from firetower.tables.rows import Rows
 
 
+def segment_name(column: str, value: str) -> str:
+    # Erasure finds a shortened value only in quotes.
+    return f"{column} = {value if value_text(value) == value else text(value)}"
+
+
 @dataclass(frozen=True)
 class Segment:
     """One value's rows since a change."""
@@ -34,9 +39,7 @@ class Segment:
 
     @property
     def name(self) -> str:
-        # Erasure finds a shortened value only in quotes.
-        value = self.column.values[self.code]
-        return f"{self.column.name} = {value if value_text(value) == value else text(value)}"
+        return segment_name(self.column.name, self.column.values[self.code])
 
     def finding(
         self,

@@ -1,5 +1,6 @@
 """Each segment's traffic, quality, drift and predictions, against its own rows of the reference."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from firetower.checks.drift.column_drift import NO_ROWS, divergences
 from firetower.checks.drift.nonstationary import nonstationary_features
 from firetower.checks.segments.feature_bins import BINS, watched_features
 from firetower.checks.segments.sums import INPUTS, ColumnSums, histograms_part, output_origin
+from firetower.checks.segments.values import SegmentColumn
 from firetower.contract.disclosure import FEWEST_ROWS
 from firetower.contract.results.base import Estimate
 from firetower.contract.results.segments import SegmentDrift
@@ -37,9 +39,23 @@ class _Histograms:
         """(values, features, bins). Rounding removes what a subtraction left in an empty bin."""
 
 
+def compared_features(column: SegmentColumn) -> dict[str, int]:
+    """Those whose drift is measured within its segments, with their places among the watched."""
+    unwatched = column.baseline.prepared(nonstationary_features)
+    return {
+        feature.bins.name: place
+        for place, feature in enumerate(watched_features(column))
+        if feature.position not in unwatched and feature.bins.name != column.name
+    }
+
+
 class InputFigures:
-    def __init__(self, sums: ColumnSums, reference: ColumnSums) -> None:
+    def __init__(
+        self, sums: ColumnSums, reference: ColumnSums, shown: Collection[str] = ()
+    ) -> None:
+        """`shown` names features to report in place of those that have changed most."""
         self._column = column = sums.column
+        self._shown = shown
         sides = sums, reference
         self._mass, self._reference_mass = (side.by_value(INPUTS, "mass", 3) for side in sides)
         self._outputs = [side.by_value(INPUTS, "outputs", 6) for side in sides]
@@ -48,10 +64,7 @@ class InputFigures:
         self._total = Mass(*self._mass.sum(axis=0).tolist())
 
         self._features = watched_features(column)
-        unwatched = column.baseline.prepared(nonstationary_features)
-        self._compared = np.flatnonzero(
-            [f.position not in unwatched and f.bins.name != column.name for f in self._features]
-        )
+        self._compared = np.array(list(compared_features(column).values()), np.int64)
         # In a long tail, new categories are as ordinary as rare ones.
         self._pools = np.tile(np.arange(BINS), (len(self._features), 1))
         self._pools[[isinstance(f.bins, CategoryBins) for f in self._features], UNSEEN] = BINS - 1
@@ -92,6 +105,9 @@ class InputFigures:
         chance = np.sqrt(noise * limits[sides.any(axis=0).sum(axis=1) - 1])
         drifted = distances - chance > _DRIFTED_PSI**0.5
         order = np.lexsort([-(distances / chance).round(9), ~drifted])[:_SHOWN_FEATURES]
+        if self._shown:
+            names = [self._features[place].bins.name for place in self._compared]
+            order = np.flatnonzero([name in self._shown for name in names])
         return {
             "drifted_features": int(drifted.sum()),
             "drift": {

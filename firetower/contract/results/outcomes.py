@@ -56,3 +56,23 @@ class ThresholdCosts(Result):
     """`cost` minus `best_cost`."""
     rows_without_price: int | None = optional()
     """Where prices are columns: the labelled rows that are left out for want of one."""
+
+
+class AtThreshold(Result):
+    """The labelled rows that have a score, had one threshold decided them all."""
+
+    threshold: float
+    selection_rate: Estimate
+    precision: Estimate
+    recall: Estimate
+    false_positive_rate: Estimate
+    f1: Estimate
+    accuracy: Estimate
+    cost: Estimate | None = optional()
+    """Per prediction, with the option `costs`."""
+    true_positives: int
+    false_negatives: int
+    false_positives: int
+    true_negatives: int
+    unsure_rows: int
+    """Those in the threshold's own bin of scores. They count as equal to it."""

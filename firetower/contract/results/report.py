@@ -6,7 +6,12 @@ from typing import Literal
 from pydantic import Field
 
 from firetower.contract.results.base import Estimate, MetricEstimate, Result, optional
-from firetower.contract.results.outcomes import ConceptDrift, EstimatedPerformance, ThresholdCosts
+from firetower.contract.results.outcomes import (
+    AtThreshold,
+    ConceptDrift,
+    EstimatedPerformance,
+    ThresholdCosts,
+)
 from firetower.contract.results.segments import Segments
 from firetower.contract.settings.edits import SettingsEdit
 
@@ -166,6 +171,8 @@ class GroupFigures(Rates):
     calibration_gap: Estimate | None = optional()
     """Observed rate minus mean score."""
     ece: Estimate | None = optional()
+    calibration_curve: list[CurvePoint] | None = optional()
+    """Only where it was asked for."""
     classes: dict[str, Rates] | None = optional()
 
     mean_prediction: Estimate | None = optional()
@@ -250,6 +257,8 @@ class Report(Result):
     estimated_performance: EstimatedPerformance | None = optional()
     concept_drift: ConceptDrift | None = optional()
     costs: ThresholdCosts | None = optional()
+    thresholds: list[AtThreshold] | None = optional()
+    """Only where they were asked for. `checks["thresholds"]` says why there are none."""
     metrics: dict[str, MetricEstimate] = Field(default_factory=dict)
     """Those of the option `metrics`, by name."""
     calibration: Calibration | None = optional()

@@ -11,8 +11,10 @@ from cachetools import LRUCache
 from sqlalchemy import select
 
 from firetower.checks.headline import Figures, reference_report
+from firetower.checks.segments.values import SegmentColumn, segment_columns
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.models import Status, VersionState
+from firetower.contract.results.curves import NO_CURVES, Curves
 from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, detector_states, incidents, models, versions
@@ -51,6 +53,12 @@ class Health:
 class Event(NamedTuple):
     at: int
     name: str
+
+
+class Adoption(NamedTuple):
+    number: int
+    adopted_at: int
+    rows: int
 
 
 class Overviews:
@@ -102,16 +110,34 @@ class Overviews:
             return about_rows(history, (start, logged[1]), logged) if logged else 0
 
     def report(
-        self, model: str, version: str | None, start: int | None, end: int | None, *, now: int
+        self,
+        model: str,
+        version: str | None,
+        start: int | None,
+        end: int | None,
+        *,
+        now: int,
+        checks: tuple[str, ...] | None = None,
+        curves: Curves = NO_CURVES,
     ) -> Report:
-        """With distributions."""
+        """With distributions, if it has the drift."""
         with self._queries.history(model, version) as history:
 
             def compute() -> Report:
-                baseline = history.baseline
-                return _bounded_report([history], baseline, start, end, now=now, distributions=True)
+                assess = partial(_bounded_report, [history], history.baseline, start, end, now=now)
+                return assess(checks=checks, curves=curves, distributions=True)
 
-            return self._cached(history, ("report", start, end), now, compute)
+            return self._cached(history, ("report", start, end, checks, curves), now, compute)
+
+    def segment_column(self, model: str, version: str | None, name: str) -> SegmentColumn | None:
+        with self._queries.history(model, version) as history:
+            columns = segment_columns(history.baseline)
+        return next((column for column in columns if column.name == name), None)
+
+    def baselines(self, model: str, version: str | None) -> list[Adoption]:
+        """Oldest first."""
+        with self._queries.history(model, version) as history:
+            return _adoptions(history)
 
     def reference(self, model: str, version: str | None) -> Report:
         """The reference's own figures, to stand beside a range's."""
@@ -142,10 +168,7 @@ class Overviews:
         """What may explain a step in a version's charts, oldest first."""
         with self._queries.history(model, version) as history:
             connection, own = history.connection, history.version
-            adopted = select(baselines.c.adopted_at, baselines.c.number).where(
-                baselines.c.version_id == own.id, baselines.c.number > 1
-            )
-            found = [Event(at, f"Baseline {number}") for at, number in connection.execute(adopted)]
+            found = [Event(at, f"Baseline {n}") for n, at, _ in _adoptions(history) if n > 1]
             for other in (others := find_versions(connection, model)):
                 if len(others) > 1 and (first := oldest_time(connection, other.id)) is not None:
                     found += [Event(first, f"Version {other.name} begins")] * (other.id != own.id)
@@ -171,6 +194,12 @@ class Overviews:
                 self._cache[key] = sized
         result: T = sized[0]
         return result
+
+
+def _adoptions(history: History) -> list[Adoption]:
+    query = select(baselines.c.number, baselines.c.adopted_at, baselines.c.rows)
+    query = query.where(baselines.c.version_id == history.version.id).order_by(baselines.c.number)
+    return [Adoption(*row) for row in history.connection.execute(query)]
 
 
 def _extent(history: History) -> Span | None:

@@ -13,12 +13,14 @@ from cachetools import LRUCache, cached
 from firetower.checks.base import Totals
 from firetower.checks.baseline import Baseline
 from firetower.checks.counts import ROWS
+from firetower.checks.curves import with_curves
 from firetower.checks.drift.histograms import with_distributions
 from firetower.checks.edits.past_baselines import as_at_end
 from firetower.checks.edits.periods import edit_warnings, edits_within, redefinition_warnings
 from firetower.checks.evaluation import assess, fingerprints, label_horizon, layouts, summarise
 from firetower.checks.registry import AGGREGATORS, CHECKS, aggregators_of
 from firetower.contract.errors import InvalidInputError
+from firetower.contract.results.curves import NO_CURVES, Curves
 from firetower.contract.results.report import Report
 from firetower.contract.settings.schema import Column, Schema
 from firetower.stats.summaries import Summaries, encode
@@ -58,6 +60,7 @@ def range_report(
     served_only: bool = False,
     checks: Collection[str] | None = None,
     distributions: bool = False,
+    curves: Curves = NO_CURVES,
     most_reread: int | None = None,
 ) -> Report:
     """With `served_only`, of all that any of the versions logged while not a shadow.
@@ -129,6 +132,7 @@ def range_report(
     warnings += _retention_warnings(asked, (start, end), lacking, named, filtered=bool(where))
     if distributions:
         report = with_distributions(report, baseline, Totals(summaries))
+    report = with_curves(report, baseline, Totals(summaries), curves)
     edits = [
         edit
         for own, parts in counted.items()

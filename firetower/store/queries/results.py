@@ -13,6 +13,7 @@ from firetower.checks.series import Sample
 from firetower.contract.errors import NotFoundError
 from firetower.contract.models import EVERY_VERSION, Status, VersionState
 from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.curves import NO_CURVES, Curves
 from firetower.contract.results.report import Report
 from firetower.store.db.database import Database
 from firetower.store.db.tables import detector_states, mlflow_aliases, publications, versions
@@ -107,6 +108,7 @@ class Queries:
         now: int,
         patience: float = 0,
         distributions: bool = False,
+        curves: Curves = NO_CURVES,
     ) -> Report:
         """Waits up to `patience` seconds for workers to reach what was stored before the call."""
         every = version == EVERY_VERSION
@@ -125,6 +127,7 @@ class Queries:
                 where=where,
                 served_only=every,
                 distributions=distributions,
+                curves=curves,
             )
         found = [own.version for own in histories]
         backlog = sum(other.rows - other.joined for other in found)

@@ -10,6 +10,7 @@ import xxhash
 MEDIA_TYPES = {
     "pages.css": "text/css",
     "pages.js": "text/javascript",
+    "thresholds.js": "text/javascript",
     "plotly.min.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }

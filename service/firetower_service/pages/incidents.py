@@ -22,6 +22,7 @@ from firetower_service.pages.actions.forms import NO_FIELDS, Fields, Form, form_
 from firetower_service.pages.actions.settings import mutable_names
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.remedies import remedies_view
+from firetower_service.pages.details.related import links_of
 from firetower_service.pages.page_context import MODEL_PAGE, Context, PageContext
 from firetower_service.pages.report.view import ReportView
 from firetower_service.pages.responses import page, redirect, root_of
@@ -133,6 +134,7 @@ def _page(
         period=replace(context, start=start and start // HOUR * HOUR),
         figures_from=parse_instant(since) if (since := incident.evidence.get("since")) else None,
         incident=incident,
+        over_time=links_of(incident, context),
         windows=[window for window in windows if window.covers(incident)],
         figures=harm_figures(incident.harm) | evidence.figures(incident, schema),
         by_own_clock=incident_kind(incident.kind).about == "arrivals",

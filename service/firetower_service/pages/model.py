@@ -9,10 +9,11 @@ from firetower.checks.headline import LEADING_METRICS, leading_metric
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.trends import charted, trends
+from firetower_service.pages.details.rule_states import rule_states
 from firetower_service.pages.other_versions import elsewhere
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.responses import page
-from firetower_service.pages.stored import recent, stored_marks, stored_timeline, stored_view
+from firetower_service.pages.stored import shown_range, stored_marks, stored_timeline, stored_view
 from firetower_service.routing import Running
 from firetower_service.status_text import troubles
 from firetower_workers.clock import now
@@ -29,11 +30,9 @@ def model_page(
 ) -> Response:
     store, model, version = runtime.store, context.model, context.info.version
     logged, asked = store.overviews.extent(model, version), context
-    if asked.is_reversed:
-        context = replace(context, start=None, end=None)
-    linked = context  # the tabs keep only a range that was asked for
-    if not (context.bounded or context.all_time):
-        context = recent(store, context, logged)
+    context = shown_range(store, asked, logged)
+    # The tabs keep only a range that was asked for.
+    linked = replace(asked, start=None, end=None) if asked.is_reversed else asked
     timeline = logged and stored_timeline(store, model, version, context.span, logged)
     view = replace(stored_view(store, context), incidents=timeline.incidents if timeline else ())
     status, versions = store.queries.status(model, version), store.overviews.health(model)
@@ -55,6 +54,7 @@ def model_page(
             if each.applies_to(model, version)
         ],
         timeline=timeline,
+        rules=rule_states(store, context, status),
         features=view.features(q, p, _FEATURES_A_PAGE),
         q=q,
     )

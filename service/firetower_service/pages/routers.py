@@ -14,6 +14,7 @@ from firetower_service.pages import (
     xray,
 )
 from firetower_service.pages.actions.routers import ACTION_ROUTERS
+from firetower_service.pages.details.routers import DETAIL_ROUTERS
 from firetower_service.pages.report import download
 
 _PAGES = (
@@ -30,4 +31,9 @@ _PAGES = (
     xray,
     evidently_reports,
 )
-ROUTERS = (download.api_router, *(module.router for module in _PAGES), *ACTION_ROUTERS)
+ROUTERS = (
+    download.api_router,
+    *(module.router for module in _PAGES),
+    *ACTION_ROUTERS,
+    *DETAIL_ROUTERS,
+)

@@ -23,6 +23,12 @@ def stored_view(store: Store, context: PageContext) -> ReportView:
     )
 
 
+def shown_range(store: Store, asked: PageContext, logged: Span | None) -> PageContext:
+    """Recent traffic, unless the address names a range that is the right way round."""
+    context = replace(asked, start=None, end=None) if asked.is_reversed else asked
+    return context if context.bounded or context.all_time else recent(store, context, logged)
+
+
 def recent(store: Store, context: PageContext, logged: Span | None) -> PageContext:
     """The last week if it is busy, or else the last 30 days, unless those have too few rows."""
     starts, model, version = dict(context.presets(logged)), context.model, context.info.version

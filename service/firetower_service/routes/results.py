@@ -9,6 +9,7 @@ from fastapi import Depends, Query
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.models import Status
 from firetower.contract.results.comparison import Comparison
+from firetower.contract.results.curves import Curves
 from firetower.contract.results.gate import FailOn, GateOptions
 from firetower.contract.results.report import Report
 from firetower.store.queries.gate import judge_versions
@@ -59,6 +60,8 @@ async def report(
     end: End = None,
     where: Where = None,
     baseline: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
+    thresholds: Annotated[str, Query(description="Cut-offs between commas, or auto")] = "",
+    group_calibration: Annotated[bool, Query(description="Add each group's curve")] = False,
     wait: Wait = PATIENCE,
 ) -> Report:
     """Drift, performance, calibration and fairness of the rows in a range of event time."""
@@ -70,6 +73,7 @@ async def report(
         end=instant(end),
         where=filters(where or []),
         baseline=baseline,
+        curves=Curves.of(thresholds, group_calibration),
         now=now(),
         patience=wait,
     )

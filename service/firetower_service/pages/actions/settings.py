@@ -39,8 +39,11 @@ _OPTIONS = {
 
 @router.get(MODEL_PAGE + "/settings")
 @allow("read")
-def settings_page(request: Request, runtime: Running, context: Context) -> Response:
-    return _page(request, runtime, context)
+def settings_page(
+    request: Request, runtime: Running, context: Context, threshold: str = ""
+) -> Response:
+    """The threshold explorer proposes a `threshold`, which only fills its field."""
+    return _page(request, runtime, context, edited={"threshold": threshold} if threshold else None)
 
 
 @router.post(MODEL_PAGE + "/settings")

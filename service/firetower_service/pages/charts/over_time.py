@@ -55,6 +55,7 @@ def time_chart(
     marks: Marks | None = None,
     *,
     reference: float | None = None,
+    level_name: str = "Reference",
     spell: Spell = number,
     height: int = 260,
     **yaxis: object,
@@ -65,9 +66,9 @@ def time_chart(
         return None
     traces = [band for own in series for band in _bands(spans, own)]
     if reference is not None:
-        ends, tips = (spans[0][0], spans[-1][1]), [f"Reference: {spell(reference)}"] * 2
+        ends, tips = (spans[0][0], spans[-1][1]), [f"{level_name}: {spell(reference)}"] * 2
         style = line("--muted", dash="dot", mode="lines", width=1.2)
-        traces.append(trace("Reference", map(iso, ends), [reference] * 2, tips, **style))
+        traces.append(trace(level_name, map(iso, ends), [reference] * 2, tips, **style))
     traces += (_points(spans, own, spell) for own in series)
     return _marked(about, spans, traces, marks or Marks(), height, yaxis)
 

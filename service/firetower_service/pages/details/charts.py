@@ -1,0 +1,96 @@
+"""The charts of the performance page."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+from firetower.checks.fairness.figures import SMALLEST_DENOMINATOR
+from firetower.contract.results.outcomes import AtThreshold
+from firetower.contract.results.report import CurvePoint
+from firetower_service.pages.charts import elements
+from firetower_service.pages.charts.elements import MAIN, QUIET, SECOND, Chart, axis, line, trace
+from firetower_service.pages.charts.over_time import Spell
+from firetower_service.pages.charts.report import figure_of
+from firetower_service.pages.filters import count, number, share, typed
+
+_STYLES = ((MAIN, "solid"), (SECOND, "dash"))
+_RATES = {
+    "Precision and recall": {"Precision": "precision", "Recall": "recall"},
+    "Rates": {"Selection rate": "selection_rate", "False positive rate": "false_positive_rate"},
+}
+
+
+def by_threshold(points: Sequence[AtThreshold], marked: Mapping[str, float]) -> dict[str, Chart]:
+    """By heading. `marked` names thresholds."""
+    charts = {name: _lines(name, points, own, marked, share) for name, own in _RATES.items()}
+    if any(figure_of(point, "cost").value is not None for point in points):
+        heading = "Cost per prediction"
+        charts[heading] = _lines(heading, points, {"Cost": "cost"}, marked, number)
+    return charts
+
+
+def _lines(
+    heading: str,
+    points: Sequence[AtThreshold],
+    figures: Mapping[str, str],
+    marked: Mapping[str, float],
+    spell: Spell,
+) -> Chart:
+    x, traces = [point.threshold for point in points], []
+    for (name, figure), (colour, dash) in zip(figures.items(), cycle(_STYLES)):
+        own = [figure_of(point, figure) for point in points]
+        tips = (f"{name} at {typed(at)}: {spell(e.value)}" for at, e in zip(x, own, strict=True))
+        style = line(colour, dash=dash, mode="lines")
+        traces.append(elements.band(x, [e.low for e in own], [e.high for e in own], colour))
+        traces.append(trace(name, x, (e.value for e in own), tips, **style))
+    shapes, names = [], []
+    for order, (name, at) in enumerate(marked.items()):
+        style = {"color": "--ink", "width": 1, "dash": "dot" if order else "solid"}
+        ends = {"x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper"}
+        shapes.append({"type": "line", "line": style, **ends})
+        side = "right" if 2 * at > x[0] + x[-1] else "left"
+        where = {"x": at, "xanchor": side, "y": 1 - 0.09 * order, "yref": "paper", "yanchor": "top"}
+        names.append({"text": name, "showarrow": False, "bgcolor": "--card", **where})
+    return elements.chart(
+        f"{heading} by threshold",
+        traces,
+        height=270,
+        showlegend=True,
+        xaxis=axis("Threshold", zeroline=False),
+        yaxis={"rangemode": "tozero", "tickformat": "~%" if spell is share else ""},
+        shapes=shapes,
+        annotations=names,
+    )
+
+
+def group_curve(
+    name: str, curve: Sequence[CurvePoint], overall: Sequence[CurvePoint], *, small: bool
+) -> Chart:
+    """Points of few rows are hollow and off the line, as are all those of a `small` group."""
+
+    def points(legend: str, own: Sequence[CurvePoint], colour: str, style: Chart) -> list[Chart]:
+        observed = [point.observed for point in own]
+        values = [each.value for each in observed]
+        ends = [each.low for each in observed], [each.high for each in observed]
+        tips = (
+            f"Predicted {share(p.predicted)}, observed {share(p.observed)}, {count(p.rows, 'row')}"
+            for p in own
+        )
+        style = style | {"error_y": elements.whiskers(values, *ends, colour)}
+        return [trace(legend, (p.predicted for p in own), values, tips, **style)] * bool(own)
+
+    solid = [point for point in curve if point.rows >= SMALLEST_DENOMINATOR and not small]
+    hollow = {"mode": "markers", "marker": {"color": "--muted", "symbol": "circle-open", "size": 6}}
+    everyone = [point.predicted for point in overall], [point.observed.value for point in overall]
+    scale = {"tickformat": "~%", "range": [-0.03, 1.03], "dtick": 0.25}
+    return elements.chart(
+        f"Calibration curve of {name}",
+        [
+            trace("", [0, 1], [0, 1], (), **line(QUIET, dash="dash", mode="lines", width=1)),
+            trace("All rows", *everyone, (), **line(SECOND, dash="dot", mode="lines", width=1.5)),
+            *points("Few rows", [p for p in curve if p not in solid], QUIET, hollow),
+            *points("This group", solid, MAIN, line(MAIN)),
+        ],
+        height=260,
+        xaxis=axis("Predicted", **scale),
+        yaxis=axis("Observed", **scale),
+    )

@@ -1,0 +1,88 @@
+"""What the detail pages share: their range, their incidents and their charts over time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from starlette.responses import Response
+
+from firetower.checks.headline import Figures
+from firetower.checks.segments.values import SegmentColumn
+from firetower.contract.alerts.incidents import Incident
+from firetower.contract.results.curves import NO_CURVES, Curves
+from firetower.contract.settings.schema import Schema
+from firetower.store import Store
+from firetower.store.queries.history import Span
+from firetower.store.queries.trends import Trend
+from firetower_service.pages.charts.elements import Chart
+from firetower_service.pages.charts.over_time import Marks
+from firetower_service.pages.page_context import Context, PageContext
+from firetower_service.pages.report.view import ReportView
+from firetower_service.pages.responses import page
+from firetower_service.pages.stored import shown_range, stored_marks
+from firetower_service.routing import Running
+from firetower_workers.clock import now
+
+
+@dataclass(frozen=True)
+class Frame:
+    request: Request
+    store: Store
+    context: PageContext
+    """With the range that is shown: recent traffic, unless the address names another."""
+    asked: PageContext
+    logged: Span | None
+
+    @property
+    def schema(self) -> Schema:
+        return self.context.info.columns
+
+    @property
+    def _version(self) -> tuple[str, str]:
+        return self.context.model, self.context.info.version
+
+    def view(self, *checks: str, curves: Curves = NO_CURVES) -> ReportView:
+        """Of these checks alone."""
+        overviews, span = self.store.overviews, (self.context.start, self.context.end)
+        report = overviews.report(*self._version, *span, now=now(), checks=checks, curves=curves)
+        return ReportView(report, self.schema, overviews.reference(*self._version))
+
+    def trend(self, *figures: Figures, fine: bool) -> Trend:
+        span = self.context.span
+        return self.store.overviews.trend(*self._version, span, figures, now=now(), fine=fine)
+
+    def segment_column(self, name: str) -> SegmentColumn | None:
+        return self.store.overviews.segment_column(*self._version, name)
+
+    def marks(self, concerns: Callable[[Incident], bool]) -> Marks:
+        return stored_marks(self.store, self.context).of(concerns)
+
+    def page(self, template: str, **values: Any) -> Response:
+        refused = self.asked if self.asked.is_reversed else None
+        return page(
+            *(self.request, f"details/{template}.html"),
+            context=self.context,
+            linked=self.context if refused else self.asked,
+            refused=refused,
+            logged=self.logged,
+            **values,
+        )
+
+    def charts(self, trend: Trend, charts: Mapping[str, Chart | None]) -> Response:
+        """The part of a page that loads later, and then asks for shorter periods if any."""
+        url, drawn = self.request.url, {heading: own for heading, own in charts.items() if own}
+        tail = url.path.rpartition("/models/")[2]
+        finer = trend.has_finer and f"models/{tail}?{url.query}&fine=1"
+        return page(self.request, "details/trend.html", trends=drawn, step=trend.step, finer=finer)
+
+
+def _frame(request: Request, runtime: Running, asked: Context) -> Frame:
+    store = runtime.store
+    logged = store.overviews.extent(asked.model, asked.info.version)
+    context = shown_range(store, asked, logged)
+    # Links name the range, so that a page's parts agree with it even as rows arrive.
+    return Frame(request, store, replace(context, all_time=not context.bounded), asked, logged)
+
+
+Framed = Annotated[Frame, Depends(_frame)]

@@ -1,0 +1,104 @@
+"""The performance page: the confusion matrix, a threshold explorer and calibration by group."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from firetower.checks.fairness.figures import SMALLEST_GROUP
+from firetower.contract.errors import InvalidInputError
+from firetower.contract.results.curves import Curves
+from firetower.contract.results.report import Report
+from firetower_service.auth.authenticator import allow
+from firetower_service.pages.authorisation import page_router
+from firetower_service.pages.details import charts
+from firetower_service.pages.details.confusion import Grid, grid
+from firetower_service.pages.details.frame import Frame, Framed
+from firetower_service.pages.page_context import MODEL_PAGE
+from firetower_service.pages.paging import paged
+from firetower_service.pages.report.view import ReportView
+
+router = page_router()
+
+_GROUPS_A_PAGE = 9
+
+
+@router.get(MODEL_PAGE + "/performance")
+@allow("read")
+def performance_page(frame: Framed, threshold: str = "", by: str = "", p: int = 1) -> Response:
+    view = _view(frame)
+    return frame.page(
+        "performance",
+        view=view,
+        grid=_grid(view),
+        **_explorer(frame, view, threshold),
+        **_groups(view.report, by, p),
+    )
+
+
+@router.get(MODEL_PAGE + "/performance/threshold")
+@allow("read")
+def threshold_part(frame: Framed, threshold: str = "") -> Response:
+    view = _view(frame)
+    return frame.page("threshold", view=view, **_explorer(frame, view, threshold))
+
+
+def _view(frame: Frame) -> ReportView:
+    curves = Curves(thresholds=frame.schema.task == "binary", group_calibration=True)
+    return frame.view("performance", "calibration", *curves.checks, curves=curves)
+
+
+def _grid(view: ReportView) -> Grid | None:
+    now, then = (
+        report.performance.confusion_matrix if report and report.performance else None
+        for report in (view.report, view.reference)
+    )
+    return grid(now, then) if now else None
+
+
+def _explorer(frame: Frame, view: ReportView, typed: str) -> dict[str, Any]:
+    points = {point.threshold: point for point in view.report.thresholds or ()}
+    if not points:
+        return {"points": [], "typed": typed}
+    today, costs, refusal = frame.schema.threshold, view.report.costs, None
+    chosen = list(points)[len(points) // 2] if today is None else today
+    try:
+        chosen = _one(typed) if typed.strip() else chosen
+    except InvalidInputError as error:
+        refusal = str(error)
+    named = {"Today": today, "Chosen": None if chosen == today else chosen}
+    named["Cheapest"] = costs and costs.best_threshold and float(f"{costs.best_threshold:.6g}")
+    marked = {name: at for name, at in named.items() if at is not None}
+    if lacking := tuple(at for at in marked.values() if at not in points):
+        found = frame.view("costs", curves=Curves(lacking)).report.thresholds or ()
+        points |= {point.threshold: point for point in found}
+    ordered = sorted(points.values(), key=lambda point: point.threshold)
+    return {
+        "points": view.report.thresholds,
+        "typed": typed,
+        "chosen": chosen,
+        "refusal": refusal,
+        "columns": {name: points[at] for name, at in marked.items() if at in points},
+        "charts": charts.by_threshold(ordered, marked),
+    }
+
+
+def _one(typed: str) -> float:
+    found = Curves.of([typed]).thresholds
+    assert isinstance(found, tuple)
+    return found[0]
+
+
+def _groups(report: Report, by: str, number: int) -> dict[str, Any]:
+    """Those with enough labels come first, the largest leading."""
+    by = by if by in report.fairness else next(iter(report.fairness), "")
+    groups = report.fairness[by].groups if by else {}
+    largest = sorted(groups.items(), key=lambda entry: -entry[1].labelled_rows)
+    shown = paged([entry for entry in largest if entry[1].labelled_rows], number, _GROUPS_A_PAGE)
+    small = {name for name, own in shown.items if own.labelled_rows < SMALLEST_GROUP}
+    overall = report.calibration.curve if report.calibration else []
+    curves = {
+        name: charts.group_curve(name, own.calibration_curve, overall, small=name in small)
+        for name, own in shown.items
+        if own.calibration_curve
+    }
+    return {"by": by, "groups": shown, "small": small, "curves": curves}

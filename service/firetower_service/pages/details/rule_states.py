@@ -1,0 +1,39 @@
+"""How each of a version's rules stands."""
+
+from typing import NamedTuple
+
+from firetower.contract.alerts.incidents import DetectorStatus, Incident
+from firetower.contract.models import Status
+from firetower.contract.settings.rules import KIND, Rule, detector_name
+from firetower.store import Store
+from firetower_service.pages.details.related import concerns_rule, conditions_of
+from firetower_service.pages.page_context import PageContext
+
+
+class RuleState(NamedTuple):
+    rule: Rule
+    status: DetectorStatus | None
+    incident: Incident | None
+    """Its open one."""
+
+    @property
+    def conditions(self) -> dict[str, list[str]]:
+        return conditions_of(self.rule.where)
+
+
+def rule_states(store: Store, context: PageContext, status: Status) -> list[RuleState]:
+    """Those with an open incident first."""
+    if not (rules := context.info.columns.options.rules):
+        return []
+    unresolved, _ = store.incidents.page(
+        context.model, context.info.version, kind=KIND, open_only=True, limit=2 * len(rules)
+    )
+    found = (
+        RuleState(
+            rule,
+            status.detectors.get(detector_name(rule.name)),
+            next((each for each in unresolved if concerns_rule(each, rule.name)), None),
+        )
+        for rule in rules
+    )
+    return sorted(found, key=lambda own: own.incident is None)
