@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import chain, count
+from urllib.parse import urlencode
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,13 @@ from benchmarks.deployment import DATABASES, deploy
 from benchmarks.harness import Row, duration, in_turn
 from benchmarks.lookup import look_up
 from benchmarks.traffic import ROWS, ids, send, traffic
+from firetower.client.model import Model
 
 REPEATS = 15
 AT_MOST = 20
 _PAGE = "/models/flights"
 _SHADOWED_ROWS = 10_000
+_DAYS = count()
 
 
 def labelled(table: pl.DataFrame, label: str, rng: np.random.Generator) -> pl.DataFrame:
@@ -34,21 +37,23 @@ def with_outage(requests: Iterator[pl.DataFrame], feature: str) -> Iterator[pl.D
         )
 
 
-def addresses(incident: str, outage: str, id: Callable[[], str]) -> dict[str, Callable[[], str]]:
-    """No id is asked for twice. A range's end moves on each time, so that no cache can answer."""
-    days, week = count(), "start=2024-01-28"  # what the overview opens on, with 1M rows
+def _end() -> str:
+    """A range's end moves on each time, so that no cache can answer."""
+    return f"end={datetime(2100, 1, 1, tzinfo=UTC) + timedelta(next(_DAYS)):%Y-%m-%d}"
 
-    def end() -> str:
-        return f"end={datetime(2100, 1, 1, tzinfo=UTC) + timedelta(next(days)):%Y-%m-%d}"
+
+def addresses(incident: str, outage: str, id: Callable[[], str]) -> dict[str, Callable[[], str]]:
+    """No id is asked for twice."""
+    week = "start=2024-01-28"  # what the overview opens on, with 1M rows
 
     return {
         "Models": lambda: "/",
-        "Model": lambda: f"{_PAGE}?{end()}",
-        "Model's charts over time": lambda: f"{_PAGE}/trend?metric=roc_auc&{end()}",
-        "Model's last week": lambda: f"{_PAGE}?{week}&{end()}",
-        "Last week's charts": lambda: f"{_PAGE}/trend?metric=roc_auc&{week}&{end()}",
-        "Last week's finer charts": lambda: f"{_PAGE}/trend?metric=roc_auc&fine=1&{week}&{end()}",
-        "Versions": lambda: f"{_PAGE}/versions?{end()}",
+        "Model": lambda: f"{_PAGE}?{_end()}",
+        "Model's charts over time": lambda: f"{_PAGE}/trend?metric=roc_auc&{_end()}",
+        "Model's last week": lambda: f"{_PAGE}?{week}&{_end()}",
+        "Last week's charts": lambda: f"{_PAGE}/trend?metric=roc_auc&{week}&{_end()}",
+        "Last week's finer charts": lambda: f"{_PAGE}/trend?metric=roc_auc&fine=1&{week}&{_end()}",
+        "Versions": lambda: f"{_PAGE}/versions?{_end()}",
         "Versions' paired figures": lambda: f"{_PAGE}/versions/paired?other=2",
         "Incidents": lambda: f"{_PAGE}/incidents",
         "Incident": lambda: f"{_PAGE}/incidents/{incident}",
@@ -67,6 +72,31 @@ def addresses(incident: str, outage: str, id: Callable[[], str]) -> dict[str, Ca
     }
 
 
+def detail_addresses(model: Model, feature: str) -> Iterator[tuple[str, Callable[[], str]]]:
+    """The model gets a metric, a rule and prices only once the other pages are measured."""
+    model.edit(
+        metrics={"late": {"mean": "decision = 1"}},
+        rules=[{"name": "recall", "metric": "performance.recall", "below": 0.1}],
+        costs={"false_positive": 1, "false_negative": 4},
+    )
+    model.wait(3600)
+    column, segments = next(iter(model.report().segments.items()))
+    pages = {
+        "Feature": ("features", {"name": feature}),
+        "Segment": ("segments", {"column": column, "value": next(iter(segments.values))}),
+        "Metric": ("metric", {"name": "late"}),
+        "Rule": ("rule", {"name": "recall"}),
+    }
+    for name, (tail, query) in list(pages.items()):
+        pages[f"{name}'s charts"] = f"{tail}/trend", query
+    pages["Performance"] = "performance", {}
+    pages["Another threshold"] = "performance/threshold", {"threshold": "0.31"}
+    pages["History"] = "history", {}
+    for name, (tail, query) in pages.items():
+        path = f"{_PAGE}/{tail}?{urlencode(query)}"
+        yield name, lambda path=path: f"{path}&{_end()}"
+
+
 def measure(database: str) -> Iterator[Row]:
     source, rng = traffic(), np.random.default_rng(0)
     numbers = iter(rng.permutation(ROWS).tolist())
@@ -82,7 +112,7 @@ def measure(database: str) -> Iterator[Row]:
         pages = addresses(
             newest["concept_drift"], newest["data_quality"], lambda: ids([next(numbers)])[0]
         )
-        for name, address in pages.items():
+        for name, address in chain(pages.items(), detail_addresses(model, source.features[0])):
             page, lookup = in_turn(
                 lambda address=address: deployment.get(address()),
                 lambda: look_up(deployment, next(numbers)),

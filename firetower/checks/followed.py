@@ -18,6 +18,9 @@ from firetower.contract.settings.schema import Column, Schema
 
 Named = dict[str, Estimate]
 
+# Empirical, in the average period. With fewer, chance hides a change; more give fewer points.
+_FEATURE_ROWS, _SEGMENT_ROWS = 150, 50
+
 
 def by_path(result: object) -> Named:
     """A result's figures, under paths such as `content.shift`."""
@@ -33,9 +36,8 @@ def of_feature(column: Column) -> Figures:
     def measure(baseline: Baseline, totals: Totals) -> Named:
         return by_path(drift_of(baseline, totals, column.name))
 
-    return Figures(
-        f"feature {column.name}", (CONTENTS if column.is_content else HISTOGRAMS,), measure
-    )
+    read = CONTENTS if column.is_content else HISTOGRAMS
+    return Figures(f"feature {column.name}", (read,), measure, _FEATURE_ROWS)
 
 
 def of_contribution(name: str) -> Figures:
@@ -45,18 +47,20 @@ def of_contribution(name: str) -> Figures:
         index = baseline.reference.features.get_column_index(name)
         return by_path(means_of(baseline, totals, index)._asdict())
 
-    return Figures(f"contribution {name}", (SUMS,), measure)
+    return Figures(f"contribution {name}", (SUMS,), measure, _FEATURE_ROWS)
 
 
-def of_segment(name: str, value: str, features: Sequence[str]) -> Figures:
-    """Those of its `Segment`, with the `drift` of these features."""
+def of_segment(name: str, value: str, features: Sequence[str], share: float) -> Figures:
+    """Those of its `Segment`, with the `drift` of these features. It has `share` of the rows."""
 
     def measure(baseline: Baseline, totals: Totals) -> Named:
         columns = (column for column in segment_columns(baseline) if column.name == name)
         column = next(columns, None)
         return by_path(segment_of(column, totals, value, features)) if column else {}
 
-    return Figures(f"segment {name, value, *features}", SEGMENTS.aggregators, measure)
+    return Figures(
+        f"segment {name, value, *features}", SEGMENTS.aggregators, measure, _SEGMENT_ROWS / share
+    )
 
 
 def of_path(path: str) -> Figures:
@@ -66,10 +70,9 @@ def of_path(path: str) -> Figures:
     def measure(baseline: Baseline, totals: Totals) -> Named:
         return {path: estimate_at(report_of(baseline, check, dict(totals.summaries)), path)}
 
-    read = [check] * bool(check) + ["contributions"] * path.endswith(".prediction_shift")
-    return Figures(
-        f"path {path}", tuple(aggregators_of(list(filter(None, read))).values()), measure
-    )
+    read = [check] if check else []
+    read += ["contributions"] * path.endswith(".prediction_shift")
+    return Figures(f"path {path}", tuple(aggregators_of(read).values()), measure)
 
 
 def in_segment(schema: Schema, path: str) -> str | None:

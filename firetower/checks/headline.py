@@ -31,6 +31,8 @@ class Figures:
     aggregators: tuple[Aggregator, ...]
     measure: Callable[[Baseline, Totals], dict[str, Estimate]]
     """May raise `UnavailableError`, which leaves the period without these figures."""
+    fewest_rows: float = 0
+    """That the average period needs, if more than any chart does."""
 
 
 def figure_of(result: object, name: str) -> Estimate:

@@ -1,8 +1,8 @@
 """Which of the larger, optional results a report is asked for."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from math import isfinite
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 from firetower.contract.errors import InvalidInputError
@@ -11,6 +11,13 @@ MOST_THRESHOLDS = 200
 AUTO = "auto"
 
 Thresholds = bool | float | Iterable[float]
+
+
+def read_threshold(given: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if isfinite(number := float(given)):
+            return number
+    raise InvalidInputError("A threshold must be a finite number, such as 0.7.")
 
 
 class Curves(NamedTuple):
@@ -26,12 +33,7 @@ class Curves(NamedTuple):
         if isinstance(thresholds, str) and thresholds in ("", AUTO):
             return cls(thresholds == AUTO, group_calibration)
         given: Any = thresholds.split(",") if isinstance(thresholds, str) else thresholds
-        try:
-            numbers = tuple(map(float, [given] if isinstance(given, Real) else given))
-        except (TypeError, ValueError, OverflowError):
-            numbers = None
-        if numbers is None or not all(map(isfinite, numbers)):
-            raise InvalidInputError("A threshold must be a finite number, such as 0.7.")
+        numbers = tuple(map(read_threshold, given if isinstance(given, Iterable) else [given]))
         if len(numbers) > MOST_THRESHOLDS:
             raise InvalidInputError(f"A report takes at most {MOST_THRESHOLDS} thresholds.")
         return cls(numbers, group_calibration)

@@ -161,7 +161,7 @@ class Overviews:
                 logged = _extent(history) or (0, 0)
                 return trend_of(history, asked, logged, figures, now, fine=fine)
 
-            names = tuple(own.name for own in figures)
+            names = tuple((own.name, own.fewest_rows) for own in figures)
             return self._cached(history, ("trend", asked, names, fine), now, compute)
 
     def events(self, model: str, version: str | None, asked: Span) -> list[Event]:

@@ -63,7 +63,8 @@ def trend_of(
         return Trend()
     narrowing = min(_USUAL_WIDTH / max(history.schema.width, 1), 1)
     efforts = [Effort(own.periods, round(own.rows * narrowing)) for own in (quick, FINE)]
-    steps = finest_steps(history, span, logged, *efforts)
+    fewest = max((own.fewest_rows for own in figures), default=0)
+    steps = finest_steps(history, span, logged, *efforts, fewest_rows=fewest)
     step = steps[fine]
     edges = np.clip(step.edges(span), *asked).tolist()
     edges = sorted({snapped([history], at, forward=at > span[0]) for at in edges})

@@ -60,10 +60,13 @@ class Effort(NamedTuple):
     """That no stored bucket serves, and so are summarised again."""
 
 
-def finest_steps(history: History, span: Span, logged: Span, *efforts: Effort) -> list[Step]:
+def finest_steps(
+    history: History, span: Span, logged: Span, *efforts: Effort, fewest_rows: float = 0
+) -> list[Step]:
     """The shortest periods that each effort allows, for a span within the `logged` one."""
     chosen = [_STEPS[0]] * len(efforts)
     levels, level, rows, unstored = _rows_by_level(history, span, logged), 0, 0.0, 0.0
+    fewest_rows = max(fewest_rows, _FEWEST_ROWS)
     periods, archived = 1, history.version.archived_until
     for step in _STEPS:
         coarser, periods = periods, len(step.covering(span)) - 1
@@ -75,7 +78,7 @@ def finest_steps(history: History, span: Span, logged: Span, *efforts: Effort) -
             level, (rows, unstored) = level + 1, next(levels)
         # The archive's rows are in no bucket, and its finest period is the day.
         expired = archived is not None and span[0] < archived
-        sparse = step.level > _DAY_LEVEL if expired else rows < _FEWEST_ROWS * periods
+        sparse = step.level > _DAY_LEVEL if expired else rows < fewest_rows * periods
         if sparse and coarser >= _FEWEST_PERIODS:
             break
         for place, effort in enumerate(efforts):

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 from firetower.checks.fairness.figures import SMALLEST_DENOMINATOR
+from firetower.checks.headline import figure_of
 from firetower.contract.results.outcomes import AtThreshold
 from firetower.contract.results.report import CurvePoint
 from firetower_service.pages.charts import elements
 from firetower_service.pages.charts.elements import MAIN, QUIET, SECOND, Chart, axis, line, trace
 from firetower_service.pages.charts.over_time import Spell
-from firetower_service.pages.charts.report import figure_of
 from firetower_service.pages.filters import count, number, share, typed
 
 _STYLES = ((MAIN, "solid"), (SECOND, "dash"))
@@ -49,7 +49,7 @@ def _lines(
         shapes.append({"type": "line", "line": style, **ends})
         side = "right" if 2 * at > x[0] + x[-1] else "left"
         where = {"x": at, "xanchor": side, "y": 1 - 0.09 * order, "yref": "paper", "yanchor": "top"}
-        names.append({"text": name, "showarrow": False, "bgcolor": "--card", **where})
+        names.append({"text": name, "showarrow": False, **where})
     return elements.chart(
         f"{heading} by threshold",
         traces,

@@ -14,7 +14,7 @@ from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.elements import Chart
 from firetower_service.pages.charts.over_time import Marks
 from firetower_service.pages.details.frame import Frame, Framed
-from firetower_service.pages.details.lines import Lines
+from firetower_service.pages.details.lines import CHANCE, Lines
 from firetower_service.pages.details.related import features_of
 from firetower_service.pages.page_context import MODEL_PAGE
 
@@ -60,7 +60,7 @@ def feature_trend_part(frame: Framed, name: str = "", fine: bool = False) -> Res
         by += " (surrogate)" * (not frame.context.info.explains)
         drawn = _contribution_charts(own, marks, contribution)
         charts |= {heading + by: chart for heading, chart in drawn.items()}
-    return frame.charts(trend, charts)
+    return frame.charts(trend, charts, "" if column.is_content else CHANCE)
 
 
 def _column(frame: Frame, name: str) -> Column:

@@ -69,12 +69,19 @@ class Frame:
             **values,
         )
 
-    def charts(self, trend: Trend, charts: Mapping[str, Chart | None]) -> Response:
+    def charts(self, trend: Trend, charts: Mapping[str, Chart | None], note: str = "") -> Response:
         """The part of a page that loads later, and then asks for shorter periods if any."""
         url, drawn = self.request.url, {heading: own for heading, own in charts.items() if own}
         tail = url.path.rpartition("/models/")[2]
         finer = trend.has_finer and f"models/{tail}?{url.query}&fine=1"
-        return page(self.request, "details/trend.html", trends=drawn, step=trend.step, finer=finer)
+        return page(
+            self.request,
+            "details/trend.html",
+            trends=drawn,
+            step=trend.step,
+            finer=finer,
+            note=note,
+        )
 
 
 def _frame(request: Request, runtime: Running, asked: Context) -> Frame:

@@ -16,6 +16,11 @@ Paths = str | Mapping[str, str]
 Level = Estimate | float | None
 Charts = dict[str, Chart | None]
 
+CHANCE = (
+    "Chance alone puts a period's distance above 0, and above that of the whole range. "
+    "A change is sure where the band leaves 0."
+)
+
 _STYLES = ((MAIN, "solid"), (SECOND, "dash"), ("--muted", "dashdot"))
 _LEAST_SHARE_AXIS = 0.01
 

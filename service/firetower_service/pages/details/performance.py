@@ -1,12 +1,13 @@
 """The performance page: the confusion matrix, a threshold explorer and calibration by group."""
 
+from math import ceil, log10
 from typing import Any
 
 from starlette.responses import Response
 
 from firetower.checks.fairness.figures import SMALLEST_GROUP
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results.curves import Curves
+from firetower.contract.results.curves import Curves, read_threshold
 from firetower.contract.results.report import Report
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
@@ -62,11 +63,12 @@ def _explorer(frame: Frame, view: ReportView, typed: str) -> dict[str, Any]:
     today, costs, refusal = frame.schema.threshold, view.report.costs, None
     chosen = list(points)[len(points) // 2] if today is None else today
     try:
-        chosen = _one(typed) if typed.strip() else chosen
+        chosen = read_threshold(typed) if typed.strip() else chosen
     except InvalidInputError as error:
         refusal = str(error)
     named = {"Today": today, "Chosen": None if chosen == today else chosen}
-    named["Cheapest"] = costs and costs.best_threshold and float(f"{costs.best_threshold:.6g}")
+    if costs and costs.best_threshold is not None:
+        named["Cheapest"] = _shortest(costs.best_threshold, list(points))
     marked = {name: at for name, at in named.items() if at is not None}
     if lacking := tuple(at for at in marked.values() if at not in points):
         found = frame.view("costs", curves=Curves(lacking)).report.thresholds or ()
@@ -82,10 +84,9 @@ def _explorer(frame: Frame, view: ReportView, typed: str) -> dict[str, Any]:
     }
 
 
-def _one(typed: str) -> float:
-    found = Curves.of([typed]).thresholds
-    assert isinstance(found, tuple)
-    return found[0]
+def _shortest(threshold: float, stops: list[float]) -> float:
+    """To a millionth of the scores' spread, however far from zero they lie."""
+    return round(threshold, 6 - ceil(log10(stops[-1] - stops[0] or 1)))
 
 
 def _groups(report: Report, by: str, number: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.over_time import Marks, volume_chart
 from firetower_service.pages.charts.trends import MOST_METRICS
 from firetower_service.pages.details.frame import Frame, Framed
-from firetower_service.pages.details.lines import Charts, Lines
+from firetower_service.pages.details.lines import CHANCE, Charts, Lines
 from firetower_service.pages.details.related import concerns_segment, features_of
 from firetower_service.pages.filters import title
 from firetower_service.pages.page_context import MODEL_PAGE
@@ -51,7 +51,8 @@ def segment_trend_part(
     frame: Framed, column: str = "", value: str = "", feature: str = "", fine: bool = False
 ) -> Response:
     comparable = compared_features(_column(frame, column, value))
-    segments = frame.view("segments").report.segments.get(column)
+    report = frame.view("segments").report
+    segments = report.segments.get(column)
     if segments is None or (segment := segments.values.get(value)) is None:
         raise NotFoundError("No row of this range has that value.")
     marks = _marks(frame, column, value)
@@ -59,14 +60,15 @@ def segment_trend_part(
     troubled = (name for each in marks.incidents for name in features_of(each, frame.schema))
     names = [n for n in dict.fromkeys([feature, *troubled, *segment.drift]) if n in comparable]
     names = names[:_FEATURES_CHARTED]
-    trend = frame.trend(followed.of_segment(column, value, names), fine=fine)
+    share = max(segment.rows, 1) / max(report.rows, 1)
+    trend = frame.trend(followed.of_segment(column, value, names, share), fine=fine)
     lines, rows = Lines(trend, marks), [round(own.value or 0) for own in trend.of("rows")]
     charts: Charts = {"Predictions": volume_chart("Predictions", trend.spans, rows, marks)}
     charts |= lines.share("Share of all predictions", "share", segment.reference_share)
     charts |= _outcomes(lines, frame.schema, segments, segment) | _inputs(lines, segment, names)
     for name in list(segment.metrics)[:MOST_METRICS]:
         charts |= lines.level(f"{name} by period", f"metrics.{name}")
-    return frame.charts(trend, charts)
+    return frame.charts(trend, charts, CHANCE if names else "")
 
 
 def _column(frame: Frame, name: str, value: str) -> SegmentColumn:
