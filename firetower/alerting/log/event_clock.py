@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from xxhash import xxh3_64_intdigest
 
 from firetower.stats import empirical
 from firetower.stats.kernels import compiled
@@ -25,6 +26,15 @@ _SHORTEST_GAP, _MOST_SPANS = 1_024, 256
 
 def is_unset(times: Integers) -> Mask:
     return (UNSET_TIMES[0] <= times) & (times < UNSET_TIMES[1])
+
+
+def _batch_keys(batch: pl.Series) -> Integers:
+    """0 for none. The last is saved, so it cannot be Polars' hash, which changes by release."""
+    if batch.null_count() == len(batch):
+        return np.zeros(len(batch), np.int64)
+    lengths, names = batch.cast(pl.String).rle().struct.unnest()
+    keys = [0 if name is None else xxh3_64_intdigest(name.encode()) for name in names]
+    return np.repeat(np.array(keys, np.uint64).view(np.int64), lengths.to_numpy())
 
 
 class _Reading(BaseModel):
@@ -130,9 +140,7 @@ class EventClock(BaseModel):
         kept = np.flatnonzero(facts["id"].is_not_null().to_numpy() & ~unset)
         if len(kept) and self.marks and self._was_set_back(int(times[kept].max()), now):
             self.reading, self.restarted = _Reading(loading=0), start
-        batch, batches = facts["batch"], np.zeros(len(facts), np.int64)
-        if batch.null_count() < len(batch):
-            batches = batch.hash().to_numpy().view(np.int64) * batch.is_not_null().to_numpy()
+        batches = _batch_keys(facts["batch"])
         carried = np.array(list(vars(self.reading).values()))
         cutoff = self.spans[-1][2] if self.spans else _EARLIEST
         backfill, begins = _classify(

@@ -18,6 +18,7 @@ from firetower.stats.binning.bins import assign_columns
 from firetower.stats.cycles import YEAR, Cycles
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
+from firetower.tables.sampling import fixed_stream
 
 _LARGEST_RATIO = 1_000
 
@@ -57,7 +58,7 @@ class ExpectedLoss:
         # Otherwise a bad stretch is chance, which the detector has ruled out already.
         self._days_differ = bool(baseline.prepared(concept_tests).days.correlation[0].any())
         # The order of rows that share a time means nothing and may be by outcome.
-        shuffled = np.random.default_rng(0).permutation(len(facts))
+        shuffled = fixed_stream().permutation(len(facts))
         self._order = shuffled[np.argsort(self._times[shuffled], kind="stable")]
 
     def rise(self, episode: Episode, rule: Rule = (), decision: int | None = None) -> LossRise:

@@ -83,8 +83,9 @@ class Comparison:
 
     def _repeated(self) -> Change | None:
         hashes, usual = (own.hash().to_numpy() for own in (self.values, self.reference))
-        distinct, counts = np.unique(hashes[self.reading.sound], return_counts=True)
-        value = distinct[counts.argmax()]
+        sound = hashes[self.reading.sound]
+        _, places, counts = np.unique(sound, return_inverse=True, return_counts=True)
+        value = sound[counts[places].argmax()]  # of a tie the first, whatever their hashes
         now = float(np.average(hashes == value, weights=self.weights))
         then = float(np.average(usual == value, weights=self.reference_weights))
         if counts.max() < 10 or now < 2 * then + empirical.REPEATED_SHARE:

@@ -30,6 +30,7 @@ from firetower.stats.cusum.bank import CusumBank
 from firetower.stats.kernels import compiled
 from firetower.stats.summaries import Floats, Integers
 from firetower.stats.variation import reference_variation
+from firetower.tables.sampling import fixed_stream
 
 _MOST_FEATURES, _MOST_ROWS = 128, 10_000
 _BANDS = empirical.RELATION_BANDS
@@ -66,7 +67,7 @@ class FeatureRelations(Detector):
         self._grid = grid = baseline.prepared(feature_grid)
         # Combinations picked for being rare in some rows are rarer there than anywhere else, so
         # other rows say what is normal.
-        draw = np.random.default_rng(0).random(len(grid.days.weights))
+        draw = fixed_stream().random_sample(len(grid.days.weights))
         picking = draw < min(0.5, _MOST_ROWS / len(draw))
         self._pairs, self._rare = self._related(np.flatnonzero(picking))
         self._held_out = weights = grid.days.weights * ~picking

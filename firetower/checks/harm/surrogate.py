@@ -7,6 +7,7 @@ from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import fitted_to, imitated_column, known_rows, surrogate_of
 from firetower.stats import empirical
 from firetower.stats.summaries import Floats
+from firetower.tables.sampling import fixed_stream
 from firetower.trees.explaining.engine import ForestEngine
 
 _FEWEST_ROWS = 50
@@ -28,7 +29,8 @@ class Surrogate:
         if not fidelity or fidelity.r2 < empirical.FAITHFUL_STAND_IN or values.n_unique() < 2:
             return False
         fitted = self.predict(self._sample)
-        others = values.shuffle(seed=0).alias(self._sample.columns[feature])
+        others = values.gather(fixed_stream().permutation(len(values)))
+        others = others.alias(self._sample.columns[feature])
         shuffled = self.predict(self._sample.clone().replace_column(feature, others))
         least = min(empirical.USED_VARIANCE, empirical.USED_OF_EQUAL_SHARE / self._sample.width)
         # Two independent values differ by twice the variance of one.

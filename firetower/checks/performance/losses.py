@@ -15,6 +15,7 @@ from firetower.stats.kernels import LARGEST
 from firetower.stats.seasonality import Calendar, RandomEffects
 from firetower.stats.summaries import Floats, Integers
 from firetower.tables.rows import Rows
+from firetower.tables.sampling import fixed_stream
 from firetower.tables.values.microseconds import DAY, HOUR
 
 SURE = 3.0
@@ -66,7 +67,7 @@ class Losses:
         self.name = self.name if self.classes else "mean squared error"
         rows = rows.filter(self.usable(rows))
         # The order of rows that share a time, or have none, means nothing and may be by outcome.
-        order = np.random.default_rng(0).permutation(len(rows))
+        order = fixed_stream().permutation(len(rows))
         times = (rows.facts["time"] * rows.facts["timed"]).to_numpy()
         self.rows = rows.take(order[np.argsort(times[order], kind="stable")])
 

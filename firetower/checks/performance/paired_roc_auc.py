@@ -12,6 +12,7 @@ from firetower.contract.results.base import Estimate
 from firetower.contract.results.comparison import Paired
 from firetower.stats.intervals import around, macro_average, student_quantile, widened
 from firetower.stats.summaries import Floats, Summary, add_parts
+from firetower.tables.sampling import fixed_stream
 
 _KEPT_SCORES = 4_000_000
 """Rows times scores kept for the variance."""
@@ -29,12 +30,12 @@ class PairedRanking:
         self._room = max(_KEPT_SCORES // max(2 * len(self._parts) * classes, 1), 100)
         self._summaries: list[Summary] = [{}, {}]
         self._seen = np.zeros(classes)
-        self._random = np.random.default_rng(0)
+        self._random = fixed_stream()
         self._sample: dict[int, Floats] = {}
         """By label, a row per kept row: a random rank, the weight, and each version's scores."""
 
     def add(self, a: Facts, b: Facts) -> None:
-        columns: list[Floats] = [self._random.random(len(a)), a.weights]
+        columns: list[Floats] = [self._random.random_sample(len(a)), a.weights]
         for side, (baseline, facts) in enumerate(zip(self._baselines, (a, b), strict=True)):
             summary: Summary = {}
             for part, scores, outcomes in binary_views(baseline.schema, facts):

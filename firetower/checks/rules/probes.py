@@ -17,7 +17,7 @@ from firetower.contract.results.report import Report
 from firetower.contract.settings.figure_paths import check_of, find_figure
 from firetower.stats.summaries import Summaries
 from firetower.tables.rows import Rows
-from firetower.tables.sampling import drawn
+from firetower.tables.sampling import drawn, fixed_stream
 
 _ROWS = 2_000
 
@@ -82,5 +82,5 @@ def _with_labels(rows: Rows, baseline: Baseline) -> Rows:
     schema = baseline.schema
     if schema.task is None:
         return rows
-    made_up = np.random.default_rng(0).integers(len(schema.classes) or 10, size=len(rows))
+    made_up = fixed_stream().randint(len(schema.classes) or 10, size=len(rows))
     return rows.with_facts(rows.facts["label"].fill_null(pl.Series(made_up, dtype=pl.Float64)))

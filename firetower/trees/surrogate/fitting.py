@@ -11,6 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
 from firetower.contract.results.surrogates import Fidelity
+from firetower.tables.sampling import fixed_stream
 from firetower.trees.calibration import Calibration, Curve, Floats, Member
 from firetower.trees.forest import Forest
 from firetower.trees.importers import sklearn_boosters
@@ -55,7 +56,7 @@ def fit_surrogate(
     """
     if len(outputs) < FEWEST_ROWS or not np.ptp(outputs, axis=0).any():
         return None
-    order = np.random.default_rng(0).permutation(len(outputs))
+    order = fixed_stream().permutation(len(outputs))
     count = max(int(_HELD_OUT * len(order)), min(_FEWEST_HELD_OUT, len(order) // 3))
     held_out, fitted = np.split(order, [min(count, _MOST_HELD_OUT)])
     floor = floor_of(outputs) if probabilities else None

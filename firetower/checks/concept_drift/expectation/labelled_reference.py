@@ -15,6 +15,7 @@ from firetower.stats.binning.rule_bins import MOST_RULE_BINS, rule_bins
 from firetower.stats.kernels import LARGEST
 from firetower.stats.summaries import Floats
 from firetower.tables.rows import Rows
+from firetower.tables.sampling import fixed_stream
 
 MOST_FEATURES = 40
 _MOST_ROWS = 100_000
@@ -96,7 +97,7 @@ def _thinned(rows: Rows, by_class: bool) -> tuple[Rows, Floats]:
         counts = np.bincount(strata) if by_class else np.array([len(rows)])
         rare = _MOST_ROWS / 10 / len(counts)
         chance = np.maximum(_MOST_ROWS / len(rows), rare / np.maximum(counts, rare))[strata]
-        keep = np.random.default_rng(0).random(len(rows)) < chance
+        keep = fixed_stream().random_sample(len(rows)) < chance
         rows, weights = rows.filter(keep), (weights / chance)[keep]
     return rows, weights / weights.mean()
 
