@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from tests.support import details
+from tests.support import details, loans
 from tests.support.browsing import PHONE, click, fits, loaded
 from tests.support.details import CLASSES, DAY, METRIC, plotted
 from tests.support.pages import CATEGORY, FEATURE, GROUP
@@ -243,6 +243,31 @@ def test_a_range_narrows_every_page_and_an_empty_one_says_so(lending, visit):
 def test_an_unknown_name_is_not_found(lending, shared_service, address):
     for own in (address, address.replace("?", "/trend?") if "?" in address else f"{address}/trend"):
         assert shared_service.http.get(f"/models/lending/{own}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("dropped", "options"),
+    [
+        (["score", "label"], {}),
+        (["label"], {"task": "binary"}),
+        ([], {"score_kind": "rank"}),
+    ],
+)
+def test_every_page_opens_whatever_a_model_lacks(shared_service, model_name, dropped, options):
+    rules = [{"name": "few", "metric": "rows", "below": 5, "window": "1h"}]
+    options = options | loans.OPTIONS | {"rules": rules, "metrics": {"m": {"sum": "debt"}}}
+    shared_service.register(model_name, loans.reference().drop(dropped), **options)
+    pages = ["features?name=debt", "segments?column=sex&value=f", "metric?name=m", "rule?name=few"]
+
+    def refused(*more):
+        get = shared_service.http.get
+        every = [*pages, "performance", "performance/threshold", "history", *more]
+        return [own for own in every if not get(f"/models/{model_name}/{own}").is_success]
+
+    assert not refused()
+    shared_service.log(model_name, loans.loans(400).drop(dropped))
+    shared_service.wait(model_name)
+    assert not refused(*(own.replace("?", "/trend?") for own in pages))
 
 
 def test_the_history_has_events_edits_and_baselines_newest_first(shared_service, visit):
