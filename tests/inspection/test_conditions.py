@@ -1,6 +1,7 @@
 """Whatever a page prints as a condition can be searched, and selects the same rows."""
 
-from datetime import UTC, datetime, timedelta
+import re
+from datetime import UTC, date, datetime, time, timedelta
 
 import numpy as np
 import polars as pl
@@ -164,6 +165,29 @@ def test_the_segments_of_concept_drift_as_text_and_as_the_search_page_repeats_th
         )
         for text in (rule_text(rule), " and ".join(chips)):
             assert found(baseline, text, reference.rows) == inside, text
+
+
+@pytest.mark.parametrize(
+    ("value", "spelling"),
+    [
+        (lambda n: date(1965, 1, 1) + timedelta(20 * n), r"19\d\d-\d\d-\d\d "),
+        (lambda n: MARCH + timedelta(seconds=n // 100), "2024-03-01 "),
+        (lambda n: MARCH + timedelta(microseconds=1_234_567 * n), "2024-03-01 "),
+        (lambda n: time(n // 25, n % 25), r" \d\d:\d\d"),
+    ],
+    ids=["days", "seconds", "microseconds", "times of day"],
+)
+def test_concept_drift_spells_a_date_as_a_date_that_can_be_searched(table, value, spelling):
+    dated = table.select("score", "label", opened=pl.Series(map(value, range(ROWS))))
+    baseline = Monitor(dated, features=["opened"]).baseline
+    reference = labelled_reference(baseline)
+    _, *ranges = Cutter(reference, 0).singles()
+    assert len(ranges) > 5
+    for condition in ranges:
+        assert re.search(spelling, condition.text)
+        assert not re.search(r"(?<![.\d])\d{5}", condition.text)
+        inside = condition.holds(reference.codes).tolist()
+        assert found(baseline, condition.text, reference.rows) == inside, condition.text
 
 
 def test_each_value_of_a_registered_segment(baseline):

@@ -33,6 +33,8 @@ class LabelledReference:
     splits: ForestSplits | None
     source: str | None
     """The column of facts that expectations start from: `output`, `prediction` or none."""
+    temporal: frozenset[str]
+    """The features that are dates or times of day."""
 
     def usable(self, rows: Rows) -> NDArray[np.bool_]:
         return _usable(rows, self.source)
@@ -81,7 +83,8 @@ def labelled_reference(baseline: Baseline) -> LabelledReference:
     if splits is None:
         order = np.argsort([-explained(row, outcome) for row in codes], kind="stable")
     ranked = tuple(features[index] for index in order)
-    return LabelledReference(rows, weights, ranked, codes[order], splits, source)
+    temporal = frozenset(column.name for column in baseline.schema.features if column.temporal)
+    return LabelledReference(rows, weights, ranked, codes[order], splits, source, temporal)
 
 
 def _usable(rows: Rows, source: str | None) -> NDArray[np.bool_]:

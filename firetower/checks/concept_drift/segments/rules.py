@@ -17,7 +17,7 @@ from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import Bins, CategoryBins, NumericBins
 from firetower.stats.binning.rule_bins import MOST_RULE_BINS
 from firetower.stats.summaries import Floats
-from firetower.tables.values.spelling import number_literal
+from firetower.tables.values.spelling import number_literal, time_literal
 
 ALL_ROWS = "all rows"
 _MOST_NAMED_CATEGORIES = 3
@@ -93,6 +93,7 @@ class Cutter:
         counts = np.bincount(reference.codes[column], minlength=self.feature.size)
         self._counted = counts[1:-1].cumsum() / counts.sum()
         self._column = reference.rows.features.get_column(self.feature.name)
+        self._temporal = self.feature.name in reference.temporal
         self._twentieths = np.round(20 * self.below).astype(int).tolist()
 
     def singles(self) -> Iterator[Condition]:
@@ -177,15 +178,16 @@ class Cutter:
             terms["above"] = float(feature.edges[lower])
         if upper is not None:
             terms["at_most"] = float(feature.edges[upper])
+        spell = time_literal if self._temporal else number_literal
+        # A search reads `=` on a date as the whole day.
+        countable = feature.whole and not self._temporal
         if upper is None:
-            text = f"{feature.name} > {number_literal(terms['above'])}"
-        elif (
-            feature.whole and lower is not None and terms["at_most"] // 1 == terms["above"] // 1 + 1
-        ):
-            text = f"{feature.name} = {number_literal(terms['at_most'] // 1)}"
+            text = f"{feature.name} > {spell(terms['above'])}"
+        elif countable and lower is not None and terms["at_most"] // 1 == terms["above"] // 1 + 1:
+            text = f"{feature.name} = {spell(terms['at_most'] // 1)}"
         else:
-            text = f"{feature.name} <= {number_literal(terms['at_most'])}"
-            text = text if lower is None else f"{number_literal(terms['above'])} < {text}"
+            text = f"{feature.name} <= {spell(terms['at_most'])}"
+            text = text if lower is None else f"{spell(terms['above'])} < {text}"
         first = 1 if lower is None else lower + 2
         allowed = frozenset(range(first, feature.size if upper is None else upper + 2))
         span = [None if edge is None else self._twentieths[edge] for edge in (lower, upper)]
