@@ -16,6 +16,7 @@ from firetower.client.pulls import PullMethods
 from firetower.client.remedies import RemedyMethods
 from firetower.client.replays import ReplayMethods
 from firetower.client.retention import RetentionMethods
+from firetower.client.reviews import ReviewMethods
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.audit import AuditEntry
 from firetower.contract.errors import (
@@ -63,6 +64,7 @@ class Model(
     RemedyMethods,
     ReplayMethods,
     RetentionMethods,
+    ReviewMethods,
 ):
     """One version of a model or, where `version` is None, whichever is its default at the time."""
 

@@ -16,6 +16,7 @@ from firetower.contract.settings.options import Options
 from firetower.inspection import flips
 from firetower.processing import replaying
 from firetower.remedies import earlier
+from firetower.store import reviews
 from firetower.store.incidents.maintenance import MOST_WINDOWS
 from firetower.store.jobs import queue
 from firetower.tables import limits as tables
@@ -69,6 +70,9 @@ LIMITS = {
     "An acknowledgement's note": entries("note", Acknowledgement),
     "Notes on one incident": MOST_NOTES,
     "Entries in a page": MOST_ENTRIES_A_PAGE,
+    "Versions with predictions in a": reviews.MOST_VERSIONS,
+    "Incidents in a review": reviews.MOST_INCIDENTS,
+    "Changes in a review": reviews.MOST_CHANGES,
     "Groups in `FIRETOWER_OIDC_GROUPS`": MOST_GROUPS,
     "A file": tables.MAX_BYTES,
     "Rows in a table": tables.MAX_ROWS,

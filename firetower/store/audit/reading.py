@@ -1,6 +1,6 @@
 """Reading the audit log, the newest entry first."""
 
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 
@@ -65,6 +65,45 @@ class AuditLog:
             conditions.append(_LOG.model == model)
         with self._database.read() as connection:
             return _page(connection, conditions, limit)
+
+
+class Changes(NamedTuple):
+    entries: list[AuditEntry]
+    """Oldest first, and without exports."""
+    exports: int
+    with_tokens: bool
+    removals: list[AuditEntry]
+    """The deletions of versions since the start, and the last erasure since then."""
+    unrecorded_until: int | None
+    """The time of the log's first entry, if that is after the start and the model is older."""
+
+
+def changes_within(
+    connection: Connection, model: str, span: tuple[int, int], *, tokens: bool, limit: int
+) -> Changes:
+    own = _concerns(connection, model)
+    since, during = [own, _LOG.at >= span[0]], [own, _LOG.at >= span[0], _LOG.at < span[1]]
+
+    def entries(conditions: list[Condition], most: int) -> list[AuditEntry]:
+        return _page(connection, conditions, most).entries[::-1]
+
+    def count(*conditions: Condition) -> int:
+        return connection.scalar(select(func.count()).where(*conditions)) or 0
+
+    hidden = ("export", *(() if tokens else TOKEN_ACTIONS))
+    removals = entries([*since, _LOG.action == "delete_version"], limit)
+    removals += entries([*since, _LOG.action == "erase"], 1)
+    first = find_versions(connection, model)[0]
+    began = None
+    if not count(own, _LOG.action == "register", _LOG.version == first.name):
+        began = connection.scalar(select(func.min(_LOG.at))) or span[1]
+    return Changes(
+        entries([*during, _LOG.action.not_in(hidden)], limit),
+        count(*during, _LOG.action == "export"),
+        tokens,
+        removals,
+        began if began is not None and span[0] < began else None,
+    )
 
 
 def _concerns(connection: Connection, model: str) -> Condition:

@@ -36,7 +36,15 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [processes.demo, processes.serve, processes.worker],
     "Send": [versions.register, follow, logs.log, logs.labels],
     "Pull": [pulls.pull, pulls.pulls, pulls.forget_pull],
-    "Read": [results.report, xray, evidently, results.compare, results.status, versions.models],
+    "Read": [
+        results.report,
+        exports.review,
+        xray,
+        evidently,
+        results.compare,
+        results.status,
+        versions.models,
+    ],
     "Predictions": [predictions.explain, predictions.what_if, predictions.flip, predictions.search],
     "Incidents": [
         incidents.incidents,

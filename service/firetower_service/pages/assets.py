@@ -8,6 +8,7 @@ from importlib.resources import files
 import xxhash
 
 MEDIA_TYPES = {
+    "review.css": "text/css",
     "pages.css": "text/css",
     "pages.js": "text/javascript",
     "thresholds.js": "text/javascript",

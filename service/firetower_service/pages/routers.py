@@ -16,6 +16,7 @@ from firetower_service.pages import (
 from firetower_service.pages.actions.routers import ACTION_ROUTERS
 from firetower_service.pages.details.routers import DETAIL_ROUTERS
 from firetower_service.pages.report import download
+from firetower_service.pages.review import routes as review
 
 _PAGES = (
     audit,
@@ -24,6 +25,7 @@ _PAGES = (
     fleet,
     model,
     download,
+    review,
     versions,
     incidents,
     predictions,
@@ -33,6 +35,7 @@ _PAGES = (
 )
 ROUTERS = (
     download.api_router,
+    review.api_router,
     *(module.router for module in _PAGES),
     *ACTION_ROUTERS,
     *DETAIL_ROUTERS,

@@ -1,4 +1,4 @@
-"""The command that saves a log."""
+"""The commands that save a log or a review."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,3 +27,18 @@ def export(
     handle = connect(url).model(model, version)
     write = handle.export_labels if labels else handle.export
     note(f"Wrote {write(file, start, end)}.")
+
+
+def review(
+    model: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The HTML file to write.")],
+    start: Start = None,
+    end: End = None,
+    url: Url = None,
+) -> None:
+    """Write a period's figures, incidents and changes, of all versions, as a file to print."""
+    if file.suffix.lower() == ".pdf":
+        raise InvalidInputError(
+            f"A review is HTML. Name it {file.with_suffix('.html')}, and print it from a browser."
+        )
+    note(f"Wrote {connect(url).model(model).save_review(file, start, end)}.")

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
 from markupsafe import Markup
 
@@ -15,6 +16,18 @@ from firetower_service.pages.rendering import POLICY, render
 from firetower_service.pages.report.view import ReportView
 
 
+def embedded(*styles: str) -> dict[str, Any]:
+    """What standalone.html holds in place of links, with any further style sheets."""
+    scripts = [asset(script).content for script in ("plotly.min.js", "pages.js")]
+    hashes = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
+    return {
+        "policy": f"{POLICY.format(own='')}; script-src {allowed}",
+        "style": Markup("".join(asset(name).content.decode() for name in ("pages.css", *styles))),
+        "scripts": [Markup(script.decode()) for script in scripts],
+    }
+
+
 def standalone_report(
     name: str,
     about: str,
@@ -25,17 +38,12 @@ def standalone_report(
     trends: Mapping[str, Chart] | None = None,
     step: str = "",
 ) -> str:
-    scripts = [asset(script).content for script in ("plotly.min.js", "pages.js")]
-    hashes = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
-    allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
     view = ReportView(report, schema, reference, timeline.incidents if timeline else ())
     return render(
         "standalone.html",
         name=name,
         about=about,
-        policy=f"{POLICY.format(own='')}; script-src {allowed}",
-        style=Markup(asset("pages.css").content.decode()),
-        scripts=[Markup(script.decode()) for script in scripts],
+        **embedded(),
         context=None,
         view=view,
         features=view.features("", 1, len(report.drift) or 1),

@@ -79,12 +79,17 @@ class ReportView:
         """The features with an open incident, whose change a long range would dilute."""
         found: dict[str, Incident] = {}
         for incident in self.incidents:
-            kind = INCIDENT_KINDS.get(incident.kind)
-            if kind and kind.about == "feature" and not incident.resolved_at:
-                for finding in incident.evidence.get("findings") or [{"subject": incident.subject}]:
-                    if finding["subject"] in self.report.drift and not finding.get("cleared"):
-                        found.setdefault(finding["subject"], incident)
+            for feature in () if incident.resolved_at else self.features_of(incident):
+                found.setdefault(feature, incident)
         return found
+
+    def features_of(self, incident: Incident, *, cleared: bool = False) -> list[str]:
+        kind = INCIDENT_KINDS.get(incident.kind)
+        if not (kind and kind.about == "feature"):
+            return []
+        findings = incident.evidence.get("findings") or [{"subject": incident.subject}]
+        names = (own["subject"] for own in findings if cleared or not own.get("cleared"))
+        return [name for name in dict.fromkeys(names) if name in self.report.drift]
 
     @property
     def drifted(self) -> int:

@@ -1,0 +1,1 @@
+"""A periodic review of a model, as one file to print and sign."""
