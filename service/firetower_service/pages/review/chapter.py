@@ -54,7 +54,10 @@ class Chapter:
     @cached_property
     def trends(self) -> dict[str, Chart]:
         marks, service = Marks(self.incidents), self.service
-        return trends(service.trend, self.info.columns, self.view.metric, marks, service.reference)
+        found = trends(service.trend, self.info.columns, self.view.metric, marks, service.reference)
+        for chart in found.values():  # each has half of a sheet's width
+            chart["layout"]["xaxis"] |= {"nticks": 5, "tickangle": 0}
+        return found
 
     @cached_property
     def named(self) -> dict[str, list[str]]:
