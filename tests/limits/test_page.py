@@ -6,16 +6,19 @@ from pathlib import Path
 import pytest
 
 from firetower.alerting.incidents.history import MOST_NOTES
+from firetower.contract import pulls
 from firetower.contract.alerts import channels, maintenance
 from firetower.contract.alerts.incidents import Acknowledgement
 from firetower.contract.audit import MOST_ENTRIES_A_PAGE
 from firetower.contract.errors import InvalidInputError
-from firetower.contract.results import gate, search
+from firetower.contract.results import curves, gate, search
 from firetower.contract.settings import metrics, option_files, retention, rules
 from firetower.contract.settings.options import Options
 from firetower.inspection import flips
 from firetower.processing import replaying
 from firetower.remedies import earlier
+from firetower.sources.files import bad_lines
+from firetower.sources.sql import spans
 from firetower.store import reviews
 from firetower.store.incidents.maintenance import MOST_WINDOWS
 from firetower.store.jobs import queue
@@ -55,6 +58,7 @@ LIMITS = {
     "Backlog": default("max_backlog_rows"),
     "Waiting jobs": queue.MOST_WAITING,
     "Stored rows in a replay": replaying.MOST_ROWS,
+    "`thresholds` of a report": curves.MOST_THRESHOLDS,
     "Conditions": search.MAX_CONDITIONS,
     "Their text, in all": search.MAX_CONDITION_TEXT,
     "Brackets within": search.MAX_CONDITION_DEPTH,
@@ -75,11 +79,14 @@ LIMITS = {
     "Changes in a review": reviews.MOST_CHANGES,
     "Groups in `FIRETOWER_OIDC_GROUPS`": MOST_GROUPS,
     "A file": tables.MAX_BYTES,
+    "Files in a folder": tables.MAX_PARTS,
+    "Levels of folders": tables.MAX_FOLDER_DEPTH,
     "Rows in a table": tables.MAX_ROWS,
     "Cells": tables.MAX_CELLS,
     "Columns": tables.MAX_COLUMNS,
     "A column's name": tables.MAX_NAME_LENGTH,
     "An id": tables.MAX_ID_BYTES,
+    "A value of a [SQL pull's]": spans.MAX_CURSOR_LENGTH,
     "A category": tables.MAX_TEXT_LENGTH,
     "A free text": tables.MAX_TEXT_LENGTH,
     "Its start": tables.EXAMINED_TEXT_LENGTH,
@@ -91,6 +98,13 @@ LIMITS = {
     "Cells of a workbook": tables.MAX_WORKBOOK_CELLS,
     "Values within": tables.MAX_NESTED_VALUES,
     "Absent keys": tables.MAX_SPARSITY,
+    "Values in one payload": tables.MAX_PAYLOAD_VALUES,
+    "[Pulls]": pulls.MAX_PULLS,
+    "A source's address": pulls.MAX_SOURCE_LENGTH,
+    "`--interval`": pulls.MAX_INTERVAL,
+    "A position": pulls.MAX_POSITION_BYTES,
+    "Marks in one request": pulls.MAX_MARKS,
+    "Broken lines": bad_lines.MAX_BAD_LINES,
     "Years": microseconds.FIRST_YEAR,
     "A `timestamp`": tables.MAX_AHEAD,
     "The same, without a warning": tables.SLIGHTLY_AHEAD,

@@ -18,6 +18,7 @@ SPAN_ROWS = 1_000
 """Of a new span, unless ties make it longer. A late row has its whole span read again."""
 MAX_SPANS = 200
 """Empirical: more make a late row cheaper, and each position and each comparison larger."""
+MAX_CURSOR_LENGTH = 200
 _UNMERGED = 20
 """The newest spans, where most late rows land."""
 
@@ -61,10 +62,10 @@ def encode(value: Any) -> str:
     ('Decimal:1.50', datetime.date(2025, 3, 1))
     """
     kind = next((kind for kind in _TYPES if isinstance(value, kind)), None)
-    if kind is None or isinstance(value, bool) or len(text := str(value)) > 200:
+    if kind is None or isinstance(value, bool) or len(text := str(value)) > MAX_CURSOR_LENGTH:
         raise InvalidInputError(
-            "The cursor column must hold times, numbers or text of up to 200 characters. "
-            "Name another with --cursor."
+            f"The cursor column must hold times, numbers or text of up to {MAX_CURSOR_LENGTH} "
+            "characters. Name another with --cursor."
         )
     return f"{kind.__name__}:{text}"
 
