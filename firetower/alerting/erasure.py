@@ -11,13 +11,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from firetower.alerting.notes import ERASED, erased_note
 from firetower.alerting.state import EngineState
 from firetower.checks.rules.panes import without_names
 from firetower.contract.alerts.incidents import Incident, IncidentEvent
 from firetower.contract.settings.rules import rule_of
 from firetower.formatting import text
 
-ERASED = "(erased)"
 _PROSE = frozenset({"subject", "summary", "public_summary", "values"})
 _EXAMPLE = re.compile(r""", such as ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"),""")
 _NAMES = frozenset({"in", "not_in", "groups", "value"})
@@ -31,17 +31,6 @@ def erased_incident(incident: Incident, ids: Collection[str], values: Collection
 def erased_subject(subject: str, values: Collection[str]) -> str:
     """As `erased_incident` leaves it."""
     return str(_Eraser((), values).fields({"subject": subject})["subject"])
-
-
-def erased_note(note: str, words: Collection[str]) -> str:
-    """What a person wrote has no fixed form, so each whole word counts.
-
-    >>> erased_note("Ticket 170: row 17, from Ulm.", ["17", "Ulm"])
-    'Ticket 170: row (erased), from (erased).'
-    """
-    if not (found := sorted((w for w in words if w and w in note), key=len, reverse=True)):
-        return note
-    return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)", ERASED, note)
 
 
 def erased_state(saved: bytes, ids: Collection[str], values: Collection[str]) -> bytes:

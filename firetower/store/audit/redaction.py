@@ -6,14 +6,14 @@ redacts the entries that exist. A later entry is checked against the tombstones.
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 from sqlalchemy import Connection, Text, cast, or_, select, update
 
-from firetower.alerting.erasure import ERASED, erased_note
+from firetower.alerting.notes import ERASED, FIGURE, erased_note, phrases_in, readings
+from firetower.contract.settings.options import Options
 from firetower.store.db.tables import audit_log, models, tombstones
 from firetower.store.log.index import id_keys
 
@@ -24,6 +24,8 @@ Finder = Callable[[list[str]], Collection[str]]
 _FIXED = frozenset(
     {"state", "default", "gate", "table", "start", "end", "retention", "scopes", "kinds"}
     | {"uri", "versions", "kind", "severity", "taken_at"}
+    # The other options hold columns' names, classes and bounds.
+    | Options.model_fields.keys() - {"rules", "metrics", "label_if", "reason_codes", "groups"}
 )
 # These hold only a range, and a scheduled export leaves most of a log's entries.
 _NOT_A_PLAIN_EXPORT = [
@@ -31,11 +33,13 @@ _NOT_A_PLAIN_EXPORT = [
     for table in ("predictions", "labels")
 ]
 _SECRET = re.compile(r"ft_[\w-]{43}")
+_PROSE = frozenset({"note", "subject", "name", "text"})
 _ITEM = "[]"
-_PIECE = re.compile(r"\w+|\W")
-_MOST_PIECES = 24  # of an id that is known only by its hash; a UUID has 9
-# In an expression, a number that is a bound or an operand. Elsewhere it may be a numeric id.
-_QUANTITY = re.compile(r"((?:[<>]=?|[*/+])\s*-?[\d.]+(?!\w)|(?<![\w-])(?:\d+\.\d+|\d+\s*[<>*/+]))")
+# In an expression, a bound, an operand, a result or a flag. Any other number may be an id.
+_QUANTITY = (
+    r"(?:(?<!<)>=?|<=?|[*/+]|\s-|(?i:\b(?:between|and|then|else)\b))\s*-?[\d.]+(?!\w)"
+    rf"|[=>]\s*[01](?![\w.])|{FIGURE}|(?<![\w-])\d+\s*[<>*/+]"
+)
 
 
 def without_erased_ids(
@@ -46,9 +50,14 @@ def without_erased_ids(
     query = select(tombstones.c.id_keys).join(models)
     own = query if model is None else query.where(models.c.name == model)
     if texts and (erased := b"".join(connection.scalars(own))):
-        phrases = phrases_in(texts)
+        phrases = possible_ids(texts)
         words.update(phrases.filter(np.isin(id_keys(phrases), np.frombuffer(erased, "<u8"))))
     return [_redacted(side, words) for side in sides]
+
+
+def clean_note(connection: Connection, model: str | None, note: str) -> str:
+    """A new note as its entry has it, so that an incident or a window keeps no more."""
+    return str(without_erased_ids(connection, model, [{"note": note}])[0]["note"])
 
 
 def redact_words(connection: Connection, model: str, words: Collection[str]) -> None:
@@ -56,7 +65,8 @@ def redact_words(connection: Connection, model: str, words: Collection[str]) -> 
     if patterns := [word for word in words if word]:
 
         def find(texts: list[str]) -> list[str]:
-            found = pl.Series(texts, dtype=pl.String).str.extract_many(patterns, overlapping=True)
+            written = pl.Series([own for text in texts for own in readings(text)], dtype=pl.String)
+            found = written.str.extract_many(patterns, overlapping=True)
             return list({word for own in found.to_list() for word in own})
 
         redact_found(connection, model, find)
@@ -76,14 +86,8 @@ def redact_found(connection: Connection, model: str, find: Finder) -> None:
             connection.execute(change.values(before=before, after=after))
 
 
-def phrases_in(texts: Collection[str]) -> pl.Series:
-    """Every run of whole words and signs, since an id may hold both."""
-    phrases = set(texts)
-    for text in texts:
-        edges = [0, *(piece.end() for piece in _PIECE.finditer(text))]
-        for at, start in enumerate(edges, 1):
-            phrases.update(text[start:end] for end in edges[at : at + _MOST_PIECES])
-    return pl.Series("id", list(phrases), pl.String)
+def possible_ids(texts: Collection[str]) -> pl.Series:
+    return pl.Series("id", list({own for text in texts for own in phrases_in(text)}), pl.String)
 
 
 def _texts(side: dict[str, Any]) -> Iterator[str]:
@@ -104,26 +108,22 @@ def _texts(side: dict[str, Any]) -> Iterator[str]:
 
 def _may_be_id(value: Any, path: tuple[str, ...]) -> bool:
     """A whole number that a column is matched against, unlike a count or a bound."""
-    return type(value) is int and (path[-1] == _ITEM or "where" in path[:-1])
+    return (
+        type(value) is int and "bands" not in path and (path[-1] == _ITEM or "where" in path[:-1])
+    )
 
 
 def _redacted(side: dict[str, Any], words: Collection[str]) -> dict[str, Any]:
-    numbers = {word for word in words if word.replace(".", "").isdigit()}
-    others = set(words) - numbers
-
     def text(value: str, prose: bool) -> str:
-        value = erased_note(_SECRET.sub("(secret)", value), others)
-        parts = [value] if prose or value in numbers else _QUANTITY.split(value)
-        parts[::2] = (erased_note(part, numbers) for part in islice(parts, 0, None, 2))
-        return "".join(parts)
+        return erased_note(_SECRET.sub("(secret)", value), words, FIGURE if prose else _QUANTITY)
 
     def within(value: Any, path: tuple[str, ...]) -> Any:
-        prose = path == ("note",)
+        prose = path[-1] in _PROSE
         if isinstance(value, dict):
             return {text(key, prose): within(part, (*path, key)) for key, part in value.items()}
         if isinstance(value, list):
             return [within(part, (*path, _ITEM)) for part in value]
-        if _may_be_id(value, path) and str(value) in numbers:
+        if _may_be_id(value, path) and str(value) in words:
             return ERASED
         return text(value, prose) if isinstance(value, str) else value
 

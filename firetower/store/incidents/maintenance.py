@@ -12,6 +12,7 @@ from firetower.contract.errors import ConflictError, InvalidInputError, NotFound
 from firetower.contract.settings.schema import Schema
 from firetower.formatting import moment
 from firetower.store.audit.recording import record
+from firetower.store.audit.redaction import clean_note
 from firetower.store.db.database import Database
 from firetower.store.db.tables import definitions, incidents, models, versions
 from firetower.store.db.tables import maintenance_windows as windows
@@ -48,7 +49,7 @@ class Maintenance:
                 raise InvalidInputError(
                     f"There is no kind {quoted(kind)}. Choose from {', '.join(INCIDENT_KINDS)}."
                 )
-        values = new.model_dump(include={"kinds", "subject", "note"})
+        values = new.model_dump(include={"kinds", "subject"})
         values |= {"starts_at": start, "ends_at": end, "author": new.author or by}
         with self._database.write() as connection:
             if new.model is not None:
@@ -59,6 +60,7 @@ class Maintenance:
                     values["version_id"] = covered[0].id
                 if new.kinds == ["rule"] and new.subject is not None:
                     _check_rule(connection, covered, new.subject)
+            values["note"] = clean_note(connection, new.model, new.note)
             unended = select(func.count()).where(windows.c.ends_at > now)
             if connection.execute(unended).scalar_one() >= MOST_WINDOWS:
                 raise ConflictError(f"{MOST_WINDOWS:,} windows are active or scheduled. End some.")

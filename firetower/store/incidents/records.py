@@ -17,6 +17,7 @@ from firetower.contract.alerts.incidents import Incident
 from firetower.contract.errors import InvalidInputError, NotFoundError
 from firetower.contract.models import EVERY_VERSION
 from firetower.store.audit.recording import record
+from firetower.store.audit.redaction import clean_note
 from firetower.store.db.database import Database, upsert
 from firetower.store.db.tables import incidents
 from firetower.store.incidents.routing import Audience
@@ -117,13 +118,13 @@ class Incidents:
             version_id = _find(connection, model, id).version_id
             same = (incidents.c.version_id == version_id, incidents.c.id == id)
             stored = connection.execute(select(incidents).where(*same).with_for_update()).one()
-            before = _incident(stored)
-            if (after := acknowledged(before, from_micros(now), by, note.strip())) != before:
+            before, note = _incident(stored), clean_note(connection, model, note.strip())
+            if (after := acknowledged(before, from_micros(now), by, note)) != before:
                 body = after.model_dump_json()
                 connection.execute(
                     update(incidents).where(*same).values(acknowledged=True, body=body)
                 )
-                _record_acknowledgement(connection, model, before, note.strip())
+                _record_acknowledgement(connection, model, before, note)
         return self.get(model, id)
 
 

@@ -15,7 +15,7 @@ from firetower.contract.models import ModelInfo, VersionInfo, VersionState
 from firetower.contract.results.surrogates import Fidelity
 from firetower.contract.settings.options import Options
 from firetower.store.audit import recording as audit
-from firetower.store.audit.redaction import phrases_in, redact_found
+from firetower.store.audit.redaction import possible_ids, redact_found
 from firetower.store.auth.tokens import revoke_tokens_of
 from firetower.store.db.database import Database
 from firetower.store.db.tables import baselines, definitions, logs, versions
@@ -279,7 +279,7 @@ class Registry:
             return
 
         def logged_ids(texts: list[str]) -> set[str]:
-            phrases = phrases_in(texts)
+            phrases = possible_ids(texts)
             histories = (History(connection, self._catalog, own) for own in gone)
             matches = (own.with_ids(phrases, before=own.version.rows) for own in histories)
             return {id for rows in matches if rows is not None for id in rows.facts["id"]}

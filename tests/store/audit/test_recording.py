@@ -1,6 +1,7 @@
 """Each change's entry, on both kinds of database."""
 
 from datetime import timedelta
+from urllib.parse import urlencode
 
 import polars as pl
 import pytest
@@ -97,21 +98,68 @@ def test_no_entry_keeps_an_erased_id_whether_written_before_or_after(store):
 
 def test_a_numeric_id_leaves_a_rules_filter_and_an_equal_count_stays(store):
     Handle(store, REFERENCE.with_columns(branch=pl.col("age") % 3 + 500), segments=["branch"])
-    rule = {"name": "r", "metric": "performance.recall", "below": 0.5, "window": 500}
+    rule = {"name": "7 and 500", "metric": "performance.recall", "below": 0.5, "window": 500}
     store.registry.edit("m", None, {"rules": [rule | {"where": {"branch": 500}}]})
     store.erasures.erase("m", ["500"], now=NOW)
     [(_, _, after)] = told(store, action="edit_settings")
-    assert (after["rules"][0]["where"], after["rules"][0]["window"]) == (
-        {"branch": "(erased)"},
-        500,
-    )
+    [kept] = after["rules"]
+    assert (kept["where"], kept["window"]) == ({"branch": "(erased)"}, 500)
+    assert kept["name"] == "7 and (erased)"
+
+
+ODD_IDS = ["Ana Maria 7", "#4/2(b)", "a.b+c@example.org", "o'neil;--", "客户12", "K-9", "2.5", "86"]
+
+
+def test_odd_ids_leave_the_whole_database_also_from_links_and_later_notes(store):
+    model = Handle(store, loans.reference(200), **loans.OPTIONS)
+    rows = loans.loans(300).with_columns(debt=pl.lit(None, pl.Float64))
+    model.log(rows.with_columns(id=pl.Series([*ODD_IDS, *rows["id"][len(ODD_IDS) :]])))
+    model.work()
+    [incident, *_], _ = store.incidents.page("m")
+    form = "{0} asked ({0}), see predictions?{1}&version=1. 关于{0}的投诉"
+
+    def mention():
+        for id in ODD_IDS:
+            text = form.format(id, urlencode({"id": id}))
+            note(store, text)
+            store.incidents.acknowledge("m", incident.id, now=NOW, note=text)
+
+    mention()
+    store.erasures.erase("m", ODD_IDS, now=NOW)
+    mention()
+    kept = [
+        *notes(store),
+        *(after["note"] for *_, after in told(store, action="acknowledge")),
+        *(window.note for window in store.maintenance.windows(now=NOW)),
+        *(event.note for event in store.incidents.get("m", incident.id).history if event.note),
+    ]
+    assert set(kept) == {form.format("(erased)", "id=(erased)")}
+    stored = stored_bytes(store)
+    assert not [id for id in ODD_IDS[:5] if id.encode() in stored]
+
+
+@pytest.mark.parametrize("removal", ["erase", "delete"])
+def test_row_numbers_as_ids_leave_settings_and_figures_whole(store, removal):
+    ids = [str(number) for number in range(100)]
+    metric = "CASE WHEN age BETWEEN 20 AND 30 AND decision = 1 THEN age - 18 ELSE 0 END"
+    options = {"groups": {"age": [30, 50]}, "classes": [0, 1], "metrics": {"own": {"mean": metric}}}
+    Handle(store, REFERENCE, **options).log(traffic(100, 1).with_columns(id=pl.Series(ids)))
+    note(store, text := "From 10:30 on 2024-05-17, 15% score under 0.5")
+    before = told(store)
+    note(store, "Rows 17,18 and 5.")
+    if removal == "erase":
+        store.erasures.erase("m", ids, now=NOW)
+    else:
+        store.registry.delete("m", None)
+    assert told(store)[:2] == before
+    assert notes(store) == [text, "Rows (erased),(erased) and (erased)."]
 
 
 def test_a_pasted_secret_is_not_kept(store):
     secret = store.tokens.create("ci", ["read"], None, now=NOW).secret
     note(store, f"Use {secret} meanwhile", model=None)
     assert notes(store) == ["Use (secret) meanwhile"]
-    assert secret not in str(told(store))
+    assert secret.encode() not in stored_bytes(store)
 
 
 def test_entries_outlive_their_model_without_its_ids_and_are_not_its_namesakes(store):

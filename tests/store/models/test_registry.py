@@ -142,7 +142,7 @@ def test_a_new_baseline_keeps_history_and_the_old_one_can_still_be_asked_for(sto
         store.registry.adopt_baseline("m", None, start=NOW, end=None, now=NOW)
 
 
-def test_deleting_a_model_leaves_nothing(store):
+def test_deleting_a_model_leaves_nothing_but_its_audit_entries(store):
     model = Handle(store, REFERENCE)
     model.log(traffic(100, seed=1))
     model.work()
@@ -152,7 +152,7 @@ def test_deleting_a_model_leaves_nothing(store):
             name: connection.scalar(select(func.count()).select_from(table))
             for name, table in metadata.tables.items()
         }
-    assert not any(counts.values()), counts
+    assert {name: count for name, count in counts.items() if count} == {"audit_log": 2}
     with pytest.raises(NotFoundError):
         model.status()
     assert Handle(store, REFERENCE).log(traffic(100, seed=1)).accepted == 100
