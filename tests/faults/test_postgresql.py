@@ -133,6 +133,11 @@ def test_writes_follow_a_failover_and_are_put_off_until_it_is_over(tmp_path, red
         refusals = [log(api, 9) for api in apis]
         assert {(r.status_code, r.headers.get("Retry-After")) for r in refusals} == {(503, "1")}
         assert ready(apis) == {503}
+        # An export that cannot go into the audit log gives out no row.
+        for table in ("predictions", "labels"):
+            export = stranded[0].call("GET", "m", f"/{table}.parquet", wait=0)
+            assert (export.status_code, export.headers.get("Retry-After")) == (503, "1")
+            assert "read-only" in export.json()["detail"]
 
         logged = "SELECT max(rows) FROM logs"
         eventually(lambda: value_of(new, logged) == 5)

@@ -1,10 +1,7 @@
 """Acting from the pages, in a Chromium without JavaScript, behind a proxy that adds a path."""
 
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import polars as pl
 import pytest
 
@@ -14,38 +11,17 @@ from firetower_service.pages.actions.routers import ACTION_ROUTERS
 from tests.support import loans
 from tests.support.browsing import PHONE, click, sign_in
 from tests.support.pages import visitor
+from tests.support.proxy import path_proxy
 from tests.support.service import Api
 
-PREFIX = "/tools/firetower"
 MARKUP = '<i>late</i> "feed" & 北'
 
 
 @pytest.fixture(scope="module")
 def proxy(shared_service):
-    class Proxy(BaseHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.startswith(PREFIX + "/"):
-                return self.send_error(404)
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            url = shared_service.url + self.path.removeprefix(PREFIX)
-            request = httpx.Request(self.command, url, headers=self.headers.items(), content=body)
-            reply = http.send(request)
-            self.send_response_only(reply.status_code)
-            for name, text in reply.headers.multi_items():
-                if name not in ("content-encoding", "content-length"):
-                    self.send_header(name, text)
-            self.end_headers()
-            self.wfile.write(reply.content)
-
-        do_POST = do_GET
-
-    with (
-        httpx.Client(trust_env=False, timeout=300) as http,
-        ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server,
-    ):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}{PREFIX}"
-        server.shutdown()
+    with path_proxy() as proxy:
+        proxy.ports += [shared_service.http.base_url.port] * 2
+        yield proxy.url
 
 
 @pytest.fixture
@@ -99,8 +75,8 @@ def test_from_an_incident_to_a_note_a_window_and_a_mute(visit, model, drifted, s
     def windows():
         return shared_service.http.get(f"/api/v1/maintenance?model={model.name}").json()["windows"]
 
-    assert [(w["kinds"], w["version"], w["note"]) for w in windows()] == [
-        (["data_drift"], "1", MARKUP)
+    assert [(w["kinds"], w["subject"], w["version"], w["note"]) for w in windows()] == [
+        (["data_drift"], "income", "1", MARKUP)
     ]
     assert "has ended" in click(page, "End now")
     assert not windows()

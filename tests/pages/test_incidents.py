@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 
 from firetower import Client
+from firetower.contract.alerts.incidents import Incident
+from firetower_service.pages import incident_evidence
 from tests.support import loans
 from tests.support.browsing import PHONE, fits, loaded, sign_in
 
@@ -107,26 +109,39 @@ def test_a_resolved_incident_links_to_all_its_rows_and_charts_those_of_its_text(
     told = re.search(r"in (\d+%) of rows", incident.summary)[1]
     assert f"{told} missing" in tab.page.inner_text("article")
     assert figures(tab.page)["Share"] == told
+    assert not tab.page.locator("#figures .note").count()
 
 
-def test_a_fairness_incident_links_from_its_start_and_gives_its_gap_as_a_share(logged, show, tab):
-    unfair = (ROW >= 3000) & (pl.col("sex") == "f")
-    rows = loans.loans(5000).with_columns(score=pl.col("score") / (1 + unfair)).drop("label")
-    incident = show(logged(rows, favourable=1), "fairness")
+@pytest.mark.parametrize("raised", [False, True])
+def test_a_fairness_incident_links_from_its_start_and_shows_the_group_that_moved(
+    logged, show, tab, raised
+):
+    unfair, moved = (ROW >= 3000) & (pl.col("sex") == "f"), (pl.col("score") + raised) / 2
+    rows = loans.loans(5000).with_columns(score=pl.when(unfair).then(moved).otherwise("score"))
+    incident = show(logged(rows.drop("label"), favourable=1), "fairness")
     linked = linked_rows(tab.page, rows, "See this segment")
     assert linked["timestamp"].min() == incident.started_at.replace(tzinfo=None)
     assert linked["id"][-1] == "loan-4999"
     assert linked.height < 4000
     assert figures(tab.page)["Gap is at least"].endswith("%")
     listed, values = examples(tab.page, rows)
-    assert values == listed["sex"].to_list()
+    assert set(values) == set(listed["sex"]) == {"f"}
+    assert set(listed["score"] >= 0.5) == {raised}
 
 
 def test_a_loss_is_no_percentage_and_a_rate_is_one(logged, show, tab):
     rows = loans.loans(1500).with_columns(label=1 - pl.col("label"))
     evidence = show(logged(rows), "performance").evidence
     shown = figures(tab.page)
-    for name in ("observed", "reference"):
-        assert float(shown[name.title()]) == pytest.approx(evidence[name], rel=0.01)
+    for label, name in (("Observed", "observed"), ("In the reference", "reference")):
+        assert float(shown[label]) == pytest.approx(evidence[name], rel=0.01)
     assert shown["Error rate"] == f"{evidence['error_rate']:.0%}"
-    assert shown["Reference error rate"] == f"{evidence['reference_error_rate']:.0%}"
+    assert shown["Error rate in the reference"] == f"{evidence['reference_error_rate']:.0%}"
+
+
+def test_a_loss_that_is_compared_with_the_rows_just_before_says_so():
+    evidence = {"quantity": "Brier score", "reference": 0.177, "reference_error_rate": 0.07}
+    incident = Incident.model_construct(evidence=evidence | {"against": "just before"})
+    shown = incident_evidence.figures(incident, None)
+    assert (shown["just before"], shown["error rate just before"]) == ("0.177", "7%")
+    assert not [name for name in shown if "reference" in name]

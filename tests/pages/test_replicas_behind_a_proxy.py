@@ -7,15 +7,19 @@ import polars as pl
 import pytest
 from sqlalchemy import update
 
+from firetower.contract.alerts.maintenance import NewWindow
 from firetower.store import Store
 from firetower.store.auth.sessions import LINK_LIFE, SESSION_LIFE
 from firetower.store.db.tables import sessions
 from firetower.tables.values.microseconds import HOUR, MINUTE
+from firetower_service.pages.actions.routers import ACTION_ROUTERS
 from firetower_service.server import Address, sign_in_link
 from firetower_workers.clock import now
 from firetower_workers.settings import Settings
 from tests.support import loans
+from tests.support.browsing import click
 from tests.support.openid import openid_provider
+from tests.support.pages import OWN_PAGE
 from tests.support.proxy import path_proxy
 from tests.support.server_fixtures import require
 from tests.support.servers import Redis
@@ -32,11 +36,12 @@ def site(postgres, tmp_path_factory):
     with ExitStack() as stack:
         provider, proxy = stack.enter_context(openid_provider()), stack.enter_context(path_proxy())
         provider.add("ana", email="ana@example.com", email_verified=True, groups=["risk"])
+        provider.add("bo", email="bo@example.com", email_verified=True, groups=["platform"])
         provider.add("cy", groups=["choir"])
         settings = provider.client_settings(proxy.url) | {
             "database_url": stack.enter_context(postgres.database()),
             "redis_url": stack.enter_context(Redis(folder)).url,
-            "oidc_groups": "{risk: {loans: admin}}",
+            "oidc_groups": "{platform: admin, risk: {loans: admin, cards: admin, churn: read}}",
             "oidc_session_hours": 2,
             "log_level": "debug",
         }
@@ -108,6 +113,101 @@ def test_a_person_follows_an_alerts_link_signs_in_acts_and_signs_out(site, page)
     assert "signed in" in site.replicas[1].output()
     secrets = [site.settings.oidc_client_secret.get_secret_value(), *site.provider.issued]
     assert not [own for own in (*secrets, *(c["value"] for c in kept)) if own in logs]
+
+
+def entries(site, **filters):
+    return site.store.audit_log.of_service(**filters).entries[::-1]
+
+
+def test_every_action_takes_effect_and_is_recorded_as_the_persons(site, page):
+    rows = loans.loans(600)
+    for version in "12":
+        options = loans.OPTIONS | {"name": "cards", "version": version, "shadow": version == "2"}
+        (model := Handle(site.store, loans.reference(), **options)).log(rows)
+    model.work()
+    base = f"{site.url}/models/cards"
+    page.goto(f"{base}/maintenance")
+    through_provider(page, "ana")
+    click(page, "Open the window")
+    click(page, "End now")
+    page.goto(f"{base}/promote?version=2")
+    assert "The promotion is done" in click(page, "Run the gate")
+    page.goto(f"{base}/settings")
+    page.get_by_label("Feature or group").select_option("debt")
+    click(page, "Mute")
+    click(page, "Unmute")
+    page.get_by_text("at their defaults").click()
+    page.get_by_label("threshold", exact=True).fill("0.7")
+    click(page, "Preview")
+    click(page, "Save")
+    page.goto(f"{base}/rules")
+    for label, text in {"Name": "r", "Figure": "performance.recall", "Limit": "0.5"}.items():
+        page.get_by_label(label).fill(text)
+    click(page, "Preview")
+    click(page, "Save")
+    page.goto(f"{base}/baseline")
+    click(page, "Preview")
+    click(page, "Adopt")
+
+    info = site.store.registry.info("cards", None)
+    assert (info.version, info.baseline, info.columns.options.threshold) == ("2", 2, 0.7)
+    _, _, *done = entries(site, model="cards")
+    assert {(entry.actor, entry.actor_kind) for entry in done} == {("ana@example.com", "person")}
+    _, _, promoted, muted, unmuted, edited, ruled, adopted = done
+    assert (promoted.before["default"], promoted.after["gate"]) == ("1", "passed")
+    assert (muted.before, muted.after) == (unmuted.after, unmuted.before)
+    assert (edited.before, edited.after) == ({"threshold": None}, {"threshold": 0.7})
+    assert [rule["name"] for rule in ruled.after["rules"]] == ["r"]
+    assert (adopted.before["baseline"], adopted.after["baseline"]) == (1, 2)
+
+    page.context.clear_cookies()
+    page.goto(f"{site.url}/tokens")
+    through_provider(page, "bo")
+    page.get_by_label("Name").fill("grafana")
+    page.get_by_label("read:").check()
+    click(page, "Create")
+    page.locator("li", has_text="grafana").get_by_text("Revoke…").click()
+    click(page, "Revoke grafana")
+    actions = [entry.action for entry in entries(site, actor="bo@example.com")]
+    assert actions == ["create_token", "revoke_token"]
+
+
+def test_a_person_changes_no_model_that_they_only_read_or_cannot_see(site, page):
+    for name in ("churn", "fraud"):
+        Handle(site.store, loans.reference(100), name=name, **loans.OPTIONS)
+    windows = [
+        site.store.maintenance.create(NewWindow(model=name, duration="1h"), by="bo", now=now()).id
+        for name in ("churn", "fraud", None)
+    ]
+    page.goto(f"{site.url}/")
+    through_provider(page, "ana")
+    before = entries(site)
+
+    def status(path, **form):
+        return page.request.post(site.url + path, form=form, headers=OWN_PAGE).status
+
+    routes = [route for own in ACTION_ROUTERS for route in own.routes if "POST" in route.methods]
+    for name, id in zip(("churn", "fraud"), windows, strict=False):
+        assert {status(route.path.format(model=name, id=id)) for route in routes} == {403}
+    assert {status(f"/models/loans/maintenance/{id}/end") for id in windows} == {403}
+    assert status("/models/loans/maintenance", scope="*", duration="1h") == 403
+    assert status("/tokens", name="own", model="loans", scopes="read") == 403
+    assert entries(site) == before
+    site.store.maintenance.end(windows[-1], by="bo", now=now())
+
+
+def test_a_form_that_outlasts_its_session_is_sent_again_after_signing_in(site, page):
+    page.goto(f"{site.url}/models/loans/maintenance")
+    through_provider(page, "ana")
+    page.get_by_label("Note").fill("Typed after the night shift")
+    let_pass(site, 2 * HOUR)
+    assert "nothing was done" in click(page, "Open the window")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Sign in").click()
+    through_provider(opened.value, "ana")
+    page.reload()
+    assert "Typed after the night shift" in page.inner_text("#windows")
+    click(page, "End now")
 
 
 def test_a_person_of_no_mapped_group_is_told_so(site, page):

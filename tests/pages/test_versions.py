@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.support import loans
-from tests.support.browsing import click, loaded, sign_in
+from tests.support.browsing import PHONE, click, loaded, sign_in
 
 WORSE = (pl.col("score") + (pl.col("debt") * 40).sin().abs()) / 2
 
@@ -43,9 +43,11 @@ def test_rows_without_timestamps_are_paired_whichever_version_logs_first(compare
     compared(dict.fromkeys(order, rows), rows)
 
 
-def test_labels_on_only_the_oldest_ids_are_found(compared):
+def test_labels_on_only_the_oldest_ids_are_found(compared, tab):
     rows = loans.loans(7000)
     compared(dict.fromkeys("12", rows), rows[:2000])
+    tab.page.set_viewport_size(PHONE)
+    assert tab.page.locator("#paired .scroll").evaluate("own => own.scrollWidth <= own.clientWidth")
 
 
 def test_a_reversed_range_keeps_the_form(compared, tab):

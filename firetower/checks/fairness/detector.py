@@ -172,7 +172,7 @@ class Fairness(Detector):
                 span = since, position, chunk.live_rows(since, position), time, start
                 finding = self._finding(key, limits, sums[look], gap, least[look][gap], span)
                 latest = chunk.history(max(since, position - empirical.IMPACT_ROWS), position)
-                shown = examples(latest, limits.widening(latest, gap))
+                shown = examples(latest, limits.widening(latest, sums[look], gap))
                 found.append(replace(finding, started_at=first, examples=shown))
         return found
 

@@ -141,11 +141,17 @@ class Limits:
         hits, rows = sums[:2, pair.rate][:, [pair.higher, pair.lower]]
         return (float(hits[0] / rows[0]), float(hits[1] / rows[1])) if rows.all() else None
 
-    def widening(self, rows: Rows, pair: Pair) -> Floats:
-        """How far each row pulls a gap open: up in the higher group, or down in the lower."""
+    def widening(self, rows: Rows, sums: Floats, pair: Pair) -> Floats:
+        """How far each row pulls a gap open: up in the higher group, or down in the lower.
+
+        The rows of the group that moved further from its rate in the reference count double.
+        """
+        now, usual = self.rates_of(sums, pair), self.rates_of(self.sums, pair)
+        rose, fell = (now[0] - usual[0], usual[1] - now[1]) if now and usual else (0.0, 0.0)
         each = self.count(rows, np.ones(len(rows)), np.arange(len(rows)) + 1)[:, :2, pair.rate]
         hits, counted = np.moveaxis(each, 1, 0)
-        return np.asarray(hits[:, pair.higher] + (counted - hits)[:, pair.lower])
+        up, down = hits[:, pair.higher], (counted - hits)[:, pair.lower]
+        return np.asarray(up * (1 + (rose > fell)) + down * (1 + (fell > rose)))
 
     def may_name(self, sums: Floats, pair: Pair) -> bool:
         """Whether enough rows are behind both groups' rates, in `sums` and in the reference."""

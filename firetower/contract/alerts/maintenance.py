@@ -32,6 +32,16 @@ class NewWindow(Strict):
         return self
 
 
+def sole_subject(incident: Incident) -> str | None:
+    """None if findings about something else have joined it."""
+    joined = {
+        finding["subject"]
+        for finding in incident.evidence.get("findings", ())
+        if not finding.get("cleared") and finding.get("severity") != "info"
+    }
+    return incident.subject if joined <= {incident.subject} else None
+
+
 class MaintenanceWindow(Result):
     """A part of the scope that is None, or empty, stands for all."""
 
@@ -53,15 +63,10 @@ class MaintenanceWindow(Result):
 
     def covers(self, incident: Incident) -> bool:
         """A window for one subject does not hide another that has joined its incident."""
-        subjects = {incident.subject} | {
-            finding["subject"]
-            for finding in incident.evidence.get("findings", ())
-            if not finding.get("cleared") and finding.get("severity") != "info"
-        }
         return (
             self.applies_to(incident.model, incident.version)
             and (not self.kinds or incident.kind in self.kinds)
-            and (self.subject is None or subjects == {self.subject})
+            and (self.subject is None or sole_subject(incident) == self.subject)
         )
 
     @property

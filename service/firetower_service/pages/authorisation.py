@@ -72,7 +72,10 @@ def session_holder(request: Request) -> Token | None:
 
 def _to_sign_in(request: Request) -> Response:
     if request.method != "GET":
-        raise UnauthorizedError("Your session has ended. Sign in, and try again.")
+        raise UnauthorizedError(
+            "Your session has ended, so nothing was done. Sign in, and then reload this page to "
+            "send the form again."
+        )
     path, query = request.scope["raw_path"][1:], request.scope["query_string"]
     wanted = (path + b"?" + query if query else path).decode("latin-1")
     return redirect(request, address("sign-in", next=wanted))

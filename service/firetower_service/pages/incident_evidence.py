@@ -19,7 +19,7 @@ _MOST_CATEGORIES = 50
 _NOT_FIGURES = {
     *("findings", "conditions", "since", "until", "resolved_because", "inhibited_by"),
     *("row", "first_row", "last_row", "since_row", "where", "segment"),
-    *("precedent", "days_to_prove"),
+    *("precedent", "days_to_prove", "against"),
 }
 _OF_THE_QUANTITY = {"predicted", "expected", "observed", "reference"}
 
@@ -101,11 +101,22 @@ def figures(incident: Incident, schema: Schema) -> dict[str, str]:
 
     # A regression's gaps are kept on an inner scale, and the text has them in the label's unit.
     unscaled = {"gap_low", "limit"} if "groups" in evidence and not schema.classes else set()
+    labels = _labels(evidence)
     return {
-        name: spelt(name, figure)
+        labels.get(name, name): spelt(name, figure)
         for name, figure in evidence.items()
         if name not in _NOT_FIGURES | unscaled and figure is not None
     }
+
+
+def _labels(evidence: dict[str, Any]) -> dict[str, str]:
+    """For the figures whose names alone would mislead."""
+    labels = {"prediction_shift": "shift of the mean output"}
+    if "gain" in evidence:
+        labels |= {"before": "as logged", "after": "if recalibrated"}
+    if against := evidence.get("against"):  # which may be "just before", and not the reference
+        labels |= {"reference": against, "reference_error_rate": f"error rate {against}"}
+    return labels
 
 
 def _is_share(name: str, evidence: dict[str, Any], schema: Schema) -> bool:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from firetower.checks.registry import INCIDENT_KINDS, incident_kind
 from firetower.contract.alerts.incidents import Incident
+from firetower.contract.alerts.maintenance import sole_subject
 from firetower.contract.errors import FiretowerError, InvalidInputError, NotFoundError
 from firetower.contract.results.search import PredictionPage
 from firetower.store import Store
@@ -136,6 +137,7 @@ def _page(
         incident=incident,
         over_time=links_of(incident, context),
         windows=[window for window in windows if window.covers(incident)],
+        sole_subject=sole_subject(incident),
         figures=harm_figures(incident.harm) | evidence.figures(incident, schema),
         by_own_clock=incident_kind(incident.kind).about == "arrivals",
         query=query,

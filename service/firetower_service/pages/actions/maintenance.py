@@ -24,11 +24,10 @@ _EVERY_MODEL = "*"
 @router.get(MODEL_PAGE + "/maintenance")
 @allow("read")
 def maintenance_page(
-    request: Request, runtime: Running, context: Context, kind: str = ""
+    request: Request, runtime: Running, context: Context, kind: str = "", subject: str = ""
 ) -> Response:
-    """An incident's page links here with its own version and kind."""
-    scope = context.version or ""
-    form = Fields(duration="2h", kinds=kind, scope=scope)
+    """An incident's page links here with its own version, kind and subject."""
+    form = Fields(duration="2h", kinds=kind, subject=subject, scope=context.version or "")
     return _page(request, runtime, context, form)
 
 
