@@ -16,7 +16,7 @@ from firetower.store.log.segments import (
     read_blocks,
     replace_segments,
 )
-from firetower.store.log.state import Log
+from firetower.store.log.state import Log, keep_log
 from firetower.tables.rows import Rows
 
 RUNS_PER_MERGE = 4
@@ -81,6 +81,7 @@ def merge_runs(database: Database, log_id: int) -> bool:
                 rows = sum(run.rows for run in sources)
                 create_run(connection, log_id, rows, stop_seq=stop, sources=sources)
             return True
+        keep_log(connection, log_id)
         claim = update(index_runs).where(
             index_runs.c.id == target.id, index_runs.c.slices_done == merge.slices_done
         )

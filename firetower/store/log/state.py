@@ -1,5 +1,6 @@
 """A log's counter row."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ _READ = select(
 ).where(logs.c.id == bindparam("log"))
 # FOR NO KEY UPDATE: the plain lock would also stop workers' inserts that merely refer to the log.
 _LOCK = _READ.with_for_update(key_share=True)
+_DELETED = "The model or version has just been deleted."
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,21 @@ class Log:
         """With `lock`, nothing else appends until commit, so sequence numbers have no gaps."""
         found = connection.execute(_LOCK if lock else _READ, {"log": log_id}).first()
         if found is None:
-            raise NotFoundError("The model or version has just been deleted.")
+            raise NotFoundError(_DELETED)
         return cls.of(found)
+
+
+def keep_log(connection: Connection, log_id: int) -> None:
+    """Hold off its deletion, and no appender. Call it before locking what belongs to the log."""
+    kept = select(logs.c.id).filter_by(id=log_id).with_for_update(read=True, key_share=True)
+    if connection.scalar(kept) is None:
+        raise NotFoundError(_DELETED)
+
+
+def lock_for_deletion(connection: Connection, log_ids: Iterable[int]) -> None:
+    """In the order in which a request locks them, and before anything that belongs to them."""
+    for log_id in log_ids:
+        connection.execute(select(logs.c.id).filter_by(id=log_id).with_for_update())
 
 
 def create_log(connection: Connection, *, tombstones: int = 0) -> int:

@@ -23,7 +23,7 @@ from firetower.store.incidents.routing import announce_deletion
 from firetower.store.ingest.backpressure import note_rewind
 from firetower.store.jobs.xrays import queue_xray
 from firetower.store.log.index import id_keys
-from firetower.store.log.state import Log
+from firetower.store.log.state import Log, lock_for_deletion
 from firetower.store.log.unmatched_labels import matched_only_by
 from firetower.store.models.editing import editing
 from firetower.store.models.inheritance import lost_alerts
@@ -237,9 +237,10 @@ class Registry:
         """Delete a version, or the whole model with its labels and tokens, and all derived."""
         with self._changing(model, version) as (connection, found):
             every = find_versions(connection, model)
-            deleted = [found.id]
-            if version is None or len(every) == 1:
-                deleted = [other.id for other in every] + [found.model_id]
+            whole = version is None or len(every) == 1
+            deleted = [*(other.id for other in every), found.model_id] if whole else [found.id]
+            lock_for_deletion(connection, deleted)
+            if whole:
                 revoke_tokens_of(connection, model)
             elif found.is_default:
                 raise ConflictError(
@@ -258,13 +259,9 @@ class Registry:
                 survivors = update(versions).where(versions.c.model_id == found.model_id)
                 connection.execute(survivors.values(published_labels=0))
             announce_deletion(connection, deleted)
-            self._record_deletion(
-                connection,
-                found,
-                [v for v in every if v.id in deleted],
-                whole=found.model_id in deleted,
-            )
-            for log_id in deleted:  # in the order in which a request locks them
+            gone = [own for own in every if own.id in deleted]
+            self._record_deletion(connection, found, gone, whole=whole)
+            for log_id in deleted:
                 connection.execute(delete(logs).where(logs.c.id == log_id))
 
     def _record_deletion(

@@ -21,7 +21,7 @@ from firetower.contract.pulls import (
 from firetower.store.audit.recording import record
 from firetower.store.db.database import Database
 from firetower.store.db.tables import models, pull_marks, pulls, versions
-from firetower.store.log.state import Log
+from firetower.store.log.state import Log, keep_log
 from firetower.store.models.lookup import find_version
 from firetower.tables.limits import check_count
 from firetower.tables.values.microseconds import from_micros
@@ -44,6 +44,7 @@ class Pulls:
         """Find the pull, or create it. This is no sign of life: a pull may die right after."""
         with self._database.write() as connection:
             found = find_version(connection, model, version)
+            keep_log(connection, found.id)
             Log.read(connection, found.model_id, lock=True)  # two first pulls create one
             # Labels belong to the model, whichever version's columns they are read by.
             pinned = found.id if version and new.log == "predictions" else None
