@@ -10,6 +10,7 @@ from firetower.contract.errors import NotFoundError, OverloadedError
 from firetower.contract.jobs import Job
 from firetower.store.db.database import Database
 from firetower.store.db.tables import job_results, jobs, models, versions
+from firetower.store.log.state import keep_log
 from firetower.store.models.lookup import find_version
 from firetower.store.models.names import check_name
 from firetower.store.scheduling.leases import Lease
@@ -25,6 +26,7 @@ MOST_KEPT = 50
 AUTOMATIC_DELAY = MINUTE
 
 _CLAIMING = int.from_bytes(b"fire job")  # the key of an advisory lock
+_REQUESTING = int.from_bytes(b"ask") << 32  # plus a version's id, likewise
 _UNFINISHED = jobs.c.finished_at.is_(None)
 _JOBS = (
     select(jobs, models.c.name.label("model"), versions.c.name.label("version"))
@@ -74,6 +76,9 @@ class Jobs:
     ) -> Job:
         with self._database.write() as connection:
             version_id = find_version(connection, model, version).id
+            if not self._database.is_sqlite:  # or requests at once would each queue the same job
+                connection.execute(select(func.pg_advisory_xact_lock(_REQUESTING + version_id)))
+            keep_log(connection, version_id)
             job_id = enqueue(connection, version_id, kind, parameters, now=now, automatic=False)
         if job_id is None:
             raise OverloadedError(f"{MOST_WAITING} such jobs are waiting. Let them finish first.")
