@@ -25,7 +25,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # With every library loaded, collecting at the usual pace takes a tenth of the suite's time.
 gc.set_threshold(50_000)
 
-pytest.register_assert_rewrite("tests.support.fault_trial")
+pytest.register_assert_rewrite("tests.support.bystanders", "tests.support.fault_trial")
 
 pytest_plugins = [
     "tests.support.browser",

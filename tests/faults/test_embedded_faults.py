@@ -72,19 +72,22 @@ class Faults:
         return eventually(lambda: name in self.service.output())
 
 
-def test_nothing_is_lost_or_doubled_and_work_resumes_unaided(tmp_path, expected):
+def test_nothing_is_lost_or_doubled_and_work_resumes_unaided(tmp_path, expected, hook):
     disk = tmp_path / "disk"
     with ExitStack() as stack:
         mounted = stack.enter_context(small_disk(disk, 600 if FULL else 64))
-        service = stack.enter_context(ServiceProcess(disk, **SETTINGS))
+        service = stack.enter_context(ServiceProcess(disk, webhook_url=hook.url, **SETTINGS))
         kinds = ["sigkill", "file_size_limit", *(["full_disk"] if mounted else [])]
         if FULL:
             kinds = [*kinds, "sigkill", *(["sigkill_on_a_full_disk"] if mounted else [])]
             kinds *= 50 // len(kinds) + 1
             random.Random(0).shuffle(kinds)
-        ordeal = stack.enter_context(closing(Ordeal([service.api], len(kinds))))
+        ordeal = stack.enter_context(closing(Ordeal([service.api], len(kinds), hook, tmp_path)))
         faults = Faults(service, disk, ordeal.sender)
-        for kind in kinds:
+        for number, kind in enumerate(kinds):
+            # In a short run no kill follows, since the job's lease would take a minute to lapse.
+            if number % 10 == 1:
+                ordeal.ask_for_remedies()
             ordeal.suffer(kind.replace("_", " "), getattr(faults, kind), faults.logs_again)
         print(ordeal.summary())
         ordeal.assert_nothing_is_amiss(f"sqlite:///{database_file(disk / 'home')}", expected)

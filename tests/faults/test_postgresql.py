@@ -1,6 +1,7 @@
 """Behind PgBouncer in transaction mode, and across a failover, on real servers."""
 
 import io
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
@@ -12,8 +13,9 @@ from firetower.store import Store
 from firetower.store.backup.contents import snapshot
 from firetower.store.backup.file import read_backup, write_backup
 from firetower.store.backup.restoring import restore
-from firetower.store.db import database
+from firetower.store.db import database, postgresql
 from tests.support import loans
+from tests.support.networks import on, private_network
 from tests.support.server_fixtures import embedded_service, require
 from tests.support.servers import eventually, pgbouncer_server, postgres_server
 from tests.support.stores import NOW, Handle, assert_same_report, open_store, traffic
@@ -145,3 +147,34 @@ def test_writes_follow_a_failover_and_are_put_off_until_it_is_over(tmp_path, red
         assert [log(api, 10 + n).status_code for n, api in enumerate(following)] == [200] * 3
         assert (value_of(old, logged), value_of(new, logged)) == (5, 8)
         assert (ready(following), ready(stranded)) == ({200}, {503})
+
+
+def test_the_server_gives_up_a_writer_whose_host_is_lost_amid_its_statements(monkeypatch):
+    """Such a session is active, so no timeout for idle ones ends it."""
+    require("initdb", "postgres", "ip")
+    with ExitStack() as stack:
+        network = stack.enter_context(private_network())
+        server = stack.enter_context(postgres_server(listen="0.0.0.0" if network else "127.0.0.1"))
+        with closing(Store(server.url())) as store, store.database.read() as connection:
+            assert connection.exec_driver_sql("SHOW tcp_user_timeout").scalar() == "40000"
+        if network is None:  # it takes root
+            return
+        hasty = re.sub(r"= \d+", "= 1", postgresql._NOTICE_A_LOST_CLIENT)
+        monkeypatch.setattr(postgresql, "_NOTICE_A_LOST_CLIENT", hasty + "000")
+        cable = network.connect(host := network.add_host())
+        store = stack.enter_context(
+            closing(Store(server.url().replace("127.0.0.1", cable.address)))
+        )
+        with on(host):
+            connection = store.database.engine.raw_connection()
+        stack.callback(connection.invalidate)
+        connection.execute(database._POSTGRESQL_WRITE.replace("60s", "1h"))
+        wire = connection.driver_connection.pgconn
+        wire.enter_pipeline_mode()
+        wire.send_query_params(b"SELECT pg_advisory_xact_lock(1)", None)
+        wire.send_flush_request()
+        wire.flush()
+        holder = "SELECT max(state) FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE objid = 1"
+        assert eventually(lambda: value_of(server, holder)) == "active"
+        with cable.pulled():
+            eventually(lambda: value_of(server, holder) is None)

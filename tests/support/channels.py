@@ -42,8 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
 class StandIn(ThreadingHTTPServer):
     """Answers with `statuses` first, and hangs while `answering` is cleared."""
 
-    def __init__(self, accepting):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, accepting, listen="127.0.0.1"):
+        super().__init__((listen, 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.accepting, self.statuses, self.received, self.paths = accepting, [], [], []
         self.answering = threading.Event()
@@ -58,8 +58,8 @@ class StandIn(ThreadingHTTPServer):
 
 
 @contextmanager
-def stand_in(accepting=200, tls=None):
-    with pytest.MonkeyPatch.context() as patch, StandIn(accepting) as server:
+def stand_in(accepting=200, tls=None, listen="127.0.0.1"):
+    with pytest.MonkeyPatch.context() as patch, StandIn(accepting, listen) as server:
         patch.setenv("no_proxy", "127.0.0.1")
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)

@@ -18,6 +18,7 @@ from firetower.contract.results.report import Report
 from firetower.store import Store
 from firetower.store.log.labels import read_labels
 from firetower.store.log.segments import read_seqs
+from tests.support.bystanders import Follower, assert_each_message_came, finished_remedies
 from tests.support.servers import eventually
 from tests.support.service import body_of, succeeded
 from tests.support.stores import Handle, assert_same_report, open_store
@@ -29,7 +30,8 @@ ROWS, BATCH_ROWS = (1_000_000, 4_000) if FULL else (24_000, 1_000)
 SETTINGS = {} if FULL else {"lease_seconds": 2, "sweep_seconds": 0.5, "automatic_jobs": False}
 RESUME_SECONDS = 60
 MODEL = "loans"
-OPTIONS = {"groups": ["sex"]}
+RULE = {"name": "incomes come", "metric": "drift.income.missing_share", "above": 0.2}
+OPTIONS = {"groups": ["sex"], "rules": [RULE]}
 _SINGLE_ROWS = 3
 
 
@@ -93,6 +95,8 @@ def _incidents(store):
     found, _ = store.incidents.page(MODEL, limit=10_000)
     incidents = sorted((incident.to_dict() for incident in found), key=lambda each: each["id"])
     for incident in incidents:
+        for from_a_job in ("advice", "evidently_report"):
+            incident.pop(from_a_job, None)
         for event in incident["history"]:
             # What is over by the time that a worker reads it calls for no message.
             del event["notified"]
@@ -144,18 +148,24 @@ class Sender:
 class Ordeal:
     """Gives each fault a share of the traffic, and waits for that share to be worked through."""
 
-    def __init__(self, apis, faults):
-        self._apis = apis
+    def __init__(self, apis, faults, hook, folder):
+        self._apis, self._hook, self._jobs = apis, hook, []
         apis[0].register(MODEL, reference(), forest(), **OPTIONS)
         self.sender = Sender(apis)
+        self._follower = Follower(apis[0], folder / "lake", interval=1 if FULL else 0.25)
         shares = np.linspace(0, len(requests()), faults + 2).round().astype(int).tolist()
         self._shares = iter(shares[1:])
         self._resumed = defaultdict(list)
         self.sender.allowed = next(self._shares)
-        eventually(self._caught_up, seconds=600)
+        eventually(self.caught_up, seconds=600)
 
     def close(self):
         self.sender.close()
+        self._follower.close()
+
+    def ask_for_remedies(self):
+        """The faults that follow strike the job."""
+        self._jobs.append(succeeded(self._apis[0].call("POST", MODEL, "/remedies", json={}))["id"])
 
     def suffer(self, kind, fault, healthy=lambda: True):
         """`fault(send)` calls `send()` to let traffic flow, and returns when it has been undone.
@@ -166,27 +176,30 @@ class Ordeal:
 
         def send():
             self.sender.allowed = goal
+            self._follower.add_file()
 
         struck = fault(send)
         undone = time.monotonic()
-        eventually(lambda: self._caught_up() and healthy(), seconds=10 * RESUME_SECONDS)
+        eventually(lambda: self.caught_up() and healthy(), seconds=10 * RESUME_SECONDS)
         # The machine of a short run may be too busy even to start a process within that minute.
         self._resumed[kind].append(time.monotonic() - (struck if FULL else undone))
         print(f"{kind}: {self._resumed[kind][-1]:.1f} s", flush=True)
 
-    def _caught_up(self):
+    def caught_up(self):
         if not self.sender.has_sent(self.sender.allowed):
             return False
         for api in self._apis:
             reply = api.call("GET", MODEL, "/status")
             if reply.status_code == 503 or succeeded(reply)["backlog"] or "error" in reply.json():
                 return False
-        return True
+        return self._follower.caught_up()
 
     def assert_nothing_is_amiss(self, database_url, expected):
         assert self.sender.acknowledged == len(requests())
         report, incidents = expected
-        assert {"data_quality", "concept_drift"} <= {incident["kind"] for incident in incidents}
+        assert {"data_quality", "concept_drift", "rule"} <= {own["kind"] for own in incidents}
+        remedies = [finished_remedies(self._apis[0], MODEL, job) for job in self._jobs]
+        assert any(own and own["best"] for own in remedies)
         with closing(Store(database_url)) as store:
             with store.queries.history(MODEL, None) as history:
                 version, connection = history.version, history.connection
@@ -199,6 +212,10 @@ class Ordeal:
                 labels.select("id", "label").sort("id", "label").equals(pairs.sort("id", "label"))
             )
             assert _incidents(store) == incidents
+            self._follower.assert_each_row_came_once(store)
+            assert_each_message_came(self._hook, store, MODEL)
+            if FULL:
+                eventually(lambda: store.remedies.latest(MODEL, None), seconds=600)
         for api in self._apis:
             assert_same_report(Report.model_validate_json(json.dumps(api.report(MODEL))), report)
             status = api.get(MODEL, "/status")

@@ -176,7 +176,7 @@ def _unprivileged(folder):
 class Postgres(Process):
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
 
-    def __init__(self, folder, *, durable, standby_of=None):
+    def __init__(self, folder, *, durable, standby_of=None, listen="127.0.0.1"):
         user, data = _unprivileged(folder), folder / "data"
         create = [program("initdb"), "-U", "firetower", "-A", "trust", "-E", "UTF8", "--locale=C"]
         if standby_of:
@@ -184,8 +184,10 @@ class Postgres(Process):
         subprocess.run(
             [*create, "-D", data, "--no-sync"], check=True, capture_output=True, cwd=folder, **user
         )
+        with (data / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet trust\n")
         self.port = free_port()
-        options = ["-h", "127.0.0.1", "-p", self.port, "-k", "", *([] if durable else ["-F"])]
+        options = ["-h", listen, "-p", self.port, "-k", "", *([] if durable else ["-F"])]
         command = [program("postgres"), "-D", data, *options]
         super().__init__(command, folder / "postgres.log", cwd=folder, **user)
 
@@ -213,12 +215,12 @@ class Postgres(Process):
 
 
 @contextmanager
-def postgres_server(*, durable=False, standby_of=None):
+def postgres_server(*, durable=False, **options):
     """`durable` turns on fsync, which benchmarks need and tests do not."""
     # pytest's own temporary folders are closed to the account that runs PostgreSQL.
     with (
         tempfile.TemporaryDirectory(prefix="firetower-postgres-") as folder,
-        Postgres(Path(folder), durable=durable, standby_of=standby_of) as server,
+        Postgres(Path(folder), durable=durable, **options) as server,
     ):
         yield server
 
@@ -251,10 +253,11 @@ def pgbouncer_server(postgres):
 
 
 class Redis(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, listen="127.0.0.1"):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
-        options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", folder]
+        options = ["--bind", listen, "--port", self.port, "--save", "", "--dir", folder]
+        options += ["--protected-mode", "yes" if listen == "127.0.0.1" else "no"]
         super().__init__([program("redis-server"), *options], folder / "redis.log")
 
     def ready(self):

@@ -16,6 +16,12 @@ _DEFAULTS = {
     "keepalives_count": "4",
     "tcp_user_timeout": "40000",
 }
+# The server's end of the same. Its timeout for idle transactions misses a client that vanishes
+# amid a batch of statements or a long reply, and a reader, whose snapshot would stop all vacuuming.
+_NOTICE_A_LOST_CLIENT = (
+    "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5;"
+    "SET tcp_keepalives_count = 4; SET tcp_user_timeout = 40000"
+)
 _BINARY = 1  # psycopg.pq.Format.BINARY, which SQLite should not have to import
 _READ_ONLY = "25006"  # the SQLSTATE of a write to a standby, or to a fenced primary
 
@@ -33,7 +39,7 @@ def postgresql_engine(url: str) -> Engine:
         hide_parameters=True,
         connect_args={"autocommit": True},
     )
-    event.listen(engine, "connect", _prepare_only_if_direct, insert=True)
+    event.listen(engine, "connect", _use_the_session_if_direct, insert=True)
     event.listen(engine, "handle_error", _leave_a_read_only_server)
     event.listen(engine, "do_execute", _fetch_in_binary)
     return engine
@@ -50,14 +56,16 @@ def _parse(url: str) -> URL:
     return make_url(url.replace(listed, "", 1)).update_query_dict({"host": hosts, "port": ports})
 
 
-def _prepare_only_if_direct(connection: Any, _: Any) -> None:
-    """Behind a pooler, the next transaction may get a session that lacks a prepared statement.
+def _use_the_session_if_direct(connection: Any, _: Any) -> None:
+    """Behind a pooler, the next transaction may get another, without what was set or prepared.
 
     A pooler makes up the process id that it announces, since it must route cancellations itself.
     """
     (serving,) = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
     if serving != connection.info.backend_pid:
         connection.prepare_threshold = None
+    else:
+        connection.execute(_NOTICE_A_LOST_CLIENT, prepare=False)
 
 
 def _leave_a_read_only_server(context: ExceptionContext) -> None:
