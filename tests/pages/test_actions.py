@@ -9,7 +9,7 @@ from firetower import Client
 from firetower_service.auth.authenticator import RULES
 from firetower_service.pages.actions.routers import ACTION_ROUTERS
 from tests.support import loans
-from tests.support.browsing import PHONE, click, sign_in
+from tests.support.browsing import PHONE, click, open_session
 from tests.support.pages import visitor
 from tests.support.proxy import path_proxy
 from tests.support.service import Api
@@ -37,18 +37,18 @@ def drifted(shared_service, model):
     return next(each for each in model.incidents() if each.subject == "income")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def visit(chromium, proxy, shared_service):
-    context = chromium.new_context(java_script_enabled=False, viewport=PHONE)
-    context.set_default_timeout(90_000)
+    with chromium.new_context(java_script_enabled=False, viewport=PHONE) as context:
+        context.set_default_timeout(90_000)
+        page = context.new_page()
 
-    def opened(path, token=shared_service.token):
-        context.clear_cookies()
-        sign_in(page := context.new_page(), proxy + path, token)
-        return page
+        def opened(path, token=shared_service.token):
+            open_session(page, proxy, token)
+            page.goto(proxy + path)
+            return page
 
-    yield opened
-    context.close()
+        yield opened
 
 
 def options(model):

@@ -12,9 +12,15 @@ from firetower import Client
 from firetower.contract.alerts.incidents import Incident
 from firetower_service.pages import incident_evidence
 from tests.support import loans
-from tests.support.browsing import PHONE, fits, loaded, sign_in
+from tests.support.browsing import PHONE, fits, loaded
 
 ROW = pl.int_range(pl.len())
+
+
+@pytest.fixture
+def page(admin_tab):
+    admin_tab.page.set_viewport_size(PHONE)
+    return admin_tab.page
 
 
 @pytest.fixture
@@ -32,18 +38,15 @@ def logged(shared_service, model_name):
 
 
 @pytest.fixture
-def show(shared_service, tab):
+def show(shared_service, page):
     def incident(model, kind):
         found = min((i for i in model.incidents() if i.kind == kind), key=lambda i: i.opened_at)
-        tab.page.set_viewport_size(PHONE)
-        url = f"{shared_service.url}/models/{model.name}/incidents/{found.id}"
-        sign_in(tab.page, url, shared_service.token)
-        loaded(tab.page)
-        assert fits(tab.page)
+        page.goto(f"{shared_service.url}/models/{model.name}/incidents/{found.id}")
+        loaded(page)
+        assert fits(page)
         return found
 
-    yield incident
-    assert (tab.errors, tab.outside) == ([], [])
+    return incident
 
 
 def examples(page, rows):
@@ -73,66 +76,64 @@ def scored(rows, forest):
     return rows.with_columns(score=forest.predict_proba(rows[loans.FEATURES].to_pandas())[:, 1])
 
 
-def test_a_parity_fault_in_a_few_rows_is_shown_beside_the_right_score(logged, show, tab):
+def test_a_parity_fault_in_a_few_rows_is_shown_beside_the_right_score(logged, show, page):
     forest = loans.forest()
     rows = scored(loans.loans(3000), forest).with_columns(
         right="score", hit=np.random.default_rng(0).random(3000) < 0.08
     )
     rows = rows.with_columns(score=pl.when("hit").then(pl.col("score") / 2).otherwise("score"))
     show(logged(rows.drop("right", "hit"), forest), "parity")
-    listed, values = examples(tab.page, rows)
+    listed, values = examples(page, rows)
     assert listed["hit"].all()
     assert list(map(float, values)) == pytest.approx(listed["right"].to_list(), rel=1e-3)
 
 
-def test_a_drift_in_a_few_rows_is_shown_by_those_rows(logged, show, tab):
+def test_a_drift_in_a_few_rows_is_shown_by_those_rows(logged, show, page):
     rows = loans.loans(3000).with_columns(hit=np.random.default_rng(0).random(3000) < 0.15)
     rows = rows.with_columns(pl.col("income") + 5 * pl.col("hit"))
     show(logged(rows.drop("hit", "score"), loans.forest()), "data_drift")
-    listed, values = examples(tab.page, rows)
+    listed, values = examples(page, rows)
     assert listed["hit"].all()
     assert list(map(float, values)) == pytest.approx(listed["income"].to_list(), rel=1e-3)
 
 
-def test_a_resolved_incident_links_to_all_its_rows_and_charts_those_of_its_text(logged, show, tab):
+def test_a_resolved_incident_links_to_all_its_rows_and_charts_those_of_its_text(logged, show, page):
     chance = pl.when(ROW < 600).then(0).when(ROW < 700).then(0.9).when(ROW < 1100).then(0.5)
     hit = pl.Series(np.random.default_rng(0).random(5000)) < chance.otherwise(0)
     rows = loans.loans(5000).with_columns(income=pl.when(~hit).then("income"))
     incident = show(logged(rows), "data_quality")
     assert incident.resolved_at - incident.opened_at > timedelta(hours=5)
     for link in ("See the model in this period", "See this segment"):
-        assert (
-            linked_rows(tab.page, rows, link)["income"].null_count() == rows["income"].null_count()
-        )
-    assert linked_rows(tab.page, rows, "See this segment").height < 4000
-    assert set(examples(tab.page, rows)[1]) == {"missing"}
+        assert linked_rows(page, rows, link)["income"].null_count() == rows["income"].null_count()
+    assert linked_rows(page, rows, "See this segment").height < 4000
+    assert set(examples(page, rows)[1]) == {"missing"}
     told = re.search(r"in (\d+%) of rows", incident.summary)[1]
-    assert f"{told} missing" in tab.page.inner_text("article")
-    assert figures(tab.page)["Share"] == told
-    assert not tab.page.locator("#figures .note").count()
+    assert f"{told} missing" in page.inner_text("article")
+    assert figures(page)["Share"] == told
+    assert not page.locator("#figures .note").count()
 
 
 @pytest.mark.parametrize("raised", [False, True])
 def test_a_fairness_incident_links_from_its_start_and_shows_the_group_that_moved(
-    logged, show, tab, raised
+    logged, show, page, raised
 ):
     unfair, moved = (ROW >= 3000) & (pl.col("sex") == "f"), (pl.col("score") + raised) / 2
     rows = loans.loans(5000).with_columns(score=pl.when(unfair).then(moved).otherwise("score"))
     incident = show(logged(rows.drop("label"), favourable=1), "fairness")
-    linked = linked_rows(tab.page, rows, "See this segment")
+    linked = linked_rows(page, rows, "See this segment")
     assert linked["timestamp"].min() == incident.started_at.replace(tzinfo=None)
     assert linked["id"][-1] == "loan-4999"
     assert linked.height < 4000
-    assert figures(tab.page)["Gap is at least"].endswith("%")
-    listed, values = examples(tab.page, rows)
+    assert figures(page)["Gap is at least"].endswith("%")
+    listed, values = examples(page, rows)
     assert set(values) == set(listed["sex"]) == {"f"}
     assert set(listed["score"] >= 0.5) == {raised}
 
 
-def test_a_loss_is_no_percentage_and_a_rate_is_one(logged, show, tab):
+def test_a_loss_is_no_percentage_and_a_rate_is_one(logged, show, page):
     rows = loans.loans(1500).with_columns(label=1 - pl.col("label"))
     evidence = show(logged(rows), "performance").evidence
-    shown = figures(tab.page)
+    shown = figures(page)
     for label, name in (("Observed", "observed"), ("In the reference", "reference")):
         assert float(shown[label]) == pytest.approx(evidence[name], rel=0.01)
     assert shown["Error rate"] == f"{evidence['error_rate']:.0%}"

@@ -2,11 +2,13 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.browsing import open_session
 from tests.support.servers import skip_without_servers
 
 _LOOPBACK = {"127.0.0.1", "localhost", "::1"}
@@ -49,8 +51,8 @@ def chromium():
         browser.close()
 
 
-@pytest.fixture
-def tab(chromium) -> Iterator[Tab]:
+@contextmanager
+def _new_tab(chromium) -> Iterator[Tab]:
     context = chromium.new_context()
     context.set_default_timeout(90_000)
     opened = Tab(context.new_page())
@@ -68,3 +70,26 @@ def tab(chromium) -> Iterator[Tab]:
     context.on("weberror", lambda error: opened.errors.append(str(error.error)))
     yield opened
     context.close()
+
+
+@pytest.fixture
+def tab(chromium) -> Iterator[Tab]:
+    with _new_tab(chromium) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def module_tab(chromium, shared_service) -> Iterator[Tab]:
+    with _new_tab(chromium) as opened:
+        open_session(opened.page, shared_service.url, shared_service.token)
+        yield opened
+
+
+@pytest.fixture
+def admin_tab(module_tab) -> Iterator[Tab]:
+    """Signed in to `shared_service` once for the module. A test fails if a page got it wrong."""
+    yield module_tab
+    faults = [*module_tab.errors, *module_tab.outside]
+    module_tab.errors.clear()
+    module_tab.outside.clear()
+    assert not faults

@@ -16,6 +16,13 @@ def sign_in(page, url, token):
     return click(page, "Sign in")
 
 
+def open_session(page, url, token):
+    """Signs in without loading a page."""
+    own = {"Sec-Fetch-Site": "same-origin"}
+    reply = page.request.post(f"{url}/sign-in", form={"token": token}, headers=own, max_redirects=0)
+    assert reply.status == 303
+
+
 def loaded(page):
     """The page's text, once its later parts and its charts are there."""
     page.wait_for_selector("html[data-ready]")
