@@ -5,7 +5,7 @@ from collections.abc import Collection
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 ERASED = "(erased)"
-MOST_PIECES = 24  # of an id that is known only by its hash; a UUID has 9
+_MOST_PIECES = 24  # of an id that is known only by its hash; a UUID has 9
 
 # Thai, Lao, Japanese, Chinese and Korean put their own letters right beside an id.
 _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
@@ -45,7 +45,7 @@ def phrases_in(text: str) -> set[str]:
     for reading in readings(text):
         edges = [0, *(piece.end() for piece in _PIECE.finditer(reading))]
         for at, start in enumerate(edges, 1):
-            phrases.update(reading[start:end] for end in edges[at : at + MOST_PIECES])
+            phrases.update(reading[start:end] for end in edges[at : at + _MOST_PIECES])
     return phrases
 
 

@@ -136,8 +136,8 @@ def test_writes_follow_a_failover_and_are_put_off_until_it_is_over(tmp_path, red
         assert {(r.status_code, r.headers.get("Retry-After")) for r in refusals} == {(503, "1")}
         assert ready(apis) == {503}
         # An export that cannot go into the audit log gives out no row.
-        for table in ("predictions", "labels"):
-            export = stranded[0].call("GET", "m", f"/{table}.parquet", wait=0)
+        for table, wait in (("predictions", 0), ("labels", None)):
+            export = stranded[0].call("GET", "m", f"/{table}.parquet", wait=wait)
             assert (export.status_code, export.headers.get("Retry-After")) == (503, "1")
             assert "read-only" in export.json()["detail"]
 
