@@ -25,38 +25,54 @@ def with_distributions(report: Report, baseline: Baseline, totals: Totals) -> Re
         binned = drift and drift.rows and not feature.is_content
         own = baseline.prepared(feature_histograms)[index] if binned else None
         if isinstance(own, NumericHistogram | CategoryHistogram) and own.mass.weight:
-            shares = np.stack(own.paired(own.from_summary(feature_sums(sums, index))))[:, :, 0]
+            sides = np.stack(own.paired(own.from_summary(feature_sums(sums, index))))
             found[feature.name] = (
-                _numbers(own.bins.edges, shares)
+                _numbers(own.bins.edges, sides)
                 if isinstance(own, NumericHistogram)
-                else _categories(own.bins.categories, shares)
+                else _categories(own.bins.categories, sides[:, :, 0])
             )
     return report.model_copy(update={"distributions": found})
 
 
-def _numbers(edges: Floats, shares: Floats) -> Distribution:
-    """Within one of the summary's fine bins, values are taken to be spread evenly."""
-    below = shares.cumsum(axis=1)[:, :-1]
-    places = np.column_stack([edges, np.nextafter(edges, np.inf)]).ravel()
-    ends = np.repeat(edges, 2)
-    low = ends[min(int(side.searchsorted(_TAIL)) for side in below)]
-    high = ends[min(max(int(side.searchsorted(1 - _TAIL)) for side in below), len(ends) - 1)]
-    width = max((high - low) / _BINS, abs(high) * 1e-9) if high > low else max(abs(low) * 1e-9, 1)
-    steps = _ROUND_STEPS * 10.0 ** np.floor(np.log10(width))
-    step = float(steps[steps.searchsorted(width * (1 - 1e-9))])
+def _numbers(edges: Floats, sides: Floats) -> Distribution:
+    shares = sides[:, :, 0]
     seen = edges[shares[0, 1::2] > 0]
     first, last = 2 * edges.searchsorted(seen[[0, -1]])
     between = shares[:, first + 2 : last + 1 : 2]
     # A new whole number lies between two edges, and a cut halfway to it keeps it in one bin.
-    whole = (seen == seen.round()).all() and not between.any() and len(seen) > 1
+    whole = bool((seen == seen.round()).all() and not between.any())
+    curves = [_cumulative(edges, side, margin=0.5 * whole) for side in sides]
+    tails = np.array([np.interp([_TAIL, 1 - _TAIL], below, places) for places, below in curves])
+    low, high = (round(end) if whole else end for end in (tails.min(), tails.max()))
+    width = max((high - low) / _BINS, abs(high) * 1e-9) if high > low else max(abs(low) * 1e-9, 1)
+    steps = _ROUND_STEPS * 10.0 ** np.floor(np.log10(width))
+    step = float(steps[steps.searchsorted(width * (1 - 1e-9))])
     step = max(step, 1.0) if whole else step
     multiples = np.arange(np.floor(low / step), np.floor(high / step) + 2)
     cuts = np.array([float(f"{cut:.12g}") for cut in multiples * step])
     reference, current = (
-        np.diff(np.interp(cuts - 0.5 * whole, places, side), prepend=0, append=1).clip(0).tolist()
-        for side in below
+        np.diff(np.interp(cuts - 0.5 * whole, *curve), prepend=0, append=1).clip(0).tolist()
+        for curve in curves
     )
-    return Distribution(edges=cuts.tolist(), reference=reference, current=current)
+    single = (whole and step == 1) or None
+    return Distribution(edges=cuts.tolist(), single=single, reference=reference, current=current)
+
+
+def _cumulative(edges: Floats, side: Floats, margin: float) -> tuple[Floats, Floats]:
+    """Places, and the share of values below each.
+
+    Between two edges, values are taken to be spread evenly around their mean, and a `margin` away
+    from either edge. Beyond the reference such a bin is wide, and its values may fill little of it.
+    """
+    shares, offsets = side[2:-1:2].T
+    means = (edges[:-1] + offsets / np.where(shares > 0, shares, 1)).clip(edges[:-1], edges[1:])
+    reach = (np.minimum(means - edges[:-1], edges[1:] - means) - margin).clip(0)
+    starts, stops = np.repeat(edges, 2)[:-1], np.repeat(edges, 2)[:-1]
+    starts[1::2], stops[1::2] = means - reach, means + reach
+    # A value on an edge belongs to the drawn bin that begins there.
+    stops[::2] = np.nextafter(edges, np.inf)
+    places = np.maximum.accumulate(np.column_stack([starts, stops]).ravel())
+    return places, np.repeat(side[:-1, 0].cumsum(), 2)[1:-1]
 
 
 def _categories(names: tuple[str, ...], shares: Floats) -> Distribution:

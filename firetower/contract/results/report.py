@@ -70,6 +70,8 @@ class Distribution(Result):
 
     edges: list[float] | None = optional()
     """Of a number. A bin includes its lower edge; the first and the last bin are open-ended."""
+    single: bool | None = optional()
+    """True where each bin between two `edges` is of one whole number, its lower edge."""
     categories: list[str] | None = optional()
     """The commonest. Two more bins follow: the other known categories, then the unseen ones."""
     reference: list[float]

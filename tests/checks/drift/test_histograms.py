@@ -10,6 +10,9 @@ SAMPLES = {
     "whole": lambda rng, shift: rng.integers(0, 4 + shift, 5000),
     "tenths": lambda rng, shift: rng.integers(0, 12 - shift, 5000) / 10,
     "constant": lambda rng, shift: np.full(5000, 7.0),
+    "next year": lambda rng, shift: np.full(5000, 2011 + shift),
+    "a flag wakes": lambda rng, shift: rng.integers(0, 1 + shift, 5000),
+    "next month": lambda rng, shift: np.full(5000, 7) if shift else rng.integers(1, 7, 5000),
 }
 
 
@@ -27,6 +30,13 @@ def test_shares_are_those_of_numpys_histogram(name):
     for values, shares in ((reference, found.reference), (current, found.current)):
         counts, _ = np.histogram(values, [-np.inf, *found.edges, np.inf])
         assert shares == pytest.approx(counts / len(values), abs=0.01)
+
+
+def test_only_bins_of_one_whole_number_are_marked_as_such():
+    months = np.arange(600) % 12 + 1
+    assert distribution(months, months).single
+    assert not distribution(months * 50, months * 50).single
+    assert not distribution(months * 1.7, months * 1.7).single
 
 
 def test_categories_come_with_the_others_and_the_unseen():

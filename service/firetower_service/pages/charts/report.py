@@ -33,10 +33,10 @@ def _tip(name: str, estimate: Estimate) -> str:
 def distribution(column: Column, found: Distribution) -> Chart:
     if found.edges is not None:
         edges = [position(edge, column.temporal) for edge in found.edges]
-        inner = (f"{low} to under {high}" for low, high in pairwise(edges))
+        inner = (low if found.single else f"{low} to under {high}" for low, high in pairwise(edges))
         names = [f"under {edges[0]}", *inner, f"{edges[-1]} and over"]
-        ticks = elements.named_axis(edges, every=False)
-        ticks["tickvals"] = [place + 0.5 for place in ticks["tickvals"]]
+        ticks = elements.named_axis(edges[:-1] if found.single else edges, every=False)
+        ticks["tickvals"] = [place + (1 if found.single else 0.5) for place in ticks["tickvals"]]
         kept = list(range(len(names)))
     else:
         names = [*(found.categories or ()), "(others)", "(unseen)"]
