@@ -36,7 +36,7 @@ class Deployment:
             self.connection.request(method, path, body, bearer(ADMIN_TOKEN))
             response = self.connection.getresponse()
         reply = response.read()
-        assert response.status == 200, reply
+        assert response.status in (200, 202), reply
         return reply
 
     def get(self, path: str) -> bytes:

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import numpy as np
 import polars as pl
 
-from benchmarks.deployment import DATABASES, deploy
-from benchmarks.harness import Row, duration, in_turn
+from benchmarks.deployment import DATABASES, Deployment, deploy
+from benchmarks.harness import Row, Timing, duration, in_turn, timed
 from benchmarks.lookup import look_up
 from benchmarks.traffic import ROWS, ids, send, traffic
 from firetower.client.model import Model
@@ -18,6 +18,7 @@ REPEATS = 15
 AT_MOST = 20
 _PAGE = "/models/flights"
 _SHADOWED_ROWS = 10_000
+_WEEK = "2024-01-28"  # what the overview opens on, with 1M rows
 _DAYS = count()
 
 
@@ -44,15 +45,13 @@ def _end() -> str:
 
 def addresses(incident: str, outage: str, id: Callable[[], str]) -> dict[str, Callable[[], str]]:
     """No id is asked for twice."""
-    week = "start=2024-01-28"  # what the overview opens on, with 1M rows
-
     return {
         "Models": lambda: "/",
         "Model": lambda: f"{_PAGE}?{_end()}",
         "Model's charts over time": lambda: f"{_PAGE}/trend?metric=roc_auc&{_end()}",
-        "Model's last week": lambda: f"{_PAGE}?{week}&{_end()}",
-        "Last week's charts": lambda: f"{_PAGE}/trend?metric=roc_auc&{week}&{_end()}",
-        "Last week's finer charts": lambda: f"{_PAGE}/trend?metric=roc_auc&fine=1&{week}&{_end()}",
+        "Model's last week": lambda: f"{_PAGE}?start={_WEEK}&{_end()}",
+        "Last week's charts": lambda: f"{_PAGE}/trend?metric=roc_auc&start={_WEEK}&{_end()}",
+        "Last week's finer charts": lambda: f"{_PAGE}/trend?fine=1&start={_WEEK}&{_end()}",
         "Versions": lambda: f"{_PAGE}/versions?{_end()}",
         "Versions' paired figures": lambda: f"{_PAGE}/versions/paired?other=2",
         "Incidents": lambda: f"{_PAGE}/incidents",
@@ -89,12 +88,23 @@ def detail_addresses(model: Model, feature: str) -> Iterator[tuple[str, Callable
     }
     for name, (tail, query) in list(pages.items()):
         pages[f"{name}'s charts"] = f"{tail}/trend", query
+        pages[f"{name}'s finer charts"] = f"{tail}/trend", query | {"fine": "1", "start": _WEEK}
     pages["Performance"] = "performance", {}
     pages["Another threshold"] = "performance/threshold", {"threshold": "0.31"}
     pages["History"] = "history", {}
     for name, (tail, query) in pages.items():
         path = f"{_PAGE}/{tail}?{urlencode(query)}"
         yield name, lambda path=path: f"{path}&{_end()}"
+
+
+def slowest_request(deployment: Deployment, address: str) -> Timing:
+    """Charts are asked for until they come, as pages.js does. The result has every time."""
+    address += "&load=1" * ("/trend?" in address)
+    requests = [timed(lambda: deployment.get(address))]
+    while not requests[-1].result:
+        requests.append(timed(lambda: deployment.get(address)))
+    seconds = [request.seconds for request in requests]
+    return Timing(max(seconds), seconds)
 
 
 def measure(database: str) -> Iterator[Row]:
@@ -114,15 +124,16 @@ def measure(database: str) -> Iterator[Row]:
         )
         for name, address in chain(pages.items(), detail_addresses(model, source.features[0])):
             page, lookup = in_turn(
-                lambda address=address: deployment.get(address()),
+                lambda address=address: slowest_request(deployment, address()),
                 lambda: look_up(deployment, next(numbers)),
                 repeats=REPEATS,
             )
             ratio = page.seconds / lookup.seconds
+            several = f", the slowest of {len(page.result)} that take {duration(sum(page.result))}"
             yield Row(
                 "pages",
                 f"{name}, {ROWS:,} rows stored, {database}",
-                duration(page.seconds),
+                duration(page.seconds) + several * (len(page.result) > 1),
                 f"Explanation lookup {duration(lookup.seconds)}",
                 ratio,
                 f"at most {AT_MOST}×",

@@ -14,12 +14,13 @@ from firetower.checks.performance.estimated import ESTIMATED_PERFORMANCE, estima
 from firetower.checks.performance.ranking import SCORES, Ranking
 from firetower.checks.performance.residuals import RESIDUALS, errors_of
 from firetower.checks.registry import CHECKS, aggregators_of
-from firetower.contract.results.base import Estimate
+from firetower.contract.results.base import Estimate, MetricEstimate
 from firetower.contract.results.report import Report
 from firetower.contract.settings.schema import Schema
 
 LEADING_METRICS = {"roc_auc": SCORES, "accuracy": MATRIX, "mae": RESIDUALS}
 _OF_REFERENCE = ("decision_shares", "performance", "costs", "metrics", "calibration", "fairness")
+_FITTED_TO_REFERENCE = ("surrogate",)  # so its figures there would flatter it
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Figures:
 
 def figure_of(result: object, name: str) -> Estimate:
     return getattr(result, name, None) or Estimate(value=None)
+
+
+def scaled_to(rows: int, total: Estimate | None) -> Estimate:
+    """What a summed metric would come to over this many rows, since a sum grows with them."""
+    if not (isinstance(total, MetricEstimate) and total.value is not None and total.rows and rows):
+        return Estimate(value=None)
+    return Estimate(value=total.value * rows / total.rows)
 
 
 def leading_metric(schema: Schema, report: Report) -> str:
@@ -92,6 +100,11 @@ METRICS = Figures(
 
 def reference_report(baseline: Baseline) -> Report:
     """The checks that mean something on the reference itself."""
-    names = applicable(baseline, aggregators_of(_OF_REFERENCE))
+    checks = _OF_REFERENCE + tuple(
+        name
+        for name, check in CHECKS.items()
+        if check.view and name not in _FITTED_TO_REFERENCE and check.concerns(baseline)
+    )
+    names = applicable(baseline, aggregators_of(checks))
     summaries = summarise(baseline, baseline.completed_reference, names)
-    return assess(baseline, summaries, start=None, end=None, now=0, checks=_OF_REFERENCE)
+    return assess(baseline, summaries, start=None, end=None, now=0, checks=checks)

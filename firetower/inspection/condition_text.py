@@ -32,7 +32,7 @@ _END = r"(?=\s*$|\s*\)|\s+(?:and|or)\s)"
 _ENDED, _ITEM_ENDED = re.compile(_END, re.IGNORECASE), re.compile(r"\s*[,})\]]")
 _EVERY_ROW = re.compile(f"(?:always|all rows){_END}", re.IGNORECASE)
 _MISSING = re.compile(f"(?:missing|null){_END}", re.IGNORECASE)
-_CUT_SHORT = re.compile(r"…(?: \d+ more|\))|and \d+ more\}")
+_CUT_SHORT = re.compile(r"…(?: \d+ more|\))")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`""")
 _THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 _OPEN, _CLOSE, _COMMA = re.compile(r"\(\s*"), re.compile(r"\s*\)"), re.compile(r"\s*,\s*")
@@ -150,8 +150,8 @@ class _Parser:
     def _check_whole(self) -> None:
         if _CUT_SHORT.match(self._text, self._at):
             raise InvalidInputError(
-                "This rule was cut short for display. Click it on the prediction's page to search "
-                "by all of it, or list the values that you want."
+                "This rule was cut short for display. The prediction's page has all of it, with a "
+                "link to its rows."
             )
 
     def _exact_column(self, *, may_end: bool = False) -> Column | None:

@@ -68,6 +68,9 @@ def test_a_prediction_its_rules_a_what_if_and_the_xray(task, shared_service, tab
     assert fits()
     assert output(live[:1]) in page.inner_text(".tiles")
     assert page.inner_text(".result .large b") == output(live[:1].assign(dose=-1.5))
+    scores = page.locator("#classes td").all_inner_texts()
+    expected = booster.predict_proba(live[FEATURES][:1])[0] if task == "multiclass" else []
+    assert list(map(float, scores)) == pytest.approx(sorted(expected, reverse=True), abs=1e-3)
 
     tree = int(page.locator("#rules td").first.inner_text())
     follow(page, page.locator("#rules .rule a").first)

@@ -167,7 +167,7 @@ def test_adverse_reasons_show_once_the_favourable_decision_is_set(api, tab):
     model = Client(api.url, api.token).model("declines")
     id = max(model.search(), key=lambda found: found.output).id
     path = f"/models/declines/predictions?{urlencode({'id': id})}"
-    assert "need the option `favourable`" in sign_in(tab.page, api, path)
+    assert "set favourable in the settings" in sign_in(tab.page, api, path)
 
     model.edit(favourable=0, reason_codes={"R1": {"features": FEATURE, "text": CATEGORY}})
     tab.page.reload()

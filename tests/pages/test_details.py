@@ -1,5 +1,6 @@
 """The pages of a feature, a segment, a metric, a rule, performance and history, in Chromium."""
 
+import json
 from urllib.parse import urlencode
 
 import polars as pl
@@ -200,7 +201,8 @@ def test_a_rule_shows_its_state_and_its_figure_beside_its_limit(lending, visit):
     _, live = lending
     page = visit("lending")
     first, second = page.locator("#rules li").all_inner_texts()[:2]
-    assert all(text in first for text in ("Breached", GROUP, "below 0.6", f"region = {CATEGORY}"))
+    condition = f"region = {json.dumps(CATEGORY, ensure_ascii=False)}"
+    assert all(text in first for text in ("Breached", GROUP, "below 0.6", condition))
     assert all(text in second for text in ("Watching", "sure", "Holds"))
     follow(page, GROUP, "#rules")
     trace = plotted(page, "performance.accuracy")

@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from firetower import Client
+from firetower_service.pages.filters import number
 from tests.support import loans
 from tests.support.servers import eventually
 from tests.support.service import bearer
@@ -126,11 +127,12 @@ def test_the_list_shows_a_models_trend(year, visit):
     )
 
 
-def test_a_reversed_range_keeps_the_form(year, visit):
-    page = visit("/models/year?start=2023-08-01&end=2023-07-01")
+@pytest.mark.parametrize("tail", ["", "/predictions", "/audit-log", "/performance"])
+def test_a_reversed_range_keeps_the_form(year, visit, tail):
+    page = visit(f"/models/year{tail}?start=2023-08-01&end=2023-07-01")
     assert "ends before it starts" in page.get_by_role("alert").inner_text()
     assert page.get_by_label("Until").is_visible()
-    assert page.get_by_label("From (UTC)").input_value().startswith("2023-08-01")
+    assert page.input_value("[name=start]:visible").startswith("2023-08-01")
 
 
 def test_fairness_shows_the_ratio_behind_the_verdict_and_bands_in_order(shared_service, visit):
@@ -161,7 +163,7 @@ def test_fairness_shows_the_ratio_behind_the_verdict_and_bands_in_order(shared_s
     assert "Too small" in chart.locator(".legend").text_content()
 
 
-def test_another_versions_incident_and_newer_traffic_are_named(shared_service, visit):
+def test_another_versions_incident_and_newer_traffic_are_named(shared_service, visit, tmp_path):
     load(shared_service, "twice", loans.loans(600), version="1")
     broken = loans.loans(1500, first=600).with_columns(income=pl.lit(None, pl.Float64))
     assert load(shared_service, "twice", broken, version="2").incidents()
@@ -173,6 +175,42 @@ def test_another_versions_incident_and_newer_traffic_are_named(shared_service, v
     assert "open incident" in notice
     page = visit("/models/twice?version=2")
     assert "This page is of" not in page.inner_text("main")
+
+    client = Client(shared_service.url, shared_service.token)
+    client.model("twice").save_report(tmp_path / "old.html")
+    assert visit((tmp_path / "old.html").as_uri()).locator(".notice").all_inner_texts() == [notice]
+    (warning,) = client.model("twice").report().warnings
+    assert "of version 1, the default. Version 2 has newer predictions" in warning
+    assert client.model("twice", "1").report().warnings == []
+
+
+def test_a_sum_stands_beside_the_references_for_as_many_rows(shared_service, visit):
+    table = loans.loans(3000, 5)
+    load(shared_service, "summed", table, metrics={"owed": {"sum": "abs(debt)"}})
+    mean = loans.reference(2000)["debt"].abs().mean()
+    page = visit("/models/summed")
+    assert page.inner_text("#metrics td.n").split()[0] == number(3000 * mean)
+    rows = drawn(page, "Predictions over time")["data"][-1]["y"]
+    usual = next(own for own in drawn(page, "owed by period")["data"] if "Reference" in own["name"])
+    assert usual["y"] == pytest.approx([count * mean for count in rows])
+
+
+def test_a_period_with_two_labels_does_not_flatten_the_chart(shared_service, visit):
+    def table(rows, seed):
+        made = loans.loans(rows, seed).drop("score")
+        return made.with_columns(prediction="income", label=pl.col("income") + pl.col("debt"))
+
+    live = table(960, 1).with_columns(
+        timestamp=NEW_YEAR + pl.duration(minutes=45 * ROW), label=pl.when(ROW < 642).then("label")
+    )
+    load(shared_service, "late", live, table(600, 2).drop("id", "timestamp"))
+    page = visit("/models/late?range=all")
+    traces = drawn(page, "Mean absolute error over time")["data"]
+    realised = next(each["y"] for each in traces if each["name"] == "Realised")
+    highest = max(filter(None, realised))
+    assert max(y for each in traces if each.get("fill") for y in each["y"]) > 4 * highest
+    chart = page.get_by_role("img", name="Mean absolute error over time")
+    assert highest < chart.evaluate("chart => chart.layout.yaxis.range[1]") < 2.5 * highest
 
 
 def test_labels_of_one_class_and_an_accuracy_just_short_of_one(shared_service, visit):

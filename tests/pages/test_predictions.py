@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 from firetower import Client
 from firetower_service.cli import main
@@ -125,6 +128,25 @@ def test_a_what_if_claims_no_decision_until_the_cut_off_is_known(shared_service,
     assert "The decision stays 0" in settled(tab.page)
     assert model.flip(id="loan-1", changeable=["income"]).output_after >= 0.7
     assert (tab.errors, tab.outside) == ([], [])
+
+
+def test_a_long_rule_is_printed_whole_and_its_text_finds_its_leaf(shared_service, client, tab):
+    rng = np.random.default_rng(0)
+    town = rng.integers(0, 60, 1240)
+    table = pl.DataFrame({"town": [f"town {n:02}" for n in town], "label": (town < 30).astype(int)})
+    stump = make_pipeline(OrdinalEncoder(), DecisionTreeClassifier(max_depth=1))
+    stump.fit(table[:600, ["town"]].to_pandas(), table["label"][:600])
+    model = client.register("towns", table[600:1200], stump)
+    model.log(live := table[1200:].with_columns(id=pl.int_range(40).cast(pl.String)))
+    model.wait()
+    assert "…" in model.explain("0").paths[0].rule
+    page = tab.page
+    sign_in(page, shared_service, "/models/towns/predictions?id=0")
+    printed = page.inner_text(".rule")
+    page.goto(f"{shared_service.url}/models/towns/predictions")
+    search(page, printed)
+    same_leaf = live.filter(pl.col("label") == live["label"][0])["id"]
+    assert page.locator(".predictions a").all_inner_texts() == same_leaf.reverse().to_list()
 
 
 def test_a_wide_linear_model_on_a_phone(shared_service, client, tab):

@@ -53,6 +53,7 @@ def test_it_shows_everywhere_and_its_removal_ends_its_incident(tmp_path, tab, mo
         page.get_by_role("button", name="Sign in").click()
         section = page.locator("section", has=page.get_by_role("heading", name="Sure predictions"))
         assert f"{expected:.3g}" in section.inner_text()
+        assert f"reference {usual:.3g}" in section.inner_text()
         assert "<h2>Sure predictions" in page.request.get(f"{page.url}/report.html").text()
         page.goto(f"{service.url}/models/m/incidents/{incident.id}")
         assert page.locator("h1").inner_text().startswith("Overconfidence: ")

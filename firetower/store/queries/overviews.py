@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -21,10 +21,11 @@ from firetower.store.db.tables import baselines, detector_states, incidents, mod
 from firetower.store.log.segments import newest_time, oldest_time
 from firetower.store.models.lookup import VERSIONS, find_versions
 from firetower.store.queries.history import History, Span
+from firetower.store.queries.paced_trends import Drafts, Pace
 from firetower.store.queries.reports import range_report
 from firetower.store.queries.results import Queries, status_of
 from firetower.store.queries.roles import current_role
-from firetower.store.queries.trends import Trend, trend_of
+from firetower.store.queries.trends import Trend, advanced, draft_of, trend_of
 from firetower.store.retention.archive import archived_extent
 from firetower.store.rollups.buckets import ALL_TIME
 from firetower.store.rollups.periods import about_rows
@@ -67,7 +68,7 @@ class Overviews:
         self._cache: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
             _CACHED_FEATURES, lambda sized: min(sized[1], _CACHED_FEATURES)
         )
-        self._lock = threading.Lock()
+        self._lock, self._drafts = threading.Lock(), Drafts()
 
     def health(self, model: str | None = None) -> list[Health]:
         """Of every version, of one model or of all."""
@@ -122,12 +123,12 @@ class Overviews:
     ) -> Report:
         """With distributions, if it has the drift."""
         with self._queries.history(model, version) as history:
-
-            def compute() -> Report:
-                assess = partial(_bounded_report, [history], history.baseline, start, end, now=now)
-                return assess(checks=checks, curves=curves, distributions=True)
-
-            return self._cached(history, ("report", start, end, checks, curves), now, compute)
+            key = _snapshot(history, ("report", start, end, checks, curves), now)
+            if isinstance(known := self._known(key), Report):
+                return known
+            assess = partial(_bounded_report, [history], history.baseline, start, end, now=now)
+            found = assess(checks=checks, curves=curves, distributions=True)
+            return self._keep(history, key, found)
 
     def segment_column(self, model: str, version: str | None, name: str) -> SegmentColumn | None:
         with self._queries.history(model, version) as history:
@@ -153,16 +154,28 @@ class Overviews:
         *,
         now: int,
         fine: bool = False,
+        pace: Pace | None = None,
     ) -> Trend:
-        """A `fine` one has shorter periods than the stored buckets, where few rows allow it."""
+        """A `fine` one has shorter periods than the stored buckets, where few rows allow it.
+
+        Raises `UnfinishedError` where it takes longer than a `pace` allows.
+        """
         with self._queries.history(model, version) as history:
-
-            def compute() -> Trend:
-                logged = _extent(history) or (0, 0)
-                return trend_of(history, asked, logged, figures, now, fine=fine)
-
-            names = tuple((own.name, own.fewest_rows) for own in figures)
-            return self._cached(history, ("trend", asked, names, fine), now, compute)
+            what = "trend", asked, tuple((own.name, own.fewest_rows) for own in figures), fine
+            key = _snapshot(history, what, now)
+            if isinstance(known := self._known(key), Trend):
+                return known
+            logged = _extent(history) or (0, 0)
+            if pace is None:
+                found = trend_of(history, asked, logged, figures, now, fine=fine)
+                return self._keep(history, key, found)
+            draft, begun = self._drafts.finished(
+                (what, history.version.id, history.version.settings),
+                pace,
+                lambda: (draft_of(history, asked, logged, figures, fine=fine, staged=True), key),
+                lambda draft: advanced(draft, history, figures, now),
+            )
+            return self._keep(history, begun, draft.trend)
 
     def events(self, model: str, version: str | None, asked: Span) -> list[Event]:
         """What may explain a step in a version's charts, oldest first."""
@@ -180,20 +193,22 @@ class Overviews:
                 ]
         return sorted(event for event in found if asked[0] <= event.at < asked[1])
 
-    def _cached(self, history: History, what: Hashable, now: int, compute: Callable[[], T]) -> T:
-        """A result is valid until the version's cursors move or, with `label_delay`, the clock."""
-        version, schema = history.version, history.schema
-        clock = now // MINUTE if schema.options.label_delay else None
-        progress = (version.joined, version.label_changes, version.removals)
-        key = (what, version.id, version.settings, progress, clock)
+    def _known(self, key: Hashable) -> object:
         with self._lock:
-            sized = self._cache.get(key)
-        if sized is None:
-            sized = compute(), len(schema.features) + _REPORT_OVERHEAD
-            with self._lock:
-                self._cache[key] = sized
-        result: T = sized[0]
+            return self._cache.get(key, (None,))[0]
+
+    def _keep(self, history: History, key: Hashable, result: T) -> T:
+        with self._lock:
+            self._cache[key] = result, len(history.schema.features) + _REPORT_OVERHEAD
         return result
+
+
+def _snapshot(history: History, what: Hashable, now: int) -> Hashable:
+    """A result is valid until the version's cursors move or, with `label_delay`, the clock."""
+    version = history.version
+    clock = now // MINUTE if history.schema.options.label_delay else None
+    progress = (version.joined, version.label_changes, version.removals)
+    return what, version.id, version.settings, progress, clock
 
 
 def _adoptions(history: History) -> list[Adoption]:

@@ -29,6 +29,7 @@ from firetower.store.models.lookup import (
 )
 from firetower.store.queries.history import History
 from firetower.store.queries.lookup import Prediction, find_prediction
+from firetower.store.queries.newer_traffic import newer_traffic_warnings
 from firetower.store.queries.reports import pairs, range_report
 from firetower.store.rollups.buckets import span_of
 from firetower.store.rollups.exposition import Lines, decode_lines
@@ -129,13 +130,15 @@ class Queries:
                 distributions=distributions,
                 curves=curves,
             )
+            rivals = find_versions(history.connection, model) if version is None else []
+            warnings = report.warnings + newer_traffic_warnings(history.version, rivals)
         found = [own.version for own in histories]
         backlog = sum(other.rows - other.joined for other in found)
         backlog += found[0].label_rows - found[0].joined_labels
         late = (
             f"Workers have yet to process {backlog:,} predictions and labels, which are left out."
         )
-        warnings = [*report.warnings, late] if backlog else report.warnings
+        warnings += [late] if backlog else []
         return report.model_copy(update={"warnings": warnings, "backlog": backlog})
 
     def compare(

@@ -23,6 +23,7 @@ from firetower.tables.values.microseconds import DAY, MINUTE
 
 _DAYS = 30
 _BY_DAY = Effort(periods=_DAYS + 1, rows=(_DAYS + 1) * BUCKET_ROWS)
+_AT_ONCE = _BY_DAY._replace(periods=0)  # so the step stays the longest, a century
 _SECONDS_A_SWEEP = 0.25
 _REFRESH = 10 * MINUTE
 
@@ -39,6 +40,8 @@ class Sparkline(BaseModel):
     rows: list[int]
     metric: str
     values: list[float | None]
+    overall: float | None = None
+    """The figure of all the periods together. The last one may have only a few labels."""
     estimated: bool
     """Whether they are estimates, for lack of labels."""
     reference: float | None
@@ -102,14 +105,16 @@ def _sparkline(history: History, logged: Span, now: int) -> Sparkline:
     reference = history.baseline.prepared(headline.reference_report)
     metric = headline.leading_metric(history.schema, reference)
 
-    def measured(figures: headline.Figures, name: str) -> tuple[Trend, list[float | None]]:
+    def measured(effort: Effort, *, estimated: bool) -> tuple[Trend, list[float | None]]:
+        figures = headline.estimated(metric) if estimated else headline.realised(metric)
         own = [figures] * bool(history.schema.task)
-        trend = trend_of(history, span, logged, own, now, fine=False, quick=_BY_DAY)
-        return trend, [estimate.value for estimate in trend.of(name)]
+        trend = trend_of(history, span, logged, own, now, fine=False, quick=effort)
+        return trend, [each.value for each in trend.of("estimated" if estimated else "realised")]
 
-    trend, values = measured(headline.realised(metric), "realised")
+    trend, values = measured(_BY_DAY, estimated=False)
     if estimated := bool(history.schema.task) and set(values) == {None}:
-        trend, values = measured(headline.estimated(metric), "estimated")
+        trend, values = measured(_BY_DAY, estimated=True)
+    _, overall = measured(_AT_ONCE, estimated=estimated)
     return Sparkline(
         start=trend.spans[0][0],
         end=trend.spans[-1][1],
@@ -117,6 +122,7 @@ def _sparkline(history: History, logged: Span, now: int) -> Sparkline:
         rows=trend.rows,
         metric=metric,
         values=values,
+        overall=overall[-1],
         estimated=estimated,
         reference=headline.figure_of(reference.performance, metric).value,
     )

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,11 +23,13 @@ from firetower.stats.summaries import Summaries
 from firetower.store.queries.history import History, Span, times_of
 from firetower.store.retention.archive import read_archive, snapped
 from firetower.store.rollups.buckets import span_of
-from firetower.store.rollups.periods import Effort, finest_steps
+from firetower.store.rollups.periods import Effort, finest_steps, unstored_rows
 from firetower.store.rollups.ranges import Uncovered, stored_parts, total
 
 QUICK, FINE = Effort(periods=40, rows=10_000), Effort(periods=130, rows=400_000)
 _USUAL_WIDTH = 50  # in columns; of a wider model, as many values are read
+# Empirical: what measuring a period costs, in rows read again; and a stage's work in those.
+_PERIOD_ROWS, _STAGE_ROWS = 1_000, 10_000
 _ABSENT = Estimate(value=None)
 
 
@@ -48,6 +50,23 @@ class Trend:
         return [own.get(name, _ABSENT) for own in self.figures]
 
 
+@dataclass(frozen=True)
+class Draft:
+    """A trend whose first periods are measured."""
+
+    trend: Trend = field(default_factory=Trend)
+    edges: Sequence[int] = ()
+    stops: Sequence[int] = ()
+    """The periods before which each of the remaining stages ends."""
+    rereadable: int = 0
+    """Rows that may still be read again, for the settings that they were logged under."""
+    fine: bool = False
+
+    @property
+    def is_finished(self) -> bool:
+        return not self.stops
+
+
 def trend_of(
     history: History,
     asked: Span,
@@ -58,9 +77,24 @@ def trend_of(
     fine: bool,
     quick: Effort = QUICK,
 ) -> Trend:
+    draft = draft_of(history, asked, logged, figures, fine=fine, quick=quick)
+    return draft.trend if draft.is_finished else advanced(draft, history, figures, now).trend
+
+
+def draft_of(
+    history: History,
+    asked: Span,
+    logged: Span,
+    figures: Sequence[Figures],
+    *,
+    fine: bool,
+    quick: Effort = QUICK,
+    staged: bool = False,
+) -> Draft:
+    """It has one stage or, if `staged`, many of about equal work."""
     span = max(asked[0], logged[0]), min(asked[1], logged[1])
     if span[0] >= span[1]:
-        return Trend()
+        return Draft()
     narrowing = min(_USUAL_WIDTH / max(history.schema.width, 1), 1)
     efforts = [Effort(own.periods, round(own.rows * narrowing)) for own in (quick, FINE)]
     fewest = max((own.fewest_rows for own in figures), default=0)
@@ -68,9 +102,21 @@ def trend_of(
     step = steps[fine]
     edges = np.clip(step.edges(span), *asked).tolist()
     edges = sorted({snapped([history], at, forward=at > span[0]) for at in edges})
+    spans = list(pairwise(np.clip(edges, *logged).tolist()))
+    stops = [len(spans)]
+    if staged:
+        work = unstored_rows(history, span, logged, step, edges) / narrowing + _PERIOD_ROWS
+        stops = [*(1 + np.flatnonzero(np.diff(work.cumsum() // _STAGE_ROWS))).tolist(), *stops]
+    trend = Trend(spans, step=step.name, has_finer=not fine and step != steps[1])
+    return Draft(trend, edges, stops, efforts[fine].rows, fine)
+
+
+def advanced(draft: Draft, history: History, figures: Sequence[Figures], now: int) -> Draft:
+    """By one stage."""
     names = {ROWS.name, *(aggregator.name for own in figures for aggregator in own.aggregators)}
-    baseline, rows, found = history.baseline, [], []
-    rereadable = efforts[fine].rows
+    baseline, rereadable = history.baseline, draft.rereadable
+    rows, found = list(draft.trend.rows), list(draft.trend.figures)
+    edges = draft.edges[len(rows) : draft.stops[0] + 1]
     summed = _summaries(history, baseline, edges, names, now)
     for period, summaries in zip(pairwise(edges), summed, strict=True):
         totals, own = Totals(summaries), baseline
@@ -83,8 +129,9 @@ def trend_of(
             if rereadable >= 0:
                 own, totals = then, Totals(_summaries(history, then, period, names, now)[0])
         found.append(_measured(own, totals, figures) if rows[-1] else {})
-    spans = list(pairwise(np.clip(edges, *logged).tolist()))
-    return Trend(spans, rows, found, step.name, not fine and (step != steps[1] or rereadable < 0))
+    has_finer = draft.trend.has_finer or (not draft.fine and rereadable < 0)
+    trend = replace(draft.trend, rows=rows, figures=found, has_finer=has_finer)
+    return replace(draft, trend=trend, stops=draft.stops[1:], rereadable=rereadable)
 
 
 def _measured(

@@ -1,12 +1,13 @@
 """Calendar periods for a chart: as many as the stored buckets, and a few rows, can serve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import select
 
+from firetower.stats.summaries import Floats, Integers
 from firetower.store.db.tables import buckets
 from firetower.store.queries.history import History, Span
 from firetower.store.rollups.buckets import BUCKET_ROWS, period_at
@@ -75,7 +76,8 @@ def finest_steps(
         if step.level > _DAY_LEVEL and span[1] - span[0] > _LONGEST_BY_HOURS:
             break
         while level < step.level:
-            level, (rows, unstored) = level + 1, next(levels)
+            level, counts = level + 1, next(levels)
+            rows, unstored = counts.rows, float(counts.unstored.sum())
         # The archive's rows are in no bucket, and its finest period is the day.
         expired = archived is not None and span[0] < archived
         sparse = step.level > _DAY_LEVEL if expired else rows < fewest_rows * periods
@@ -89,13 +91,30 @@ def finest_steps(
 
 def about_rows(history: History, span: Span, logged: Span) -> float:
     """From the buckets' counts by day, or by month or year where those have few rows."""
-    *_, (rows, _) = islice(_rows_by_level(history, span, logged), _DAY_LEVEL)
-    return rows
+    *_, counts = islice(_rows_by_level(history, span, logged), _DAY_LEVEL)
+    return counts.rows
 
 
-def _rows_by_level(history: History, span: Span, logged: Span) -> Iterator[tuple[float, float]]:
-    """From years down: about how many rows a span has, and how many outside stored buckets."""
-    unstored, earliest = 0.0, period_at(0, 0).start
+def unstored_rows(
+    history: History, span: Span, logged: Span, step: Step, edges: Sequence[int]
+) -> Floats:
+    """About how many rows of each of a step's periods lie outside the buckets that fit it."""
+    *_, counts = islice(_rows_by_level(history, span, logged), step.level)
+    places = np.searchsorted(edges[1:-1], counts.starts, "right")
+    return np.bincount(places, counts.unstored, len(edges) - 1).astype(np.float64)
+
+
+class _Counts(NamedTuple):
+    rows: float
+    starts: Integers
+    """Of the periods with too few rows for a bucket."""
+    unstored: Floats
+    """Their rows."""
+
+
+def _rows_by_level(history: History, span: Span, logged: Span) -> Iterator[_Counts]:
+    """From years down: about how many rows a span has, and which are outside stored buckets."""
+    starts, unstored, earliest = [np.zeros(0, np.int64)], [np.zeros(0)], period_at(0, 0).start
     for level in range(_STEPS[-1].level):
         query = select(buckets.c.start, buckets.c.child_rows).where(
             buckets.c.version_id == history.version.id,
@@ -107,6 +126,9 @@ def _rows_by_level(history: History, span: Span, logged: Span) -> Iterator[tuple
             edges, rows = period_at(level, start).child_edges(), np.array(counts)
             inside = np.diff(edges.clip(*span)) / np.diff(edges.clip(*logged)).clip(1)
             stored += float((rows * inside)[rows >= BUCKET_ROWS].sum())
-            unstored += float((rows * inside)[rows < BUCKET_ROWS].sum())
+            few = (rows > 0) & (rows < BUCKET_ROWS)
+            starts.append(edges[:-1][few])
+            unstored.append((rows * inside)[few])
             earliest = min(earliest, int(edges[:-1][inside > 0].min(initial=span[0])))
-        yield stored + unstored, unstored
+        left = np.concatenate(unstored)
+        yield _Counts(stored + float(left.sum()), np.concatenate(starts), left)

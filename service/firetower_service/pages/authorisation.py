@@ -14,10 +14,11 @@ from firetower.contract.errors import ForbiddenError, UnauthorizedError
 from firetower.contract.tokens import Token
 from firetower.store.audit.actors import acting_as
 from firetower.store.auth.sessions import Identity
+from firetower.store.queries.paced_trends import UnfinishedError
 from firetower_service.auth.authenticator import RULES
 from firetower_service.auth.people import Person, person_for
 from firetower_service.pages.rendering import address
-from firetower_service.pages.responses import error_page, redirect
+from firetower_service.pages.responses import HEADERS, error_page, redirect
 from firetower_service.routing import runtime_of
 from firetower_workers.clock import now
 
@@ -42,6 +43,8 @@ class PageRoute(APIRoute):
                 caller = request.state.token
                 with acting_as(caller.name, "person" if isinstance(caller, Person) else "token"):
                     return await handler(request)
+            except UnfinishedError:
+                return Response(status_code=202, headers=HEADERS)  # pages.js asks again
             except Exception as error:
                 return error_page(request, error)
 

@@ -7,12 +7,12 @@ from fastapi import Request
 from starlette.responses import Response
 
 from firetower.contract.alerts.incidents import SEVERITIES, Incident
+from firetower.store.queries.newer_traffic import has_newer_traffic
 from firetower.store.queries.overviews import Health
 from firetower_service.auth.authenticator import allow, may_see
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.sparkline import drawing
 from firetower_service.pages.filters import sentence
-from firetower_service.pages.other_versions import has_newer_traffic
 from firetower_service.pages.paging import paged
 from firetower_service.pages.responses import page
 from firetower_service.routing import Caller, Running
@@ -103,7 +103,7 @@ def models_page(
         "models.html",
         models=shown,
         trends={name: drawing(own) for name, own in trends.items()},
-        verdicts=Counter(standing.verdict for standing in statuses),
+        verdicts=Counter(each.verdict for each in statuses),
         q=q,
         windows=[each for each in windows if each.model is None or may_see(caller, each.model)],
         failing_channels=[each for each in runtime.store.channels.health() if each.error],

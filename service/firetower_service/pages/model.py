@@ -9,6 +9,7 @@ from firetower.checks.headline import LEADING_METRICS, leading_metric
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.trends import charted, trends
+from firetower_service.pages.details.frame import Framed
 from firetower_service.pages.details.rule_states import rule_states
 from firetower_service.pages.other_versions import elsewhere
 from firetower_service.pages.page_context import MODEL_PAGE, Context
@@ -62,21 +63,10 @@ def model_page(
 
 @router.get(MODEL_PAGE + "/trend")
 @allow("read")
-def trend_part(
-    request: Request, runtime: Running, context: Context, metric: str = "", fine: bool = False
-) -> Response:
+def trend_part(frame: Framed, metric: str = "") -> Response:
     """The quick charts, from stored buckets, load the fine ones where those show more."""
-    overviews, version, schema = runtime.store.overviews, context.info.version, context.info.columns
-    reference = overviews.reference(context.model, version)
+    schema, reference = frame.schema, frame.reference
     metric = metric if metric in LEADING_METRICS else leading_metric(schema, reference)
-    figures = charted(schema, metric)
-    trend = overviews.trend(context.model, version, context.span, figures, now=now(), fine=fine)
-    drawn = trends(trend, schema, metric, stored_marks(runtime.store, context), reference)
-    finer = trend.has_finer and f"models/{context.model}/trend?{request.url.query}&fine=1"
-    return page(request, "trend.html", trends=drawn, step=trend.step, finer=finer)
-
-
-@router.get(MODEL_PAGE + "/feature")
-@allow("read")
-def feature_part(request: Request, runtime: Running, context: Context, name: str = "") -> Response:
-    return page(request, "feature.html", view=stored_view(runtime.store, context), name=name)
+    trend = frame.trend(*charted(schema, metric))
+    marks = stored_marks(frame.store, frame.context)
+    return frame.charts(trend, trends(trend, schema, metric, marks, reference))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from firetower.contract.alerts.incidents import Incident
+from firetower.store.queries.newer_traffic import has_newer_traffic
 from firetower.store.queries.overviews import Health
-from firetower.tables.values.microseconds import HOUR
 from firetower_service.status_text import most_severe_first, troubles
 
 _MOST_TOLD = 3
@@ -13,19 +13,13 @@ _MOST_TOLD = 3
 
 class Elsewhere(NamedTuple):
     health: Health
+    beside: str
+    """The version on the page."""
     newer: bool
     """Whether it logs predictions that the version on the page does not."""
     incidents: list[Incident]
     """The open ones above `info`."""
     failing: bool
-
-
-def has_newer_traffic(other: Health, own: Health) -> bool:
-    """Versions that serve side by side take turns to log last, which is no news."""
-    if other.last_prediction_at is None or other.state == "retired":
-        return False
-    last = own.last_prediction_at
-    return last is None or last < max(other.registered_at, other.last_prediction_at - HOUR)
 
 
 def elsewhere(versions: Sequence[Health], version: str) -> list[Elsewhere]:
@@ -34,6 +28,7 @@ def elsewhere(versions: Sequence[Health], version: str) -> list[Elsewhere]:
     found = [
         Elsewhere(
             other,
+            version,
             has_newer_traffic(other, own),
             most_severe_first(each for each in other.open_incidents if each.severity != "info"),
             bool(troubles(other.status)),

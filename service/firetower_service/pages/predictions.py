@@ -8,16 +8,18 @@ from urllib.parse import quote
 from fastapi import Depends, Query, Request
 from starlette.responses import Response
 
+from firetower.checks.baseline import Baseline
 from firetower.checks.surrogate.fitting import explaining_engine, needs_fitting
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.explanations import Detail, Explanation, Method, TreePath
-from firetower.inspection.adverse_reasons import has_favourable, how_to_set_favourable
+from firetower.inspection.adverse_reasons import has_favourable
 from firetower.inspection.dates import dated
 from firetower.inspection.explaining import explain_row, whole_rules
 from firetower.inspection.flips import MAX_CHANGEABLE
 from firetower.inspection.lookups import why_unexplained
 from firetower.inspection.search import listed
 from firetower.store import Store
+from firetower.tables.rows import Rows
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.waterfall import waterfall
@@ -81,6 +83,8 @@ def predictions_page(
         return _prediction_page(request, runtime.store, context, asked)
     found, clauses, refusal = None, [], None
     try:
+        if context.is_reversed:
+            raise InvalidInputError("The range ends before it starts. Change either time above.")
         search = query.search(context)
         found = runtime.store.predictions.search(
             context.model, context.version, search, cursor=cursor
@@ -121,6 +125,7 @@ def _prediction_page(
             cause=why_unexplained(baseline.schema),
             context=context,
             shadow=shadow,
+            scores=_class_scores(baseline, row),
             logged=listed(baseline, baseline.completed(row))[0],
             values=paged(list(values), asked.p, _VALUES_LISTED),
         )
@@ -160,7 +165,7 @@ def _prediction_page(
         favourable=schema.options.favourable,
         was_favourable=schema.favourable is not None
         and logged.decision == schema.class_names[schema.favourable],
-        how_to_set_favourable=how_to_set_favourable(schema),
+        scores=_class_scores(baseline, row),
         altered=altered,
         altered_waterfall=altered and waterfall(altered),
         flipped=flipped,
@@ -169,9 +174,19 @@ def _prediction_page(
         fields_shown=_FIELDS,
         features=paged(logged.contributions, asked.features_page, _VALUES_LISTED),
         rules=rules,
-        searches={tree: rule for tree, rule in whole.items() if len(quote(rule)) <= _LONGEST_LINK},
+        whole=whole,
+        linkable={tree for tree, rule in whole.items() if len(quote(rule)) <= _LONGEST_LINK},
         thin={tree for doubt in logged.doubts or () for tree in doubt.trees or ()},
     )
+
+
+def _class_scores(baseline: Baseline, row: Rows) -> list[tuple[str, float]]:
+    """Of a multiclass model, the highest first."""
+    schema = baseline.schema
+    output = baseline.completed(row).facts["output"][0] if schema.task == "multiclass" else None
+    if output is None:
+        return []
+    return sorted(zip(schema.class_names, output, strict=True), key=lambda own: -own[1])
 
 
 def _sorted_paths(explanation: Explanation, asked: PredictionQuery) -> list[TreePath]:

@@ -1,5 +1,6 @@
 """The search for predictions, as its form and its URL hold it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -54,8 +55,7 @@ class Query:
             for text in self.condition
         ]
         for text in self.where:
-            words = (_among(name, values) for name, values in filters([text]).items())
-            found.append((" and ".join(words), self._without("where", text)))
+            found.append((filter_text(filters([text])), self._without("where", text)))
         return found
 
     def _without(self, name: str, text: str) -> dict[str, Any]:
@@ -82,6 +82,11 @@ def _words(condition: Condition | str, dates: set[str]) -> str:
     return condition_text(condition, temporal=condition.feature in dates)
 
 
-def _among(name: str, values: list[Any]) -> str:
+def filter_text(where: Mapping[str, Sequence[Any]]) -> str:
+    """A report's or a rule's filter, as a condition that a search takes."""
+    return " and ".join(_among(name, values) for name, values in where.items())
+
+
+def _among(name: str, values: Sequence[Any]) -> str:
     named = [MISSING_GROUP if value is None else str(value) for value in values]
     return condition_text(Condition.parse({"feature": name, "in": named}))

@@ -1,5 +1,6 @@
 """Figures by period, against scikit-learn on the same rows."""
 
+from contextlib import suppress
 from itertools import pairwise
 
 import polars as pl
@@ -8,6 +9,10 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from sqlalchemy import event
 
 from firetower.checks import headline
+from firetower.checks.evaluation import summarise
+from firetower.store.queries import trends
+from firetower.store.queries.overviews import Overviews
+from firetower.store.queries.paced_trends import Pace, UnfinishedError
 from firetower.store.rollups.buckets import span_of
 from firetower.tables.values.microseconds import MINUTE
 from tests.support import loans
@@ -48,6 +53,53 @@ def test_each_period_has_the_figures_of_its_rows(store, small_buckets):
             assert found == pytest.approx(expected, abs=5e-3)
 
 
+def test_a_paced_trend_reads_few_rows_a_request_and_ends_while_rows_arrive(store, monkeypatch):
+    """One day has half of the rows, so equal numbers of periods would not be equal work."""
+    monkeypatch.setattr(trends, "_PERIOD_ROWS", 20)
+    monkeypatch.setattr(trends, "_STAGE_ROWS", 600)
+    row = pl.int_range(pl.len())
+    minutes = pl.when(row < 2000).then(row * 20).otherwise(40_000 + row // 3)
+    table = loans.loans(4300).with_columns(
+        timestamp=pl.datetime(2025, 1, 1) + pl.duration(minutes=minutes)
+    )
+    model = Handle(store, loans.reference(), **loans.OPTIONS)
+    model.log(table[:4200])
+    model.work()
+    asked = ALWAYS[0], table.select(TIME).item(4199, 0) + 1
+    figures, read = [headline.realised("roc_auc"), headline.estimated("roc_auc")], []
+    expected = Overviews(store.database, store.queries).trend(
+        "m", None, asked, figures, now=NOW, fine=True
+    )
+
+    def counted(baseline, rows, names):
+        read[-1] += len(rows)
+        return summarise(baseline, rows, names)
+
+    monkeypatch.setattr(trends, "summarise", counted)
+    found = None
+    while found is None:
+        read.append(0)
+        with suppress(UnfinishedError):
+            pace = Pace("a page", until=0)
+            found = store.overviews.trend("m", None, asked, figures, now=NOW, fine=True, pace=pace)
+        if len(read) < 3:
+            model.log(table[4250 + len(read)])
+            model.work()
+    assert (found.spans, found.rows) == (expected.spans, expected.rows)
+    for name in ("realised", "estimated"):
+        values = ([own.value for own in trend.of(name)] for trend in (found, expected))
+        assert next(values) == pytest.approx(next(values))
+    assert sum(read) == 4200
+    assert max(read) <= max(found.rows) + 600
+    assert read[-1] == 0  # the last request only draws
+
+    # Rows came after the first stage, so a new load does not take that trend for today's.
+    with pytest.raises(UnfinishedError):
+        store.overviews.trend(
+            "m", None, asked, figures, now=NOW, fine=True, pace=Pace("next", until=0)
+        )
+
+
 def test_sparklines_follow_the_rows_and_are_read_in_one_query(store):
     table = loans.loans(4000).with_columns(
         timestamp=pl.datetime(2025, 1, 1) + pl.duration(minutes=15 * pl.int_range(pl.len()))
@@ -73,6 +125,8 @@ def test_sparklines_follow_the_rows_and_are_read_in_one_query(store):
     assert found.rows == list(map(len, days))
     expected = [roc_auc_score(day["label"], day["score"]) for day in days]
     assert found.values == pytest.approx(expected, abs=5e-3)
+    month = pl.concat(days)
+    assert found.overall == pytest.approx(roc_auc_score(month["label"], month["score"]), abs=1e-3)
 
     statements = []
     event.listen(

@@ -27,6 +27,7 @@ _SYMBOLS = {"critical": "diamond", "warning": "triangle-up", "info": "circle"}
 _PLOT_SHARE = 0.86
 """Of the height. The rest, above it, is the lane of the marks."""
 _MOST_MARKED_POINTS = 45
+_WIDEST_BAND = 1  # empirical: the room beyond the points, in typical bands; more flattens them
 _MOST_NAMED_EVENTS = 4
 
 
@@ -70,7 +71,23 @@ def time_chart(
         style = line("--muted", dash="dot", mode="lines", width=1.2)
         traces.append(trace(level_name, map(iso, ends), [reference] * 2, tips, **style))
     traces += (_points(spans, own, spell) for own in series)
-    return _marked(about, spans, traces, marks or Marks(), height, yaxis)
+    given = yaxis.get("autorangeoptions")
+    scale = _clipping(series, reference) | (given if isinstance(given, dict) else {})
+    return _marked(
+        about, spans, traces, marks or Marks(), height, yaxis | {"autorangeoptions": scale}
+    )
+
+
+def _clipping(series: Sequence[Series], reference: float | None) -> dict[str, float]:
+    """The band of a period with a few labels runs off the chart, or it would flatten the rest."""
+    known = [each for own in series for each in own.estimates if each.value is not None]
+    values = np.array([each.value for each in known] + [reference] * (reference is not None))
+    bands = np.array([(e.low, e.high) for e in known if e.low is not None and e.high is not None])
+    if not len(bands):
+        return {}
+    room = max(np.ptp(values) / 2, _WIDEST_BAND * np.median(np.diff(bands)))
+    low, high = float(values.min() - room), float(values.max() + room)
+    return {"clipmin": low, "clipmax": high} if room else {}
 
 
 def volume_chart(

@@ -16,7 +16,6 @@ class Drawing(NamedTuple):
     """Of predictions: the left edge, the width and the height."""
     path: str
     reference_y: float | None
-    latest: float | None
     width: int = WIDTH
     height: int = HEIGHT
 
@@ -30,7 +29,7 @@ def drawing(source: Sparkline) -> Drawing:
         for place, rows in enumerate(source.rows)
     ]
     if not known:
-        return Drawing(source, bars, "", None, None)
+        return Drawing(source, bars, "", None)
     levels = known if source.reference is None else [*known, source.reference]
     middle = (min(levels) + max(levels)) / 2
     extent = max(max(levels) - min(levels), _LEAST_RANGE * abs(middle)) or 1
@@ -47,4 +46,4 @@ def drawing(source: Sparkline) -> Drawing:
         if value is not None
     )
     reference = None if source.reference is None else y(source.reference)
-    return Drawing(source, bars, path, reference, known[-1])
+    return Drawing(source, bars, path, reference)

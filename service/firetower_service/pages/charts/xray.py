@@ -105,4 +105,4 @@ def pair_plot(pair: PairShape) -> Chart:
         for name, bins in zip(pair.features, pair.bins, strict=True)
     )
     about = f"Joint effect of {' and '.join(pair.features)}"
-    return chart(about, [heat], height=300, xaxis=xaxis, yaxis=yaxis)
+    return chart(about, [heat], height=300, xaxis=xaxis | {"tickangle": -45}, yaxis=yaxis)

@@ -10,6 +10,7 @@ from firetower.tables.problems import quoted
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.over_time import Marks
+from firetower_service.pages.charts.trends import metric_chart
 from firetower_service.pages.details.frame import Frame, Framed
 from firetower_service.pages.details.lines import Lines
 from firetower_service.pages.details.related import concerns_rule
@@ -30,13 +31,9 @@ def metric_page(frame: Framed, name: str = "") -> Response:
 
 @router.get(MODEL_PAGE + "/metric/trend")
 @allow("read")
-def metric_trend_part(frame: Framed, name: str = "", fine: bool = False) -> Response:
-    marks, trend = _metric_marks(frame, name), frame.trend(headline.METRICS, fine=fine)
-    grows = frame.schema.options.metrics[name].kind == "sum"
-    usual = None if grows else frame.view("metrics").usual("metrics", name)
-    return frame.charts(
-        trend, Lines(trend, marks).level(f"{name} by period", f"metric {name}", usual)
-    )
+def metric_trend_part(frame: Framed, name: str = "") -> Response:
+    marks, trend = _metric_marks(frame, name), frame.trend(headline.METRICS)
+    return frame.charts(trend, metric_chart(trend, frame.schema, name, marks, frame.reference))
 
 
 @router.get(MODEL_PAGE + "/rule")
@@ -49,11 +46,11 @@ def rule_page(frame: Framed, name: str = "") -> Response:
 
 @router.get(MODEL_PAGE + "/rule/trend")
 @allow("read")
-def rule_trend_part(frame: Framed, name: str = "", fine: bool = False) -> Response:
+def rule_trend_part(frame: Framed, name: str = "") -> Response:
     state = _state(frame, name)
     if (path := _path(frame, state)) is None:
         raise NotFoundError("No stored summary has this rule's figure.")
-    trend = frame.trend(followed.of_path(path), fine=fine)
+    trend = frame.trend(followed.of_path(path))
     lines = Lines(trend, frame.marks(lambda incident: concerns_rule(incident, name)))
     # A total's limit is for the rule's window, and says nothing of a period of another length.
     limit = None if _is_total(frame.schema, path) else state.rule.limit

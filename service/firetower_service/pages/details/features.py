@@ -48,14 +48,14 @@ def feature_page(frame: Framed, name: str = "") -> Response:
 
 @router.get(MODEL_PAGE + "/features/trend")
 @allow("read")
-def feature_trend_part(frame: Framed, name: str = "", fine: bool = False) -> Response:
+def feature_trend_part(frame: Framed, name: str = "") -> Response:
     column, marks = _column(frame, name), _marks(frame, name)
     report = frame.view("drift", "contributions").report
-    trend = frame.trend(followed.of_feature(column), fine=fine)
+    trend = frame.trend(followed.of_feature(column))
     charts = _drift_charts(Lines(trend, marks), report.drift[name])
     if contribution := report.contributions.get(name):
         few = report.rows <= _MOST_EXPLAINED_ROWS
-        own = frame.trend(followed.of_contribution(name), fine=fine and few)
+        own = frame.trend(followed.of_contribution(name), quick=not few)
         by = f", by {own.step}" * (own.step != trend.step)
         by += " (surrogate)" * (not frame.context.info.explains)
         drawn = _contribution_charts(own, marks, contribution)

@@ -1,19 +1,21 @@
-"""What the detail pages share: their range, their incidents and their charts over time."""
+"""What the overview's charts and the detail pages share: a range, incidents and trends."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from starlette.responses import Response
 
 from firetower.checks.headline import Figures
 from firetower.checks.segments.values import SegmentColumn
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.results.curves import NO_CURVES, Curves
+from firetower.contract.results.report import Report
 from firetower.contract.settings.schema import Schema
 from firetower.store import Store
 from firetower.store.queries.history import Span
+from firetower.store.queries.paced_trends import Pace
 from firetower.store.queries.trends import Trend
 from firetower_service.pages.charts.elements import Chart
 from firetower_service.pages.charts.over_time import Marks
@@ -33,6 +35,9 @@ class Frame:
     """With the range that is shown: recent traffic, unless the address names another."""
     asked: PageContext
     logged: Span | None
+    fine: bool
+    """Whether the request is for the charts with shorter periods."""
+    pace: Pace | None
 
     @property
     def schema(self) -> Schema:
@@ -42,15 +47,19 @@ class Frame:
     def _version(self) -> tuple[str, str]:
         return self.context.model, self.context.info.version
 
+    @property
+    def reference(self) -> Report:
+        return self.store.overviews.reference(*self._version)
+
     def view(self, *checks: str, curves: Curves = NO_CURVES) -> ReportView:
         """Of these checks alone."""
         overviews, span = self.store.overviews, (self.context.start, self.context.end)
         report = overviews.report(*self._version, *span, now=now(), checks=checks, curves=curves)
-        return ReportView(report, self.schema, overviews.reference(*self._version))
+        return ReportView(report, self.schema, self.reference)
 
-    def trend(self, *figures: Figures, fine: bool) -> Trend:
-        span = self.context.span
-        return self.store.overviews.trend(*self._version, span, figures, now=now(), fine=fine)
+    def trend(self, *figures: Figures, quick: bool = False) -> Trend:
+        overviews, span, fine = self.store.overviews, self.context.span, self.fine and not quick
+        return overviews.trend(*self._version, span, figures, now=now(), fine=fine, pace=self.pace)
 
     def segment_column(self, name: str) -> SegmentColumn | None:
         return self.store.overviews.segment_column(*self._version, name)
@@ -84,12 +93,19 @@ class Frame:
         )
 
 
-def _frame(request: Request, runtime: Running, asked: Context) -> Frame:
+def _frame(
+    request: Request,
+    runtime: Running,
+    asked: Context,
+    fine: bool = False,
+    load: Annotated[str, Query(max_length=32)] = "",
+) -> Frame:
     store = runtime.store
     logged = store.overviews.extent(asked.model, asked.info.version)
     context = shown_range(store, asked, logged)
     # Links name the range, so that a page's parts agree with it even as rows arrive.
-    return Frame(request, store, replace(context, all_time=not context.bounded), asked, logged)
+    shown = replace(context, all_time=not context.bounded)
+    return Frame(request, store, shown, asked, logged, fine, Pace(load) if load else None)
 
 
 Framed = Annotated[Frame, Depends(_frame)]

@@ -8,6 +8,7 @@ from firetower.contract.settings.rules import KIND, Rule, detector_name
 from firetower.store import Store
 from firetower_service.pages.details.related import concerns_rule, conditions_of
 from firetower_service.pages.page_context import PageContext
+from firetower_service.pages.search import filter_text
 
 
 class RuleState(NamedTuple):
@@ -19,6 +20,10 @@ class RuleState(NamedTuple):
     @property
     def conditions(self) -> dict[str, list[str]]:
         return conditions_of(self.rule.where)
+
+    @property
+    def condition(self) -> str:
+        return filter_text(self.conditions)
 
 
 def rule_states(store: Store, context: PageContext, status: Status) -> list[RuleState]:

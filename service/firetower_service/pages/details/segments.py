@@ -48,7 +48,7 @@ def segment_page(frame: Framed, column: str = "", value: str = "", feature: str 
 @router.get(MODEL_PAGE + "/segments/trend")
 @allow("read")
 def segment_trend_part(
-    frame: Framed, column: str = "", value: str = "", feature: str = "", fine: bool = False
+    frame: Framed, column: str = "", value: str = "", feature: str = ""
 ) -> Response:
     comparable = compared_features(_column(frame, column, value))
     report = frame.view("segments").report
@@ -61,7 +61,7 @@ def segment_trend_part(
     names = [n for n in dict.fromkeys([feature, *troubled, *segment.drift]) if n in comparable]
     names = names[:_FEATURES_CHARTED]
     share = max(segment.rows, 1) / max(report.rows, 1)
-    trend = frame.trend(followed.of_segment(column, value, names, share), fine=fine)
+    trend = frame.trend(followed.of_segment(column, value, names, share))
     lines, rows = Lines(trend, marks), [round(own.value or 0) for own in trend.of("rows")]
     charts: Charts = {"Predictions": volume_chart("Predictions", trend.spans, rows, marks)}
     charts |= lines.share("Share of all predictions", "share", segment.reference_share)

@@ -15,6 +15,7 @@ from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.over_time import Marks
 from firetower_service.pages.charts.trends import charted, trends
+from firetower_service.pages.other_versions import elsewhere
 from firetower_service.pages.page_context import MODEL_PAGE, Context
 from firetower_service.pages.report.standalone import standalone_report
 from firetower_service.pages.stored import stored_timeline
@@ -86,6 +87,7 @@ def _file(
             marks = Marks(incidents.incidents, store.overviews.events(model, version, span))
             drawn, step = trends(trend, schema, metric, marks, reference), trend.step
     described = model, " · ".join(about), report, info.columns
-    html = standalone_report(*described, incidents, reference, drawn, step)
+    others = [] if version == EVERY_VERSION else elsewhere(store.overviews.health(model), version)
+    html = standalone_report(*described, incidents, reference, drawn, step, others)
     saved = {"Content-Disposition": f'attachment; filename="{model}.html"'}
     return HTMLResponse(html, headers=saved | {"Cache-Control": "no-store"})

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -12,6 +12,7 @@ from firetower.contract.settings.schema import Schema
 from firetower_service.pages.assets import asset
 from firetower_service.pages.charts.elements import Chart
 from firetower_service.pages.charts.timeline import Timeline
+from firetower_service.pages.other_versions import Elsewhere
 from firetower_service.pages.rendering import POLICY, render
 from firetower_service.pages.report.view import ReportView
 
@@ -37,6 +38,7 @@ def standalone_report(
     reference: Report | None = None,
     trends: Mapping[str, Chart] | None = None,
     step: str = "",
+    elsewhere: Sequence[Elsewhere] = (),
 ) -> str:
     view = ReportView(report, schema, reference, timeline.incidents if timeline else ())
     return render(
@@ -51,4 +53,5 @@ def standalone_report(
         trends=trends,
         step=step,
         finer=None,
+        elsewhere=elsewhere,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from firetower.checks.fairness.grouping import OTHER
-from firetower.checks.headline import figure_of, leading_metric
+from firetower.checks.headline import figure_of, leading_metric, scaled_to
 from firetower.checks.registry import INCIDENT_KINDS
 from firetower.contract.alerts.incidents import Incident
 from firetower.contract.results.base import Estimate
@@ -67,6 +67,13 @@ class ReportView:
         given = self.schema.options.metrics[metric]
         of = "MEAN" if given.kind == "mean" else "SUM"
         return " / ".join(f"{of}({expression})" for expression in given.expressions)
+
+    def is_sum(self, metric: str) -> bool:
+        return self.schema.options.metrics[metric].kind == "sum"
+
+    def usual_metric(self, name: str, rows: int) -> Estimate:
+        usual = self.usual("metrics", name)
+        return scaled_to(rows, usual) if self.is_sum(name) else usual
 
     left_out_of = staticmethod(left_out_of)
 

@@ -138,7 +138,11 @@ async function draw(within) {
 
 async function loadPart(slot, address = slot.dataset.part) {
   try {
-    const reply = await fetch(address, { redirect: "error" });
+    const named = new URL(address, location);
+    named.searchParams.set("load", Math.random().toString(36).slice(2));
+    let reply;
+    do reply = await fetch(named, { redirect: "error" });
+    while (reply.status === 202); // a share of this load's work is done
     const part = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (!reply.ok) throw new Error(part.querySelector("[data-problem]")?.textContent);
     slot.replaceChildren(...part.body.childNodes);
