@@ -27,7 +27,7 @@ from tests.support.servers import free_port
 from tests.support.service import Api
 
 GROUPS = "{platform: admin, staff: read, risk: {credit-*: admin, churn: read}}"
-SESSION = "firetower_session"
+SESSION = "firetower_sign_in"
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import polars as pl
 import pytest
@@ -103,6 +104,7 @@ def test_a_person_follows_an_alerts_link_signs_in_acts_and_signs_out(site, page)
     assert (entry.actor_kind, entry.subject) == ("person", incident.id)
 
     kept = page.context.cookies(site.url)
+    assert [cookie["path"] for cookie in kept] == [urlsplit(site.url).path]
     page.get_by_role("button", name="Sign out").click()
     page.wait_for_url(f"{site.url}/sign-in")
     page.context.add_cookies(kept)

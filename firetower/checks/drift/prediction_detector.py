@@ -86,7 +86,7 @@ class PredictionDrift(Detector):
         output = np.abs(shifts.sum(axis=0)).argmax()
         towards = shifts[:, output] * np.sign(shifts[:, output].sum())
         if towards.max() <= np.abs(towards).sum() / 3:
-            return " No single feature accounts for it: check the traffic, and the deployed model."
+            return " No single feature stands out: check the traffic, and the deployed model."
         name = self.baseline.schema.features[int(towards.argmax())].name
         lead = "Of the features" if self.baseline.engine else "By the surrogate"
         return f" {lead}, {name} moves the mean prediction most: start there."

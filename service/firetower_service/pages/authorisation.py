@@ -22,7 +22,7 @@ from firetower_service.pages.responses import HEADERS, error_page, redirect
 from firetower_service.routing import runtime_of
 from firetower_workers.clock import now
 
-COOKIE = "firetower_session"
+COOKIE = "firetower_sign_in"
 
 
 class PageRoute(APIRoute):

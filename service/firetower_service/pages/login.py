@@ -64,7 +64,7 @@ def sign_out(request: Request, runtime: Running) -> Response:
     response = redirect(request, "sign-in")
     if secret := request.cookies.get(COOKIE):
         runtime.store.sessions.close(secret)
-        response.delete_cookie(COOKIE)
+        set_cookie(request, response, COOKIE, "", 0)
     return response
 
 
@@ -112,6 +112,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
         name,
         value,
         max_age=seconds,
+        path=None,  # the browser takes this page's folder, which is a proxy's path if there is one
         httponly=True,
         samesite="lax",  # strict would sign people out when they follow an alert's link
         secure=any(text.startswith("https") for text in (request.url.scheme, *told)),

@@ -67,7 +67,7 @@ async def finish_sign_in(
         )
         log.info("signed in", extra={"by": identity.name, "groups": identity.groups})
         response = signed_in(request, secret, wanted, life)
-    response.delete_cookie(_ATTEMPT_COOKIE + state)
+    set_cookie(request, response, _ATTEMPT_COOKIE + state, "", 0)
     return response
 
 
