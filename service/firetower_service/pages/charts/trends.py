@@ -21,7 +21,7 @@ def _metric_lines(
     trend: Trend, schema: Schema, name: str, reference: Report
 ) -> tuple[list[Series], float | None]:
     """With the reference's level. That of a sum follows each period's rows instead."""
-    own, usual = Series(name, trend.of(f"metric {name}")), reference.metrics.get(name)
+    own, usual = Series("Current", trend.of(f"metric {name}")), reference.metrics.get(name)
     if schema.options.metrics[name].kind != "sum":
         return [own], usual.value if usual else None
     scaled = [scaled_to(getattr(each, "rows", 0), usual) for each in own.estimates]
