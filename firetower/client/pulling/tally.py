@@ -8,6 +8,7 @@ from firetower.contract.models import Notice, Receipt
 from firetower.contract.pulls import MAX_NAME_LENGTH, MAX_NAMES, BadInput, PullResult, Unit
 from firetower.sources.base import PassedOver
 from firetower.tables.problems import capped
+from firetower.tables.redaction import without_secrets
 
 log = logging.getLogger("firetower.pull")
 
@@ -19,7 +20,7 @@ _MOST_LINES = 100
 
 class Tally:
     def __init__(self, secrets: Collection[str]) -> None:
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._secrets = secrets
         self._counts: Counter[str] = Counter()
         self._passed_over: Counter[Unit] = Counter()
         self._named: deque[BadInput] = deque(maxlen=MAX_NAMES)
@@ -27,10 +28,7 @@ class Tally:
         self.waiting = 0
 
     def redacted(self, text: object) -> str:
-        text = str(text)
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return without_secrets(str(text), self._secrets)
 
     def names(self, bad: Sequence[PassedOver]) -> list[BadInput]:
         """For the service, which keeps the latest few."""

@@ -14,6 +14,7 @@ from sqlalchemy import dialects
 
 from firetower.contract.errors import FiretowerError, InvalidInputError, UnavailableError
 from firetower.tables.drivers import missing_driver
+from firetower.tables.redaction import without_secrets
 
 _PACKAGES = {
     "bigquery": "sqlalchemy-bigquery",
@@ -83,7 +84,8 @@ class Database:
                 "package that provides the dialect."
             ) from None
         except (sa.exc.ArgumentError, ValueError) as error:
-            raise InvalidInputError(self._struck(f"The database URL is wrong: {error}")) from None
+            reason = without_secrets(str(error), self.secrets)
+            raise InvalidInputError(f"The database URL is wrong: {reason}") from None
         if engine.dialect.is_async:
             raise InvalidInputError(f"{url.drivername} is for asyncio. Name another driver.")
         if prepare := {"pysqlite": _prepare_sqlite, "psycopg": _prepare_psycopg}.get(engine.driver):
@@ -105,7 +107,7 @@ class Database:
 
     def _translated(self, error: sa.exc.SQLAlchemyError, connected: bool) -> FiretowerError:
         cause = getattr(error, "orig", None) or error
-        reason = self._struck(str(cause).strip().partition("\n")[0])
+        reason = without_secrets(str(cause).strip().partition("\n")[0], self.secrets)
         state = str(getattr(cause, "sqlstate", ""))
         mistaken = (
             isinstance(error, sa.exc.ProgrammingError | sa.exc.DataError | sa.exc.NotSupportedError)
@@ -115,11 +117,6 @@ class Database:
         if connected and mistaken and state != "42501":  # a privilege is lacking
             return InvalidInputError(f"{self.name} refused the query: {reason}")
         return UnavailableError(f"Cannot read {self.name}: {reason}")
-
-    def _struck(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
 
     def checksum(self, columns: Sequence[sa.ColumnElement[Any]]) -> sa.ColumnElement[int]:
         """An integer for each row. SQL has no standard hash, so elsewhere it counts the nulls."""

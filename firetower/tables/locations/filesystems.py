@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from firetower.contract.errors import FiretowerError, InvalidInputError
+from firetower.tables.locations.entries import Entry, local_entries
 from firetower.tables.problems import quoted
+from firetower.tables.redaction import without_secrets
 
 _ADDRESS = re.compile(r"([a-z][a-z0-9+]+)://(.*)", re.IGNORECASE | re.DOTALL)
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
@@ -114,23 +117,28 @@ def open_filesystem(address: Address) -> Any:
         return fs.LocalFileSystem()
 
 
-def folder_lister(filesystem: Any, root: Address) -> Callable[[str], Iterable[Any]]:
+def folder_lister(filesystem: Any, root: Address) -> Callable[[str], Iterable[Entry]]:
     """Gives the files and folders that lie directly in a folder under `root`."""
-    from pyarrow.fs import FileInfo, FileSelector, FileType
+    from pyarrow.fs import FileSelector
 
+    if not root.scheme:
+        return local_entries
     if root.scheme != "gs":
-        return lambda path: filesystem.get_file_info(FileSelector(path, allow_not_found=True))
+        return lambda path: map(
+            Entry.of, filesystem.get_file_info(FileSelector(path, allow_not_found=True))
+        )
     # On GCS, Arrow lists only those folders that have a marker object, and most have none.
     with storage_errors(root):
         everything = FileSelector(root.path, allow_not_found=True, recursive=True)
         found = filesystem.get_file_info(everything)
-    folders: dict[str, dict[tuple[str, bool], Any]] = defaultdict(dict)
-    for entry in (entry for entry in found if entry.is_file):
-        while len(entry.path) > len(root.path):
-            parent = entry.path.rpartition("/")[0]
-            folders[parent][entry.path, entry.is_file] = entry
-            entry = FileInfo(parent, FileType.Directory)
-    return lambda path: folders[path].values()
+    folders: dict[str, set[Entry]] = defaultdict(set)
+    for file in (info for info in found if info.is_file):
+        path, entry = file.path, Entry.of(file)
+        while len(path) > len(root.path):
+            path = path.rpartition("/")[0]
+            folders[path].add(entry)
+            entry = Entry(path.rpartition("/")[2], is_folder=True)
+    return lambda path: folders[path]
 
 
 def s3_endpoint() -> str | None:
@@ -179,9 +187,7 @@ def redacted(text: str) -> str:
     secrets += [
         _connection_string().get(name, "") for name in ("accountkey", "sharedaccesssignature")
     ]
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
+    text = without_secrets(text, (own for own in secrets if len(own) >= _SHORTEST_SECRET))
     return " ".join(_URL.sub("(URL)", text).split())[:400].rstrip(".")
 
 
@@ -190,7 +196,8 @@ def storage_errors(address: Address, *errors: type[Exception]) -> Iterator[None]
     """`errors` are those of a driver, beside Arrow's."""
     import pyarrow as pa
 
-    failures: tuple[type[Exception], ...] = (OSError, ValueError, pa.ArrowException, *errors)
+    failures: tuple[type[Exception], ...] = (OSError, ValueError, sqlite3.Error, pa.ArrowException)
+    failures += errors
     try:
         yield
     except FiretowerError:

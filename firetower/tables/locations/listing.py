@@ -11,7 +11,9 @@ from typing import Any
 from firetower.contract.errors import InvalidInputError
 from firetower.tables.limits import MAX_FOLDER_DEPTH, check_count
 from firetower.tables.locations.delta import DELTA_LOG, delta_parts
+from firetower.tables.locations.entries import Entry, sorted_entries
 from firetower.tables.locations.filesystems import (
+    Address,
     StorageError,
     folder_lister,
     open_filesystem,
@@ -27,7 +29,6 @@ _NO_DATA = re.compile(
     r"|\.(crc|tmp|temp|part|partial|inprogress|crdownload|swp|lock|metadata)$|(^|[._])manifest$",
     re.IGNORECASE,
 )
-_DIGITS = re.compile(r"([0-9]+)")
 # Their folders keep files that are no longer part of the table.
 _OTHER_FORMATS = {".hoodie": "a Hudi", "metadata": "an Iceberg"}
 
@@ -60,7 +61,7 @@ class Location:
         """
         root = self._info(self._root.path)
         if root.is_file and not self._pattern:
-            yield self._part(root, [])
+            yield self._part(Entry.of(root), self._root, [])
         elif root.type.name == "Directory":
             self._refuse_within_delta()
             self._list = folder_lister(self.filesystem, self._root)
@@ -81,40 +82,35 @@ class Location:
     def _exists(self, path: str) -> bool:
         return bool(self._info(path).type.name != "NotFound")
 
-    def _entries(self, folders: Sequence[str]) -> list[Any]:
-        check_count(len(folders), MAX_FOLDER_DEPTH, "levels of folders", "Do links form a loop?")
-        folder = self._root / "/".join(folders)
-        with storage_errors(folder):
-            entries = self._list(folder.path)
-            return sorted(entries, key=lambda entry: _natural_order(entry.base_name))
-
     def _walk(self, folders: list[str], patterns: list[list[str]]) -> Iterator[Part]:
         """`patterns` are what may remain of the glob. One that is empty takes everything."""
-        entries = self._entries(folders)
-        inner = {entry.base_name for entry in entries if not entry.is_file}
-        if DELTA_LOG in inner:
-            if [] not in patterns:
-                raise _within_delta(str(self._root / "/".join(folders)))
-            yield from delta_parts(self._root, "/".join(folders), self.filesystem)
-            return
-        self._refuse_other_formats(folders, inner)
-        for entry in entries:
-            name, is_folder = entry.base_name, entry.type.name == "Directory"
-            rests = [rest for pattern in patterns for rest in _after(pattern, name, is_folder)]
-            if not rests or self._is_alias(entry.path):
-                continue
-            if is_folder:
-                yield from self._walk([*folders, name], rests)
-            elif entry.is_file and entry.size and [] in rests:
-                yield self._part(entry, [*folders, name])
+        check_count(len(folders), MAX_FOLDER_DEPTH, "levels of folders", "Do links form a loop?")
+        folder = self._root / "/".join(folders)
+        with storage_errors(folder), sorted_entries(self._list(folder.path)) as entries:
+            if entries.has_folder(DELTA_LOG):
+                if [] not in patterns:
+                    raise _within_delta(str(folder))
+                yield from delta_parts(self._root, "/".join(folders), self.filesystem)
+                return
+            for name in filter(entries.has_folder, _OTHER_FORMATS):
+                self._refuse_other_format(folder, name)
+            for entry in entries:
+                name, is_folder = entry.name, entry.is_folder
+                rests = [rest for pattern in patterns for rest in _after(pattern, name, is_folder)]
+                if not rests or self._is_alias((address := folder / name).path):
+                    continue
+                if is_folder:
+                    yield from self._walk([*folders, name], rests)
+                elif entry.size and [] in rests:
+                    yield self._part(entry, address, [*folders, name])
 
-    def _part(self, entry: Any, names: Sequence[str]) -> Part:
+    def _part(self, entry: Entry, address: Address, names: Sequence[str]) -> Part:
         above = self._root.path.split("/")[: None if names else -1]
         return Part(
-            path="/".join(names) or entry.base_name,
+            path="/".join(names) or entry.name,
             size=entry.size,
-            modified=(entry.mtime_ns or 0) // 1000,
-            address=self._root._replace(path=entry.path),
+            modified=entry.modified,
+            address=address,
             filesystem=self.filesystem,
             partitions=partition_values(names[:-1]),
             outer_partitions=partition_values(takewhile(is_partition, reversed(above))),
@@ -140,15 +136,13 @@ class Location:
             if found:
                 raise _within_delta(str(table))
 
-    def _refuse_other_formats(self, folders: list[str], inner: set[str]) -> None:
-        for name in inner & _OTHER_FORMATS.keys():
-            marks = (entry.base_name for entry in self._entries([*folders, name]))
-            if any(mark.endswith((".metadata.json", "hoodie.properties")) for mark in marks):
-                raise InvalidInputError(
-                    f"{quoted(str(self._root / '/'.join(folders)), 300)} is "
-                    f"{_OTHER_FORMATS[name]} table, whose files include deleted rows. Pass a lazy "
-                    "Polars frame or an Arrow stream from its own reader."
-                )
+    def _refuse_other_format(self, folder: Address, inner: str) -> None:
+        marks = (entry.name for entry in self._list((folder / inner).path))
+        if any(mark.endswith((".metadata.json", "hoodie.properties")) for mark in marks):
+            raise InvalidInputError(
+                f"{quoted(str(folder), 300)} is {_OTHER_FORMATS[inner]} table, whose files include "
+                "deleted rows. Pass a lazy Polars frame or an Arrow stream from its own reader."
+            )
 
 
 def has_wildcard(text: str) -> bool:
@@ -173,8 +167,3 @@ def _after(pattern: list[str], name: str, is_folder: bool) -> list[list[str]]:
     if pattern[0] == "**":
         return [pattern, *_after(pattern[1:], name, is_folder)]
     return [pattern[1:]] if fnmatchcase(name, pattern[0]) else []
-
-
-def _natural_order(name: str) -> tuple[list[Any], str]:
-    pieces = _DIGITS.split(name)
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
