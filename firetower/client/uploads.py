@@ -5,17 +5,19 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from typing import ClassVar
 
 import polars as pl
 
 from firetower.contract.errors import (
     FiretowerError,
+    ForbiddenError,
     InvalidInputError,
     TooLargeError,
     UnavailableError,
 )
-from firetower.contract.models import Notice, Receipt, VersionInfo
+from firetower.contract.models import Notice, Receipt, Status, VersionInfo
 from firetower.contract.settings.schema import Schema
 from firetower.tables.labels import SOURCE_COLUMN, STAMP_COLUMN, upload_source
 from firetower.tables.locations.file_ids import FileIds
@@ -41,7 +43,7 @@ _COUNTS = ("accepted", "duplicates", "expired", "erased")
 _DELTA_WITHOUT_IDS = (
     "The Delta table has no ids, and its files may have been rewritten, as by OPTIMIZE or DELETE, "
     "so rows that were logged before cannot be told from new ones. Add an id column, or log "
-    "polars.scan_delta of the rows that are new."
+    "polars.scan_delta of the rows that are new. A pull follows rewrites from its first run on."
 )
 
 
@@ -148,6 +150,16 @@ class PredictionUpload(Upload):
     route = "/predictions"
     _file_ids: FileIds | None = None
 
+    @cached_property
+    def _began_empty(self) -> bool:
+        """Whether the version has no prediction but this upload's, and so none to repeat."""
+        route = self._path.removesuffix(self.route) + "/status"
+        try:
+            status = self._connection.request("GET", route, query={"version": self._version})
+        except ForbiddenError:  # A token that only ingests cannot tell.
+            return False
+        return Status.model_validate(status).predictions <= self._counts["accepted"]
+
     def _further(self, batch: pl.DataFrame, origin: Origin) -> list[pl.Series]:
         names = self._schema.id
         if find_columns(names, batch.columns):
@@ -159,7 +171,7 @@ class PredictionUpload(Upload):
         if origin.identity is None:
             self._repeatable = False
             return [generate_ids(batch.height).alias(names[0])]
-        if origin.was_rewritten and origin.was_rewritten():
+        if origin.was_rewritten and origin.was_rewritten() and not self._began_empty:
             raise InvalidInputError(_DELTA_WITHOUT_IDS)
         if self._file_ids is None or self._file_ids.origin is not origin:
             self._file_ids = FileIds(origin, self._schema)

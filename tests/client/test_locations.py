@@ -53,6 +53,12 @@ def test_a_delta_table_without_ids_is_refused_once_it_could_be_stored_twice(mode
     assert counts(model.log(table)) == (8, 0)
 
 
+def test_a_rewritten_delta_table_without_ids_can_be_a_versions_first_rows(model, tmp_path):
+    for _ in range(2):
+        write_deltalake(tmp_path / "delta", WITHOUT_IDS, mode="overwrite")
+    assert counts(model.log(tmp_path / "delta")) == (30, 0)
+
+
 def test_parts_are_sent_as_they_are_read(model, tmp_path, monkeypatch):
     monkeypatch.setattr(uploads, "BATCH_ROWS", 10)
     (tmp_path / "log").mkdir()
