@@ -27,6 +27,7 @@ class PullMethods(Handle):
         interval: float = INTERVAL,
         from_start: bool = False,
         skip_bad: bool = False,
+        make_ids: bool = False,
         stop: threading.Event | None = None,
         progress: Callable[[PullResult], object] | None = None,
     ) -> PullResult:
@@ -34,7 +35,8 @@ class PullMethods(Handle):
 
         `rename` maps the source's column names to the model's. With `follow`, look again every
         `interval` seconds, through outages, until `stop` is set. `skip_bad` goes on even where no
-        row is valid. What is passed over is logged to `firetower.pull`.
+        row is valid. `make_ids` makes up ids for rows without the id column, even where another
+        column looks like one. What is passed over is logged to `firetower.pull`.
         """
         from firetower.client.pulling.loop import Puller
         from firetower.client.pulling.passes import Job
@@ -52,7 +54,7 @@ class PullMethods(Handle):
             "from_start": from_start,
         }
         stop = stop or threading.Event()
-        job = Job(source, labels, dict(rename or {}), skip_bad, stop, tally, progress)
+        job = Job(source, labels, dict(rename or {}), skip_bad, make_ids, stop, tally, progress)
         Puller(job, self._request, NewPull.parse(new)).run()
         return tally.result()
 

@@ -79,6 +79,8 @@ class Reading:
     labels: bool = False
     """Whether the rows are labels rather than predictions."""
     skip_bad: bool = False
+    make_ids: bool = False
+    """Whether the user has said that rows without the id column have no ids."""
 
 
 class Source(ABC):
@@ -100,9 +102,6 @@ class Source(ABC):
         `UnavailableError`, and a mistake in the arguments `InvalidInputError`: neither is ever
         passed over.
         """
-
-    def committed(self, position: Position) -> None:  # noqa: B027
-        """Called once the service holds this position."""
 
     def close(self) -> None:  # noqa: B027
         """Release connections. A later pass opens them again."""

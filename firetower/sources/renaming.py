@@ -26,13 +26,16 @@ def check_renames(renames: Mapping[str, str], schema: Schema, known: Collection[
             )
 
 
-def require_renamed(renames: Mapping[str, str], present: Collection[str]) -> None:
+def absent_renames(
+    renames: Mapping[str, str], present: Collection[str]
+) -> InvalidInputError | None:
     """`present` are the columns after renaming. A misspelt name would leave one empty for good."""
     if absent := [old for old, new in renames.items() if not find_columns([new], present)]:
-        raise InvalidInputError(
+        return InvalidInputError(
             f"The source has no column {listing(absent)} to rename. "
             + suggestion(absent[0], present)
         )
+    return None
 
 
 def source_names(names: Collection[str], renames: Mapping[str, str]) -> list[str]:

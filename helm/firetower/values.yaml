@@ -73,9 +73,9 @@ worker:
 #     secret: loans-scores
 #     source: postgresql://reader@warehouse/ml
 #     table: scores
-# Optional: query, cursor, labels, version, interval, rename (theirs: ours), and the pod's env,
-# volumes, volumeMounts, serviceAccountName, resources, podAnnotations, nodeSelector, tolerations
-# and affinity.
+# Optional: query, cursor, labels, version, interval, rename (theirs: ours), makeIds, and the pod's
+# env, volumes, volumeMounts, serviceAccountName, resources, podAnnotations, nodeSelector,
+# tolerations and affinity.
 pulls: {}
 
 # Of the service, the workers and the pulls. On OpenShift, set the three ids to null.

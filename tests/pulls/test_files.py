@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from firetower.contract.errors import InvalidInputError
+from firetower.contract.errors import InvalidInputError, UnavailableError
 from firetower.sources.files import scan
 from firetower.tables.locations.parts import Part
 from tests.support.pulls import counts, encoded, put, stored, with_bad_scores
-from tests.support.shoppers import shoppers
+from tests.support.sagemaker import capture, lines
+from tests.support.shoppers import FEATURES, shoppers
 
 
 @pytest.fixture
@@ -186,3 +187,32 @@ def test_rows_with_a_vector_get_ids(client, model_name, tmp_path, kind):
     path = put(tmp_path / "a.parquet", table.head(9))
     assert counts(model.pull(tmp_path)) == (9, 0, {})
     assert model.log(path).duplicates == 9
+
+
+def test_a_bad_sagemaker_record_costs_no_other(model, tmp_path):
+    rows = shoppers(4).select(FEATURES).to_dicts()
+    events = [capture(row, 0.5, eventId=f"e{at}") for at, row in enumerate(rows)]
+    events.insert(0, capture("x", "y", "application/x-npy"))
+    events.insert(3, {"eventMetadata": {}})
+    put(tmp_path / "a.jsonl", lines(*events))
+    result = model.pull(tmp_path)
+    assert counts(result) == (4, 0, {"row": 2})
+    assert [bad.name for bad in result.named] == ["a.jsonl, line 1", "a.jsonl, line 4"]
+
+
+def test_a_file_that_is_denied_fails_the_pass_and_holds_up_no_other(model, tmp_path, monkeypatch):
+    for number in range(3):
+        put(tmp_path / f"{number}.parquet", shoppers(5, number))
+    opened = Part._local
+
+    def denied(part):
+        if part.path == "0.parquet":
+            raise PermissionError(13, "Permission denied")
+        return opened(part)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Part, "_local", denied)
+        with pytest.raises(UnavailableError, match=r"0\.parquet.*Permission denied"):
+            model.pull(tmp_path)
+    assert (model.pulls()[0].rows, model.pulls()[0].failure) == (10, "source_unavailable")
+    assert counts(model.pull(tmp_path)) == (5, 0, {})

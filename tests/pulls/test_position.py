@@ -110,11 +110,48 @@ def test_a_long_run_of_bad_rows_needs_skip_bad(model):
     assert counts(model.pull(source, skip_bad=True)) == (2, 0, {"row": 280})
 
 
+def test_no_run_of_bad_rows_is_too_long_once_the_options_have_stored_one(client, model):
+    source = Listed(shoppers(5))
+    model.pull(source)
+    source.records += shoppers(280, 1).with_columns(score=7).to_dicts()
+    with pytest.raises(InvalidInputError, match="No new row is valid"):
+        model.pull(source)
+    assert model.pulls()[0].failure == "no_valid_rows"
+    source.records += shoppers(2, 2).to_dicts()
+    source.records += shoppers(118, 3).with_columns(score=7).to_dicts()
+    # The run after the valid rows is held in its turn.
+    with pytest.raises(InvalidInputError, match="No new row is valid"):
+        model.pull(source)
+    assert (stored(client, model.name), model.pulls()[0].passed_over) == ((7, 318), {"row": 318})
+
+
+@pytest.mark.parametrize("name", ["request_id", "visit"])
+@pytest.mark.parametrize("as_records", [True, False])
+def test_ids_under_another_name_are_not_replaced_by_made_up_ones(model, tmp_path, name, as_records):
+    table = shoppers(42).rename({"id": name})
+    source = Listed(table) if as_records else put(tmp_path / "1.parquet", table)
+    with pytest.raises(InvalidInputError, match=f"--rename {name}=id, or --make-ids"):
+        model.pull(source)
+    assert counts(model.pull(source, rename={name: "id"})) == (42, 0, {})
+    assert model.log(table.rename({name: "id"})).duplicates == 42
+
+
+def test_rows_without_ids_may_have_a_column_that_looks_like_one(model):
+    source = Listed(shoppers(3).drop("id").with_columns(shop_id=1))
+    assert counts(model.pull(source, make_ids=True)) == (3, 0, {})
+
+
+def test_one_record_with_its_id_under_another_name_holds_up_no_other(model):
+    source = Listed(shoppers(3))
+    source.records[1]["requestId"] = source.records[1].pop("id")
+    assert counts(model.pull(source)) == (2, 0, {"message": 1})
+
+
 @pytest.mark.parametrize("name", ["0.csv", "2.csv"])
 def test_another_table_among_the_files_is_passed_over(model, tmp_path, name):
-    put(tmp_path / "1.parquet", shoppers(5))
+    put(tmp_path / "1.parquet", shoppers(5).rename({"score": "p"}))
     put(tmp_path / name, pl.DataFrame({"city": ["Oslo", "Rome"], "code": [1, 2]}))
-    assert counts(model.pull(tmp_path)) == (5, 0, {"row": 2})
+    assert counts(model.pull(tmp_path, rename={"p": "score"})) == (5, 0, {"row": 2})
     assert counts(model.pull(tmp_path)) == (0, 0, {})
 
 

@@ -208,6 +208,27 @@ def test_a_late_row_brings_no_stored_one_to_a_newer_version(
     assert model.pull(SqlSource(postgres_url, table="scores")).accepted == 1
 
 
+def test_a_late_row_counts_no_bad_neighbour_again(model, database, postgres_url):
+    rows = loans(30).drop("label")
+    insert(database, rows.gather_every(2))
+    database.execute("UPDATE scores SET score = 7 WHERE id IN ('loan-4', 'loan-6')")
+    deep = "(CASE id WHEN 'loan-8' THEN repeat('[', 200) || repeat(']', 200) END)::jsonb"
+    columns = f"id, timestamp, income, debt, sex, score, coalesce({deep}, to_jsonb(region)) region"
+    source = SqlSource(postgres_url, query=f"SELECT {columns} FROM scores")
+    assert model.pull(source).passed_over == {"row": 3}
+    insert(database, pl.concat([rows[7], rows[9].with_columns(score=7.0)]))
+    again = model.pull(source)
+    assert (again.accepted, again.duplicates, again.passed_over) == (1, 12, {"row": 1})
+    assert (model.pulls()[0].passed_over, len(model.pulls()[0].named)) == ({"row": 4}, 4)
+
+
+def test_a_tables_id_under_another_name_is_asked_for(model, database, postgres_url):
+    insert(database, loans(3))
+    database.execute("ALTER TABLE scores RENAME id TO loan_number")
+    with pytest.raises(InvalidInputError, match="--rename loan_number=id"):
+        model.pull(SqlSource(postgres_url, table="scores"))
+
+
 def test_postgresqls_types_arrive_as_their_values(shared_service, model, database, postgres_url):
     id = uuid.UUID(int=7)
     query = f"""

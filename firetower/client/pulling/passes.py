@@ -1,13 +1,13 @@
 """One pass over a source, from the position that the service holds."""
 
-import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import orjson
 from xxhash import xxh3_128_hexdigest
 
@@ -18,17 +18,18 @@ from firetower.contract.errors import InvalidInputError, TooLargeError
 from firetower.contract.models import Notice, VersionInfo
 from firetower.contract.pulls import MAX_MARKS, Checkpoint, PullResult, StepReceipt
 from firetower.sources.base import Batch, Lag, PassedOver, Reading, Source
-from firetower.sources.renaming import require_renamed, source_names
+from firetower.sources.renaming import absent_renames, source_names
 from firetower.tables.reader import expected_columns, to_arrow_bytes
 
 _LOOK_AHEAD = 4
-"""Full batches in which to look for a valid row. Empirical: more take memory, and pass over more
-without a person's word."""
-_ROWS_OF_A_BATCH = re.compile(r", rows? [\d, ]+(?:and [\d,]+ more)?(?=:)")
+"""Full batches without a valid row that are held in memory, and that are passed over under options
+that have yet to store one. Empirical: more take memory, and pass over more without a person's word.
+"""
+_BINARY = {"Content-Type": "application/octet-stream"}
 
 
 class _ReadAgainError(Exception):
-    """In smaller batches."""
+    """In smaller batches, or to pass over more than memory holds."""
 
 
 class NoValidRowsError(InvalidInputError):
@@ -43,6 +44,7 @@ class Job:
     labels: bool
     renames: Mapping[str, str]
     skip_bad: bool
+    make_ids: bool
     stop: threading.Event
     tally: Tally
     progress: Callable[[PullResult], object] | None
@@ -63,13 +65,16 @@ class Pass:
         self._proven = checkpoint.settings == self._settings
         self._stored_any = False
         self._oversized = False
-        self._ahead: list[tuple[Batch, Prepared]] = []
-        """Read, and not yet stored."""
+        self._is_new = checkpoint.settings is None
+        self._in_run = False
+        """Whether what lies before the next valid row is known to be bad data."""
+        self._marks_ahead: dict[str, str] = {}
+        """Of batches that are read, and not yet stored."""
         self._lag = Lag(0, 0)
 
     def run(self) -> None:
         while not self._read():
-            self._ahead = []
+            self._marks_ahead = {}
         self._job.tally.waiting = self._lag.items or 0
         self.report("reading" if self._job.stop.is_set() else "caught_up")
 
@@ -83,7 +88,7 @@ class Pass:
         batches = job.source.read(reading)
         try:
             for batch in batches:
-                self._store(batch, batches, reading)
+                self._store(self._prepare(batch, reading), batches, reading)
                 if job.stop.is_set():
                     break
                 if self._oversized:  # It was that one row, so batches can be large again.
@@ -108,44 +113,70 @@ class Pass:
             stopping=job.stop.is_set,
             labels=job.labels,
             skip_bad=job.skip_bad,
+            make_ids=job.make_ids,
         )
 
-    def _store(self, batch: Batch, rest: Iterator[Batch], reading: Reading) -> None:
-        prepared = prepare(batch, self._job.source, reading)
-        reply = self._send(batch, prepared, "skip_bad" if self._job.skip_bad else "store")
+    def _prepare(self, batch: Batch, reading: Reading) -> Prepared:
+        source = self._job.source
+        prepared = prepare(batch, source, reading, is_first=self._is_new)
+        if source.kind == "sql" and prepared.unsent:
+            # It sends a late row with its neighbours. The service knows those that it refused.
+            keys = {at: ascii(batch.rows[at]) for at in islice(prepared.unsent, MAX_MARKS)}
+            known = self._marks(keys.values())
+            for at in (at for at, key in keys.items() if key in known):
+                del prepared.unsent[at]
+            prepared.batch = replace(batch, marks=dict.fromkeys(keys.values(), ""))
+        return prepared
+
+    def _store(self, prepared: Prepared, rest: Iterator[Batch], reading: Reading) -> None:
+        reply = self._send(prepared, "skip_bad" if self._job.skip_bad or self._in_run else "store")
         if reply.revision is not None:
-            self._stored(batch, prepared, reply)
+            self._stored(prepared, reply)
             return
-        self._ahead = [(batch, prepared)]
-        if not self._is_bad_data(rest, reading):
-            first = [*_rejected(batch, prepared, reply), *prepared.passed_over][0]
-            raise NoValidRowsError(
+        if (run := self._bad_run(prepared, rest, reading)) is None:
+            first = [*prepared.rejected(reply), *prepared.passed_over][0]
+            raise self._misspelling(prepared) or NoValidRowsError(
                 f"No new row is valid, so the position stays before {first.name}. {first.detail} "
                 "If the options are right, pass these over with --skip-bad."
             )
-        for own, table in self._ahead:
-            self._stored(own, table, self._send(own, table, "skip_bad"))
-        self._ahead = []
+        if not run:
+            self._in_run = True
+            raise _ReadAgainError
+        for own in run:
+            self._stored(own, self._send(own, "skip_bad"))
+        self._marks_ahead = {}
 
-    def _is_bad_data(self, rest: Iterator[Batch], reading: Reading) -> bool:
-        """Whether valid rows around a batch that has none show that the options are right."""
-        bad, size = 1, 0
+    def _bad_run(
+        self, first: Prepared, rest: Iterator[Batch], reading: Reading
+    ) -> list[Prepared] | None:
+        """The batches from one without a valid row to the next with one, or none if they are many.
+
+        None unless valid rows around them show that the options are right.
+        """
+        run, bad, size = [first], 1, 0
+        self._marks_ahead = dict(first.batch.marks)
         for batch in rest:
-            prepared = prepare(batch, self._job.source, reading)
-            self._ahead.append((batch, prepared))
-            if prepared.table.height and self._send(batch, prepared, "dry_run").valid:
-                return True
+            prepared = self._prepare(batch, reading)
+            self._marks_ahead |= batch.marks
+            if run:
+                run.append(prepared)
+            if prepared.table.height and self._send(prepared, "dry_run").valid:
+                return run
             bad += bool(prepared.table.height or prepared.passed_over)
             size += len(batch.rows) + len(batch.passed_over) + len(batch.marks) + 1
             if size > _LOOK_AHEAD * batch_rows(reading.schema):
-                return False
-        return bad == 1 and self._stored_any
+                # Under wrong options, some row of a large source may be valid by chance.
+                if not self._proven:
+                    return None
+                run = []
+        return run if bad == 1 and self._stored_any else None
 
-    def _stored(self, batch: Batch, prepared: Prepared, reply: StepReceipt) -> None:
-        job, rejected = self._job, _rejected(batch, prepared, reply)
+    def _stored(self, prepared: Prepared, reply: StepReceipt) -> None:
+        job, batch, rejected = self._job, prepared.batch, prepared.rejected(reply)
         self._revision, self._position, self._lag = reply.revision or "", batch.position, batch.lag
-        self._stored_any |= reply.valid > 0
-        job.source.committed(batch.position)
+        if reply.valid:
+            self._proven = self._stored_any = True
+            self._is_new = self._in_run = False
         job.tally.add(reply.receipt, [*prepared.passed_over, *rejected])
         job.tally.warn(Notice(kind=text, text=text) for text in batch.warnings)
         if prepared.made_up_ids:
@@ -155,11 +186,18 @@ class Pass:
         if job.progress:
             job.progress(job.tally.result())
 
-    def _send(self, batch: Batch, prepared: Prepared, mode: str) -> StepReceipt:
-        if prepared.table.height and mode != "skip_bad" and not (self._proven or self._stored_any):
-            require_renamed(self._job.renames, prepared.columns)
+    def _misspelling(self, prepared: Prepared) -> InvalidInputError | None:
+        if self._proven or not prepared.columns:
+            return None
+        return absent_renames(self._job.renames, prepared.columns)
+
+    def _send(self, prepared: Prepared, mode: str) -> StepReceipt:
         try:
-            return self._step(batch, prepared, mode)
+            # A batch that has no valid row anyway may be a stray file, rather than a mistake.
+            mistake = self._misspelling(prepared) or prepared.mistake
+            if mistake and mode != "skip_bad" and self._step(prepared, "dry_run").valid:
+                raise mistake
+            return self._step(prepared, mode)
         except TooLargeError as error:
             # The operator, or a proxy, may allow less than a batch.
             count = prepared.table.height
@@ -169,11 +207,12 @@ class Pass:
             if not count:
                 raise
             why = str(error)
-        prepared.passed_over += [PassedOver("row", batch.place(at), why) for at in prepared.places]
-        prepared.table, self._oversized = prepared.table.clear(), True
-        return self._step(batch, prepared, mode)
+        prepared.leave_out(np.ones(count, np.bool_), why)
+        self._oversized = True
+        return self._step(prepared, mode)
 
-    def _step(self, batch: Batch, prepared: Prepared, mode: str) -> StepReceipt:
+    def _step(self, prepared: Prepared, mode: str) -> StepReceipt:
+        batch = prepared.batch
         step = {
             "revision": self._revision,
             "version": self._info.version,
@@ -185,11 +224,10 @@ class Pass:
             "mode": mode,
             **self._news(batch.lag, prepared.passed_over),
         }
-        parts = {"step": orjson.dumps(step)}
-        if prepared.table.height:
-            parts["rows"] = to_arrow_bytes(prepared.table)
+        rows = to_arrow_bytes(prepared.table) if prepared.table.height else b""
+        body = b"\n".join([orjson.dumps(step), rows])
         return StepReceipt.model_validate(
-            self._request("POST", self._route + "/steps", files=parts)
+            self._request("POST", self._route + "/steps", headers=_BINARY, content=body)
         )
 
     def _news(self, lag: Lag, bad: list[PassedOver]) -> dict[str, Any]:
@@ -200,26 +238,13 @@ class Pass:
         }
 
     def _marks(self, names: Collection[str]) -> dict[str, str]:
-        found, left = dict[str, str](), iter(names)
+        found, left, ahead = dict[str, str](), iter(names), self._marks_ahead
         while keys := {_key(name): name for name in islice(left, MAX_MARKS)}:
             reply = self._request("POST", self._route + "/marks", json={"keys": list(keys)})
             found |= {keys[key]: mark for key, mark in reply.items()}
-        for batch, _ in self._ahead:
-            found |= batch.marks
-        return found
+        return found | {name: ahead[name] for name in names if name in ahead}
 
 
 def _key(name: str) -> str:
     """A file's name may hold an id, which erasure could not find among the marks."""
     return xxh3_128_hexdigest(name.encode(errors="surrogatepass"))
-
-
-def _rejected(batch: Batch, prepared: Prepared, reply: StepReceipt) -> list[PassedOver]:
-    """A cause's detail quotes the first of its rows, and numbers them within the batch."""
-    found = []
-    for cause in reply.receipt.rejected:
-        why = _ROWS_OF_A_BATCH.sub("", cause.detail, count=1)
-        for at in cause.positions:
-            found.append(PassedOver("row", batch.place(prepared.places[at]), why))
-            why = f"{cause.reason} in {cause.column!r}." if cause.column else f"{cause.reason}."
-    return found

@@ -8,6 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
+from firetower.contract.errors import InvalidInputError, TooLargeError
+from firetower.sources.base import Reading
+from firetower.sources.renaming import source_wanted
+from firetower.tables.captures.sagemaker import event_rows, is_capture
 from firetower.tables.formats.csv_header import COMMENT_MARKS, find_layout
 from firetower.tables.formats.decompression import Source
 from firetower.tables.limits import MAX_ROW_LENGTH
@@ -22,11 +26,12 @@ _Judged = Iterator[tuple[bytes, str | None]]
 
 @contextmanager
 def without_bad_lines(
-    source: Source, is_json: bool, names: Sequence[str], error: Exception
+    source: Source, is_json: bool, reading: Reading, error: Exception
 ) -> Iterator[tuple[Source, dict[int, str]]]:
     """With what is wrong, by line number. Raises `error` if lines are not what is at fault."""
     bad: dict[int, str] = {}
-    judged = _json(_lines(source)) if is_json else _delimited(_lines(source), names)
+    lines = _lines(source)
+    judged = _json(lines, reading) if is_json else _delimited(lines, reading.columns)
     with tempfile.TemporaryFile() as copy:
         number = 0
         for number, (line, problem) in enumerate(judged, 1):
@@ -51,14 +56,20 @@ def _lines(source: Source) -> Iterator[bytes]:
             line = stream.readline(MAX_ROW_LENGTH)
 
 
-def _json(lines: Iterator[bytes]) -> _Judged:
+def _json(lines: Iterator[bytes], reading: Reading) -> _Judged:
+    wanted, of_captures = source_wanted(reading.schema, reading.renames), False
     for number, line in enumerate(lines):
         if not number and line.lstrip(b"\xef\xbb\xbf \t").startswith(b"["):
             return  # An array's lines are not its rows.
         problem = None
         if line.strip() and not line.lstrip().startswith((b"#", b"//")):
             try:
-                problem = None if isinstance(json.loads(line), dict) else "It is no JSON object."
+                if not isinstance(record := json.loads(line), dict):
+                    problem = "It is no JSON object."
+                elif of_captures := of_captures or is_capture(record, wanted):
+                    event_rows(record, reading.schema, wanted, "The SageMaker record")
+            except (InvalidInputError, TooLargeError) as error:
+                problem = str(error)
             except (ValueError, RecursionError) as error:
                 problem = f"Invalid JSON: {getattr(error, 'msg', error)}."
         yield line, problem

@@ -124,7 +124,7 @@ class FileReading:
         except _BAD as error:
             if not contents.is_text():
                 raise
-            mended = without_bad_lines(source, contents.is_json(), self._reading.columns, error)
+            mended = without_bad_lines(source, contents.is_json(), self._reading, error)
             source, bad_lines = stack.enter_context(mended)
         return length, self._batches(source), bad_lines
 

@@ -62,7 +62,7 @@ class Scan:
         shape, rows, since = None, 0, time.monotonic()
         try:
             for piece, lag in self._pieces():
-                own = piece.rows.schema if piece.rows.height else None
+                own = (piece.rows.schema, piece.made_up_ids) if piece.rows.height else None
                 if group and (
                     rows + piece.rows.height > self._reading.max_rows
                     or (own and shape and own != shape)
@@ -89,7 +89,7 @@ class Scan:
 
     def _pieces(self) -> Iterator[tuple[Piece, Lag]]:
         """Each with the lag before it."""
-        kept, times = [], array("q")
+        kept, times, failure = [], array("q"), None
         for part, mark in self._new():
             times.append(part.modified)
             if len(times) <= _MOST_KEPT_FILES:
@@ -102,13 +102,17 @@ class Scan:
                 for piece in FileReading(part, mark, self._reading).pieces():
                     yield piece, self._lag()
                     self._waiting += piece.waits
-            except StorageError:
-                with storage_errors(part.address):
-                    if part.filesystem.get_file_info(part.address.path).is_file:
-                        raise
-                self.lost_files = True
+            except StorageError as error:
+                with storage_errors(part.address):  # In an outage this fails too.
+                    is_there = part.filesystem.get_file_info(part.address.path).is_file
+                if is_there:
+                    failure, self._waiting = failure or error, self._waiting + 1
+                else:
+                    self.lost_files = True
                 yield Piece(part.path, None), self._lag()
             self._finished += 1
+        if failure:  # Only now, so that a file that is denied or archived holds up no other.
+            raise failure
 
     def _lag(self) -> Lag:
         left = self._oldest[self._finished :]

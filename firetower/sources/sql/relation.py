@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from firetower.contract.errors import InvalidInputError
 from firetower.sources.base import Reading
+from firetower.sources.missing_ids import is_id_name
 from firetower.sources.sql.database import Database
 from firetower.sources.sql.spans import Digest, Span, decode
 from firetower.tables.formats.nesting import Wanted
@@ -77,6 +78,10 @@ class Relation:
             held = reading.position.get("key", ())
             values = cursors + [name for name in self.columns if name not in outcomes]
             self.key = list(held) if held and set(held) <= set(names) else values
+        if not (ids or labels or reading.make_ids):
+            # So that the pull sees a column that may be the id under another name.
+            likely = (n for n in names if is_id_name(n) or [n] == list(primary))
+            self.columns = list(dict.fromkeys([*self.columns, *likely]))
         self.watched = list(dict.fromkeys(outcomes + cursors + self.key))
         self._checksum = database.checksum([self._from.c[name] for name in self.watched])
         self._cursor = self._from.c[self.cursor] if self.cursor else sa.null()

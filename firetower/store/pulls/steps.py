@@ -25,6 +25,7 @@ from firetower.store.log.index import id_keys
 from firetower.store.log.state import Log
 from firetower.store.models.lookup import Catalog, Version, find_version, find_versions
 from firetower.store.pulls.records import PullRow, find_pull, new_revision, progressed
+from firetower.store.pulls.repeats import first_refusals
 from firetower.store.queries.history import History
 from firetower.tables.limits import check_count
 from firetower.tables.parse import known_labels, parse_labels
@@ -157,8 +158,10 @@ class _Step:
         step, count = self.step, self.table.height
         pull = find_pull(connection, self.pull.model, self.pull.id, lock=True)
         _check_revision(pull, step)
-        rejected = sum(int(refusal.where.sum()) for refusal in refusals)
-        bad, valid = Counter(step.passed_over) + Counter(row=rejected), count - rejected
+        valid = count - _rows_in(refusals)
+        if pull.kind == "sql":
+            refusals = first_refusals(connection, pull.id, self.table, refusals)
+        bad = Counter(step.passed_over) + Counter(row=_rows_in(refusals))
         own = own.model_copy(update={"rejected": rejections(refusals, {}, 0, count)})
         reply = partial(StepReceipt, receipt=own, valid=valid)
         streak = 0 if valid else pull.bad_streak + bad.total()
@@ -198,6 +201,10 @@ class _Step:
                     stored = History(connection, self.catalog, version).stored(seqs)
                     found |= logged_before(rows, stored)
         return found
+
+
+def _rows_in(refusals: Sequence[Refusal]) -> int:
+    return sum(int(refusal.where.sum()) for refusal in refusals)
 
 
 def _check_revision(pull: PullRow, step: PullStep) -> None:

@@ -41,14 +41,7 @@ def read_capture(
         return resolve_cells(table, schema, skipped) if in_csv else table
 
     for number, event in enumerate(events, 1):
-        try:
-            own, is_csv = _rows(event, layout, wanted)
-        except (InvalidInputError, TooLargeError) as error:
-            error.args = (f"SageMaker record {number:,}: {error}",)
-            raise
-        except _MALFORMED as error:
-            reason = f"It lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
-            raise InvalidInputError(f"SageMaker record {number:,} is invalid. {reason}.") from None
+        own, is_csv = event_rows(event, layout, wanted, f"SageMaker record {number:,}")
         if rows and (is_csv != in_csv or len(rows) * len(rows[0]) >= _CELLS_PER_FRAME):
             yield frame()
             first_row, rows = first_row + len(rows), []
@@ -56,6 +49,20 @@ def read_capture(
         in_csv = is_csv
     if rows:
         yield frame()
+
+
+def event_rows(
+    event: Any, schema: Schema, wanted: Wanted, name: str
+) -> tuple[list[dict[str, Any]], bool]:
+    """With whether they came as CSV. A refusal calls the event by `name`."""
+    try:
+        return _rows(event, schema, wanted)
+    except (InvalidInputError, TooLargeError) as error:
+        error.args = (f"{name}: {error}",)
+        raise
+    except _MALFORMED as error:
+        reason = f"It lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise InvalidInputError(f"{name} is invalid. {reason}.") from None
 
 
 def _provisional(options: Options) -> Schema:

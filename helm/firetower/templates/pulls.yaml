@@ -20,6 +20,7 @@
 {{- $arguments = append $arguments (printf "--rename=%s=%s" $theirs $ours) }}
 {{- end }}
 {{- if $own.labels }}{{ $arguments = append $arguments "--labels" }}{{ end }}
+{{- if $own.makeIds }}{{ $arguments = append $arguments "--make-ids" }}{{ end }}
 {{- $arguments = concat $arguments (compact (list "--" $own.model $own.source)) }}
 {{- $pod := include "firetower.pod" $ | fromYaml }}
 ---

@@ -21,7 +21,6 @@ from firetower_service.bodies import (
     documented,
     documented_json,
     read_body,
-    read_parts,
     reserve_for_table,
 )
 from firetower_service.routing import MODEL, Running, Version, guarded_router
@@ -34,12 +33,11 @@ PULL = MODEL + "/pulls/{id}"
 PullId = Annotated[int, Path(ge=0, lt=2**63)]
 
 _MOST_STEP_BYTES = 4 << 20
-_PARTS = {
-    "step": {"type": "string", "description": "JSON: the revision, the new position and marks"},
-    "rows": {"type": "string", "format": "binary"},
-}
+# Parsing a multipart form would add a tenth to the work of storing its rows.
+_STEP_BODY = "A line of JSON with the revision, the new position and marks; then any rows, as Arrow"
 _STEP = documented(
-    "multipart/form-data", schema={"type": "object", "properties": _PARTS, "required": ["step"]}
+    "application/octet-stream",
+    schema={"type": "string", "format": "binary", "description": _STEP_BODY},
 )
 
 
@@ -81,12 +79,10 @@ async def take_step(model: str, id: PullId, request: Request, runtime: Running) 
     settings = runtime.settings
     limits = {"max_bytes": settings.max_table_bytes, "max_backlog": settings.max_backlog_rows}
     with reserve_for_table(request) as reservation:
-        parts = await read_parts(request, reservation)
-        if "step" not in parts or parts.keys() - _PARTS.keys():
-            raise InvalidInputError("Send the parts `step` and, if there are any, `rows`.")
-        if len(parts["step"]) > _MOST_STEP_BYTES:
-            raise InvalidInputError(f"`step` is over the limit of {_MOST_STEP_BYTES:,} bytes.")
-        step, rows = PullStep.parse(parts["step"]), parts.get("rows", b"")
+        line, _, rows = (await read_body(request, reservation)).partition(b"\n")
+        if len(line) > _MOST_STEP_BYTES:
+            raise InvalidInputError(f"The step is over the limit of {_MOST_STEP_BYTES:,} bytes.")
+        step = PullStep.parse(line)
         take = partial(runtime.store.pull_steps.take, model, id, step, rows, now=now(), **limits)
         reply = await runtime.with_table(take)
     if rows and reply.revision:

@@ -74,6 +74,14 @@ def pull(
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Go on even where no row is valid.")
     ] = False,
+    make_ids: Annotated[
+        bool,
+        typer.Option(
+            "--make-ids",
+            envvar="FIRETOWER_PULL_MAKE_IDS",
+            help="The rows have no ids, even if a column looks like one.",
+        ),
+    ] = False,
     wait: Wait = False,
     as_json: AsJson = False,
     url: Url = None,
@@ -98,6 +106,7 @@ def pull(
             interval=interval,
             from_start=from_start,
             skip_bad=skip_bad,
+            make_ids=make_ids,
             stop=stop,
             progress=lambda so_far: lines.at_times(f"{what} so far: {_summary(so_far)}."),
         )
