@@ -166,7 +166,7 @@ def test_batches_shrink_to_what_the_service_takes_and_one_huge_row_is_passed_ove
     source = Listed(shoppers(50))
     source.records[20]["note"] = "x" * 9_000
     relay.always = steps(lambda request: Reply(413) if len(request.body) > 8_000 else PASS)
-    assert counts(relayed.pull(source)) == (49, 0, {"row": 1})
+    assert counts(relayed.pull(source)) == (49, 0, {"message": 1})
 
 
 @pytest.mark.parametrize("kind", [UnavailableError, RuntimeError])
