@@ -172,7 +172,7 @@ def send(scene, method, path, operation, names, query, body):
         parts = {"files": {"reference": b"a,label\n1,0\n2,1\n", "options": json.dumps(body)}}
     elif operation["operationId"] == "take_step":
         step = {"revision": scene.pull()["revision"]} | body if isinstance(body, dict) else body
-        parts = {"files": {"step": json.dumps(step), "rows": json.dumps(ROW | {"score": 0.5})}}
+        parts = {"content": json.dumps(step) + "\n" + json.dumps(ROW | {"score": 0.5})}
     elif operation["operationId"] == "log_kserve_event":
         id = str(now())
         scene.api.http.post(url, params=query, headers=event("request", id, b"").headers, **parts)
