@@ -70,7 +70,7 @@ def test_taiwan_in_reports_series_pages_and_lookups(
 
     sign_in(tab.page, shared_service, "/models/taiwan")
     assert "SUM(BILL_AMT1) / SUM(LIMIT_BAL)" in tab.page.locator("#metrics").inner_text()
-    tab.page.locator("article", has_text="lost by period").locator("svg").first.wait_for()
+    tab.page.get_by_role("img", name="lost by period").locator("svg").first.wait_for()
     assert (tab.errors, tab.outside) == ([], [])
 
 
