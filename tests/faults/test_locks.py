@@ -24,6 +24,7 @@ from firetower.store.db.tables import logs
 from firetower.store.jobs.remedies import job_parameters
 from firetower.store.log.compaction import merge_runs
 from firetower.tables.reader import to_arrow_bytes
+from tests.support.fault_trial import FULL
 from tests.support.installation import Registered
 from tests.support.stores import NOW, Handle, traffic
 
@@ -101,7 +102,8 @@ class Changes:
         self.store.registry.delete("m", None)
 
 
-CHANGES = [name for name in vars(Changes) if not name.startswith("_")]
+_ONLY_IN_FULL = () if FULL else ("apply", "label", "request_a_job")
+CHANGES = [name for name in vars(Changes) if name[0] != "_" and name not in _ONLY_IN_FULL]
 
 
 def attempt(change):

@@ -18,7 +18,7 @@ from firetower.store.ingest.backpressure import note_rewind
 from firetower.store.log.index import write_run
 from firetower.store.log.runs import SLICE_ENTRIES, Run
 from firetower.store.log.segments import next_seq, read_keys
-from firetower.store.log.state import Log
+from firetower.store.log.state import Log, keep_log
 from firetower.store.models.editing import editing
 from firetower.store.models.lookup import Version, find_versions
 
@@ -75,8 +75,10 @@ def _rebuild_index(database: Database, log_id: int) -> None:
             position = min(start + SLICE_ENTRIES, indexed)
             keys = read_keys(connection, log_id, start, position)
         with database.write() as connection:
+            keep_log(connection, log_id)
             runs.append(write_run(connection, log_id, start, keys))
     with database.write() as connection:
+        keep_log(connection, log_id)
         own, new = delete(index_runs).filter_by(log_id=log_id), [run.id for run in runs]
         # A merge that is ending holds its run and waits for the log, so its run comes first.
         connection.execute(own.where(index_runs.c.sources.is_not(None)))
