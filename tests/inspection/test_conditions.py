@@ -190,6 +190,24 @@ def test_concept_drift_spells_a_date_as_a_date_that_can_be_searched(table, value
         assert found(baseline, condition.text, reference.rows) == inside, condition.text
 
 
+@pytest.mark.parametrize("unit", [1.15078, 0.1, -1 / 3, 1e-7 / 3, float(np.float32(0.7))])
+@pytest.mark.parametrize("levels", [6, 30])
+def test_concept_drift_spells_no_more_digits_than_select_its_rows(table, unit, levels):
+    wind = np.random.default_rng(0).binomial(levels, 0.6, ROWS) * unit
+    baseline = Monitor(table.select("score", "label", wind=wind), features=["wind"]).baseline
+    reference = labelled_reference(baseline)
+    _, *ranges = Cutter(reference, 0).singles()
+    assert len(ranges) > 5
+    for condition in ranges:
+        assert not re.search(r"[1-9]\d{7}", condition.text.replace(".", ""))
+        inside = condition.holds(reference.codes).tolist()
+        assert found(baseline, condition.text, reference.rows) == inside, condition.text
+        above, at_most = (condition.terms.get(side) for side in ("above", "at_most"))
+        assert [
+            (above is None or own > above) and (at_most is None or own <= at_most) for own in wind
+        ] == inside
+
+
 def test_each_value_of_a_registered_segment(baseline):
     for column in segment_columns(baseline):
         for code, value in enumerate(column.values):

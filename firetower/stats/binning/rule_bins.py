@@ -7,6 +7,7 @@ the rare and the unseen, and the others follow, commonest first.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -82,6 +83,13 @@ def _numeric_bins(reference: NumericReference, splits: Sequence[float]) -> Numer
     )
 
 
+def shortest_edge(bins: NumericBins, index: int) -> float:
+    """With the fewest digits that its slack allows. An edge may be a row's own long value."""
+    edge, cut = float(bins.edges[index]), float(bins.cuts[index])
+    return edge if edge.is_integer() or cut <= edge else _roundest(edge, cut)
+
+
+@lru_cache(maxsize=4096)  # a search for a rule's thresholds tries every pair of edges
 def _roundest(low: float, high: float) -> float:
     """The number in [low, high] with the fewest significant digits."""
     if low <= 0 <= high:

@@ -15,7 +15,7 @@ from firetower.checks.concept_drift.segments.forest_splits import Side
 from firetower.stats import empirical
 from firetower.stats.binning import Codes
 from firetower.stats.binning.bins import Bins, CategoryBins, NumericBins
-from firetower.stats.binning.rule_bins import MOST_RULE_BINS
+from firetower.stats.binning.rule_bins import MOST_RULE_BINS, shortest_edge
 from firetower.stats.summaries import Floats
 from firetower.tables.values.spelling import number_literal, time_literal
 
@@ -174,10 +174,10 @@ class Cutter:
 
     def _between(self, feature: NumericBins, lower: int | None, upper: int | None) -> Condition:
         terms: dict[str, Any] = {"feature": feature.name}
-        if lower is not None:
-            terms["above"] = float(feature.edges[lower])
-        if upper is not None:
-            terms["at_most"] = float(feature.edges[upper])
+        for side, edge in (("above", lower), ("at_most", upper)):
+            if edge is not None:
+                exact = self._temporal or feature.whole
+                terms[side] = float(feature.edges[edge]) if exact else shortest_edge(feature, edge)
         spell = time_literal if self._temporal else number_literal
         # A search reads `=` on a date as the whole day.
         countable = feature.whole and not self._temporal
