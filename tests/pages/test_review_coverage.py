@@ -39,7 +39,7 @@ def text(store, start=None, end=None):
 
 
 @pytest.mark.slow
-def test_an_incident_has_its_remedies_and_belongs_to_the_periods_that_it_touches(store):
+def test_an_incident_has_its_remedies_and_counts_in_the_periods_it_touches(store, monkeypatch):
     model = Handle(store, REFERENCE)
     model.log(timed(pl.concat([predictions("binary", 600, 1), changed("binary", 3000, "Oslo")])))
     model.work()
@@ -64,6 +64,14 @@ def test_an_incident_has_its_remedies_and_belongs_to_the_periods_that_it_touches
     assert incident not in review(store, end=began).incidents
     assert incident in review(store, end=began + 1).incidents
     assert incident in review(store, start=NOW).incidents
+
+    every = review(store).incidents
+    monkeypatch.setattr(reviews, "MOST_INCIDENTS", len(every))
+    assert review(store).incidents == every
+    monkeypatch.setattr(reviews, "MOST_INCIDENTS", len(every) - 1)
+    with pytest.raises(InvalidInputError, match=f"at most {len(every) - 1} incidents"):
+        review(store)
+    assert not review(store, end=FIRST).incidents
 
 
 def test_it_says_what_is_missing(store):
@@ -109,3 +117,15 @@ def test_exports_are_counted_and_too_many_changes_are_refused(store, monkeypatch
     store.registry.set_retention("m", timedelta(days=2))
     with pytest.raises(InvalidInputError, match="at most 1 changes"):
         review(store)
+
+
+def test_too_many_versions_are_refused_and_a_shorter_period_is_not(store, monkeypatch):
+    monkeypatch.setattr(reviews, "MOST_VERSIONS", 1)
+    rows = timed(predictions("binary", 100, 1))
+    for version, own in (("1", rows[:50]), ("2", rows[50:])):
+        model = Handle(store, REFERENCE, version=version)
+        model.log(own)
+        model.work()
+    with pytest.raises(InvalidInputError, match="at most 1 versions with predictions"):
+        review(store)
+    assert "1 version served 50 predictions" in text(store, end=FIRST + 50 * MINUTE)
