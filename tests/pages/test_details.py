@@ -286,3 +286,25 @@ def test_the_history_has_events_edits_and_baselines_newest_first(shared_service,
     text = follow(page, "Baselines", ".choices")
     assert "600 rows. In use." in text
     assert page.locator(".history li").count() == 2
+
+
+def test_the_charts_of_a_rare_outcome_span_its_scores(shared_service, visit):
+    def rare(table):
+        return table.with_columns(pl.col("score") / 8, label=(details.ROW % 17 == 0).cast(int))
+
+    # Three rows alone have a score past the curve's first bin.
+    live = rare(loans.loans(900)).with_columns(
+        score=pl.when(details.ROW.is_between(1, 3)).then(0.12).otherwise(pl.col("score") * 0.7)
+    )
+    shared_service.register("rare", rare(loans.reference()), threshold=0.05, groups=["sex"])
+    shared_service.log("rare", live)
+    shared_service.wait("rare")
+    page = visit("rare/performance")
+    stops = json.loads(page.get_by_role("slider").get_attribute("data-stops"))
+    assert stops[0] <= live["score"].min() < live["score"].max() <= stops[-1] < 0.2
+    rates = plotted(page, "Rates", "Selection rate")
+    assert (rates["y"][0], rates["y"][-1], rates["x"][-1]) == (1, 0, stops[-1])
+    common = live.filter(pl.col("score") < 0.1)
+    assert plotted(page, "sex = m", "All rows")["y"] == pytest.approx([common["label"].mean()])
+    charts = [own.get_attribute("data-chart") for own in page.locator("#groups [data-chart]").all()]
+    assert {json.loads(own)["layout"]["xaxis"]["dtick"] for own in charts} == {0.05}

@@ -1,7 +1,7 @@
 """The charts of the performance page."""
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle
+from collections.abc import Mapping, Sequence, Set
+from itertools import chain, cycle
 
 from firetower.checks.fairness.figures import SMALLEST_DENOMINATOR
 from firetower.checks.headline import figure_of
@@ -13,6 +13,7 @@ from firetower_service.pages.charts.over_time import Spell
 from firetower_service.pages.filters import count, number, share, typed
 
 _STYLES = ((MAIN, "solid"), (SECOND, "dash"))
+_SCALES = (0.004, 0.02, 0.04, 0.1, 0.2, 0.4)
 _RATES = {
     "Precision and recall": {"Precision": "precision", "Recall": "recall"},
     "Rates": {"Selection rate": "selection_rate", "False positive rate": "false_positive_rate"},
@@ -62,8 +63,27 @@ def _lines(
     )
 
 
-def group_curve(
-    name: str, curve: Sequence[CurvePoint], overall: Sequence[CurvePoint], *, small: bool
+def group_curves(
+    curves: Mapping[str, Sequence[CurvePoint]], overall: Sequence[CurvePoint], small: Set[str]
+) -> dict[str, Chart]:
+    """On one scale, which ends past the last point, so that a rare outcome's fill the chart."""
+    overall = [point for point in overall if point.rows >= SMALLEST_DENOMINATOR]
+    every = chain(overall, *curves.values())
+    greatest = max((max(p.predicted, p.observed.value or 0) for p in every), default=1)
+    top = next((own for own in _SCALES if 1.25 * greatest <= own), 1)
+    return {
+        name: _group_curve(name, curve, overall, top, small=name in small)
+        for name, curve in curves.items()
+    }
+
+
+def _group_curve(
+    name: str,
+    curve: Sequence[CurvePoint],
+    overall: Sequence[CurvePoint],
+    top: float,
+    *,
+    small: bool,
 ) -> Chart:
     """Points of few rows are hollow and off the line, as are all those of a `small` group."""
 
@@ -81,12 +101,12 @@ def group_curve(
     solid = [point for point in curve if point.rows >= SMALLEST_DENOMINATOR and not small]
     hollow = {"mode": "markers", "marker": {"color": "--muted", "symbol": "circle-open", "size": 6}}
     everyone = [point.predicted for point in overall], [point.observed.value for point in overall]
-    scale = {"tickformat": "~%", "range": [-0.03, 1.03], "dtick": 0.25}
+    scale = {"tickformat": "~%", "range": [-0.03 * top, 1.03 * top], "dtick": top / 4}
     return elements.chart(
         f"Calibration curve of {name}",
         [
             trace("", [0, 1], [0, 1], (), **line(QUIET, dash="dash", mode="lines", width=1)),
-            trace("All rows", *everyone, (), **line(SECOND, dash="dot", mode="lines", width=1.5)),
+            trace("All rows", *everyone, (), **line(SECOND, dash="dot", width=1.5)),
             *points("Few rows", [p for p in curve if p not in solid], QUIET, hollow),
             *points("This group", solid, MAIN, line(MAIN)),
         ],

@@ -29,6 +29,10 @@ class Grid:
     """The commonest, of all classes."""
     classes: int
 
+    @property
+    def has_reference(self) -> bool:
+        return any(line[0].usual is not None for line in self.lines)
+
 
 def _shares(matrix: ConfusionMatrix) -> np.ndarray:
     weights = np.array(matrix.weights)

@@ -1,5 +1,6 @@
 """The performance page: the confusion matrix, a threshold explorer and calibration by group."""
 
+from itertools import pairwise
 from math import ceil, log10
 from typing import Any
 
@@ -8,6 +9,7 @@ from starlette.responses import Response
 from firetower.checks.fairness.figures import SMALLEST_GROUP
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.results.curves import Curves, read_threshold
+from firetower.contract.results.outcomes import AtThreshold
 from firetower.contract.results.report import Report
 from firetower_service.auth.authenticator import allow
 from firetower_service.pages.authorisation import page_router
@@ -57,8 +59,8 @@ def _grid(view: ReportView) -> Grid | None:
 
 
 def _explorer(frame: Frame, view: ReportView, typed: str) -> dict[str, Any]:
-    points = {point.threshold: point for point in view.report.thresholds or ()}
-    if not points:
+    stops = _among_scores(view.report.thresholds or [])
+    if not (points := {point.threshold: point for point in stops}):
         return {"points": [], "typed": typed}
     today, costs, refusal = frame.schema.threshold, view.report.costs, None
     chosen = list(points)[len(points) // 2] if today is None else today
@@ -75,13 +77,20 @@ def _explorer(frame: Frame, view: ReportView, typed: str) -> dict[str, Any]:
         points |= {point.threshold: point for point in found}
     ordered = sorted(points.values(), key=lambda point: point.threshold)
     return {
-        "points": view.report.thresholds,
+        "points": stops,
         "typed": typed,
         "chosen": chosen,
         "refusal": refusal,
         "columns": {name: points[at] for name, at in marked.items() if at in points},
         "charts": charts.by_threshold(ordered, marked),
     }
+
+
+def _among_scores(points: list[AtThreshold]) -> list[AtThreshold]:
+    """Without the ends where no decision changes: most of the scale, if the outcome is rare."""
+    selected = [point.true_positives + point.false_positives for point in points]
+    steps = [at for at, (before, after) in enumerate(pairwise(selected)) if before != after]
+    return points[steps[0] : steps[-1] + 2] if steps else points
 
 
 def _shortest(threshold: float, stops: list[float]) -> float:
@@ -97,9 +106,6 @@ def _groups(report: Report, by: str, number: int) -> dict[str, Any]:
     shown = paged([entry for entry in largest if entry[1].labelled_rows], number, _GROUPS_A_PAGE)
     small = {name for name, own in shown.items if own.labelled_rows < SMALLEST_GROUP}
     overall = report.calibration.curve if report.calibration else []
-    curves = {
-        name: charts.group_curve(name, own.calibration_curve, overall, small=name in small)
-        for name, own in shown.items
-        if own.calibration_curve
-    }
-    return {"by": by, "groups": shown, "small": small, "curves": curves}
+    curves = {name: own.calibration_curve for name, own in shown.items if own.calibration_curve}
+    drawn = charts.group_curves(curves, overall, small)
+    return {"by": by, "groups": shown, "small": small, "curves": drawn}
