@@ -20,7 +20,7 @@ from firetower.store.incidents.records import open_incidents
 from firetower.store.jobs import xrays
 from firetower.store.models.lookup import Version, find_versions
 from firetower.store.queries.history import Span
-from firetower.store.queries.overviews import Adoption
+from firetower.store.queries.overviews import Adoption, Event
 from firetower.store.queries.reports import range_report
 from firetower.store.queries.trends import Trend
 from firetower.store.rollups.buckets import span_of
@@ -38,6 +38,7 @@ class Service:
     baseline: Adoption
     """The one in force at the period's end. A later one may have taken its drift for normal."""
     trend: Trend
+    events: list[Event]
     xrays: list[XRay]
     """The newest of the reference, and the newest of rows within the period."""
 
@@ -142,8 +143,11 @@ def _served(
     figures = [headline.realised(headline.leading_metric(schema, report))] * bool(schema.task)
     figures += [headline.METRICS] * bool(schema.options.metrics)
     trend = store.overviews.trend(model, version, span, figures, now=now, fine=True)
-    found = _xrays(store, model, version, span)
-    return logged - served, Service(report, reference, adoption, trend, found)
+    events, found = (
+        store.overviews.events(model, version, span),
+        _xrays(store, model, version, span),
+    )
+    return logged - served, Service(report, reference, adoption, trend, events, found)
 
 
 def _completed(served: Report, logged: Report) -> Report:

@@ -57,6 +57,7 @@ def test_an_incident_has_its_remedies_and_counts_in_the_periods_it_touches(store
     told = text(store)
     assert record.remedies.summary in told
     assert told.count("Remedy Gain") == 1
+    assert f"tried on {record.remedies.test_rows:,} later ones" in told
 
     (incident,) = store.incidents.page("m", kind="concept_drift")[0]
     began = to_micros(incident.started_at)
@@ -129,3 +130,22 @@ def test_too_many_versions_are_refused_and_a_shorter_period_is_not(store, monkey
     with pytest.raises(InvalidInputError, match="at most 1 versions with predictions"):
         review(store)
     assert "1 version served 50 predictions" in text(store, end=FIRST + 50 * MINUTE)
+
+
+def test_charts_mark_an_edit_among_the_rows_and_no_version_that_began_earlier(store):
+    rows = timed(predictions("binary", 300, 1))
+    first = Handle(store, REFERENCE)
+    first.log(rows[:100])
+    second = Handle(store, REFERENCE, version="2")
+    second.log(rows[100:200])
+    store.registry.edit("m", "2", {"threshold": 0.8}, now=NOW)
+    second.log(rows[200:])
+    for model in (first, second):
+        model.work()
+    found = review(store)
+    events = {own.info.version: own.service.events for own in found.versions}
+    assert events == {
+        "1": [(FIRST + 100 * MINUTE, "Version 2 begins")],
+        "2": [(FIRST + 199 * MINUTE, "Edit of threshold")],
+    }
+    assert "Edit of threshold" in review_file(found, "ada")

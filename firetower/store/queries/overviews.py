@@ -29,7 +29,8 @@ from firetower.store.queries.trends import Trend, advanced, draft_of, trend_of
 from firetower.store.retention.archive import archived_extent
 from firetower.store.rollups.buckets import ALL_TIME
 from firetower.store.rollups.periods import about_rows
-from firetower.tables.values.microseconds import MINUTE
+from firetower.tables.schema.edit_history import edits_of
+from firetower.tables.values.microseconds import MINUTE, to_micros
 
 T = TypeVar("T")
 
@@ -182,16 +183,22 @@ class Overviews:
         with self._queries.history(model, version) as history:
             connection, own = history.connection, history.version
             found = [Event(at, f"Baseline {n}") for n, at, _ in _adoptions(history) if n > 1]
-            for other in (others := find_versions(connection, model)):
-                if len(others) > 1 and (first := oldest_time(connection, other.id)) is not None:
-                    found += [Event(first, f"Version {other.name} begins")] * (other.id != own.id)
+            # Rows keep the settings that they were logged under, so the step is among the rows.
+            found += [
+                Event(to_micros(edit.rows_until), f"Edit of {', '.join(edit.changes)}")
+                for edit in edits_of(history.schema)
+            ]
+            for other in find_versions(connection, model):
+                if other.id != own.id and (first := oldest_time(connection, other.id)) is not None:
+                    found.append(Event(first, f"Version {other.name} begins"))
                 roles = [*(role for _, _, role in other.past_roles), current_role(other)]
                 found += [
                     Event(at, f"Version {other.name} promoted")
                     for (_, at, before), after in zip(other.past_roles, roles[1:], strict=True)
                     if after == "default" and before not in ("default", "unknown")
                 ]
-        return sorted(event for event in found if asked[0] <= event.at < asked[1])
+            start = max(asked[0], (_extent(history) or asked)[0])
+        return sorted(event for event in found if start <= event.at < asked[1])
 
     def _known(self, key: Hashable) -> object:
         with self._lock:

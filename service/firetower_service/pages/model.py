@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from fastapi import Request
 from starlette.responses import Response
 
 from firetower.checks.headline import LEADING_METRICS, leading_metric
@@ -11,12 +10,8 @@ from firetower_service.pages.authorisation import page_router
 from firetower_service.pages.charts.trends import charted, trends
 from firetower_service.pages.details.frame import Framed
 from firetower_service.pages.details.rule_states import rule_states
-from firetower_service.pages.other_versions import elsewhere
-from firetower_service.pages.page_context import MODEL_PAGE, Context
-from firetower_service.pages.responses import page
-from firetower_service.pages.stored import shown_range, stored_marks, stored_timeline, stored_view
-from firetower_service.routing import Running
-from firetower_service.status_text import troubles
+from firetower_service.pages.page_context import MODEL_PAGE
+from firetower_service.pages.stored import stored_marks, stored_timeline, stored_view
 from firetower_workers.clock import now
 
 router = page_router()
@@ -26,36 +21,21 @@ _FEATURES_A_PAGE = 6
 
 @router.get(MODEL_PAGE)
 @allow("read")
-def model_page(
-    request: Request, runtime: Running, context: Context, q: str = "", p: int = 1
-) -> Response:
-    store, model, version = runtime.store, context.model, context.info.version
-    logged, asked = store.overviews.extent(model, version), context
-    context = shown_range(store, asked, logged)
-    # The tabs keep only a range that was asked for.
-    linked = replace(asked, start=None, end=None) if asked.is_reversed else asked
+def model_page(frame: Framed, q: str = "", p: int = 1) -> Response:
+    store, context, logged = frame.store, frame.context, frame.logged
+    model, version = context.model, context.info.version
     timeline = logged and stored_timeline(store, model, version, context.span, logged)
     view = replace(stored_view(store, context), incidents=timeline.incidents if timeline else ())
-    status, versions = store.queries.status(model, version), store.overviews.health(model)
-    return page(
-        request,
+    return frame.page(
         "model.html",
-        context=context,
-        linked=linked,
-        refused=asked if asked.is_reversed else None,
         view=view,
-        logged=logged,
-        versions=versions,
-        elsewhere=elsewhere(versions, version),
-        state=status,
-        troubles=troubles(status),
         windows=[
             each
             for each in store.maintenance.windows(model, now=now())
             if each.applies_to(model, version)
         ],
         timeline=timeline,
-        rules=rule_states(store, context, status),
+        rules=rule_states(frame),
         features=view.features(q, p, _FEATURES_A_PAGE),
         q=q,
     )

@@ -19,14 +19,22 @@ from firetower_service.pages.page_context import MODEL_PAGE
 
 router = page_router()
 
+_NO_BREACH = (
+    "The chart goes by calendar periods and the rule by its window, "
+    "so one point past the limit is not yet a breach."
+)
+_NO_LIMIT = "The limit is not drawn: it is for the total of the rule's window, not of a period."
+
 
 @router.get(MODEL_PAGE + "/metric")
 @allow("read")
 def metric_page(frame: Framed, name: str = "") -> Response:
     incidents = _metric_marks(frame, name).incidents
-    states = [own for own in _states(frame) if _is_on(own.rule, name)]
+    states = [own for own in rule_states(frame) if _is_on(own.rule, name)]
     view = frame.view("metrics", "segments")
-    return frame.page("metric", name=name, view=view, rules=states, incidents=incidents)
+    return frame.page(
+        "details/metric.html", name=name, view=view, rules=states, incidents=incidents
+    )
 
 
 @router.get(MODEL_PAGE + "/metric/trend")
@@ -41,7 +49,9 @@ def metric_trend_part(frame: Framed, name: str = "") -> Response:
 def rule_page(frame: Framed, name: str = "") -> Response:
     state = _state(frame, name)
     incidents = frame.marks(lambda incident: concerns_rule(incident, name)).incidents
-    return frame.page("rule", state=state, incidents=incidents, charted=_path(frame, state))
+    return frame.page(
+        "details/rule.html", own=state, incidents=incidents, charted=_path(frame, state)
+    )
 
 
 @router.get(MODEL_PAGE + "/rule/trend")
@@ -54,16 +64,12 @@ def rule_trend_part(frame: Framed, name: str = "") -> Response:
     lines = Lines(trend, frame.marks(lambda incident: concerns_rule(incident, name)))
     # A total's limit is for the rule's window, and says nothing of a period of another length.
     limit = None if _is_total(frame.schema, path) else state.rule.limit
-    return frame.charts(trend, lines.level(state.rule.metric, path, limit, level_name="Limit"))
-
-
-def _states(frame: Frame) -> list[RuleState]:
-    store, context = frame.store, frame.context
-    return rule_states(store, context, store.queries.status(context.model, context.info.version))
+    charts = lines.level(state.rule.metric, path, limit, level_name="Limit")
+    return frame.charts(trend, charts, _NO_LIMIT if limit is None else _NO_BREACH)
 
 
 def _state(frame: Frame, name: str) -> RuleState:
-    for state in _states(frame):
+    for state in rule_states(frame):
         if state.rule.name == name:
             return state
     raise NotFoundError(f"Version {frame.context.info.version} has no rule {quoted(name)}.")

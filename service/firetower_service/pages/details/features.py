@@ -15,7 +15,7 @@ from firetower_service.pages.charts.elements import Chart
 from firetower_service.pages.charts.over_time import Marks
 from firetower_service.pages.details.frame import Frame, Framed
 from firetower_service.pages.details.lines import CHANCE, Lines
-from firetower_service.pages.details.related import features_of
+from firetower_service.pages.details.related import features_of, told_of
 from firetower_service.pages.page_context import MODEL_PAGE
 
 router = page_router()
@@ -24,10 +24,9 @@ router = page_router()
 _MOST_EXPLAINED_ROWS = 50_000
 _MOST_CLASSES = 3
 _FAULTS = {
-    "missing_share": "Missing",
-    "invalid_share": "Invalid",
-    "unseen_share": "Unseen",
-    "out_of_range_share": "Out of range",
+    "Invalid": "invalid_share",
+    "Unseen": "unseen_share",
+    "Out of range": "out_of_range_share",
 }
 
 
@@ -36,12 +35,12 @@ _FAULTS = {
 def feature_page(frame: Framed, name: str = "") -> Response:
     column, view = _column(frame, name), frame.view("drift", "contributions")
     return frame.page(
-        "feature",
+        "details/feature.html",
         column=column,
         view=view,
         drift=view.report.drift[name],
         contribution=view.report.contributions.get(name),
-        incidents=_marks(frame, name).incidents,
+        incidents=[told_of(each, name) for each in _marks(frame, name).incidents],
         is_segment=name in segment_names(frame.schema),
     )
 
@@ -76,12 +75,10 @@ def _marks(frame: Frame, name: str) -> Marks:
 
 def _drift_charts(lines: Lines, drift: Drift) -> dict[str, Chart | None]:
     if (content := drift.content) is None:
-        faults = {label: path for path, label in _FAULTS.items() if lines.occurs(path)}
-        faults.pop("Missing", None)
         return (
             lines.amount("Distance from the reference", "jensen_shannon")
             | lines.share("Missing values", "missing_share", drift.reference_missing_share)
-            | lines.share("Values that the reference lacks", faults)
+            | lines.share("Values that the reference lacks", lines.occurring(_FAULTS))
         )
     charts = lines.amount("Shift of the mean, in standard deviations", "content.shift")
     charts |= lines.amount("Mean length", "content.mean_length", content.reference_mean_length)

@@ -1,7 +1,8 @@
-"""What the overview's charts and the detail pages share: a range, incidents and trends."""
+"""What the overview and the detail pages share: a range, notices, incidents and trends."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
@@ -10,6 +11,7 @@ from starlette.responses import Response
 from firetower.checks.headline import Figures
 from firetower.checks.segments.values import SegmentColumn
 from firetower.contract.alerts.incidents import Incident
+from firetower.contract.models import Status
 from firetower.contract.results.curves import NO_CURVES, Curves
 from firetower.contract.results.report import Report
 from firetower.contract.settings.schema import Schema
@@ -19,11 +21,13 @@ from firetower.store.queries.paced_trends import Pace
 from firetower.store.queries.trends import Trend
 from firetower_service.pages.charts.elements import Chart
 from firetower_service.pages.charts.over_time import Marks
+from firetower_service.pages.other_versions import elsewhere
 from firetower_service.pages.page_context import Context, PageContext
 from firetower_service.pages.report.view import ReportView
 from firetower_service.pages.responses import page
 from firetower_service.pages.stored import shown_range, stored_marks
 from firetower_service.routing import Running
+from firetower_service.status_text import troubles
 from firetower_workers.clock import now
 
 
@@ -51,6 +55,10 @@ class Frame:
     def reference(self) -> Report:
         return self.store.overviews.reference(*self._version)
 
+    @cached_property
+    def status(self) -> Status:
+        return self.store.queries.status(*self._version)
+
     def view(self, *checks: str, curves: Curves = NO_CURVES) -> ReportView:
         """Of these checks alone."""
         overviews, span = self.store.overviews, (self.context.start, self.context.end)
@@ -69,12 +77,18 @@ class Frame:
 
     def page(self, template: str, **values: Any) -> Response:
         refused = self.asked if self.asked.is_reversed else None
+        versions = self.store.overviews.health(self.context.model)
         return page(
-            *(self.request, f"details/{template}.html"),
+            *(self.request, template),
             context=self.context,
-            linked=self.context if refused else self.asked,
+            # The tabs keep only a range that was asked for.
+            linked=replace(refused, start=None, end=None) if refused else self.asked,
             refused=refused,
             logged=self.logged,
+            versions=versions,
+            elsewhere=elsewhere(versions, self.context.info.version),
+            state=self.status,
+            troubles=troubles(self.status),
             **values,
         )
 

@@ -35,6 +35,9 @@ class Lines:
     def occurs(self, path: str) -> bool:
         return any(own.value for own in self.trend.of(path))
 
+    def occurring(self, paths: Mapping[str, str]) -> dict[str, str]:
+        return {name: path for name, path in paths.items() if self.occurs(path)}
+
     def level(self, heading: str, paths: Paths, reference: Level = None, **more: Any) -> Charts:
         named = {"Current": paths} if isinstance(paths, str) else paths
         series = [

@@ -30,7 +30,7 @@ _GROUPS_A_PAGE = 9
 def performance_page(frame: Framed, threshold: str = "", by: str = "", p: int = 1) -> Response:
     view = _view(frame)
     return frame.page(
-        "performance",
+        "details/performance.html",
         view=view,
         grid=_grid(view),
         **_explorer(frame, view, threshold),
@@ -42,7 +42,7 @@ def performance_page(frame: Framed, threshold: str = "", by: str = "", p: int = 
 @allow("read")
 def threshold_part(frame: Framed, threshold: str = "") -> Response:
     view = _view(frame)
-    return frame.page("threshold", view=view, **_explorer(frame, view, threshold))
+    return frame.page("details/threshold.html", view=view, **_explorer(frame, view, threshold))
 
 
 def _view(frame: Frame) -> ReportView:

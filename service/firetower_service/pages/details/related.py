@@ -38,6 +38,14 @@ def features_of(incident: Incident, schema: Schema) -> list[str]:
     return [name for name in dict.fromkeys(named) if name in known]
 
 
+def told_of(incident: Incident, feature: str) -> Incident:
+    """With the summary of its finding on the feature, where that of another one leads it."""
+    for finding in incident.evidence.get("findings", ()):
+        if finding["subject"] == feature != incident.subject:
+            return incident.model_copy(update={"summary": f"Part of it: {finding['summary']}"})
+    return incident
+
+
 def _in_path(path: str) -> list[str]:
     """The names that a rule's figure may be of. A name can hold dots itself."""
     check, *steps = path.split(".")

@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from firetower.contract.alerts.incidents import DetectorStatus, Incident
-from firetower.contract.models import Status
 from firetower.contract.settings.rules import KIND, Rule, detector_name
-from firetower.store import Store
+from firetower_service.pages.details.frame import Frame
 from firetower_service.pages.details.related import concerns_rule, conditions_of
-from firetower_service.pages.page_context import PageContext
 from firetower_service.pages.search import filter_text
 
 
@@ -26,17 +24,18 @@ class RuleState(NamedTuple):
         return filter_text(self.conditions)
 
 
-def rule_states(store: Store, context: PageContext, status: Status) -> list[RuleState]:
+def rule_states(frame: Frame) -> list[RuleState]:
     """Those with an open incident first."""
+    context = frame.context
     if not (rules := context.info.columns.options.rules):
         return []
-    unresolved, _ = store.incidents.page(
+    unresolved, _ = frame.store.incidents.page(
         context.model, context.info.version, kind=KIND, open_only=True, limit=2 * len(rules)
     )
     found = (
         RuleState(
             rule,
-            status.detectors.get(detector_name(rule.name)),
+            frame.status.detectors.get(detector_name(rule.name)),
             next((each for each in unresolved if concerns_rule(each, rule.name)), None),
         )
         for rule in rules

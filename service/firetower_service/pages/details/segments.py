@@ -31,7 +31,7 @@ def segment_page(frame: Framed, column: str = "", value: str = "", feature: str 
     watched, view = _column(frame, column, value), frame.view("segments")
     segments = view.report.segments.get(column)
     return frame.page(
-        "segment",
+        "details/segment.html",
         view=view,
         column=column,
         value=value,
@@ -104,10 +104,8 @@ def _outcomes(lines: Lines, schema: Schema, segments: Segments, own: Segment) ->
 
 
 def _inputs(lines: Lines, own: Segment, features: list[str]) -> Charts:
-    faults = {"Missing": "missing_share", "Invalid": "invalid_share", "Unseen": "unseen_share"}
-    faults = {
-        name: path for name, path in faults.items() if name == "Missing" or lines.occurs(path)
-    }
+    rarer = {"Invalid": "invalid_share", "Unseen or out of range": "unseen_share"}
+    faults = {"Missing": "missing_share", **lines.occurring(rarer)}
     charts = lines.share("Faulty values, of all features", faults)
     for name in features:
         charts |= lines.amount(

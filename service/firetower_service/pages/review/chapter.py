@@ -53,7 +53,7 @@ class Chapter:
 
     @cached_property
     def trends(self) -> dict[str, Chart]:
-        marks, service = Marks(self.incidents), self.service
+        marks, service = Marks(self.incidents, self.service.events), self.service
         found = trends(service.trend, self.info.columns, self.view.metric, marks, service.reference)
         for chart in found.values():  # each has half of a sheet's width
             chart["layout"]["xaxis"] |= {"nticks": 5, "tickangle": 0}
