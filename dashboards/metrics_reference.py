@@ -2,9 +2,9 @@
 
 from firetower.checks.base import DETAILED_FEATURES, Metric
 from firetower.contract.settings.options import Options
-from firetower_service.metrics_collector import METRICS, OWN_METRICS
-from firetower_service.notification_metrics import CHANNEL_METRICS
-from firetower_service.pull_metrics import PULL_METRICS
+from firetower_service.metrics.notifications import CHANNEL_METRICS
+from firetower_service.metrics.pulls import PULL_METRICS
+from firetower_service.metrics.versions import METRICS, OWN_METRICS
 
 _BOUNDS = ("_low", "_high")
 _INTRODUCTION = """\

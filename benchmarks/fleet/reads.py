@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.deployment import Deployment, deploy
 from benchmarks.harness import Row, duration, in_turn, timed
-from benchmarks.history import GROWTH
-from benchmarks.lookup import look_up
+from benchmarks.service.history import GROWTH
+from benchmarks.service.lookup import look_up
 from benchmarks.traffic import ROWS, send, traffic
 
 MOST_GROWTH, LARGE_REPORTS, MOST_SLOWING = 1.5, 12, 5

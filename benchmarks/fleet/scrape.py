@@ -8,7 +8,7 @@ import httpx
 from benchmarks import datasets
 from benchmarks.deployment import deploy
 from benchmarks.harness import Row, Timing, faster
-from benchmarks.sizing import cpu_of
+from benchmarks.service.sizing import cpu_of
 from benchmarks.traffic import Size, Traffic
 from tests.support.service import ADMIN_TOKEN, bearer
 

@@ -14,7 +14,7 @@ import psycopg
 
 from benchmarks.deployment import WORKER, Deployment, deploy
 from benchmarks.harness import Row
-from benchmarks.sizing import cpu_of
+from benchmarks.service.sizing import cpu_of
 from benchmarks.traffic import traffic
 
 MODELS, WINDOW_ROWS = 8, 10_000

@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks.deployment import Deployment, deploy
 from benchmarks.harness import Row, duration
-from benchmarks.sizing import cpu_of
+from benchmarks.service.sizing import cpu_of
 from benchmarks.traffic import small_traffic
 from firetower.client.model import Model
 

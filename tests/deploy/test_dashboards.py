@@ -4,9 +4,9 @@ import re
 import pytest
 
 from dashboards.generated import generated_files
-from firetower_service.metrics_collector import METRICS, OWN_METRICS
-from firetower_service.notification_metrics import CHANNEL_METRICS
-from firetower_service.pull_metrics import PULL_METRICS
+from firetower_service.metrics.notifications import CHANNEL_METRICS
+from firetower_service.metrics.pulls import PULL_METRICS
+from firetower_service.metrics.versions import METRICS, OWN_METRICS
 from tests.deploy.boards import BOARDS, interpolated, panels, transformed
 from tests.deploy.programs import ROOT, run
 

@@ -19,7 +19,7 @@ from firetower.checks.plugins.loading import RESERVED_SERIES, Plugin
 from firetower.checks.topic import Topic
 from firetower.contract.errors import InvalidInputError
 from firetower.processing.scheduler import Scheduler
-from firetower_service.metrics_collector import METRICS, OWN_METRICS
+from firetower_service.metrics.versions import METRICS, OWN_METRICS
 from tests.support import faulty_plugins as faulty
 from tests.support.examples import ROOT
 from tests.support.stores import NOW, open_store

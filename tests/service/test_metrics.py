@@ -11,8 +11,8 @@ from sklearn.metrics import brier_score_loss
 from firetower.checks.series import Sample
 from firetower.contract.models import Status
 from firetower.store.queries.results import Published
-from firetower_service import metrics_collector
-from firetower_service.metrics_collector import METRICS
+from firetower_service.metrics import versions
+from firetower_service.metrics.versions import METRICS
 from tests.support import loans
 from tests.support.server_fixtures import require
 from tests.support.servers import eventually
@@ -39,7 +39,7 @@ def published(samples):
 
 
 def exposition(samples):
-    return metrics_collector.exposition([published(samples)], 1_700_000_090_000_000)
+    return versions.exposition([published(samples)], 1_700_000_090_000_000)
 
 
 def assert_promtool_is_content(text):

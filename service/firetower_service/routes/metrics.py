@@ -7,11 +7,11 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from starlette.responses import PlainTextResponse, Response
 
 from firetower_client.home import DEFAULT_URL
-from firetower_service.advice_metrics import with_advice
 from firetower_service.auth.authenticator import allow, may_see
-from firetower_service.metrics_collector import exposition
-from firetower_service.notification_metrics import ChannelHealth, with_maintenance
-from firetower_service.pull_metrics import PullHealth
+from firetower_service.metrics.advice import with_advice
+from firetower_service.metrics.notifications import ChannelHealth, with_maintenance
+from firetower_service.metrics.pulls import PullHealth
+from firetower_service.metrics.versions import exposition
 from firetower_service.routing import Caller, Running, guarded_router
 from firetower_workers.clock import now
 

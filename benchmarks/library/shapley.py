@@ -8,13 +8,13 @@ import joblib
 import numpy as np
 import shap
 
-from benchmarks.explanations import TREES, forest_and_rows
 from benchmarks.harness import Row, faster, in_turn, peer, weighed
+from benchmarks.library.explanations import TREES, forest_and_rows
 from benchmarks.traffic import traffic
 from firetower import Explainer
 
 DEPTH, ROWS = 12, 1_000
-WOODELF = Path(__file__).parent / "peers" / "woodelf_shap.py"
+WOODELF = Path(__file__).parents[1] / "peers" / "woodelf_shap.py"
 
 
 def measure(forest, values: np.ndarray, path: Path) -> Iterator[Row]:

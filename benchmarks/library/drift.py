@@ -33,7 +33,7 @@ def run() -> Iterable[Row]:
         paths = Path(folder, "reference.parquet"), Path(folder, "current.parquet")
         reference.write_parquet(paths[0])
         current.write_parquet(paths[1])
-        script = Path(__file__).with_name("peers") / "scouter_drift.py"
+        script = Path(__file__).parents[1] / "peers" / "scouter_drift.py"
         with peer("scouter").start(script, *paths) as work:
             ours, theirs = in_turn(
                 lambda: monitor.report(current, checks=["drift"]), work, repeats=9, weigh=True

@@ -12,8 +12,8 @@ from firetower.checks import series
 from firetower.contract.models import RejectionReason
 from firetower.store.queries.results import Published
 from firetower.store.rollups.exposition import lines_of
-from firetower_service.advice_metrics import ADVICE_METRICS
-from firetower_service.notification_metrics import MAINTENANCE_METRICS
+from firetower_service.metrics.advice import ADVICE_METRICS
+from firetower_service.metrics.notifications import MAINTENANCE_METRICS
 
 METRICS = {**series.METRICS, **detector_status.METRICS, **MAINTENANCE_METRICS, **ADVICE_METRICS}
 

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks import end_to_end
 from benchmarks.deployment import Deployment, deploy
-from benchmarks.end_to_end import until_scraped
 from benchmarks.harness import Row, Timing, duration, timed
 from benchmarks.resources import mebibytes
+from benchmarks.service import end_to_end
+from benchmarks.service.end_to_end import until_scraped
 from benchmarks.traffic import ROWS, WIDE_FEATURES, send, small_traffic, traffic, wide_traffic
 from firetower_workers.turns import TURN_SECONDS
 

@@ -13,9 +13,9 @@ import numpy as np
 import psycopg
 
 from benchmarks.deployment import SERVICE, WORKER, Deployment, deploy
-from benchmarks.end_to_end import until_scraped
 from benchmarks.harness import Row, timed
 from benchmarks.resources import family, mebibytes, peak
+from benchmarks.service.end_to_end import until_scraped
 from benchmarks.traffic import REQUEST_ROWS, ROWS, send, traffic
 from firetower.client.model import Model
 

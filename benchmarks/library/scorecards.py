@@ -10,13 +10,13 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import datasets
 from benchmarks.harness import Row, Timing, faster, peer
-from benchmarks.surrogates import on_cpu
+from benchmarks.library.surrogates import on_cpu
 from firetower.xray.axes import cut_axis
 from firetower.xray.scorecard import candidates, fit_scorecard
 
 # As in an X-ray.
 HELD_OUT, FITTED_ROWS = 0.3, 14_000
-SCRIPT = Path(__file__).parent / "peers" / "fasterrisk_score.py"
+SCRIPT = Path(__file__).parents[1] / "peers" / "fasterrisk_score.py"
 
 
 def measure(data: datasets.Dataset) -> Iterator[Row]:

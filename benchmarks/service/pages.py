@@ -10,7 +10,7 @@ import polars as pl
 
 from benchmarks.deployment import DATABASES, Deployment, deploy
 from benchmarks.harness import Row, Timing, duration, in_turn, timed
-from benchmarks.lookup import look_up
+from benchmarks.service.lookup import look_up
 from benchmarks.traffic import ROWS, ids, send, traffic
 from firetower.client.model import Model
 

@@ -10,8 +10,8 @@ import polars as pl
 
 from benchmarks.deployment import DATABASES, Deployment, deploy
 from benchmarks.harness import Row, duration, in_turn
-from benchmarks.lookup import LOOKUPS, look_up
 from benchmarks.resources import mebibytes
+from benchmarks.service.lookup import LOOKUPS, look_up
 from benchmarks.traffic import ROWS, ids, send, traffic
 from firetower.client.model import Model
 

@@ -17,7 +17,7 @@ from benchmarks.traffic import REQUEST_ROWS, ROWS, send, traffic
 from tests.support.servers import postgres_server
 from tests.support.service import parse_metrics
 
-SCRIPT = Path(__file__).with_name("peers") / "batch_script.py"
+SCRIPT = Path(__file__).parents[1] / "peers" / "batch_script.py"
 
 
 def until_scraped(deployment: Deployment, requests: dict[str, list[pl.DataFrame]]) -> Timing:
@@ -34,7 +34,7 @@ def until_scraped(deployment: Deployment, requests: dict[str, list[pl.DataFrame]
     scraped = deployment.get("/metrics")
     seconds = time.perf_counter() - started
 
-    values = {(s.labels["model"], s.name): s.value for s in parse_metrics(scraped.decode())}
+    values = {(s.labels.get("model"), s.name): s.value for s in parse_metrics(scraped.decode())}
     for name, rows in expected.items():
         assert values[name, "firetower_explained_total"] == rows
         assert values[name, "firetower_backlog_rows"] == 0

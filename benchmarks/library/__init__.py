@@ -1,0 +1,1 @@
+"""The library against its peers, in one process."""
