@@ -11,10 +11,10 @@ NPM := $(shell command -v npm)
 # would compile all that it imports, which more than doubles its start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo check quick-tests test faults lint format bench wheel constraints dashboards tools
+.PHONY: help demo check quick-tests test test-all faults lint format bench wheel constraints dashboards tools
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/.installed ## Monitor a flight-delay model; ARGS=--exit stops afterwards
 	$(BIN)/firetower demo $(ARGS)
@@ -28,8 +28,11 @@ quick-tests: .venv/.installed-dev
 test: .venv/.installed-dev ## Run the tests; ARGS goes to pytest
 	$(PYTEST) $(ARGS)
 
+test-all: .venv/.installed-dev ## Also run every case of the long simulations, on both databases
+	FIRETOWER_TEST_CASES=all $(PYTEST) $(ARGS)
+
 faults: .venv/.installed-dev ## Run the fault tests at full size, which takes about half an hour
-	FIRETOWER_TEST_FAULTS=full $(BIN)/pytest tests/faults --capture no $(ARGS)
+	FIRETOWER_TEST_FAULTS=full FIRETOWER_TEST_CASES=all $(BIN)/pytest tests/faults --capture no $(ARGS)
 
 lint: .venv/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,24 @@ def real_data():
 def client_log_level():
     """A command that an earlier test ran in this process has silenced the client."""
     logging.getLogger("firetower.client").setLevel(logging.NOTSET)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of an `exhaustive` test, only `make test-all` runs more than the case that it names."""
+    if os.environ.get("FIRETOWER_TEST_CASES") == "all":
+        return
+    cases, left_out = defaultdict(list), []
+    for item in items:
+        if mark := item.get_closest_marker("exhaustive"):
+            cases[item.path, item.originalname, mark.kwargs.get("but")].append(item)
+    for (_, _, wanted), own in cases.items():
+        if wanted is None:
+            left_out += own
+        elif any(wanted in item.name.partition("[")[2] for item in own):
+            left_out += [item for item in own if wanted not in item.name.partition("[")[2]]
+    config.hook.pytest_deselected(items=left_out)
+    skipped = set(left_out)
+    items[:] = [item for item in items if item not in skipped]
 
 
 def pytest_collection_finish():

@@ -33,6 +33,7 @@ def unchanged(trial, rng):
         quiet.batches_by_score,
     ],
 )
+@pytest.mark.exhaustive(but="unchanged")
 def test_nothing_changes(scenario):
     outcomes = [scenario(flights(), rng) for rng in streams.generators(4, SEED, scenario.__name__)]
     assert outcomes == [[]] * 4
@@ -54,6 +55,7 @@ def test_one_feature_breaks(work):
     assert {severity for _, severity in findings} - {"info"}
 
 
+@pytest.mark.exhaustive
 def test_real_bursts():
     trial, live = inputs.days_trial(SEED, training_rows=10_000)
     severities = [incident.severity for incident in streams.replay(trial, live)]

@@ -99,6 +99,7 @@ def population(name):
         ("skewed", 40, False),
     ],
 )
+@pytest.mark.exhaustive(but="binary")
 def test_performance_calibration_and_fairness(name, rows, weighted):
     task = {"rare": "binary", "skewed": "regression"}.get(name, name)
     table = population(name)

@@ -72,6 +72,7 @@ class Faults:
         return eventually(lambda: name in self.service.output())
 
 
+@pytest.mark.exhaustive
 def test_nothing_is_lost_or_doubled_and_work_resumes_unaided(tmp_path, expected, hook):
     disk = tmp_path / "disk"
     with ExitStack() as stack:

@@ -160,6 +160,7 @@ def prepare(store):
 
 
 @pytest.mark.parametrize("first", CHANGES)
+@pytest.mark.exhaustive(but="delete")
 def test_no_two_changes_deadlock(first, store, database_url, monkeypatch):
     monkeypatch.setattr("firetower.store.log.index.TAIL_ROWS", 4)
     monkeypatch.setattr("firetower.store.models.editing.PATIENCE_SECONDS", 0)

@@ -109,6 +109,7 @@ def rig(request, tmp_path_factory):
         yield Rig(stack, folder, **urls)
 
 
+@pytest.mark.exhaustive(but="separate")
 def test_a_version_that_always_raises_is_set_aside_alone_and_leaks_nothing(rig):
     rig.poison("raising", "raises")
     rig.assert_set_aside("raising", "ValueError while joining predictions")
@@ -122,6 +123,7 @@ def test_a_version_that_always_raises_is_set_aside_alone_and_leaks_nothing(rig):
     rig.assert_an_edit_brings_back("raising")
 
 
+@pytest.mark.exhaustive(but="embedded")
 def test_one_that_kills_its_process_takes_the_embedded_service_down_only_once(rig):
     if rig.urls:
         rig.poison("dying", "dies")
@@ -139,6 +141,7 @@ def test_one_that_kills_its_process_takes_the_embedded_service_down_only_once(ri
     rig.assert_an_edit_brings_back("dying")
 
 
+@pytest.mark.exhaustive(but="separate")
 def test_one_that_hangs_holds_up_no_other_and_is_stopped(rig):
     rig.hang("hanging")
     stopped = 0
@@ -155,6 +158,7 @@ def test_one_that_hangs_holds_up_no_other_and_is_stopped(rig):
     rig.assert_an_edit_brings_back("hanging")
 
 
+@pytest.mark.exhaustive(but="embedded")
 def test_a_turn_that_hangs_does_not_hold_up_a_shutdown_or_keep_its_lease(rig):
     rig.hang("stuck")
     assert "stuck" in rig.leases()

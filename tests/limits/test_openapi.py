@@ -202,6 +202,7 @@ def generated_faults(scene, described, path):
     return faults
 
 
+@pytest.mark.exhaustive(but="postgresql")
 def test_no_route_answers_with_a_server_error(scene):
     described = schemathesis.openapi.from_dict(scene.document)
     faults, unreached = [], set()

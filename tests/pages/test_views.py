@@ -53,6 +53,7 @@ def charts(text):
     ("task", "kind"),
     [("multiclass", RandomForestClassifier), ("regression", RandomForestRegressor)],
 )
+@pytest.mark.exhaustive(but="multiclass")
 def test_every_link_of_a_model_leads_to_a_page(shared_service, http, task, kind):
     shifted = rows(800, 3, task).with_columns(pl.col(FEATURE) + 2)
     for depth in (3, 4):

@@ -13,6 +13,8 @@ from firetower.tables.values.microseconds import SECOND
 from tests.support.monitored import completed, monitor_of, predictions
 from tests.support.stores import NOW, Handle, traffic
 
+pytestmark = pytest.mark.exhaustive(but="sqlite")
+
 REFERENCE = traffic(300, seed=0)
 
 

@@ -16,7 +16,7 @@ from firetower.contract.results.search import Search
 from tests.support.stores import NOW, Handle, assert_same_report
 from tests.support.surrogates import FEATURES, applicants, rotated, with_outputs
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.exhaustive(but="sqlite")]
 
 
 def scored(task, rows, seed):

@@ -23,6 +23,8 @@ from tests.support.changed import changed
 from tests.support.monitored import predictions
 from tests.support.stores import NOW, Handle, assert_same_report
 
+pytestmark = pytest.mark.exhaustive(but="sqlite")
+
 REFERENCE = predictions("binary", 2000)
 BOTH = ["critical", "warning"]
 

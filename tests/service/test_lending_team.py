@@ -63,6 +63,7 @@ def scored(frame, depth):
 
 
 @pytest.mark.parametrize("source", [simulated, taiwan, bank])
+@pytest.mark.exhaustive(but="taiwan")
 def test_a_rule_is_held_back_announced_and_resolved(source, request, tmp_path, hosted_slack, smtp):
     frame = pd.DataFrame(dict(zip(COLUMNS, source(request), strict=True))).assign(id=range(12_000))
     frame["timestamp"] = pd.Timestamp.now("UTC") - pd.to_timedelta(12_000 - frame.id, unit="s")

@@ -21,8 +21,8 @@ class Tab:
     """A Playwright page in a fresh profile.
 
     `errors` holds console errors and uncaught exceptions; whatever a Content-Security-Policy
-    blocks is among them. `outside` holds each request for a host beyond loopback, which is
-    aborted before it is sent.
+    blocks is among them. `outside` holds each request for a host beyond loopback, which
+    `_ARGUMENTS` keeps from being sent.
     """
 
     page: object
@@ -57,15 +57,16 @@ def _new_tab(chromium) -> Iterator[Tab]:
     context.set_default_timeout(90_000)
     opened = Tab(context.new_page())
 
-    def refuse(route):
-        opened.outside.append(route.request.url)
-        route.abort()
+    def note_request(request):
+        if _leaves_loopback(request.url):
+            opened.outside.append(request.url)
 
     def note(message):
         if message.type == "error":
             opened.errors.append(message.text)
 
-    context.route(_leaves_loopback, refuse)
+    # A route would turn the browser's cache off, and each page would compile Plotly again.
+    context.on("request", note_request)
     context.on("console", note)
     context.on("weberror", lambda error: opened.errors.append(str(error.error)))
     yield opened

@@ -49,6 +49,7 @@ def streamed(monitor, table, labels):
 
 
 @pytest.mark.parametrize("late", [0, 1])
+@pytest.mark.exhaustive(but="1")
 def test_one_class_a_week_late_opens_nothing_and_is_waited_for(late):
     table, labels = apart(traffic(6_000, 2), 7 * SECONDS * (pl.col("label") == late))
     worker = streamed(usual_monitor(), table, labels)

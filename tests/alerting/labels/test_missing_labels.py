@@ -62,6 +62,7 @@ def flipped():
         pytest.param(pl.when(CHANCE > 0.2).then(PROMPT + SECONDS * LABEL), 750, id="a slow class"),
     ],
 )
+@pytest.mark.exhaustive(but="half never")
 def test_the_labels_that_have_come_are_judged(known_at, within):
     rows, _ = first_drift(flipped(), known_at)
     assert CHANGE < rows <= CHANGE + within
@@ -87,6 +88,7 @@ def half_labelled(seed, rows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("outcome", "share"), [(0, 1), (1, 1), (0, 0.25), (1, 0.25)])
+@pytest.mark.exhaustive(but="1-1")
 def test_a_class_that_stops_where_half_never_came_is_named_and_is_no_drift(outcome, share):
     lost = (outcome == LABEL) & (pl.col("luck") < share) & (ROW >= CHANGE)
     # A quarter biases the labels by little more than the tolerance, which takes long to show.

@@ -215,6 +215,7 @@ def test_says_why_it_is_off_without_reference_labels():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "early"), [("bank", 12_000), ("bike", 5_000)])
+@pytest.mark.exhaustive(but="bike")
 def test_real_drift_opens_with_a_summary_that_is_true_of_the_data(real_data, name, early):
     data = getattr(datasets, name)()
     table, regression = data.table.select(*data.features, data.label), name == "bike"

@@ -32,6 +32,7 @@ def population(rows, seed, spread):
     ("size", "spread", "weight"),
     [(30, 1, None), (100, 1.5, "w"), (300, 0.3, None), (1000, 2, None), (3000, 1, "w")],
 )
+@pytest.mark.exhaustive(but="100-1.5-w")
 def test_intervals_cover_skewed_amounts_and_rare_losses(size, spread, weight):
     options = {"metadata": ["amount"], "metrics": METRICS, "weight": weight}
     options["costs"] = {"false_positive": "0.1 * amount", "false_negative": "amount"}

@@ -25,6 +25,8 @@ from firetower.tables.values.microseconds import from_micros
 from tests.support import traffic as streams
 from tests.support.stores import DAY, NOW, START, Handle, assert_same_report, open_store, traffic
 
+pytestmark = pytest.mark.exhaustive(but="sqlite")
+
 REFERENCE = traffic(1500, seed=0, prefix="r")
 OPTIONS = {"groups": {"age": [40]}, "segments": ["region"]}
 COSTS = {"false_positive": 1, "false_negative": 5}

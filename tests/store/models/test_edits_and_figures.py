@@ -11,7 +11,7 @@ from firetower.xray.compute import xray_period
 from tests.store.models.test_edits import COSTS, OPTIONS, REFERENCE, days, edit
 from tests.support.stores import DAY, NOW, START, Handle, assert_same_report, open_store
 
-pytestmark = pytest.mark.usefixtures("small_buckets")
+pytestmark = [pytest.mark.usefixtures("small_buckets"), pytest.mark.exhaustive(but="sqlite")]
 
 OLD, NEW = days(0, 10), days(10, 20)
 PAST, LATER = {"end": START + 10 * DAY}, {"start": START + 10 * DAY}

@@ -32,6 +32,8 @@ from tests.support.stores import (
     traffic,
 )
 
+pytestmark = pytest.mark.exhaustive(but="postgresql")
+
 REFERENCE = traffic(600, seed=0, prefix="r")
 OPTIONS = {"groups": ["region"]}
 NAMES = (f"m{number}" for number in itertools.count())

@@ -22,7 +22,10 @@ from firetower.store.db import tables
 from firetower.tables.values.microseconds import from_micros
 from tests.support.stores import DAY, START, Handle, assert_same_report, stored_bytes, traffic
 
-pytestmark = pytest.mark.usefixtures("small_buckets", "small_runs")
+pytestmark = [
+    pytest.mark.usefixtures("small_buckets", "small_runs"),
+    pytest.mark.exhaustive(but="sqlite"),
+]
 
 REFERENCE = traffic(600, seed=0, prefix="r")
 OPTIONS = {"groups": ["region"], "segments": ["region"]}

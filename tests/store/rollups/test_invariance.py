@@ -12,6 +12,8 @@ from firetower import Monitor
 from firetower.tables.values.microseconds import from_micros
 from tests.support.stores import DAY, NOW, START, Handle, assert_same_report, traffic
 
+pytestmark = pytest.mark.exhaustive(but="postgresql")
+
 REFERENCE = traffic(600, seed=0, prefix="r")
 OPTIONS = {"groups": ["region"], "segments": ["region"]}
 NAMES = (f"m{number}" for number in itertools.count())

@@ -11,6 +11,7 @@ from firetower.tables.values.microseconds import SECOND
 from firetower_workers.clock import now
 from firetower_workers.notifications import delivery
 from tests.support.channels import stand_in
+from tests.support.installation import Registered
 from tests.support.notifying import CRITICAL, OPENED, RESOLVED, Rig, ended, incident, with_events
 from tests.support.servers import eventually
 from tests.support.stores import DAY, Handle, stored_bytes, traffic
@@ -162,15 +163,22 @@ def test_what_a_channel_fails_to_take_for_a_day_is_counted(rig):
 
 def test_deleting_a_model_ends_its_incidents_and_keeps_nothing_private(rig):
     rig.now = now()  # a deletion goes by the real clock
-    finding = {"subject": "carrier", "summary": "Row 4711 is odd.", "public_summary": "It is odd."}
-    private = OPENED.model_copy(update={"evidence": {"findings": [finding]}, "examples": ["4711"]})
+    finding = {
+        "subject": "carrier",
+        "summary": "Row p-4711 is odd.",
+        "public_summary": "It is odd.",
+    }
+    private = OPENED.model_copy(
+        update={"evidence": {"findings": [finding]}, "examples": ["p-4711"]}
+    )
     over = private.model_copy(update={"id": "over"})
     rig.record(private, over)
     rig.heard()
     rig.record(ended(over))
-    rig.maintain(model="m", note="4711")
+    Registered(rig.store, "m", "1").log(traffic(1, seed=1).with_columns(id=pl.lit("p-4711")))
+    rig.maintain(model="m", note="p-4711")
     rig.store.registry.delete("m", None)
-    assert b"4711" not in stored_bytes(rig.store)
+    assert b"p-4711" not in stored_bytes(rig.store)
     rig.deliver()
     assert [message["text"].splitlines()[0] for message in rig.servers["ops"].messages] == [
         f"[resolved] m 1: data quality. {why} At its worst: It is odd."
