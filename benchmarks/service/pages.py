@@ -97,14 +97,14 @@ def detail_addresses(model: Model, feature: str) -> Iterator[tuple[str, Callable
         yield name, lambda path=path: f"{path}&{_end()}"
 
 
-def slowest_request(deployment: Deployment, address: str) -> Timing:
+def whole_page(deployment: Deployment, address: str) -> Timing:
     """Charts are asked for until they come, as pages.js does. The result has every time."""
     address += "&load=1" * ("/trend?" in address)
     requests = [timed(lambda: deployment.get(address))]
     while not requests[-1].result:
         requests.append(timed(lambda: deployment.get(address)))
     seconds = [request.seconds for request in requests]
-    return Timing(max(seconds), seconds)
+    return Timing(sum(seconds), seconds)
 
 
 def measure(database: str) -> Iterator[Row]:
@@ -124,12 +124,12 @@ def measure(database: str) -> Iterator[Row]:
         )
         for name, address in chain(pages.items(), detail_addresses(model, source.features[0])):
             page, lookup = in_turn(
-                lambda address=address: slowest_request(deployment, address()),
+                lambda address=address: whole_page(deployment, address()),
                 lambda: look_up(deployment, next(numbers)),
                 repeats=REPEATS,
             )
             ratio = page.seconds / lookup.seconds
-            several = f", the slowest of {len(page.result)} that take {duration(sum(page.result))}"
+            several = f", in {len(page.result)} requests of at most {duration(max(page.result))}"
             yield Row(
                 "pages",
                 f"{name}, {ROWS:,} rows stored, {database}",
