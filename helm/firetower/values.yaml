@@ -54,11 +54,11 @@ service:
 worker:
   replicas: 1
   # Child processes in each pod. Left alone, a worker would start one for each core of the node.
-  # One that serves models of 4,000 features takes about 2.5Gi, so raise the limit for those.
+  # The limit allows each 4Gi: about 2.5Gi for a model of 4,000 features, and the rest for an X-ray.
   concurrency: 2
   resources:
     requests: {cpu: "1", memory: 1Gi}
-    limits: {memory: 4Gi}
+    limits: {memory: 8Gi}
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, cpuPercent: 80}
   maxUnavailable: 1
   podAnnotations: {}

@@ -1,97 +1,111 @@
 """Which rows a report on every version counts: those that were served, each id once."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firetower.contract.errors import InvalidInputError
 from firetower.contract.settings.schema import Schema
-from firetower.store.log.segments import (
-    BLOCK_ROWS,
-    HOLE,
-    block_times,
-    newest_time,
-    oldest_time,
-    read_keys,
-)
+from firetower.store.log.index import id_keys
+from firetower.store.log.runs import Keys
+from firetower.store.log.segments import BLOCK_ROWS, HOLE, Seqs, block_times, read_keys
 from firetower.store.log.state import Log
 from firetower.store.models.lookup import Version
-from firetower.store.queries.history import History, Span
+from firetower.store.queries.history import History, Span, times_of
+from firetower.store.queries.scan_limit import check_scan
 from firetower.store.queries.version_roles import SHADOW, past_roles, precedence
 from firetower.store.retention.archive import read_archive
 from firetower.tables.rows import Rows
 from firetower.tables.values.microseconds import HOUR
 
 _BLOCKS_AT_ONCE = 256
+_KEYS_AT_ONCE = 2**24
+"""128 MB of hashes. More are compared in several passes."""
 _SKEW = HOUR
-"""Between two versions' times for one id, as when each row is stamped at its arrival."""
+"""Between two versions' times for one request, which may lie on either side of a range's edge."""
 
 
 class Served:
-    """Only versions that were shadows, or that logged the same ids side by side, need rows read."""
+    """Only versions that were shadows, or that share ids in the range, need their rows read."""
 
     def __init__(self, histories: Sequence[History], schema: Schema, span: Span) -> None:
         self.histories = _comparable(histories, schema, span)
-        self._rivals: dict[History, list[History]] = defaultdict(list)
-        # Of two logs, the shorter one's ids are read.
-        extents = sorted(_extents(self.histories, span), key=lambda own: own[0].version.rows)
-        for place, (own, (start, end)) in enumerate(extents):
-            longer = {
-                other: (first - _SKEW, stop + _SKEW)
-                for other, (first, stop) in extents[place + 1 :]
-                if first - _SKEW < end and start < stop + _SKEW
-            }
-            if longer:
-                starts, ends = zip(*longer.values(), strict=True)
-                overlap = max(start, min(starts)), min(end, max(ends))
-                for other in _sharing_an_id(own, list(longer), overlap):
-                    self._rivals[own].append(other)
-                    self._rivals[other].append(own)
+        self._span = span[0] - _SKEW, span[1] + _SKEW
+        self._sharing = _sharing_ids(self.histories, self._span)
 
     def is_whole(self, history: History) -> bool:
         """Whether all its rows count, so that its stored summaries will do."""
-        return not (history in self._rivals or _may_hold_shadow_rows(history.version))
+        return not (history.version.id in self._sharing or _may_hold_shadow_rows(history.version))
 
     def mask(self, history: History, rows: Rows) -> NDArray[np.bool_]:
         served, ids = history.served(rows), rows.facts["id"]
-        for other in self._rivals.get(history, ()):
-            if theirs := other.with_ids(ids, before=other.version.joined):
-                numbers = precedence(other.version, theirs)
+        if history.version.id not in self._sharing:
+            return served
+        keys, own = id_keys(ids), precedence(history.version, rows)
+        for other in history.versions_with(keys, but=history.version.id):
+            if other.version.id not in self._sharing:
+                continue
+            if theirs := other.with_ids(ids, before=other.version.joined, keys=keys):
+                times = times_of(theirs)
+                near = (self._span[0] <= times) & (times < self._span[1])
+                numbers = np.where(near, precedence(other.version, theirs), SHADOW)
                 rival = ids.replace_strict(theirs.facts["id"], numbers, default=SHADOW).to_numpy()
-                own = precedence(history.version, rows)
                 served &= own <= rival if history.version.id < other.version.id else own < rival
         return served
 
 
-def _extents(histories: Iterable[History], span: Span) -> list[tuple[History, Span]]:
-    found = []
-    for own in histories:
-        first = oldest_time(own.connection, own.version.id)
-        last = newest_time(own.connection, [own.version.id], span[1])
-        if first is not None and last is not None and last >= span[0]:
-            found.append((own, (max(first, span[0]), min(last + 1, span[1]))))
-    return found
+def _sharing_ids(histories: Sequence[History], span: Span) -> set[int]:
+    """The versions that may have an id in common. It reads hashes, and no rows."""
+    blocks = {own: found for own in histories if len(found := _served_blocks(own, span))}
+    if len(blocks) < 2:
+        return set()
+    # The longest log is asked through its index, since its summaries may spare reading it.
+    longest = max(blocks, key=lambda own: len(blocks[own]))
+    del blocks[longest]
+    check_scan(sum(map(len, blocks.values())) / _BLOCKS_AT_ONCE)
+    sharing = _sharing_among(blocks)
+    find = partial(longest.catalog.index.find, longest.connection, Log.of(longest.version))
+    first = _first_served(longest.version)
+    for own, numbers in blocks.items():
+        if any((find(keys) >= first).any() for keys in _keys(own, numbers)):
+            sharing |= {own.version.id, longest.version.id}
+    return sharing
 
 
-def _sharing_an_id(own: History, others: Sequence[History], span: Span) -> list[History]:
-    """By the hashes of its ids in a span, so that a split of traffic costs no rows."""
-    connection, first = own.connection, _first_served(own.version)
-    blocks = np.unique(block_times(connection, own.version.id, *span)[:, 0])
-    blocks = blocks[blocks >= first // BLOCK_ROWS]
-    left = {other.version.id: other for other in others}
+def _sharing_among(blocks: Mapping[History, Seqs]) -> set[int]:
+    """By sorting all their hashes, so that the cost does not grow with the number of pairs."""
+    sharing: set[int] = set()
+    rows = sum(map(len, blocks.values())) * BLOCK_ROWS
+    passes = math.ceil(rows / _KEYS_AT_ONCE) if len(blocks) > 1 else 0
+    for residue in range(passes):
+        parts = [
+            (own.version.id, keys[keys % passes == residue])
+            for own, numbers in blocks.items()
+            for keys in _keys(own, numbers)
+        ]
+        merged = np.concatenate([keys for _, keys in parts])
+        merged.sort()
+        if len(repeated := merged[1:][merged[1:] == merged[:-1]]):
+            for version, keys in parts:
+                if (repeated.take(repeated.searchsorted(keys), mode="clip") == keys).any():
+                    sharing.add(version)
+    return sharing
+
+
+def _served_blocks(history: History, span: Span) -> Seqs:
+    blocks: Seqs = np.unique(block_times(history.connection, history.version.id, *span)[:, 0])
+    return blocks[blocks >= _first_served(history.version) // BLOCK_ROWS]
+
+
+def _keys(history: History, blocks: Seqs) -> Iterator[Keys]:
+    first = _first_served(history.version)
     for some in np.split(blocks, np.flatnonzero(np.diff(blocks // _BLOCKS_AT_ONCE)) + 1):
-        if not len(some) or not left:
-            break
         rows = max(int(some[0]) * BLOCK_ROWS, first), (int(some[-1]) + 1) * BLOCK_ROWS
-        keys = read_keys(connection, own.version.id, *rows)
-        for found in own.versions_with(keys := keys[keys != HOLE]):
-            if (version := found.version).id in left:
-                seqs = own.catalog.index.find(connection, Log.of(version), keys)
-                if (seqs >= _first_served(version)).any():
-                    del left[version.id]
-    return [other for other in others if other.version.id not in left]
+        keys = read_keys(history.connection, history.version.id, *rows)
+        yield keys[keys != HOLE]
 
 
 def _first_served(version: Version) -> int:

@@ -1,3 +1,6 @@
+from itertools import combinations
+
+import numpy as np
 import polars as pl
 import pytest
 from sqlalchemy import func, select
@@ -102,6 +105,40 @@ def test_a_table_without_times_that_is_logged_to_two_versions_counts_once(store)
     for delay, name in enumerate("12"):
         (model := Handle(store, REFERENCE, version=name)).log(rows, now=NOW + delay * MINUTE)
     assert model.work().report(version="*").rows == 50
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_id_counts_once_in_a_range_however_far_apart_its_times_are(store, seed, monkeypatch):
+    monkeypatch.setattr("firetower.store.queries.served._KEYS_AT_ONCE", 1000)
+    random, days = np.random.default_rng(seed), []
+    for day in range(4):
+        model = Handle(store, REFERENCE, version=str(day))
+        store.registry.promote("m", model.version, now=NOW)
+        # The last two versions have ids in common only with each other.
+        ids = day // 2 * 100 + random.choice(100, random.integers(5, 60), replace=False)
+        rows = traffic(len(ids), seed=day).with_columns(
+            id=pl.Series(ids).cast(pl.String),
+            label=ids % 2,
+            timestamp=from_micros(START + day * DAY + DAY // 2),
+        )
+        model.log(rows)
+        model.work()
+        days.append(rows)
+    for first, stop in combinations(range(5), 2):
+        earliest = pl.concat(days[first:stop]).unique("id", keep="first")
+        report = model.report(start=START + first * DAY, end=START + stop * DAY, version="*")
+        right = ((earliest["score"] >= 0.5) == earliest["label"]).mean()
+        assert report.rows == len(earliest)
+        assert report.performance.accuracy.value == pytest.approx(right)
+
+
+def test_two_versions_rows_on_either_side_of_a_ranges_edge_count_once(store):
+    rows, edge = traffic(50, seed=2), START + DAY
+    for name, time in [("1", edge - 1), ("2", edge + 1)]:
+        model = Handle(store, REFERENCE, version=name)
+        model.log(rows.with_columns(timestamp=from_micros(time)))
+    assert model.work().report(start=START, end=edge, version="*").rows == 50
+    assert model.report(start=edge, version="*").rows == 0
 
 
 def test_an_id_counts_once_while_the_old_default_runs_on_beside_a_promoted_shadow(store):
