@@ -14,7 +14,7 @@ from tests.support.kernels import every_kernel
 def fresh(monkeypatch, tmp_path):
     """Makes a kernel that no cache holds."""
     monkeypatch.delenv(EAGER, raising=False)
-    monkeypatch.setattr(Interpreter, "lines_of_all", 0)
+    monkeypatch.setattr(Interpreter, "wasted_lines", 0)
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     return kernel
 
@@ -57,6 +57,16 @@ def test_small_calls_add_up_to_a_compilation_which_the_next_process_finds(fresh)
     again = fresh(add_shares)
     again(values, 4.0)
     assert again.stats.cache_hits.total() == 1
+
+
+def test_only_lines_that_were_wasted_make_a_process_stop_interpreting(fresh, monkeypatch):
+    monkeypatch.setattr(interpreting, "_MOST_WASTED_LINES", 10)
+    outgrown, early, late = fresh(add_shares), fresh(add_one), fresh(copy_second)
+    outgrown(np.zeros(100), 4.0)
+    early(np.zeros(2))
+    outgrown(np.zeros(100_000), 4.0)
+    late(np.zeros(2))
+    assert [len(own.signatures) for own in (early, outgrown, late)] == [0, 1, 1]
 
 
 def test_where_python_would_raise_or_round_otherwise_the_compiled_code_runs(fresh):

@@ -18,10 +18,10 @@ from numba.extending import is_jitted
 EAGER = "FIRETOWER_EAGER_KERNELS"
 """Set to 1, each kernel is compiled at its first call."""
 
-# Empirical: a kernel's budget for each byte of its bytecode takes half as long as compiling it, and
-# a process's about three seconds. More would be wasted wherever kernels are compiled after all.
+# Empirical: a kernel's budget for each byte of its bytecode takes half as long as compiling it. A
+# process stops interpreting once about three seconds went on kernels that it then compiled.
 _LINES_A_BYTE = 500
-_LINES_A_PROCESS = 6_000_000
+_MOST_WASTED_LINES = 6_000_000
 _MOST_UNDONE_BYTES = 2**22
 _INTERPRETED = "__interpreted__"  # marks the globals of a kernel's copy
 
@@ -31,7 +31,7 @@ class _BudgetSpentError(Exception):
 
 
 class Interpreter:
-    lines_of_all = 0
+    wasted_lines = 0
 
     def __init__(self, dispatcher: Any, is_cached: Callable[[tuple[Any, ...]], bool]) -> None:
         self._dispatcher, self._is_cached = dispatcher, is_cached
@@ -41,7 +41,7 @@ class Interpreter:
 
     def choose(self, *arguments: Any) -> Any:
         """What Numba is to call, when it has no code for the types of these arguments."""
-        spent = self._gave_up or Interpreter.lines_of_all > _LINES_A_PROCESS
+        spent = self._gave_up or Interpreter.wasted_lines > _MOST_WASTED_LINES
         if spent or os.environ.get(EAGER) == "1" or not can_interpret(arguments):
             return self._compile(*arguments)
         signature = tuple(map(self._dispatcher.typeof_pyval, arguments))
@@ -52,14 +52,13 @@ class Interpreter:
 
     def interpret(self, *arguments: Any) -> Any:
         """Raises wherever Python may part from compiled code, such as where an integer wraps."""
-        function, tracer, lines = self._function, sys.gettrace(), self._lines
+        function, tracer = self._function, sys.gettrace()
         with np.errstate(all="ignore", over="raise"):
             sys.settrace(self._enter)
             try:
                 return _unboxed(function(*arguments))
             finally:
                 sys.settrace(tracer)
-                Interpreter.lines_of_all += self._lines - lines
 
     def _call(self, *arguments: Any) -> Any:
         before = [(array, array.copy()) for array in _arrays(arguments) if array.flags.writeable]
@@ -67,6 +66,7 @@ class Interpreter:
             return self.interpret(*arguments)
         except Exception:  # a true error comes again from the compiled code
             self._gave_up = True
+            Interpreter.wasted_lines += self._lines
         for array, values in before:
             array[...] = values
         return self._dispatcher(*arguments)
