@@ -86,8 +86,9 @@ class Outbox:
         values = {name: channels.c[name] + 1 for name in counted}
         delivered = {} if refusal else {"delivered_at": now}
         with self._database.write() as connection:
-            connection.execute(delete(notifications).filter_by(id=message.id))
-            note_attempt(connection, message.channel, refusal, **values, **delivered)
+            # If the lease lapsed, another worker may have finished and counted it.
+            if connection.execute(delete(notifications).filter_by(id=message.id)).rowcount:
+                note_attempt(connection, message.channel, refusal, **values, **delivered)
 
     def make_way(self) -> None:
         """Advice that keeps failing goes behind its channel's alerts.

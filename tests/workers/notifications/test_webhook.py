@@ -116,3 +116,13 @@ def test_the_last_message_says_what_ended_the_incident(rig, end, words):
     rig.record(OPENED, end)
     assert rig.deliver() == ["opened", "resolved"]
     assert words in json.loads(rig.server.received[-1][1])["text"]
+
+
+@pytest.mark.parametrize("refusal", [None, "the server answered HTTP 400"])
+def test_a_worker_that_returns_late_does_not_count_a_message_again(rig, refusal):
+    rig.record(OPENED)
+    stale = rig.store.outbox.claim(now=NOW, until=NOW + SECOND)
+    assert rig.deliver(after_seconds=2) == ["opened"]
+    rig.store.outbox.finish(stale, now=rig.now, refusal=refusal)
+    health = rig.health("webhook")
+    assert (health.state, health.delivered, health.given_up) == ("working", 1, 0)
