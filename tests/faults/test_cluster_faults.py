@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, suppress
 import psycopg
 import redis
 
+from tests.support.bystanders import Channels
 from tests.support.channels import stand_in
 from tests.support.fault_trial import FULL, SETTINGS, Ordeal
 from tests.support.networks import command_on, private_network
@@ -25,11 +26,11 @@ class Cluster:
         listen = "0.0.0.0" if self.network else "127.0.0.1"
         self.postgres = stack.enter_context(postgres_server(durable=FULL, listen=listen))
         self.redis = stack.enter_context(Redis(folder, listen))
-        self.hook = stack.enter_context(stand_in(listen=listen))
+        self.channels = Channels(*(stack.enter_context(stand_in(listen=listen)) for _ in range(2)))
         settings = {"database_url": self.postgres.url(), "redis_url": self.redis.url, **SETTINGS}
         self.services = [ServiceProcess(folder, **settings) for _ in range(2)]
         self.cables = {}
-        settings["webhook_url"] = f"http://{self.hook.address}"
+        settings |= self.channels.settings()
         self.workers = [self._worker(folder, name, settings) for name in ("first", "second")]
         self.processes = [*self.services, *self.workers]
         for process in self.processes:
@@ -45,7 +46,8 @@ class Cluster:
         host = self.network.add_host()
         to_database, to_others = self.network.connect(host), self.network.connect(host)
         self.cables[to_database.host_address] = to_database
-        cables = {"database_url": to_database, "redis_url": to_others, "webhook_url": to_others}
+        cables = dict.fromkeys(("redis_url", "webhook_url", "channels"), to_others)
+        cables["database_url"] = to_database
         urls = {key: settings[key].replace("127.0.0.1", cables[key].address) for key in cables}
         worker = WorkerProcess(
             folder, name, firetower=command_on(host, FIRETOWER), **settings | urls
@@ -187,7 +189,9 @@ def test_nothing_is_lost_or_doubled_and_work_resumes_unaided(tmp_path, expected)
         cluster = Cluster(stack, tmp_path)
         strikes = cluster.strikes()
         apis = [service.api for service in cluster.services]
-        ordeal = stack.enter_context(closing(Ordeal(apis, len(strikes), cluster.hook, tmp_path)))
+        ordeal = stack.enter_context(
+            closing(Ordeal(apis, len(strikes), cluster.channels, tmp_path))
+        )
         for number, strike in enumerate(strikes):
             # In a short run no kill follows, since the job's lease would take a minute to lapse.
             if number % 10 == 3:

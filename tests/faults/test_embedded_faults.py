@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from firetower_client.home import database_file
+from tests.support.bystanders import Channels
 from tests.support.disks import filled, no_file_may_grow, small_disk
 from tests.support.fault_trial import FULL, MODEL, SETTINGS, Ordeal
 from tests.support.servers import eventually
@@ -73,17 +74,19 @@ class Faults:
 
 
 @pytest.mark.exhaustive
-def test_nothing_is_lost_or_doubled_and_work_resumes_unaided(tmp_path, expected, hook):
-    disk = tmp_path / "disk"
+def test_nothing_is_lost_or_doubled_and_work_resumes_unaided(
+    tmp_path, expected, hook, hosted_slack
+):
+    disk, channels = tmp_path / "disk", Channels(hook, hosted_slack)
     with ExitStack() as stack:
         mounted = stack.enter_context(small_disk(disk, 600 if FULL else 64))
-        service = stack.enter_context(ServiceProcess(disk, webhook_url=hook.url, **SETTINGS))
+        service = stack.enter_context(ServiceProcess(disk, **channels.settings(), **SETTINGS))
         kinds = ["sigkill", "file_size_limit", *(["full_disk"] if mounted else [])]
         if FULL:
             kinds = [*kinds, "sigkill", *(["sigkill_on_a_full_disk"] if mounted else [])]
             kinds *= 50 // len(kinds) + 1
             random.Random(0).shuffle(kinds)
-        ordeal = stack.enter_context(closing(Ordeal([service.api], len(kinds), hook, tmp_path)))
+        ordeal = stack.enter_context(closing(Ordeal([service.api], len(kinds), channels, tmp_path)))
         faults = Faults(service, disk, ordeal.sender)
         for number, kind in enumerate(kinds):
             # In a short run no kill follows, since the job's lease would take a minute to lapse.

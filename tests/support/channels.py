@@ -24,6 +24,8 @@ SECRET = "hunter2"
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if len(body) < int(self.headers["Content-Length"]):
+            return  # its sender was killed
         status = server.statuses.pop(0) if server.statuses else server.accepting
         server.received.append((self.headers, body))
         server.accepted += [body] * (status < 300)

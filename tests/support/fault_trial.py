@@ -18,7 +18,7 @@ from firetower.contract.results.report import Report
 from firetower.store import Store
 from firetower.store.log.labels import read_labels
 from firetower.store.log.segments import read_seqs
-from tests.support.bystanders import Follower, assert_each_message_came, finished_remedies
+from tests.support.bystanders import Pulls, finished_remedies
 from tests.support.servers import eventually
 from tests.support.service import body_of, succeeded
 from tests.support.stores import Handle, assert_same_report, open_store
@@ -148,12 +148,11 @@ class Sender:
 class Ordeal:
     """Gives each fault a share of the traffic, and waits for that share to be worked through."""
 
-    def __init__(self, apis, faults, hook, folder):
-        self._apis, self._hook, self._jobs = apis, hook, {}
-        hook.retry_after = "0"
+    def __init__(self, apis, faults, channels, folder):
+        self._apis, self._channels, self._jobs = apis, channels, {}
         apis[0].register(MODEL, reference(), forest(), **OPTIONS)
         self.sender = Sender(apis)
-        self._follower = Follower(apis[0], folder / "lake", interval=1 if FULL else 0.25)
+        self._pulls = Pulls(apis[0], folder, faults, interval=1 if FULL else 0.25)
         shares = np.linspace(0, len(requests()), faults + 2).round().astype(int).tolist()
         self._shares = iter(shares[1:])
         self._resumed = defaultdict(list)
@@ -162,7 +161,7 @@ class Ordeal:
 
     def close(self):
         self.sender.close()
-        self._follower.close()
+        self._pulls.close()
 
     def ask_for_remedies(self):
         """The faults that follow strike the job."""
@@ -176,12 +175,11 @@ class Ordeal:
         It gives the moment from which the work has a minute to resume.
         """
         goal = next(self._shares)
-        if not self._hook.statuses:
-            self._hook.statuses.append(503)  # so that the fault may strike a retry
+        self._channels.refuse_the_next_message()  # so that the fault may strike a retry
 
         def send():
             self.sender.allowed = goal
-            self._follower.add_file()
+            self._pulls.add_rows()
 
         struck = fault(send)
         undone = time.monotonic()
@@ -197,7 +195,7 @@ class Ordeal:
             reply = api.call("GET", MODEL, "/status")
             if reply.status_code == 503 or succeeded(reply)["backlog"] or "error" in reply.json():
                 return False
-        return self._follower.caught_up()
+        return self._pulls.caught_up()
 
     def assert_nothing_is_amiss(self, database_url, expected):
         assert self.sender.acknowledged == len(requests())
@@ -216,8 +214,8 @@ class Ordeal:
                 labels.select("id", "label").sort("id", "label").equals(pairs.sort("id", "label"))
             )
             assert _incidents(store) == incidents
-            self._follower.assert_each_row_came_once(store)
-            assert_each_message_came(self._hook, store, MODEL)
+            self._pulls.assert_each_row_came_once(store)
+            self._channels.assert_each_message_came(store, MODEL)
             if FULL:
                 eventually(lambda: store.remedies.latest(MODEL, None), seconds=600)
         for api in self._apis:
