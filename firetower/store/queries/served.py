@@ -46,9 +46,11 @@ class Served:
             return served
         keys, own = id_keys(ids), precedence(history.version, rows)
         for other in history.versions_with(keys, but=history.version.id):
-            if other.version.id not in self._sharing:
+            # Rows that have lost are not asked for again, or the cost would grow with the pairs.
+            if other.version.id not in self._sharing or not served.any():
                 continue
-            if theirs := other.with_ids(ids, before=other.version.joined, keys=keys):
+            left = ids.filter(served)
+            if theirs := other.with_ids(left, before=other.version.joined, keys=keys[served]):
                 times = times_of(theirs)
                 near = (self._span[0] <= times) & (times < self._span[1])
                 numbers = np.where(near, precedence(other.version, theirs), SHADOW)

@@ -132,6 +132,21 @@ def test_an_id_counts_once_in_a_range_however_far_apart_its_times_are(store, see
         assert report.performance.accuracy.value == pytest.approx(right)
 
 
+def test_an_id_that_every_version_scored_is_not_looked_up_for_each_pair(store, monkeypatch):
+    rows, asked, with_ids = traffic(20, seed=2), [], History.with_ids
+    for name in "123456":
+        (model := Handle(store, REFERENCE, version=name)).log(rows)
+    model.work()
+
+    def counting(history, ids, **options):
+        asked.append(len(ids))
+        return with_ids(history, ids, **options)
+
+    monkeypatch.setattr(History, "with_ids", counting)
+    assert model.report(version="*").rows == 20
+    assert asked == [20] * 10  # the default asks the five others, and each of those only it
+
+
 def test_two_versions_rows_on_either_side_of_a_ranges_edge_count_once(store):
     rows, edge = traffic(50, seed=2), START + DAY
     for name, time in [("1", edge - 1), ("2", edge + 1)]:
