@@ -69,6 +69,26 @@ def test_only_lines_that_were_wasted_make_a_process_stop_interpreting(fresh, mon
     assert [len(own.signatures) for own in (early, outgrown, late)] == [0, 1, 1]
 
 
+def test_lines_are_wasted_once_also_where_a_large_call_is_compiled_at_once(fresh, monkeypatch):
+    monkeypatch.setattr(interpreting, "_MOST_UNDONE_BYTES", 1_000)
+    compiled = fresh(add_one)
+    compiled(np.zeros(2))
+    compiled(np.zeros(1_000))
+    assert (wasted := Interpreter.wasted_lines) > 0
+    compiled(np.zeros(2, np.float32))
+    assert Interpreter.wasted_lines == wasted
+
+
+def test_calls_that_outgrow_the_budget_together_waste_it_once(fresh):
+    interpreter, values = Interpreter(fresh(add_shares), lambda _: False), np.zeros(100_000)
+    # As two threads do, each choosing before the other has given up.
+    first, second = (interpreter.choose(values, 4.0) for _ in range(2))
+    first(values, 4.0)
+    wasted = Interpreter.wasted_lines
+    second(values, 4.0)
+    assert 0 < wasted <= Interpreter.wasted_lines < 1.1 * wasted
+
+
 def test_where_python_would_raise_or_round_otherwise_the_compiled_code_runs(fresh):
     values = np.zeros(2)
     assert fresh(add_shares)(values, 0.0) == (np.inf, 2)

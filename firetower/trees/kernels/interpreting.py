@@ -37,12 +37,13 @@ class Interpreter:
         self._dispatcher, self._is_cached = dispatcher, is_cached
         self._compile = dispatcher._compile_for_args
         self._uncached: set[tuple[Any, ...]] = set()
-        self._lines, self._budget, self._gave_up = 0, 0, False
+        self._lines, self._wasted, self._budget, self._gave_up = 0, 0, 0, False
 
     def choose(self, *arguments: Any) -> Any:
         """What Numba is to call, when it has no code for the types of these arguments."""
         spent = self._gave_up or Interpreter.wasted_lines > _MOST_WASTED_LINES
         if spent or os.environ.get(EAGER) == "1" or not can_interpret(arguments):
+            self._note_waste()
             return self._compile(*arguments)
         signature = tuple(map(self._dispatcher.typeof_pyval, arguments))
         if signature not in self._uncached and self._is_cached(signature):
@@ -66,10 +67,15 @@ class Interpreter:
             return self.interpret(*arguments)
         except Exception:  # a true error comes again from the compiled code
             self._gave_up = True
-            Interpreter.wasted_lines += self._lines
+            self._note_waste()
         for array, values in before:
             array[...] = values
         return self._dispatcher(*arguments)
+
+    def _note_waste(self) -> None:
+        """Each line counts once, though several threads or types may lead to a compilation."""
+        before, self._wasted = self._wasted, self._lines
+        Interpreter.wasted_lines += self._wasted - before
 
     def _enter(self, frame: FrameType, _event: str, _argument: Any) -> Any:
         """A finaliser or a signal's handler may run amid a kernel, and must not be cut short."""
