@@ -15,6 +15,7 @@ from firetower.store.db.database import Database
 from firetower.store.db.tables.registry import models
 from firetower.store.models.lookup import lock_model
 from firetower.store.models.names import check_name
+from firetower.store.scheduling.leases import FREE
 
 PATIENCE_SECONDS = 20.0
 """After this an edit goes ahead, since the worker may hang or be dead."""
@@ -32,7 +33,7 @@ def editing(database: Database, *names: str) -> Iterator[Connection]:
     while True:
         with database.write() as connection:
             found = connection.execute(query.with_for_update(key_share=True)).all()
-            reserved = any(own.reserved and own.leased_until != 0 for own in found)
+            reserved = any(own.reserved and own.leased_until != FREE for own in found)
             if not reserved or time.monotonic() >= deadline:
                 if reserved:
                     connection.execute(update(models).where(named).values(reserved=False))

@@ -1,6 +1,7 @@
 """Finding versions, and loading what defines them."""
 
 import threading
+from datetime import timedelta
 from typing import Any
 
 from cachetools import LRUCache
@@ -19,6 +20,7 @@ from firetower.store.models.names import check_name
 from firetower.store.retention.tombstones import Tombstones
 from firetower.tables.past_settings import in_period
 from firetower.tables.rows import Rows
+from firetower.tables.values.microseconds import MICROSECOND
 from firetower.trees.forest import Forest
 
 # A row of `VERSIONS`: a version's columns with those of its model and of both logs.
@@ -153,6 +155,10 @@ def find_version(connection: Connection, model: str, version: str | None) -> Ver
         )
         raise NotFoundError(f"Model {model!r} has no version {version!r}. It has: {known}.")
     return found
+
+
+def retention_of(version: Version) -> timedelta | None:
+    return None if version.retention is None else int(version.retention) * MICROSECOND
 
 
 def lock_model(connection: Connection, model: str) -> int:

@@ -19,7 +19,7 @@ from firetower.store.db.tables.registry import definitions, models, versions
 from firetower.store.incidents.channels import check_notify
 from firetower.store.log.segments import newest_time
 from firetower.store.log.state import Log
-from firetower.store.models.lookup import Version, find_versions
+from firetower.store.models.lookup import Version, find_versions, retention_of
 from firetower.store.rollups.buckets import ALL_TIME
 from firetower.tables.schema.edit_history import (
     for_all_history,
@@ -82,8 +82,7 @@ def store_schema(
 
 def store_retention(connection: Connection, model: str, retention: timedelta | None) -> None:
     every = find_versions(connection, model)
-    kept = every[0].retention and every[0].retention * MICROSECOND
-    before, after = ({"retention": plain(own)} for own in (kept, retention))
+    before, after = ({"retention": plain(own)} for own in (retention_of(every[0]), retention))
     record_change(connection, "set_retention", model, None, before, after)
     set_model(connection, every[0].model_id, retention=retention and retention // MICROSECOND)
     for version in every:

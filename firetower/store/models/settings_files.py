@@ -21,12 +21,11 @@ from firetower.contract.settings_file.writing import plain, plain_options
 from firetower.formatting import text
 from firetower.store.db.database import Database
 from firetower.store.models.editing import editing
-from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_versions
+from firetower.store.models.lookup import VERSIONS, Catalog, Version, find_versions, retention_of
 from firetower.store.models.settings_edits import edited_schema, store_retention, store_schema
 from firetower.tables.problems import listing
 from firetower.tables.schema.column_names import suggestion
 from firetower.tables.schema.inference import with_fields
-from firetower.tables.values.microseconds import MICROSECOND
 
 # They tell how one version came to be registered, and nothing of how it is watched now.
 _OF_REGISTRATION = frozenset({"shadow", "mlflow_uri", "allow_training_reference"})
@@ -94,7 +93,7 @@ class SettingsFiles:
             own = self._settings(connection, version)
             if differing := [name for name in own | shared if own.get(name) != shared.get(name)]:
                 others[version.name] = {name: own.get(name) for name in differing}
-        rest = {"retention": _retention(default), "versions": others}
+        rest = {"retention": plain(retention_of(default)), "versions": others}
         return shared | {name: value for name, value in rest.items() if value}
 
     def _settings(self, connection: Connection, version: Version) -> dict[str, Any]:
@@ -202,12 +201,8 @@ def _in_use(version: Version) -> bool:
     return bool(version.is_default or version.state != "retired")
 
 
-def _retention(version: Version) -> Any:
-    return plain(version.retention and version.retention * MICROSECOND)
-
-
 def _retention_changes(entry: ModelEntry, version: Version) -> list[SettingChange]:
-    kept, wanted = version.retention and version.retention * MICROSECOND, entry.retention
+    kept, wanted = retention_of(version), entry.retention
     if kept == wanted:
         return []
     change = SettingChange(

@@ -28,6 +28,7 @@ from firetower.store.models.lookup import (
     Version,
     find_version,
     find_versions,
+    retention_of,
     versions_behind,
     versions_in_use,
 )
@@ -41,7 +42,7 @@ from firetower.store.rollups.series import decode_samples
 from firetower.store.scheduling.failures import set_aside_until
 from firetower.store.scheduling.plugins import plugin_mismatches
 from firetower.tables.decisions import where_mask
-from firetower.tables.values.microseconds import MICROSECOND, from_micros
+from firetower.tables.values.microseconds import from_micros
 
 _POLL_SECONDS = 0.05
 
@@ -249,6 +250,6 @@ def status_of(version: Version, detectors: dict[str, Any] | None = None) -> Stat
         rejected=rejected_rows(version),
         error=version.error or version.expiry_error,
         set_aside_until=set_aside_until(version.failures, version.retry_at),
-        retention=version.retention and version.retention * MICROSECOND,
+        retention=retention_of(version),
         detectors=plugin_mismatches(version) | detectors if detectors else {},
     )

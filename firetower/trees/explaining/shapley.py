@@ -9,6 +9,7 @@ from scipy.special import roots_legendre
 from firetower.contract.errors import TooLargeError
 from firetower.trees.calibration import Floats
 from firetower.trees.forest import trees_of
+from firetower.trees.kernels.compiling import frozen
 from firetower.trees.kernels.shapley import LAYERS, shapley, weigh
 from firetower.trees.kernels.vectors import WIDTH
 from firetower.trees.kernels.walk import keys_of
@@ -72,9 +73,7 @@ class Shapley:
         owners, features = made_from or (np.arange(len(table), dtype=np.uint32), len(table))
         own, (nodes, *cuts) = self._trees, self._tables
         trees, column = trees_of(own.tree_output, own.value, output)
-        value = np.ascontiguousarray(own.value[:, column]).view()
-        # One type for Numba to compile, whether or not that made a copy.
-        value.flags.writeable = False
+        value = frozen(own.value[:, column])
         model = (nodes, own.tree_starts[trees], *cuts, self._share, value, owners)
         count = len(self._points)
         found = np.empty((table.shape[1], features))
