@@ -5,6 +5,7 @@ release's folder.
 """
 
 import json
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from firetower.store.backup.contents import TRANSIENT_TABLES
 from firetower.store.backup.file import read_backup
 from firetower.store.backup.restoring import restore
 from firetower.store.db.migrations.revisions import revision_of, tables_at
+from firetower_client.home import database_file
+from firetower_service.cli import main
 from tests.store.fixtures.facts import ONLY_IN_SQLITE, lasting_facts
 from tests.store.fixtures.write import load
 from tests.support.installation import carry_on, empty_tables
@@ -51,3 +54,21 @@ def test_a_backup_is_restored_whole(release, database_url):
         restore(store.database, contents, reserved={})
         assert empty_tables(store, tables_at(contents.manifest.revision)) <= TRANSIENT_TABLES
         assert_whole(store, release)
+
+
+def test_a_database_moves_to_postgresql_whole_and_is_left_as_it_was(
+    release, postgres_url, tmp_path, monkeypatch
+):
+    file = database_file(tmp_path)
+    load(release, f"sqlite:///{file}")
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")  # as a service leaves it, unlike a copy
+    before = file.read_bytes()
+    monkeypatch.setenv("FIRETOWER_HOME", str(tmp_path))
+    monkeypatch.setenv("FIRETOWER_DATABASE_URL", postgres_url)
+    with pytest.raises(SystemExit) as ended:
+        main(["move-to-postgresql"])
+    assert ended.value.code == 0
+    assert file.read_bytes() == before
+    with closing(Store(postgres_url)) as store:
+        assert_whole(store, release, from_sqlite=True)
