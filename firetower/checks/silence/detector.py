@@ -166,6 +166,9 @@ class Silence(ArrivalDetector):
         return events
 
     def _overdue(self, now: int, rows: int, tolerance: float) -> list[Event]:
+        # The deadline is no sooner than this, and a replay asks for each of a sparse log's rows.
+        if now - self.last + 1 <= self._longest() * tolerance:
+            return []
         deadline = self.wake_at(tolerance)
         if deadline is None or now < deadline:
             return []
