@@ -5,7 +5,8 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -22,9 +23,27 @@ class Faults:
         self.service, self.disk, self.sender = service, disk, sender
         self.random = random.Random(0)
 
+    def connect(self):
+        return closing(sqlite3.connect(database_file(self.disk / "home"), timeout=60))
+
     def query(self, statement):
-        with closing(sqlite3.connect(database_file(self.disk / "home"), timeout=60)) as database:
+        with self.connect() as database:
             return database.execute(statement).fetchall()
+
+    @contextmanager
+    def empty_journal(self):
+        """Keeps writers out. SQLite writes over an old journal, which needs no room."""
+        journal = Path(f"{database_file(self.disk / 'home')}-wal")
+        with self.connect() as database:
+
+            def emptied():
+                database.rollback()
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                database.execute("BEGIN IMMEDIATE")
+                return journal.stat().st_size == 0
+
+            eventually(emptied)
+            yield
 
     def sigkill(self, send):
         send()
@@ -56,9 +75,9 @@ class Faults:
         # Workers are given something to fail on.
         sender.allowed += 3
         eventually(lambda: sender.has_sent(sender.allowed))
-        # SQLite writes over its old journal first, which would put off the moment for minutes.
-        eventually(lambda: self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 0)
-        with shortage:
+        with ExitStack() as stack:
+            with self.empty_journal():
+                stack.enter_context(shortage)
             send()
             eventually(lambda: sender.refusals.total() >= (40 if FULL else 10))
             assert any(reason in detail for detail in list(sender.refusals))
