@@ -36,6 +36,7 @@ def figures(report):
     return report.model_dump(exclude={"warnings"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positive", [0, 1])
 def test_scores_come_from_the_estimator_where_none_is_logged(forest, positive):
     for estimator in (forest, fitted(LogisticRegression()), fitted(GaussianNB())):

@@ -59,6 +59,7 @@ def replayed():
     return incidents
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.sets(st.integers(1, ROWS), min_size=3, max_size=12))
 def test_any_batching_and_restarts_give_the_incidents_of_a_replay(replayed, cuts):
@@ -68,6 +69,7 @@ def test_any_batching_and_restarts_give_the_incidents_of_a_replay(replayed, cuts
     assert worker.finish() == replayed
 
 
+@pytest.mark.slow
 def test_rows_that_come_singly_give_the_same_incidents():
     table = changed(traffic(260, 3), 70, income=None)
     worker = Worker(usual_monitor(), table)
@@ -76,6 +78,7 @@ def test_rows_that_come_singly_give_the_same_incidents():
     assert worker.finish() == usual_monitor().replay(table) != []
 
 
+@pytest.mark.slow
 def test_weighted_rows_give_the_same_incidents_in_pieces():
     def weighted(table):
         return table.with_columns(w=np.random.default_rng(0).uniform(0.1, 3, len(table)))
@@ -117,6 +120,7 @@ def test_a_call_does_a_bounded_amount_of_work(monkeypatch):
     assert engine.statuses()["data_drift"].pending_rows == ROWS - 1_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small_reads", [False, True])
 @pytest.mark.parametrize("marked_by", ["timestamp", "batch"])
 def test_sorted_batches_are_judged_whole(monkeypatch, marked_by, small_reads):

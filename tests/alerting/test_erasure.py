@@ -50,6 +50,7 @@ def test_the_id_that_shows_a_parity_fault_goes_and_stays_gone():
     assert resolved.summary == incident.summary.replace(repr(id), "(erased)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "value", "change", "muted"),
     [

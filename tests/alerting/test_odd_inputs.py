@@ -47,6 +47,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference_rows", [12, 1_500])
 @pytest.mark.parametrize("name", SHAPES)
 def test_no_detector_fails(name, reference_rows):

@@ -60,6 +60,7 @@ def test_labels_of_one_outcome_stall_until_the_others_come():
     assert ended.resolved_at is not None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels",
     [

@@ -125,6 +125,7 @@ def test_the_scale_of_weights_changes_no_figure(task):
     assert_same(first, second, with_weights=False)
 
 
+@pytest.mark.slow
 def test_a_failing_check_shows_and_stops_nothing_else(task, monkeypatch):
     monitor, _, rows = case(task)
     summaries = summed(task, rows)

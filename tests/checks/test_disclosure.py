@@ -46,6 +46,7 @@ def test_a_group_is_named_from_twenty_rows(monitor, rows, named):
     assert groups(found, "sex") == {"F", "M"} | ({"X"} if named else set())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_no_series_depends_on_the_only_row_of_a_group(task):
     monitor, table = monitor_of(task), first(predictions(task, 600), 1, sex="X")

@@ -108,6 +108,7 @@ def test_a_return_to_the_reference_is_no_alarm_and_a_slow_rise_is_not_learnt():
     assert rate_findings(reference, *(evenly(20_000, n) for n in (280, 240, 205, 175, 150, 130)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["prediction_drift", "segment_prediction_drift"])
 @pytest.mark.parametrize("lost", [["foo"], ["foo", "101"]])
 def test_examples_of_a_change_among_many_classes_are_of_the_class_that_gained(name, lost):

@@ -54,6 +54,7 @@ def test_each_figure_comes_from_its_own_window():
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_budget_goes_to_headlines_then_the_worst_features():
     rng = np.random.default_rng(0)
     names = [f"f{index}" for index in range(100)]

@@ -6,6 +6,7 @@ from firetower_service.demo.flights import FEATURES, load_flights
 from firetower_service.demo.forest import deploy
 
 
+@pytest.mark.slow
 def test_the_demos_flights_are_the_published_ones():
     flights = load_flights()
     assert flights["id"].n_unique() == flights.height == 336_776

@@ -198,6 +198,7 @@ def test_rows_that_a_killed_process_had_leased_come_free(tmp_path, monkeypatch):
     assert second.lease(100).records == [b"a", b"b"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(1, 9_000), min_size=1, max_size=4))
 def test_a_full_spool_keeps_its_bound_and_drains_in_order(tmp_path_factory, sizes):
     full = spool.Spool(tmp_path_factory.mktemp("spool") / "spool.sqlite", 40_000)

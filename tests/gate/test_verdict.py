@@ -50,6 +50,7 @@ def pair():
     return versions("binary", 8000, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_an_equal_version_passes_and_a_shuffled_one_fails(task):
     a, b = versions(task, 8000, 0)
@@ -60,6 +61,7 @@ def test_an_equal_version_passes_and_a_shuffled_one_fails(task):
     assert found.rows_needed is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_without_scores_it_judges_balanced_accuracy(task):
     a, b = (decided(task, table) for table in versions(task, 20_000, 0))
@@ -212,6 +214,7 @@ def test_a_version_that_approves_what_no_label_can_show_is_stopped(pair):
     assert blocking(found)["decisions"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_tables_are_paired_only_where_they_hold_the_same_rows(pair):
     a, b = pair
     assert verdict("binary", a, b.reverse()).paired

@@ -215,6 +215,7 @@ def test_each_value_of_a_registered_segment(baseline):
             assert found(baseline, text) == (column.reference_codes == code).tolist(), text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", [OneHotEncoder(sparse_output=False), OrdinalEncoder()])
 def test_each_trees_rule_selects_the_rows_of_its_leaf(table, encoding):
     categories = ["region", "team", "town"]

@@ -106,6 +106,7 @@ def test_an_unknown_detail_is_refused(monitor):
         monitor.explain(ROW, include=["why"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [[], ["departs"]])
 def test_numbers_that_only_one_side_takes_for_categories_raise_no_doubt(
     forest, reference, declared

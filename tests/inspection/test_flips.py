@@ -20,6 +20,7 @@ def changes(flip):
     return {change.feature: change.after for change in flip.changes}
 
 
+@pytest.mark.slow
 def test_every_flip_holds_on_the_estimator_and_keeps_to_the_changeable(monitor, forest):
     live, changeable, found = flights_like(15, seed=3)[0], ["departs", "carrier", "wind"], 0
     for place in range(len(live)):

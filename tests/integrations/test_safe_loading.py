@@ -38,6 +38,7 @@ def preprocessing():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -75,6 +75,7 @@ def test_an_incident_has_its_remedies_and_counts_in_the_periods_it_touches(store
     assert not review(store, end=FIRST).incidents
 
 
+@pytest.mark.slow
 def test_it_says_what_is_missing(store):
     model = Handle(store, REFERENCE, label_delay="30d", muted=["city"])
     model.log(timed(predictions("binary", 300, 1)).drop("label"))
@@ -120,6 +121,7 @@ def test_exports_are_counted_and_too_many_changes_are_refused(store, monkeypatch
         review(store)
 
 
+@pytest.mark.slow
 def test_too_many_versions_are_refused_and_a_shorter_period_is_not(store, monkeypatch):
     monkeypatch.setattr(reviews, "MOST_VERSIONS", 1)
     rows = timed(predictions("binary", 100, 1))
@@ -132,6 +134,7 @@ def test_too_many_versions_are_refused_and_a_shorter_period_is_not(store, monkey
     assert "1 version served 50 predictions" in text(store, end=FIRST + 50 * MINUTE)
 
 
+@pytest.mark.slow
 def test_charts_mark_an_edit_among_the_rows_and_no_version_that_began_earlier(store):
     rows = timed(predictions("binary", 300, 1))
     first = Handle(store, REFERENCE)

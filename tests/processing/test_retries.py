@@ -57,6 +57,7 @@ def set_aside(model, monkeypatch, step="join_predictions"):
     return now
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["edit", "release"])
 def test_an_edit_or_a_new_release_ends_the_wait(model, monkeypatch, change):
     now = set_aside(model, monkeypatch)
@@ -69,6 +70,7 @@ def test_an_edit_or_a_new_release_ends_the_wait(model, monkeypatch, change):
     assert (status.error, status.backlog) == (None, 0)
 
 
+@pytest.mark.slow
 def test_a_step_that_versions_share_sets_all_of_them_aside(model, monkeypatch):
     other = Handle(model.store, REFERENCE, version="2")
     now = set_aside(model, monkeypatch, "join_labels")
@@ -77,6 +79,7 @@ def test_a_step_that_versions_share_sets_all_of_them_aside(model, monkeypatch):
     assert (model.status().error, other.status().error) == (None, None)
 
 
+@pytest.mark.slow
 def test_progress_elsewhere_does_not_hide_a_step_that_always_kills(model, monkeypatch):
     break_step(monkeypatch, "publish", SystemExit())
     for death in range(SET_ASIDE_AFTER + 1):
@@ -87,6 +90,7 @@ def test_progress_elsewhere_does_not_hide_a_step_that_always_kills(model, monkey
     assert status.error.startswith("The worker died while publishing figures")
 
 
+@pytest.mark.slow
 def test_kills_that_hit_a_model_while_it_gets_on_do_not_add_up(model, monkeypatch):
     for death in range(3 * SET_ASIDE_AFTER):
         model.log(traffic(5, seed=1, prefix=f"more{death}-"))
@@ -98,6 +102,7 @@ def test_kills_that_hit_a_model_while_it_gets_on_do_not_add_up(model, monkeypatc
     assert (status.error, status.backlog) == (None, 0)
 
 
+@pytest.mark.slow
 def test_an_outage_is_shown_if_it_lasts_and_never_counted(model, monkeypatch):
     with monkeypatch.context() as patch:
         break_step(patch, "join_predictions", UnavailableError("The disk is full."))

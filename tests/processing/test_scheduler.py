@@ -88,6 +88,7 @@ def test_a_step_that_edits_will_not_wait_for_shows_in_the_status(store, monkeypa
     assert (model.work(NOW + DAY).status().error, model.report().rows) == (None, 49)
 
 
+@pytest.mark.slow
 def test_a_failing_version_is_visible_stops_no_other_and_is_tried_again(store, monkeypatch):
     broken, sound = Handle(store, REFERENCE), Handle(store, REFERENCE, version="2")
     broken.log(traffic(50, seed=1))
@@ -111,6 +112,7 @@ def test_a_failing_version_is_visible_stops_no_other_and_is_tried_again(store, m
     assert (status.error, status.backlog) == (None, 0)
 
 
+@pytest.mark.slow
 def test_scattered_labels_summarise_only_their_own_rows(store, monkeypatch):
     rows = traffic(20_000, seed=1)
     model = Handle(store, REFERENCE)
@@ -127,6 +129,7 @@ def test_scattered_labels_summarise_only_their_own_rows(store, monkeypatch):
     assert model.work().report().labelled_rows == sum(summarised) == 40
 
 
+@pytest.mark.slow
 def test_fifty_rows_a_day_store_less_in_summaries_than_in_rows(store):
     times = pl.Series(START + np.arange(50 * 365) * DAY // 50).cast(pl.Datetime("us", "UTC"))
     model = Handle(store, REFERENCE, groups=["region"])
@@ -144,6 +147,7 @@ def test_fifty_rows_a_day_store_less_in_summaries_than_in_rows(store):
         assert in_summaries <= in_rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"window_rows": 500}, {"window_span": "1d"}])
 def test_the_window_holds_the_newest_rows_in_whatever_order_they_came(store, monkeypatch, options):
     rows = traffic(5000, seed=1)

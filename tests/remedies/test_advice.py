@@ -90,6 +90,7 @@ def drifted(store):
     return model.work()
 
 
+@pytest.mark.slow
 def test_an_incident_gets_remedies_which_are_told_once_and_renewed_at_a_pace(store, drifted):
     assert {message.event for message in messages(store)} == {"opened"}
     assert drift_of(store).advice is None
@@ -122,6 +123,7 @@ def test_an_incident_gets_remedies_which_are_told_once_and_renewed_at_a_pace(sto
     assert "retrain_advised" not in {message.event for message in messages(store)}
 
 
+@pytest.mark.slow
 def test_an_advice_is_announced_again_only_after_it_has_ended(store, drifted):
     def announced(cost, hour):
         store.registry.edit("m", "1", {"retrain_cost": cost}, correct_history=False, now=NOW)
@@ -134,6 +136,7 @@ def test_an_advice_is_announced_again_only_after_it_has_ended(store, drifted):
     assert [announced(cost, hour) for hour, cost in enumerate(costs)] == [1, 0, 0, 0, 0, 1]
 
 
+@pytest.mark.slow
 def test_rare_labels_all_count_in_a_period_too_long_to_read_whole(store, monkeypatch):
     live = LIVE.with_columns(label=pl.when(pl.int_range(pl.len()) % 6 == 0).then("label"))
     whole = Monitor(REFERENCE).remedies(live)
@@ -148,6 +151,7 @@ def test_rare_labels_all_count_in_a_period_too_long_to_read_whole(store, monkeyp
     assert found.retrain.forgone.value == pytest.approx(whole.retrain.forgone.value, rel=0.1)
 
 
+@pytest.mark.slow
 def test_decay_without_an_incident_is_advised_after_any_maintenance(store):
     store.channels.declare({"webhook": Declaration("webhook", BOTH)}, now=NOW)
     tolerant = dict.fromkeys(["concept_drift", "performance", "calibration"], 2)
@@ -167,6 +171,7 @@ def test_decay_without_an_incident_is_advised_after_any_maintenance(store):
     assert store.adviser.retraining() == {}
 
 
+@pytest.mark.slow
 def test_advice_that_a_receiver_fails_on_holds_up_no_alert(store, drifted):
     messages(store)
     sweep(store)
@@ -182,6 +187,7 @@ def test_advice_that_a_receiver_fails_on_holds_up_no_alert(store, drifted):
     assert ended.id not in {message.fields["incident"]["id"] for message in later}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "options", "lack"),
     [
@@ -202,6 +208,7 @@ def test_the_result_says_what_it_lacks(store, table, options, lack):
     assert not found.retrain.advised
 
 
+@pytest.mark.slow
 def test_an_earlier_version_and_an_open_fault_are_among_the_options(store):
     table = timed(predictions("binary", 2000, 1))
     old = Handle(store, REFERENCE)
@@ -216,6 +223,7 @@ def test_an_earlier_version_and_an_open_fault_are_among_the_options(store):
     assert found.option("mend_feed").features == ["city"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dated", [True, False])
 def test_training_rows_do_not_depend_on_the_sample_or_the_chunks(store, monkeypatch, dated):
     monkeypatch.setattr("firetower.store.queries.history._BLOCKS_AT_ONCE", (1, 1))

@@ -33,6 +33,7 @@ def test_a_gain_that_is_large_but_unsure_is_named():
     assert f"The likeliest, to {hope.name}, may gain" in found.summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(("where", "action"), [("everywhere", "recalibrate"), ("Oslo", "retrain")])
 def test_a_new_base_rate_is_recalibrated_and_a_changed_segment_retrained(task, where, action):

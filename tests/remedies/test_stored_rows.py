@@ -1,5 +1,7 @@
 """Remedies of the rows that a worker reads from the store."""
 
+import pytest
+
 from firetower import Monitor
 from firetower.remedies.compute import remedies_period
 from firetower.store.queries.sampling import sample_rows
@@ -8,6 +10,7 @@ from firetower.tables.values.microseconds import from_micros
 from tests.support.stores import NOW, Handle, assert_same_report, traffic
 
 
+@pytest.mark.slow
 def test_after_an_edit_they_equal_those_of_a_monitor_with_todays_threshold(store):
     reference, table = traffic(1000, seed=0, prefix="r"), traffic(1500, seed=1).sort("timestamp")
     costs = {"false_positive": 1, "false_negative": 5}

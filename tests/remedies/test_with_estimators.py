@@ -49,6 +49,7 @@ def squared_error(model, table):
     return np.square(model.predict(inputs(table)) - table["label"].to_numpy()).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [pl.lit(None, pl.Float64), pl.lit(5.0), pl.col("a") * 100])
 @pytest.mark.parametrize("source", ["trees", "trees without labels", "logged outputs"])
 def test_a_faulty_feed_is_mended_for_the_loss_that_it_costs(model, monitor, fault, source):
@@ -115,6 +116,7 @@ def test_an_earlier_version_is_judged_by_its_trees(model, monitor):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positive", ["bad", "good"])
 def test_a_calibrator_survives_pickling_and_gains_what_was_promised(positive):
     def loans(rows, seed, shift):
@@ -163,6 +165,7 @@ def test_training_rows_are_those_since_the_change_with_their_weights(tmp_path, t
     assert every["w"][2000:].to_numpy() == pytest.approx(table["w"].to_numpy() * factors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_refit_gains_what_the_users_pipeline_does_on_the_training_rows(task):
     names = ["x", "city"]

@@ -70,6 +70,7 @@ def blank(request, tmp_path):
         yield make
 
 
+@pytest.mark.slow
 def test_the_original_leaves_no_table_untried(original):
     assert not empty_tables(original), "Give the table rows in tests/support/installation.py."
 
@@ -88,6 +89,7 @@ def test_copies_in_every_direction_keep_every_row_and_answer(original, blank):
         assert contents.manifest.last_ids["logs"] > 4 * 1_000_000 + last
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_work_carries_on_with_ids_that_were_never_used(original, backup, blank, kind):
     store = blank(kind)
@@ -100,6 +102,7 @@ def test_work_carries_on_with_ids_that_were_never_used(original, backup, blank, 
     assert highest(store, jobs) > highest(original, jobs) + 1
 
 
+@pytest.mark.slow
 def test_what_happens_during_a_backup_is_wholly_absent_from_it(store, backup, blank, monkeypatch):
     monkeypatch.setattr("firetower.store.backup.contents._ROWS_AT_ONCE", 8)
     restore_into(store, backup)
@@ -179,6 +182,7 @@ def upgrade():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_later_release_backs_up_and_restores_this_one(
     original, backup, blank, kind, tmp_path, monkeypatch

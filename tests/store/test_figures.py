@@ -15,6 +15,7 @@ def crowded(rows, seed):
     return table.with_columns(score=0.5 + (pl.col("score") - 0.5) / 1e4, ratio=ratio)
 
 
+@pytest.mark.slow
 def test_stored_sums_of_crowded_scores_follow_corrections_and_outlive_their_rows(store):
     reference, live = crowded(1_000, 1), crowded(6_000, 2).with_columns(pl.col("ratio").round(4))
     model = Handle(store, reference)

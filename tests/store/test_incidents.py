@@ -131,6 +131,7 @@ def test_a_slip_in_a_mute_or_a_tolerance_is_refused(store, changes, message):
         store.registry.edit("m", None, changes)
 
 
+@pytest.mark.slow
 def test_names_that_polars_would_take_for_selectors_change_nothing(store):
     names = {"income": "^i$", "debt": "*", "region": "^r$", "shop": "^.*$", "sex": "^s$"}
 
@@ -172,6 +173,7 @@ def test_names_that_polars_would_take_for_selectors_change_nothing(store):
     assert_same_report(model.report(), report.model_copy(update={"model": "m", "version": "1"}))
 
 
+@pytest.mark.slow
 def test_a_retired_version_pages_for_concept_drift_only_until_its_successor_judges_labels(store):
     def severities():
         found = [i for i in stored(old.work()) if i.kind == "concept_drift"]

@@ -41,6 +41,7 @@ def assert_same(found, wanted):
     assert flattened(found.to_dict()) == pytest.approx(flattened(wanted.to_dict()), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_feature_becomes_a_segment_with_its_history(store, monkeypatch):
     model = Handle(store, REFERENCE, features=FEATURES)
     model.log(ROWS, now=TODAY)
@@ -68,6 +69,7 @@ def test_a_column_that_cannot_be_a_segment_is_refused(store, column, message):
         edit(Handle(store, REFERENCE, features=FEATURES), column)
 
 
+@pytest.mark.slow
 def test_expired_rows_and_late_labels_keep_their_segments_through_edits(store):
     options = {"segments": ["region"], "label_delay": "5d"}
     model = Handle(store, REFERENCE, features=FEATURES, **options)
@@ -86,6 +88,7 @@ def test_expired_rows_and_late_labels_keep_their_segments_through_edits(store):
     assert (added.rows_left_out, sum(own.rows for own in added.values.values())) == (600, 200)
 
 
+@pytest.mark.slow
 def test_expired_rows_keep_their_segments_when_a_value_is_erased_from_the_reference(store):
     marked = REFERENCE[:1].with_columns(id=pl.lit("the-id"), region=pl.lit("Atlantis"), age=99)
     marked = marked.cast(REFERENCE.schema)

@@ -38,6 +38,7 @@ def assert_whole(store, release, *, from_sqlite=False):
     assert {name: facts.get(name, "absent") for name in expected} == near
 
 
+@pytest.mark.slow
 def test_a_database_is_migrated_whole_and_carries_on(release, database_url):
     load(release, database_url)
     with closing(Store(database_url)) as store:
@@ -48,6 +49,7 @@ def test_a_database_is_migrated_whole_and_carries_on(release, database_url):
         carry_on(store)
 
 
+@pytest.mark.slow
 def test_a_backup_is_restored_whole(release, database_url):
     with closing(Store(database_url)) as store, (release / "firetower.backup").open("rb") as file:
         contents = read_backup(file)

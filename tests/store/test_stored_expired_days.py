@@ -30,6 +30,7 @@ def assert_same_figures(store, recorded, now):
     assert not differing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_figures_stay_and_late_labels_join(folder, database_url):
     record = json.loads(lzma.decompress((folder / "figures.json.xz").read_bytes()))

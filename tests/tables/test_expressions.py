@@ -163,6 +163,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(EXPRESSIONS)
 def test_what_is_accepted_gives_each_row_a_value_that_no_other_row_affects(text):

@@ -108,6 +108,7 @@ def test_members_with_preprocessing_of_their_own():
     assert_adds_up(model.fit(TABLE, LATE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_a_monitor_explains_in_its_own_order_of_classes(task):
     model = encoded(CLASSIFIERS["three links"](), TABLE, sparse_threshold=0)
@@ -135,6 +136,7 @@ def test_a_feature_that_no_member_uses_gets_nothing():
     assert not Explainer(model).contributions(table)[1][:, 2].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "task", "cause"),
     [

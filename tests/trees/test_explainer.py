@@ -102,6 +102,7 @@ def test_trees_that_are_one_leaf_add_to_the_base_only():
     assert {path.rule for path in Explainer(forest).explain(VALUES[0, :2]).paths} == {"always"}
 
 
+@pytest.mark.slow
 def test_every_kind_of_table_gives_the_same(fitted, tmp_path):
     estimator, _, fresh = fitted
     explainer, frame = Explainer(estimator), pl.from_pandas(fresh)
@@ -118,6 +119,7 @@ def test_every_kind_of_table_gives_the_same(fitted, tmp_path):
     assert explainer.contributions(fresh[:0])[1].shape == (0, 7)
 
 
+@pytest.mark.slow
 def test_one_row_is_explained_as_it_is_in_a_table(fitted):
     estimator, _, fresh = fitted
     explainer = Explainer(estimator)
@@ -166,6 +168,7 @@ def test_unnamed_inputs_keep_the_order_of_the_reference():
         explainer.explain({"b": 2, "a": 1})
 
 
+@pytest.mark.slow
 def test_mistakes_are_named(fitted):
     estimator, _, fresh = fitted
     for mistake, message in (

@@ -59,6 +59,7 @@ def test_columns_that_the_pipeline_drops_need_not_be_features():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step",
     [
@@ -111,6 +112,7 @@ def test_wrappers_and_models_without_scores():
     np.testing.assert_array_equal(ridge.outputs, np.eye(2)[decided])
 
 
+@pytest.mark.slow
 def test_real_data(real_data):
     training, test = (pd.read_csv(real_data / f"adult_{part}.csv.gz") for part in ("train", "test"))
     training = training[:3000]
@@ -126,6 +128,7 @@ def test_real_data(real_data):
     np.testing.assert_allclose(base + contributions.sum(axis=1), expected, rtol=0, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_exporting_loads_no_numba():
     script = """
 import sys, polars as pl

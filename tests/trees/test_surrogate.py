@@ -26,6 +26,7 @@ def total(explanation) -> float:
     return explanation.base + parts + explanation.unexplained
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_the_parts_add_up_to_the_estimators_output_and_the_fidelity_holds_on_new_rows(task):
     model, new = rotated(task), applicants(task, 500, seed=1)[FEATURES]
@@ -47,6 +48,7 @@ def test_the_parts_add_up_to_the_estimators_output_and_the_fidelity_holds_on_new
     assert [FEATURES[at] for at in np.argsort(-sizes)] == ["income", "debt", "town", "noise"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["polars", "csv", "records"])
 def test_any_kind_of_table_is_mixed_as_the_estimator_takes_it(form, tmp_path):
     table = applicants("binary", 100).dropna()

@@ -23,6 +23,7 @@ def forest(**options):
     return RandomForestClassifier(15, random_state=0, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [

@@ -67,6 +67,7 @@ def request_job(workers, **parameters):
     return lambda: workers.store.jobs.get("m", job.id)
 
 
+@pytest.mark.slow
 def test_a_job_that_starts_slowly_is_not_started_again_and_a_dead_one_is(workers, job_processes):
     job = request_job(workers)
     with closing(Workers(workers.settings, workers.store)) as neighbour:
@@ -107,6 +108,7 @@ def test_a_shutdown_does_not_count_as_a_death_of_the_job(workers, job_processes)
     assert eventually(lambda: job().state == "queued", seconds=20)
 
 
+@pytest.mark.slow
 def test_an_alias_check_that_starts_slowly_keeps_its_lease(workers, monkeypatch):
     follows, rivals = workers.store.mlflow_aliases, []
 
@@ -169,6 +171,7 @@ def test_a_version_whose_loading_kills_the_worker_is_set_aside_and_says_so(worke
         look(after=DAY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queries_again", [False, True])
 def test_a_hung_turn_is_reported_holds_no_snapshot_and_commits_nothing(
     workers, monkeypatch, queries_again

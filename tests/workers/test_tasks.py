@@ -132,6 +132,7 @@ def separate_workers(work, **settings):
     return closing(workers)
 
 
+@pytest.mark.slow
 def test_a_shutdown_waits_for_a_turn_and_a_trend_in_the_background(monkeypatch):
     monkeypatch.setattr(turns, "_OVERRUN_SECONDS", 0.01)
     monkeypatch.setattr(tasks, "_WAIT_FOR_TRENDS_SECONDS", 0)

@@ -26,6 +26,7 @@ def refusal_of_a_worker(**settings):
     return " ".join(done.stderr.decode().split())
 
 
+@pytest.mark.slow
 def test_the_process_that_forks_loads_neither_polars_nor_numba():
     code = (
         "import sys, firetower_service.cli, firetower_workers.worker;"
@@ -34,6 +35,7 @@ def test_the_process_that_forks_loads_neither_polars_nor_numba():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_a_worker_refuses_embedded_settings(tmp_path):
     assert "FIRETOWER_DATABASE_URL" in refusal_of_a_worker(home=tmp_path)
 
@@ -118,6 +120,7 @@ time.sleep(0.5)
 """
 
 
+@pytest.mark.slow
 def test_a_child_forked_while_the_pulse_imports_does_not_inherit_its_lock(tmp_path):
     (tmp_path / "slow.py").write_text(SLOW_MODULE)
     (tmp_path / "parent.py").write_text(FORK_DURING_A_BEAT)

@@ -39,12 +39,14 @@ def flights():
 SCHEDULE = ["month", "day", "sched_dep_time", "minute", "distance", "carrier", "origin"]
 
 
+@pytest.mark.slow
 def test_duration_leaks_in_the_bank_file(real_data):
     bank = datasets.bank()
     assert named("leakage", deployed(bank.table, [*bank.features, "duration"], "y")) == ["duration"]
     assert named("leakage", deployed(bank.table, bank.features, "y")) == []
 
 
+@pytest.mark.slow
 def test_the_departure_delay_leaks_in_flights(flights):
     assert named("leakage", deployed(flights, [*SCHEDULE, "dep_delay"], "late")) == ["dep_delay"]
     assert named("leakage", deployed(flights, SCHEDULE, "late")) == []
@@ -60,6 +62,7 @@ def test_two_strong_features_are_no_leak_and_a_leak_with_a_copy_is_one():
     assert set(named("leakage", Monitor(table))) == {"leak", "copy"}
 
 
+@pytest.mark.slow
 def test_airports_coded_as_ordinals(flights):
     def found(table, encoder=None):
         features = [*SCHEDULE[:4], "dest"]
@@ -74,6 +77,7 @@ def test_airports_coded_as_ordinals(flights):
     assert found(flights) == []
 
 
+@pytest.mark.slow
 def test_scales_and_counts_are_not_taken_for_codes(real_data):
     for data in (datasets.taiwan(), datasets.adult(), datasets.bike()):
         table = (
@@ -114,6 +118,7 @@ def test_a_declared_category_that_is_split_as_a_number():
     assert named("ordered_codes", monitor) == ["ward"]
 
 
+@pytest.mark.slow
 def test_relationship_stands_in_for_sex(real_data):
     adult = datasets.adult()
     blind = [name for name in adult.features if name != "sex"]
@@ -124,6 +129,7 @@ def test_relationship_stands_in_for_sex(real_data):
     assert named("proxy", deployed(adult.table, blind, "income", groups=["sex"])) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_reversed_effect(task):
     directions = {"asthma": "increasing:high" if task == "multiclass" else "increasing"}
@@ -152,6 +158,7 @@ def test_a_breach_in_one_ward_that_the_average_hides():
     assert "% of rows" in breach.summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "corrupt"),
     [
@@ -171,6 +178,7 @@ def test_a_corrupted_slice_of_training_labels(task, corrupt):
     assert "age > " in findings[0].rule
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_sound_model_has_no_findings(task):
     suffix = ":high" if task == "multiclass" else ""
@@ -181,6 +189,7 @@ def test_a_sound_model_has_no_findings(task):
     assert xray.skipped == {}
 
 
+@pytest.mark.slow
 def test_miscalibration_alone_contradicts_no_rule():
     table = patients(4000).with_columns(pl.col("score") ** 0.3)
     assert Monitor(table, features=FEATURES).xray().audit == []

@@ -36,6 +36,7 @@ def case(request):
     return request.param, forest, patients(300, 2, request.param).with_columns(w=weights)
 
 
+@pytest.mark.slow
 def test_partial_dependence_is_scikit_learns(case):
     task, forest, reference = case
     found = dependence(examined(monitor_of(reference, forest, "w", weight="w")))
@@ -55,6 +56,7 @@ def test_partial_dependence_is_scikit_learns(case):
             assert np.abs(theirs["individual"][output] - own).max(axis=1).min() < 1e-9
 
 
+@pytest.mark.slow
 def test_permutation_importance_is_scikit_learns_within_the_noise_of_shuffling(case):
     task, forest, reference = case
     ours = permutation(examined(monitor_of(reference, forest)), FEATURES, shuffles=100)
@@ -85,6 +87,7 @@ def test_interactions_are_shares_of_variance():
     assert interactions(grid_model(lambda a, b, c: a + 2 * b + c)).pairs == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [

@@ -53,6 +53,7 @@ def test_a_planted_score_is_recovered_with_its_category_and_missing_value():
     assert model.possible_totals() == sorted(set(totals))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_conditions_and_points_are_those_of_exhaustive_search(seed, monkeypatch):
     monkeypatch.setattr(scorecard, "MOST_CONDITIONS", 2)
@@ -85,6 +86,7 @@ def test_weights_choose_the_conditions_and_the_risks_whatever_their_unit():
     assert (model.intercept, model.slope) == pytest.approx(expected, abs=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 3])
 def test_the_score_is_small_calibrated_and_the_same_each_time(seed):
     random = np.random.default_rng(seed)
@@ -99,6 +101,7 @@ def test_the_score_is_small_calibrated_and_the_same_each_time(seed):
     assert fitted(flags(inputs), labels)[1] == points
 
 
+@pytest.mark.slow
 def test_the_best_of_many_useless_conditions_is_seldom_taken():
     random = np.random.default_rng(0)
     tables = (flags(random.normal(size=(500, 20))) for _ in range(20))

@@ -35,6 +35,7 @@ def xray(record):
     return record.xray.edited_by(record.try_edit)
 
 
+@pytest.mark.slow
 def test_scores_alone_give_a_surrogates_view_and_name_what_the_rest_needs(xray):
     assert xray.importance.source == xray.interactions.source == "surrogate"
     assert "those of a surrogate" in xray.warnings[0]
@@ -120,6 +121,7 @@ def test_a_stored_xray_gives_the_same_edits(record):
     assert stored.try_edit(edit) == record.try_edit(edit)
 
 
+@pytest.mark.slow
 def test_the_store_loads_no_learning_library():
     code = "import sys, firetower.store; print({'interpret', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -201,6 +203,7 @@ SHAPES_OF_TABLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES_OF_TABLE)
 def test_any_table_gives_finite_figures_and_says_what_is_missing(name):
     table, options, lacking = SHAPES_OF_TABLE[name]
@@ -219,6 +222,7 @@ def test_a_model_that_never_splits():
     strict_json(xray)
 
 
+@pytest.mark.slow
 def test_wide_tables_and_many_classes_stay_bounded(monkeypatch):
     monkeypatch.setattr(sample, "_MOST_DRAWN_VALUES", 200_000)
     random = np.random.default_rng(0)
@@ -233,6 +237,7 @@ def test_wide_tables_and_many_classes_stay_bounded(monkeypatch):
     assert xray.try_edit(drop="x299").overall.change.high < 0
 
 
+@pytest.mark.slow
 def test_names_that_polars_would_take_for_selectors_change_nothing():
     def figures(names):
         table = patients(900).rename(names)

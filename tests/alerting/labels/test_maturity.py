@@ -48,6 +48,7 @@ def streamed(monitor, table, labels):
     return worker
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", [0, 1])
 @pytest.mark.exhaustive(but="1")
 def test_one_class_a_week_late_opens_nothing_and_is_waited_for(late):
@@ -60,6 +61,7 @@ def test_one_class_a_week_late_opens_nothing_and_is_waited_for(late):
     assert worker.engine.statuses()["concept_drift"].state == "watching"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("monitor", [usual_monitor, patient])
 def test_late_labels_give_the_same_incidents_streamed_in_bulk_and_replayed(monitor):
     delay = pl.Series(np.random.default_rng(0).exponential(SECONDS, 8_000).astype(int))
@@ -76,6 +78,7 @@ def test_late_labels_give_the_same_incidents_streamed_in_bulk_and_replayed(monit
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_a_timestamp", [1, 1_500])
 def test_a_wait_longer_than_one_read_changes_no_incident(monkeypatch, rows_a_timestamp):
     monkeypatch.setattr("firetower.checks.detector._VALUES_PER_READ", 1)
@@ -120,6 +123,7 @@ def test_without_label_delay_labels_missing_by_outcome_open_nothing_and_are_repo
     assert status.pending_rows < 1_000
 
 
+@pytest.mark.slow
 def test_default_labels_count_only_after_label_delay():
     table, labels = apart(traffic(8_000, 5), SECONDS, keep=POSITIVE)
     worker = streamed(chargebacks(), table, labels)

@@ -68,6 +68,7 @@ def test_the_labels_that_have_come_are_judged(known_at, within):
     assert CHANGE < rows <= CHANGE + within
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", [0, 1])
 @pytest.mark.parametrize(("share", "start"), [(1, 0), (1, 2_000), (0.5, 0), (0.5, 2_000)])
 def test_labels_that_are_missing_by_outcome_open_nothing(outcome, share, start):
@@ -132,6 +133,7 @@ def test_the_old_labels_of_a_backfill_teach_no_lateness():
     assert CHANGE < rows <= CHANGE + 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.01, 0.5])
 def test_streaming_and_a_replay_agree(share):
     table, known_at = flipped(), pl.when(share < CHANCE).then(PROMPT)
@@ -142,6 +144,7 @@ def test_streaming_and_a_replay_agree(share):
     assert of_kind(worker.finish(), "concept_drift") == [replayed]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("by_outcome", [False, True])
 def test_every_task_tells_selection_from_a_sample(task, by_outcome):
@@ -157,6 +160,7 @@ def test_every_task_tells_selection_from_a_sample(task, by_outcome):
         assert f"too few labels {scarce}" in status.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joined_first", [0, 1])
 def test_the_rest_of_a_delivery_counts_though_the_next_one_overtook_it(joined_first):
     """Labels that preceded their predictions may be joined in parts, under the same clock."""

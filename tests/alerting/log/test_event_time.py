@@ -70,6 +70,7 @@ def mixed(live, old, at, interleaved):
     return pl.concat([live, old], how="vertical_relaxed")[np.argsort(order, kind="stable")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small_reads", [False, True])
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_a_healthy_backfill_leaves_a_live_fault_as_it_was(monkeypatch, interleaved, small_reads):
@@ -83,6 +84,7 @@ def test_a_healthy_backfill_leaves_a_live_fault_as_it_was(monkeypatch, interleav
     assert {status.state for status in worker.engine.statuses().values()} <= {"watching", "waiting"}
 
 
+@pytest.mark.slow
 @settings(max_examples=4)
 @given(st.sets(st.integers(1, 3_500), max_size=6), st.booleans())
 def test_a_faulty_backfill_opens_nothing_and_batching_changes_nothing(cuts, interleaved):
@@ -177,6 +179,7 @@ def messages_of(*files):
     return messages, list(told.values())
 
 
+@pytest.mark.slow
 def test_older_healthy_files_neither_resolve_the_newest_fault_nor_make_it_page_again():
     first, second, third, live = months(False, False, True, True)
     messages, _ = messages_of(third, second, first, live)
@@ -261,6 +264,7 @@ def test_a_clock_that_is_set_back_by_a_zone_is_judged_at_once():
     assert of_kind(all_sent(table).turn(), "data_quality")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", [pl.lit(0), pl.lit(-HOUR), (START + ROW) // 1_000])
 def test_times_of_1970_are_judged_like_no_times(time):
     table = faulty(traffic(1_000, 12), 500)

@@ -35,6 +35,7 @@ def test_the_pace_is_the_rows_of_a_day(seconds, newest_first):
     assert Traffic().daily_rows(steps, times)[-1] == pytest.approx(DAY / seconds, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_daily_stream_is_judged_within_days_however_it_arrives():
     table = changed(traffic(85, 1, DAY), 60, income=None, label=1 - pl.col("label"))
     worker = Worker(usual_monitor(), table)

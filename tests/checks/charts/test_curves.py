@@ -30,6 +30,7 @@ def monitor(scores="smooth", **options):
     return Monitor(table(500, 100, scores), **loans.OPTIONS | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("scores", SCORES)
 def test_each_threshold_has_the_figures_of_its_decisions(scores, weighted):

@@ -78,6 +78,7 @@ def described_rows(table, evidence):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_names_the_segment_and_resolves_by_itself(task):
     changed = trips(2, 6_000, task, nudge=late_delta(2.0))
@@ -98,6 +99,7 @@ def test_a_shift_of_inputs_is_no_concept_drift(task):
     assert advance(monitor(task), trips(4, 40_000, task, tilt=1.0))[0] == []
 
 
+@pytest.mark.slow
 def test_a_certain_but_trivial_change_opens_nothing_until_the_tolerance_is_lowered():
     reference, table = trips(5, 100_000), trips(6, 300_000, nudge=lambda _: 0.12)
     assert (table["label"].mean() - reference["label"].mean()) / (0.2 / 75_000) ** 0.5 > 8
@@ -125,6 +127,7 @@ def with_declines(table):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reshape", "options"),
     [
@@ -149,6 +152,7 @@ def test_a_reference_with_weights_serves_unweighted_traffic():
     assert advance(watching, trips(11, 20_000).with_columns(weight=1.0))[0] == []
 
 
+@pytest.mark.slow
 def test_day_to_day_variation_is_normal_only_where_the_reference_shows_it():
     def stormy(seed, days, per_day, first_day=0, level=0.0):
         luck = np.repeat(np.random.default_rng(seed).normal(level, 0.5, days), per_day)

@@ -22,6 +22,7 @@ def test_the_gap_is_the_change_and_the_worst_segment_is_its_place(task):
     assert (worst.rows, worst.observed) == (len(inside), pytest.approx(inside["label"].mean()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_a_shift_of_inputs_leaves_no_gap(task):
     results = [

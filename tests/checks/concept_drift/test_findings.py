@@ -36,6 +36,7 @@ def activities(seed, rows, mistaken=0.0):
     return table.hstack(scores).with_columns(activity=np.array(ACTIVITIES)[label])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_of_six_classes_the_page_names_the_two_that_are_confused(seed):
     options = {"label": "activity", "score": {name: name for name in ACTIVITIES}}
@@ -59,6 +60,7 @@ def test_of_six_classes_the_page_names_the_two_that_are_confused(seed):
     assert set(shown.select(ACTIVITIES).to_numpy().argmax(axis=1)) == {3}
 
 
+@pytest.mark.slow
 def test_noise_in_all_classes_names_no_pair():
     table = activities(1, 3_000)
     noisy = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.col("activity").shuffle(0))
@@ -73,6 +75,7 @@ def test_a_class_that_has_become_commoner_is_no_confusion():
     assert incident.summary.startswith("Overall, the model is wrong in 100% of rows")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "output"), [("binary", "score"), ("regression", "prediction")])
 def test_the_harm_is_the_rise_of_the_squared_error_in_the_segment(task, output):
     def change(table):
@@ -118,6 +121,7 @@ def test_it_ends_with_its_harm_although_outcomes_stay_changed_and_returns_with_i
     assert 8_000 < second.evidence["row"] < 9_500
 
 
+@pytest.mark.slow
 def test_chance_does_not_end_a_mild_lasting_change():
     incident = drifts(monitor(), trips(4, 30_000, nudge=lambda _: 0.45))[-1]
     assert incident.evidence["row"] < 5_000
@@ -137,6 +141,7 @@ def test_harm_is_measured_against_the_same_season_and_what_the_reference_had_nev
     assert early.severity == "warning"
 
 
+@pytest.mark.slow
 def test_one_good_day_does_not_end_what_took_weeks_to_show():
     def days(seed, levels, first_day):
         luck = np.repeat(np.random.default_rng(seed).normal(levels, 0.5), 500)

@@ -16,6 +16,7 @@ def described(table, incident):
     return table[incident.evidence["first_row"] : incident.evidence["last_row"] + 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_one_cause_pages_once(task):
     found = replayed(task, trips(1, 4_000, task, nudge=lambda _: 2.0))
@@ -27,6 +28,7 @@ def test_one_cause_pages_once(task):
     assert "concept drift" in found["performance"].summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_inputs_that_move_to_where_the_model_is_wrong(task):
     table = trips(2, 8_000, task, tilt=1.8)

@@ -8,6 +8,7 @@ from tests.support.lending import METRICS, by_pandas, lender, loans, values
 from tests.support.monitored import completed, monitor_of, predictions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_metrics_equal_pandas_overall_by_segment_and_filtered(weight):
     monitor, table = lender(weight=weight), loans(2000)

@@ -16,6 +16,7 @@ def pages(incidents, after=0):
     return [e for e in events if e.notified and e.severity == "critical" and e.row > after]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "words"),
     [(None, "is missing"), (1.0, "is stuck at 1"), (INCOME * 100, "change of unit")],
@@ -68,6 +69,7 @@ def test_no_snow_a_monthly_index_and_new_quarters_are_no_faults(seasonal):
     assert not any("stuck" in event.summary for each in incidents for event in each.history)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", [700, 4_321])
 def test_a_seasonal_feature_that_sticks_at_a_usual_value_pages(seasonal, moment):
     live = predicted(changed(weather(range(1, 2), 2)[: moment + 500], moment, heat=0.0))
@@ -83,6 +85,7 @@ def test_a_lasting_harmless_fault_is_not_blamed_for_what_another_does(seasonal):
     assert [page.summary.split()[0] for page in pages(seasonal.replay(live), 1_500)] == ["heat"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_batching_changes_no_event(seed):
     rng = np.random.default_rng(seed)

@@ -34,6 +34,7 @@ def towns(rng, categories, rows, power=1.0):
     return np.char.add("t", rng.choice(categories, rows, p=shares / shares.sum()).astype(str))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1_000, 20_000])
 @pytest.mark.parametrize("categories", [200, 1_000, 10_000])
 def test_many_categories_drift_neither_from_themselves_nor_in_fresh_draws(categories, rows):

@@ -32,6 +32,7 @@ def one_column(reference, live, **options):
     return about_features(pl.DataFrame({"x": live}), monitor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("feature", "value", "kind", "words"),
     [
@@ -100,6 +101,7 @@ def test_a_broken_relation_between_unchanged_features():
     assert (incident.subject, incident.severity) == ("income and debt", "warning")
 
 
+@pytest.mark.slow
 def test_a_certain_but_trivial_change_opens_nothing_until_the_tolerance_says_so():
     rng = np.random.default_rng(0)
     reference, live = rng.normal(size=100_000), rng.normal(0.06, size=300_000)
@@ -178,6 +180,7 @@ def days(count, rows_a_day, seed):
     return pl.DataFrame({"timestamp": START + time, "weather": weather, "cycle": cycle})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_a_day", [50, 500, 10_000])
 def test_the_days_and_hours_of_a_timestamped_reference_are_normal_at_any_traffic(rows_a_day):
     reference, live = days(60, 200, 1), days(30, rows_a_day, 2)
@@ -215,6 +218,7 @@ def test_features_that_must_move_are_reported_once_and_open_nothing():
     assert incident.subject == "order_number"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
 def test_other_tasks(task):
     def table(rows, seed):

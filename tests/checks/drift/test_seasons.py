@@ -61,6 +61,7 @@ def drifts(monitor, table):
     return of_kind(monitor.replay(table), "data_drift")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("years", [1, 4])
 def test_the_reference_again_is_no_incident_and_swapped_seasons_are_named_in_two_weeks(years):
     reference = weather(0, years, 0)

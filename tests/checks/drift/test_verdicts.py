@@ -35,6 +35,7 @@ def both_verdicts(monitor, live):
     return reported, {finding["subject"] for finding in findings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "tolerances", "drifted"),
     [
@@ -79,6 +80,7 @@ def days(count, seed):
     return pl.DataFrame({"x": weather}).with_columns(timestamp=START + ROW * 432)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "shift", "drifted"), [(1, 0.8, []), (40, 0, []), (40, 1, ["x"]), (3, 4, ["x"])]
 )

@@ -129,6 +129,7 @@ def days(count, rows, seed, together=0.0, apart=0.0, gap=0.0):
     return pl.DataFrame(table).with_columns(timestamp=START + ROW * 86_400 // rows)
 
 
+@pytest.mark.slow
 def test_a_gap_that_ordinary_days_have_opens_nothing_until_it_lasts():
     reference, live = days(40, 400, 1, apart=0.2), days(30, 2_000, 2, apart=0.2)
     assert unfair(reference.drop("timestamp"), live)

@@ -28,6 +28,7 @@ def decided(rates, rows=2000):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weight", "where"), [(None, None), ("w", {"city": ["Oslo", "Lima"]})])
 def test_figures_equal_fairlearns(weight, where):
     table = predictions("binary", 3000).with_columns(

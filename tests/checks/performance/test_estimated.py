@@ -33,6 +33,7 @@ def realised(table, task):
     return figures | {"roc_auc": auc, "precision": precision}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_intervals_cover_what_the_labels_give_after_a_shift(task):
     covered = []

@@ -15,6 +15,7 @@ def assert_figures(result, expected, tolerance=1e-9):
     assert found == pytest.approx(expected, abs=tolerance)
 
 
+@pytest.mark.slow
 @weighting
 @pytest.mark.parametrize("where", [None, {"race": ["a", "c"], "sex": "F"}])
 def test_binary_figures_equal_scikit_learns(weight, where):
@@ -33,6 +34,7 @@ def test_binary_figures_equal_scikit_learns(weight, where):
     assert found.confusion_matrix.weights == metrics.confusion_matrix(y, decided, **w).tolist()
 
 
+@pytest.mark.slow
 @weighting
 def test_multiclass_figures_are_macro_averages(weight):
     table = predictions("multiclass", 3000)
@@ -49,6 +51,7 @@ def test_multiclass_figures_are_macro_averages(weight):
     assert_figures(found, {"roc_auc": area}, 1e-3)
 
 
+@pytest.mark.slow
 @weighting
 @pytest.mark.parametrize("level", [0, 1e9])
 def test_regression_figures_equal_scikit_learns_at_any_level(weight, level):
@@ -68,6 +71,7 @@ def test_regression_figures_equal_scikit_learns_at_any_level(weight, level):
     assert 0 < found.r2.high - found.r2.low < 0.07
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "transform"),
     [

@@ -75,6 +75,7 @@ def test_a_slight_breach_is_found_over_several_windows():
     assert incident.resolved_at is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [137, 1_111])
 def test_batching_changes_no_incident(size):
     table = missed(loans((1_500, 0.4), (1_000, 0.1), (2_000, 0.4)), 800, 2_000)
@@ -120,6 +121,7 @@ def test_a_new_reference_keeps_a_breach_open():
     assert running.finish() == before
 
 
+@pytest.mark.slow
 def test_outcomes_that_come_first_raise_no_alarm():
     """Mistakes are reported within the hour, and the rest after a month."""
     table = loans((6_000, 0.4))

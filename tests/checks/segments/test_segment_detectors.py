@@ -122,6 +122,7 @@ def test_a_broken_feature_pages(change, kind, fault):
     assert set(incident.examples) <= set(table[ONSET:].filter(STORE == "s0")["id"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [0.01, 1.609, 100])
 def test_the_unit_of_a_number_that_is_nearly_always_zero(factor):
     def rare(table):

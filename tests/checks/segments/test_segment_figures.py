@@ -207,6 +207,7 @@ def named(monitor, table, figure, budget=100_000):
     return {s.labels["value"]: s.value for s in samples if s.name == f"firetower_segment_{figure}"}
 
 
+@pytest.mark.slow
 def test_series_name_only_values_of_twenty_rows_and_the_weakest_first(by_store):
     wrong = pl.when(store="15").then(1 - pl.col("label")).otherwise("label")
     table = stores(6000, 0).with_columns(label=pl.when(ROW % 3 > 0).then(wrong))

@@ -58,6 +58,7 @@ def test_nights_and_weekends_are_usual_pauses():
     assert all(event.minor for event in events if isinstance(event, Finding))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mean_pause", [MINUTE, 29 * MINUTE, DAY])
 def test_random_arrivals_are_rarely_a_silence(mean_pause):
     rng = np.random.default_rng(0)

@@ -110,6 +110,7 @@ def test_a_numeric_id_leaves_a_rules_filter_and_an_equal_count_stays(store):
 ODD_IDS = ["Ana Maria 7", "#4/2(b)", "a.b+c@example.org", "o'neil;--", "客户12", "K-9", "2.5", "86"]
 
 
+@pytest.mark.slow
 def test_odd_ids_leave_the_whole_database_also_from_links_and_later_notes(store):
     model = Handle(store, loans.reference(200), **loans.OPTIONS)
     rows = loans.loans(300).with_columns(debt=pl.lit(None, pl.Float64))

@@ -43,6 +43,7 @@ def test_a_model_whose_work_fails_keeps_taking_rows(model, monkeypatch):
     assert small_requests(model, [{"id": "a", "income": 1}], limit=50)[0].accepted == 1
 
 
+@pytest.mark.slow
 def test_work_that_is_done_again_is_no_backlog(model, store):
     model.log(traffic(60, 1))
     Handle(store, traffic(300, 0), version="2").work()

@@ -63,6 +63,7 @@ def incidents(model, now):
     return model.store.incidents.page("m", kind="rejected_rows")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_each_row_fares_as_it_would_alone(embedded, seed):
     random = np.random.default_rng(seed)
@@ -193,6 +194,7 @@ def test_an_incident_opens_with_nothing_stored_notifies_and_resolves(model):
     assert (resolved.id, news(later)) == (opened.id, "resolved")
 
 
+@pytest.mark.slow
 def test_strays_never_page_and_a_lasting_fault_pages_once(embedded):
     def minute(number, good, bad):
         now = NOW + number * MINUTE

@@ -71,6 +71,7 @@ def test_a_label_sent_with_its_prediction_is_corrected_the_same_way(model):
         assert positives(model) == standing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("requests", [[[1, 0]], [[0, 1]], [[1], [0]], [[0], [1]]])
 def test_labels_with_one_time_tie_alike_in_any_batches_and_are_warned_of(model, requests):
     model.log(ROWS.head(1))
@@ -87,6 +88,7 @@ def test_a_correction_that_loses_to_a_later_time_is_warned_of(model):
     assert "changed nothing" in model.label({"id": ["p0"], "label": [0]}).warnings[0]
 
 
+@pytest.mark.slow
 def test_replicas_racing_with_the_same_rows_store_each_once(database_url, model):
     def send_all(_):
         with open_store(database_url) as replica:

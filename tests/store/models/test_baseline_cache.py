@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 import polars as pl
+import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from firetower.store.models import lookup
@@ -12,6 +13,7 @@ from tests.support.stores import Handle, open_store
 BUDGET = 40 << 20
 
 
+@pytest.mark.slow
 def test_forests_that_pack_well_stay_within_the_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(lookup, "_BASELINE_CACHE_BYTES", BUDGET)
     rows = pl.DataFrame(np.random.default_rng(0).normal(size=(1100, 2)), ["x", "label"])

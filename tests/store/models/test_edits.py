@@ -58,6 +58,7 @@ def stored_fingerprints(model):
         return fingerprints(history.baseline)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_buckets")
 def test_a_report_of_the_past_stays_whole_and_one_of_the_present_is_a_new_models(store):
     model = Handle(store, REFERENCE, costs=COSTS, **OPTIONS)
@@ -84,6 +85,7 @@ def test_a_report_of_the_past_stays_whole_and_one_of_the_present_is_a_new_models
     assert not model.report(end=START + 10 * DAY).warnings
 
 
+@pytest.mark.slow
 def test_rows_that_workers_have_not_seen_and_backfills_keep_the_setting_of_their_time(store):
     model = Handle(store, REFERENCE)
     edit(model, threshold=0.2)
@@ -197,6 +199,7 @@ def test_any_order_of_rows_labels_edits_and_erasures_agrees_with_pandas(store, s
     assert_same_report(model.work().report(), whole)
 
 
+@pytest.mark.slow
 def test_lookups_searches_what_ifs_and_exports_go_by_each_rows_threshold(store):
     reference, rows = streams.traffic(500, 9), streams.traffic(200, 1)
     model = Handle(store, reference, streams.forest())
@@ -224,6 +227,7 @@ def test_lookups_searches_what_ifs_and_exports_go_by_each_rows_threshold(store):
     assert copy.work().report().performance == model.report().performance
 
 
+@pytest.mark.slow
 def test_versions_keep_their_own_edits_in_a_report_of_all(store):
     first, second = (Handle(store, REFERENCE, version=name, costs=COSTS) for name in "12")
     old, new = days(0, 10), days(10, 20)
@@ -241,6 +245,7 @@ def test_versions_keep_their_own_edits_in_a_report_of_all(store):
         assert [own.version for own in report.edits] == ["2"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_buckets")
 def test_the_archive_and_a_restored_backup_keep_each_periods_settings(store, tmp_path):
     model, now = Handle(store, REFERENCE, costs=COSTS, **OPTIONS), START + 12 * DAY
@@ -260,6 +265,7 @@ def test_the_archive_and_a_restored_backup_keep_each_periods_settings(store, tmp
         assert_same_report(restored.queries.report("m", None, now=now), whole)
 
 
+@pytest.mark.slow
 def test_a_baseline_that_is_adopted_across_an_edit_is_judged_by_one_threshold(store):
     model, logged = Handle(store, REFERENCE), [days(0, 10), days(10, 20)]
     for table, threshold in zip(logged, (0.5, 0.8), strict=True):
@@ -271,6 +277,7 @@ def test_a_baseline_that_is_adopted_across_an_edit_is_judged_by_one_threshold(st
         assert model.work().report(**span).decision_drift.psi.value < 0.02
 
 
+@pytest.mark.slow
 def test_a_comparison_keeps_past_decisions_and_the_gate_judges_those_that_will_serve(store):
     first, second = (Handle(store, REFERENCE, version=name) for name in "12")
     old, new = days(0, 10, rows=1000), days(10, 20, rows=100)
@@ -294,6 +301,7 @@ def test_a_comparison_keeps_past_decisions_and_the_gate_judges_those_that_will_s
     assert judged.performance["accuracy"].b.value == pytest.approx(right)
 
 
+@pytest.mark.slow
 def test_a_metric_reads_each_rows_own_decision_and_columns_price_only_later_rows(store):
     model, old, new = Handle(store, REFERENCE, costs=COSTS), days(0, 10), days(10, 20)
     model.log(old)

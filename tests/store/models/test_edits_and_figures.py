@@ -26,6 +26,7 @@ def value(model, name="loss", **span):
     return model.report(**span).metrics[name].value
 
 
+@pytest.mark.slow
 def test_a_redefined_metric_keeps_its_past_also_for_late_labels_and_segments(store):
     model = Handle(store, REFERENCE, metrics={"loss": LOSS}, **OPTIONS)
     model.log(OLD.drop("label"))
@@ -53,6 +54,7 @@ def test_a_redefined_metric_keeps_its_past_also_for_late_labels_and_segments(sto
     assert value(model.work()) == 2 * loss(OLD, NEW)
 
 
+@pytest.mark.slow
 def test_another_spelling_is_no_edit_and_another_kind_is_never_added(store):
     model = Handle(store, REFERENCE, metrics={"loss": LOSS})
     model.log(OLD)
@@ -65,6 +67,7 @@ def test_another_spelling_is_no_edit_and_another_kind_is_never_added(store):
     assert not edit(model, metrics={}).edits
 
 
+@pytest.mark.slow
 def test_the_archive_keeps_each_definition_and_a_correction_counts_what_it_cannot_reach(store):
     model, now = Handle(store, REFERENCE, metrics={"loss": LOSS, "same": LOSS}), START + 20 * DAY
     model.log(OLD)
@@ -79,6 +82,7 @@ def test_the_archive_keeps_each_definition_and_a_correction_counts_what_it_canno
     assert (found["loss"].value, found["loss"].rows_left_out) == (2 * loss(NEW), len(OLD))
 
 
+@pytest.mark.slow
 def test_the_favourable_decision_of_the_past_stays(store):
     model = Handle(store, REFERENCE, **OPTIONS)
     model.log(OLD)
@@ -90,6 +94,7 @@ def test_the_favourable_decision_of_the_past_stays(store):
     assert model.report(**LATER).fairness["age"].four_fifths.favourable == "1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "changes"),
     [
@@ -109,6 +114,7 @@ def test_an_edit_of_the_references_labels_moves_no_past_expectation(store, optio
     assert_same_report(model.work().report(**PAST), before)
 
 
+@pytest.mark.slow
 def test_a_past_range_is_read_again_only_when_it_changes_and_if_it_is_short(store, monkeypatch):
     model, reads = Handle(store, REFERENCE, **OPTIONS), []
     model.log(OLD)
@@ -127,6 +133,7 @@ def test_a_past_range_is_read_again_only_when_it_changes_and_if_it_is_short(stor
     assert "go by today's settings" in found.warnings[0]
 
 
+@pytest.mark.slow
 def test_expired_rows_keep_their_expectations_or_the_report_says_why_not(store):
     model, now = Handle(store, REFERENCE, **OPTIONS), START + 20 * DAY
     model.log(OLD)
@@ -140,6 +147,7 @@ def test_expired_rows_keep_their_expectations_or_the_report_says_why_not(store):
     assert "go by today's settings" in model.work(now).report(now, **PAST).warnings[0]
 
 
+@pytest.mark.slow
 def test_logged_decisions_keep_their_positive_predictions(store):
     def decided(table):
         bands = np.digitize(table["score"], [0.4, 0.7])
@@ -155,6 +163,7 @@ def test_logged_decisions_keep_their_positive_predictions(store):
     assert model.report().decision_shares["1"].value == pytest.approx(flagged.mean())
 
 
+@pytest.mark.slow
 def test_archived_rows_keep_their_cost_after_a_price_becomes_a_column(store):
     model, now = Handle(store, REFERENCE, costs=COSTS), START + 20 * DAY
     model.log(OLD)

@@ -53,6 +53,7 @@ def test_bad_names_are_refused(store, name):
         store.queries.status(name, None)
 
 
+@pytest.mark.slow
 def test_labels_join_every_version_and_are_unmatched_only_without_any(store):
     rows = traffic(100, seed=1)
     old, new = Handle(store, REFERENCE), Handle(store, REFERENCE, version="2")
@@ -70,6 +71,7 @@ def test_labels_join_every_version_and_are_unmatched_only_without_any(store):
     assert [published.version for published in store.queries.published()] == ["2"]
 
 
+@pytest.mark.slow
 def test_every_version_means_the_rows_that_were_served(store):
     rows = traffic(900, seed=2)
     first = Handle(store, traffic(300, seed=9))
@@ -88,6 +90,7 @@ def test_every_version_means_the_rows_that_were_served(store):
         )
 
 
+@pytest.mark.slow
 def test_an_id_that_two_versions_scored_side_by_side_counts_as_the_defaults(store):
     rows = traffic(500, seed=2)
     first, second, third = (Handle(store, REFERENCE, version=name) for name in "123")
@@ -100,6 +103,7 @@ def test_an_id_that_two_versions_scored_side_by_side_counts_as_the_defaults(stor
     assert across.performance.accuracy.value == pytest.approx(expected.performance.accuracy.value)
 
 
+@pytest.mark.slow
 def test_a_table_without_times_that_is_logged_to_two_versions_counts_once(store):
     rows = traffic(50, seed=2).drop("timestamp")
     for delay, name in enumerate("12"):
@@ -107,6 +111,7 @@ def test_a_table_without_times_that_is_logged_to_two_versions_counts_once(store)
     assert model.work().report(version="*").rows == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_an_id_counts_once_in_a_range_however_far_apart_its_times_are(store, seed, monkeypatch):
     monkeypatch.setattr("firetower.store.queries.served._KEYS_AT_ONCE", 1000)
@@ -132,6 +137,7 @@ def test_an_id_counts_once_in_a_range_however_far_apart_its_times_are(store, see
         assert report.performance.accuracy.value == pytest.approx(right)
 
 
+@pytest.mark.slow
 def test_an_id_that_every_version_scored_is_not_looked_up_for_each_pair(store, monkeypatch):
     rows, asked, with_ids = traffic(20, seed=2), [], History.with_ids
     for name in "123456":
@@ -147,6 +153,7 @@ def test_an_id_that_every_version_scored_is_not_looked_up_for_each_pair(store, m
     assert asked == [20] * 10  # the default asks the five others, and each of those only it
 
 
+@pytest.mark.slow
 def test_two_versions_rows_on_either_side_of_a_ranges_edge_count_once(store):
     rows, edge = traffic(50, seed=2), START + DAY
     for name, time in [("1", edge - 1), ("2", edge + 1)]:
@@ -156,6 +163,7 @@ def test_two_versions_rows_on_either_side_of_a_ranges_edge_count_once(store):
     assert model.report(start=edge, version="*").rows == 0
 
 
+@pytest.mark.slow
 def test_an_id_counts_once_while_the_old_default_runs_on_beside_a_promoted_shadow(store):
     rows, old = traffic(300, seed=2), Handle(store, REFERENCE)
     new = Handle(store, REFERENCE, version="2")
@@ -177,6 +185,7 @@ def test_an_id_counts_once_while_the_old_default_runs_on_beside_a_promoted_shado
     assert across.performance.accuracy.value == pytest.approx(expected.performance.accuracy.value)
 
 
+@pytest.mark.slow
 def test_versions_that_split_the_traffic_are_added_up_from_their_summaries(store, monkeypatch):
     rows, versions = traffic(200, seed=2), [Handle(store, REFERENCE, version=n) for n in "12"]
     for offset, version in enumerate(versions):
@@ -185,6 +194,7 @@ def test_versions_that_split_the_traffic_are_added_up_from_their_summaries(store
     assert versions[0].work().report(version="*").rows == 200
 
 
+@pytest.mark.slow
 def test_ranks_and_probabilities_are_not_added_up(store):
     model = Handle(store, REFERENCE)
     Handle(store, REFERENCE, version="2", score_kind="rank").log(traffic(10, seed=1))
@@ -231,6 +241,7 @@ def test_a_shadow_that_hides_outcomes_by_its_own_decisions_is_warned(store):
     assert any("acted on" in warning for warning in shadow.info.warnings)
 
 
+@pytest.mark.slow
 def test_a_new_baseline_keeps_history_and_the_old_one_can_still_be_asked_for(store):
     rows = traffic(1200, seed=3).with_columns(pl.col("income") + 2)
     model = Handle(store, REFERENCE)
@@ -262,6 +273,7 @@ def test_deleting_a_model_leaves_nothing_but_its_audit_entries(store):
     assert Handle(store, REFERENCE).log(traffic(100, seed=1)).accepted == 100
 
 
+@pytest.mark.slow
 def test_a_retired_version_leaves_metrics_once_its_labels_have_stopped(store):
     old = Handle(store, REFERENCE)
     Handle(store, REFERENCE, version="2")

@@ -31,6 +31,7 @@ def options(store, name="m", version=None):
     return store.registry.info(name, version).columns.options
 
 
+@pytest.mark.slow
 def test_any_settings_are_reached_once_and_survive_the_round_trip(store):
     assert EVERY_SETTING.keys() == EDITABLE_OPTIONS
     register(store)
@@ -117,6 +118,7 @@ def test_retention_is_set_and_removed_and_an_unlisted_model_keeps_its_own(store)
     assert (other.status().retention.days, options(store, "other").threshold) == (9, 0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correct_history", [False, True])
 def test_past_rows_keep_their_threshold_unless_history_is_corrected(store, correct_history):
     model, rows = register(store), traffic(200, 1)

@@ -42,6 +42,7 @@ def logged_again(store, reference, table, estimator=None, **options):
     return export
 
 
+@pytest.mark.slow
 def test_a_range_comes_in_the_order_logged_with_the_labels_that_stand(store, small_pieces):
     table = traffic(3_000, 1).with_columns(pl.col("income").fill_nan(None))
     model = Handle(store, traffic(300, 0))
@@ -70,6 +71,7 @@ def test_a_range_comes_in_the_order_logged_with_the_labels_that_stand(store, sma
     assert again.status().unmatched_labels == model.status().unmatched_labels == 1
 
 
+@pytest.mark.slow
 def test_every_role_and_odd_value_survives(sqlite):
     def table(rows, seed):
         return traffic(rows, seed).select(
@@ -113,6 +115,7 @@ def test_every_role_and_odd_value_survives(sqlite):
     assert export["born"].dt.date().equals(sent["born"])
 
 
+@pytest.mark.slow
 def test_true_and_false_come_back_as_such(sqlite):
     def table(seed):
         flags = {"label": pl.col("label") == 1, "prediction": pl.col("score") > 0.4}
@@ -144,6 +147,7 @@ def test_text_among_numbers_survives_a_decimal_comma(sqlite):
     assert export["timestamp"].to_physical().to_list() == [NOW] * 3
 
 
+@pytest.mark.slow
 def test_the_trees_outputs_stand_in_for_scores_that_were_not_sent(sqlite):
     training, sent = customers(200, 1).to_pandas(), customers(200, 3)
     forest = RandomForestClassifier(3, max_depth=2, random_state=0)

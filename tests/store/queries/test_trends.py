@@ -22,6 +22,7 @@ TIME = pl.col("timestamp").dt.epoch("us")
 ALWAYS = span_of(None, None)
 
 
+@pytest.mark.slow
 def test_each_period_has_the_figures_of_its_rows(store, small_buckets):
     """Some periods come from buckets and some from rows, and a day between them has neither."""
     table = loans.loans(6000).filter(pl.col("timestamp").dt.day() != 16)
@@ -53,6 +54,7 @@ def test_each_period_has_the_figures_of_its_rows(store, small_buckets):
             assert found == pytest.approx(expected, abs=5e-3)
 
 
+@pytest.mark.slow
 def test_a_paced_trend_reads_few_rows_a_request_and_ends_while_rows_arrive(store, monkeypatch):
     """One day has half of the rows, so equal numbers of periods would not be equal work."""
     monkeypatch.setattr(trends, "_PERIOD_ROWS", 20)
@@ -131,6 +133,7 @@ def test_a_sparkline_that_was_cut_short_is_drawn_later_though_no_row_comes(store
     assert sum(store.sparklines.of(["m"])["m"].rows) == 100
 
 
+@pytest.mark.slow
 def test_sparklines_follow_the_rows_and_are_read_in_one_query(store):
     table = loans.loans(4000).with_columns(
         timestamp=pl.datetime(2025, 1, 1) + pl.duration(minutes=15 * pl.int_range(pl.len()))

@@ -104,6 +104,7 @@ def test_figures_and_late_labels_outlive_the_features(store, seed):
             assert_same_report(report, expected(monitor, rows, now, *span))
 
 
+@pytest.mark.slow
 def test_raw_values_go_at_the_retention_and_the_rest_at_the_label_delay(store):
     model = Handle(store, REFERENCE, label_delay="5d")
     marked = days_of_traffic(1, seed=2).with_columns(
@@ -133,6 +134,7 @@ def test_raw_values_go_at_the_retention_and_the_rest_at_the_label_delay(store):
         store.predictions.explain("m", None, "the-id")
 
 
+@pytest.mark.slow
 def test_an_old_range_snaps_to_days_and_says_so(store, monitor):
     rows, model = days_of_traffic(600, seed=1), Handle(store, REFERENCE, **OPTIONS)
     model.log(rows)
@@ -158,6 +160,7 @@ def test_an_old_range_snaps_to_days_and_says_so(store, monitor):
     assert trend.rows == [report.rows]
 
 
+@pytest.mark.slow
 def test_expired_rows_keep_their_decisions_and_their_baseline(store, monitor):
     rows, model = days_of_traffic(900, seed=1), Handle(store, REFERENCE, **OPTIONS)
     model.log(rows)
@@ -176,6 +179,7 @@ def test_expired_rows_keep_their_decisions_and_their_baseline(store, monitor):
     assert_same_report(model.report(day(8), baseline=1), expected(monitor, rows, day(8)))
 
 
+@pytest.mark.slow
 def test_a_report_across_versions_leaves_out_expired_shadow_rows(store):
     rows = days_of_traffic(600, seed=1)
     first = Handle(store, REFERENCE, **OPTIONS)
@@ -192,6 +196,7 @@ def test_a_report_across_versions_leaves_out_expired_shadow_rows(store):
     assert "retention" in store.queries.compare("m", "1", "2", now=day(30)).warnings[0].lower()
 
 
+@pytest.mark.slow
 def test_sending_the_whole_file_again_counts_nothing_twice(store, monitor):
     rows, model = days_of_traffic(600, seed=1), Handle(store, REFERENCE, **OPTIONS)
     model.log(rows)
@@ -205,6 +210,7 @@ def test_sending_the_whole_file_again_counts_nothing_twice(store, monitor):
     assert_same_report(model.work(day(8)).report(day(8)), expected(monitor, rows, day(8)))
 
 
+@pytest.mark.slow
 def test_storage_empties_and_a_later_version_inherits_the_retention(store):
     model = Handle(store, REFERENCE)
     keep(model, 30, now=day(0))
@@ -222,6 +228,7 @@ def test_storage_empties_and_a_later_version_inherits_the_retention(store):
     assert later.work(day(40)).report(day(40)).labelled_rows == 1600
 
 
+@pytest.mark.slow
 def test_an_old_label_stays_while_its_prediction_does(store):
     model = Handle(store, REFERENCE)
     model.label({"id": ["p0", "stray"], "label": [1, 1]}, now=day(0))
@@ -258,6 +265,7 @@ def test_ending_retention_between_two_steps_is_no_failure(store, monkeypatch):
     assert len(store.queries.prediction("m", None, "p0")[1]) == 1
 
 
+@pytest.mark.slow
 def test_rows_whose_summary_fails_as_they_go_are_kept_until_it_works(store, monitor, monkeypatch):
     rows, summarise = days_of_traffic(300, seed=1), expiry.summarise
     model = Handle(store, REFERENCE, **OPTIONS)
@@ -280,6 +288,7 @@ def test_rows_whose_summary_fails_as_they_go_are_kept_until_it_works(store, moni
     )
 
 
+@pytest.mark.slow
 def test_a_label_that_outlives_its_prediction_never_counts_as_unmatched(store):
     rows = days_of_traffic(300, seed=1)
     model, shadow = Handle(store, REFERENCE), Handle(store, REFERENCE, version="2", shadow=True)
@@ -295,6 +304,7 @@ def test_a_label_that_outlives_its_prediction_never_counts_as_unmatched(store):
     assert model.work(day(8)).status().unmatched_labels == 4
 
 
+@pytest.mark.slow
 def test_only_labels_that_were_counted_as_unmatched_leave_that_count(store):
     def unmatched_after_erasing(id):
         assert store.erasures.erase("m", [id], now=day(8)).labels == 1
@@ -313,6 +323,7 @@ def test_only_labels_that_were_counted_as_unmatched_leave_that_count(store):
     assert count(store, orphaned_labels) == 0
 
 
+@pytest.mark.slow
 def test_a_group_that_only_a_later_baseline_knows_counts_once(store):
     rows = days_of_traffic(600, seed=1).with_columns(pl.col("region").replace("west", "east"))
     model = Handle(store, REFERENCE, **OPTIONS)

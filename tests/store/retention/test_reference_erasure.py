@@ -70,6 +70,7 @@ def messages(store):
         return connection.execute(select(*notifications.c["id", "event"])).all()
 
 
+@pytest.mark.slow
 def test_history_evidence_and_incidents_outlive_the_erasure_of_reference_rows(database_url):
     others = traffic(1500, seed=0, prefix="r")
     rows = over_eight_days(harmed(traffic(3000, seed=1)))
@@ -110,6 +111,7 @@ def test_history_evidence_and_incidents_outlive_the_erasure_of_reference_rows(da
     assert report.concept_drift.segments[0].rows == wanted.concept_drift.segments[0].rows
 
 
+@pytest.mark.slow
 def test_dropped_days_stay_in_reports_when_an_erasure_would_move_the_origin(store):
     def amounts(rows, seed, prefix):
         rng = np.random.default_rng(seed)
@@ -135,6 +137,7 @@ def test_dropped_days_stay_in_reports_when_an_erasure_would_move_the_origin(stor
     )
 
 
+@pytest.mark.slow
 def test_findings_still_clear_after_their_groups_and_pairs_have_changed_places(store):
     rng = np.random.default_rng(0)
 
@@ -211,6 +214,7 @@ def test_rare_categories_that_share_cells_keep_their_rows():
     np.testing.assert_allclose(new.from_summary(carried), new.count(live, np.ones(100)))
 
 
+@pytest.mark.slow
 def test_a_reference_that_is_registered_after_the_erasure_loses_the_row(store):
     marked = MARKED.with_columns(age=pl.lit("ancient"))
     reference = pl.concat([traffic(300, seed=0, prefix="r"), marked], how="vertical_relaxed")
@@ -230,6 +234,7 @@ def test_a_reference_with_several_rows_for_an_id_loses_them_all(store):
     assert erase(model, "r7").reference_rows == 1
 
 
+@pytest.mark.slow
 def test_the_name_of_a_small_group_leaves_the_days_that_retention_has_dropped(store):
     rows = over_eight_days(pl.concat([MARKED, traffic(300, seed=1)]))
     model = Handle(store, traffic(300, seed=0, prefix="r"), groups=["region", "age"])

@@ -19,6 +19,7 @@ def outputs(model):
     return model.status(), samples, model.store.incidents.page("m")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_buckets", "small_runs")
 def test_a_rebuild_mends_whatever_was_derived_and_pages_nobody_again(store):
     rows = traffic(1500, seed=1).with_columns(pl.col("income") + 2)
@@ -43,6 +44,7 @@ def test_a_rebuild_mends_whatever_was_derived_and_pages_nobody_again(store):
     assert store.outbox.claim(now=NOW, until=NOW) is None
 
 
+@pytest.mark.slow
 def test_labels_that_are_joined_again_do_not_end_their_silence(store):
     model, rows = Handle(store, REFERENCE), traffic(10, seed=1).drop("timestamp")
     model.log(rows.drop("label"))

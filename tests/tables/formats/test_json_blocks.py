@@ -31,6 +31,7 @@ def as_text(frame):
     return {values.name: exact_text(values).to_list() for values in frame}
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     changes=st.dictionaries(
@@ -46,6 +47,7 @@ def test_blocks_hold_what_the_rows_do(changes, layout, block):
     assert as_text(found) == as_text(from_records(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_only_the_first_rows_of_a_regular_file_are_read_one_by_one(layout):
     text = io.StringIO(LAYOUTS[layout]([USUAL] * 40_000))

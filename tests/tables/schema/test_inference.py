@@ -217,6 +217,7 @@ def test_compas_gives_propublicas_counts(real_data):
     assert (schema.favourable, schema.threshold) == (0, None)
 
 
+@pytest.mark.slow
 def test_bank_marketing_reads_as_pandas_reads_it(real_data):
     path = real_data / "bank-additional-full.csv.gz"
     frame = pd.read_csv(path, sep=";")

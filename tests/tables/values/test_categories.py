@@ -9,6 +9,7 @@ from firetower.tables.values.series import FEW_ROWS, all_among
 PIECES = ["a", "1", "0", ".", "-", " ", "\t", "\0", "\ufeff", "\u0308", "TRUE", "false", "NULL"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), min_size=30))
 def test_a_value_is_spelt_the_same_among_many_categories_as_among_few(values):
     values = [*values[:100], None, "1.00", "-3.0", "True", "NULL", " a", "a ", "", "u\u0308"]

@@ -100,6 +100,7 @@ UNEXPLAINED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", UNEXPLAINED)
 def test_an_unexplained_estimator_gives_its_own_outputs_from_every_kind_of_table(case, tmp_path):
     make, levels = UNEXPLAINED[case]
@@ -120,6 +121,7 @@ def test_an_unexplained_estimator_gives_its_own_outputs_from_every_kind_of_table
         assert report.performance.mae.value == pytest.approx(error), (first, second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("encoding", "title"), [("cp1252", ""), ("utf-16", ""), ("utf-8", "March export\n\n")]
 )

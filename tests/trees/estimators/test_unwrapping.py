@@ -34,6 +34,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "method", "target"),
     [
@@ -57,6 +58,7 @@ def test_calibrated_folds_each_with_its_own_preprocessing(family, method, target
     np.testing.assert_allclose(turned, expected, atol=forest.tolerance)
 
 
+@pytest.mark.slow
 def test_the_mean_margin_is_explained_with_the_calibrated_probability_beside_it():
     model = encoded(CalibratedClassifierCV(MODELS["lightgbm"](), cv=3), TABLE).fit(TABLE, LATE)
     found = Explainer(model).explain(FRESH[:1], method="shap")
@@ -73,6 +75,7 @@ def test_the_mean_margin_is_explained_with_the_calibrated_probability_beside_it(
         Monitor(TABLE, model)
 
 
+@pytest.mark.slow
 def test_wrappers_nest_and_the_threshold_is_the_outer_one():
     search = GridSearchCV(encoded(MODELS["forest"](), TABLE), {}, cv=2).fit(TABLE, LATE)
     calibrated = CalibratedClassifierCV(FrozenEstimator(search)).fit(TABLE, LATE)

@@ -24,6 +24,7 @@ def binned():
     return make_pipeline(columns, RandomForestClassifier(4, random_state=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [

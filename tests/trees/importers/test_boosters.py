@@ -48,6 +48,7 @@ def test_native_categories_and_gaps(family, task):
     assert forest.scale == {"binary": "log-odds", "multiclass": "logit", "value": None}[task]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TARGETS)
 @pytest.mark.parametrize("family", ["exact", *NATIVE])
 def test_in_a_pipeline(family, task):
@@ -55,6 +56,7 @@ def test_in_a_pipeline(family, task):
     assert_reproduced(model.fit(TABLE, TARGETS[task]), TABLE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "numbers", ["passthrough", MinMaxScaler(), QuantileTransformer(n_quantiles=9)]
 )
@@ -191,6 +193,7 @@ def test_scikit_learns_boosters_equal_shap(family):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", NATIVE)
 def test_an_explanation_gives_margin_probability_and_true_rules(family):
     model = booster(family).fit(FRAMED, LATE)
@@ -208,6 +211,7 @@ def test_an_explanation_gives_margin_probability_and_true_rules(family):
             assert path.support == (None if family == "xgboost" else met.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
@@ -250,6 +254,7 @@ def test_what_has_no_exact_form_is_refused(model, table, task, message):
         Explainer(model.fit(table, TARGETS[task]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["exact", *NATIVE, "linear"])
 def test_every_row_of_real_data(real_data, family):
     training, test = (

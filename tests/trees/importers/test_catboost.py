@@ -53,6 +53,7 @@ def test_numbers(task, settings):
     assert_reproduced(model_for(task, **settings).fit(NUMBERS, TARGETS[task]), NUMBERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "settings"),
     [

@@ -41,6 +41,7 @@ def test_outputs_equal_the_estimators(model, target):
     assert assert_reproduced(encoded(model, TABLE).fit(TABLE, target), TABLE).forest.linear
 
 
+@pytest.mark.slow
 def test_bins_logarithms_and_other_encoders():
     def filled(*steps):
         return make_pipeline(SimpleImputer(), *steps)
@@ -102,6 +103,7 @@ def cancelling():
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -114,12 +114,14 @@ def pipeline(numeric, categorical, model, *later):
     return clone(make_pipeline(columns, *later, model))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numeric", NUMERIC)
 def test_each_numeric_step(numeric):
     model = ExtraTreesRegressor(3, random_state=0)
     assert_follows(pipeline(numeric, "one-hot", model).fit(TRAINING, TARGET), FRESH)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("categorical", CATEGORICAL)
 def test_each_encoder(categorical):
     model = RandomForestClassifier(4, random_state=0)
@@ -150,6 +152,7 @@ def test_random_pipelines(numeric, categorical, later, model, seed, narrow):
     assert_follows(estimator.fit(table[:150], target[:150]), table[150:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", ["pandas", "polars"])
 def test_set_output(container):
     estimator = pipeline("indicator", "drop", DecisionTreeRegressor(), pre.StandardScaler())
@@ -158,6 +161,7 @@ def test_set_output(container):
     assert_follows(estimator.fit(native(TRAINING), TARGET), FRESH, native=native)
 
 
+@pytest.mark.slow
 def test_sparse_output():
     columns = make_column_transformer(
         (CATEGORICAL["one-hot"], ["carrier", "month", "holiday"]),
@@ -214,6 +218,7 @@ def test_categories_with_spaces_around_them_or_empty():
     assert_follows(estimator, fresh)
 
 
+@pytest.mark.slow
 def test_small_integers_beside_float32():
     types = {"departs": "int16", "distance": "float32", "wind": "float32"}
     estimator = pipeline("standard", "one-hot", RandomForestClassifier(20, random_state=0))
@@ -223,6 +228,7 @@ def test_small_integers_beside_float32():
     np.testing.assert_allclose(found, own_outputs(estimator, rows), rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "refused", "alike"),
     [("distance", np.inf, 1e30), ("departs", -np.inf, -1e30), ("origin", "ORD", "EWR")],

@@ -84,6 +84,7 @@ def test_a_category_that_the_reference_lacks_keeps_its_branch():
     np.testing.assert_allclose(engine.predict(read_table(TABLE)), own_outputs(model, TABLE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [
@@ -129,6 +130,7 @@ def lower_ranks(table):
     return table.assign(origin=table["origin"].astype(str).str.lower().map(ranks))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "cause"),
     [

@@ -203,6 +203,7 @@ def test_a_window_holds_back_news_until_its_end_but_no_end_of_what_was_told(rig)
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "told"),
     [

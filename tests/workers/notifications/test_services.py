@@ -113,6 +113,7 @@ def test_another_of_apprises_services_gets_no_mention(rig_of, hook):
     assert not re.search("@e|<!", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["slack", "teams", "pagerduty", "hook"])
 def test_a_failure_is_retried_and_told_without_the_address(rig_of, request, caplog, kind):
     caplog.set_level(logging.DEBUG, "firetower_workers")

@@ -24,6 +24,7 @@ def rig(tmp_path, monkeypatch, hook):
         yield made
 
 
+@pytest.mark.slow
 def test_a_broken_feature_in_live_traffic_reaches_the_receiver(rig):
     rig.model.log(traffic(1500, seed=1).with_columns(income=None))
     rig.model.work()
@@ -63,6 +64,7 @@ def test_retries_honour_retry_after_and_keep_the_order(rig):
     assert len({json.loads(body)["id"] for _, body in rig.server.received}) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [400, 413, 422])
 def test_a_refused_body_is_sent_again_in_a_minimal_form(rig, status):
     rig.server.statuses += [status, 503, status]
