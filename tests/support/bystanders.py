@@ -129,9 +129,11 @@ class Channels(NamedTuple):
         }
 
     def refuse_the_next_message(self):
+        """Never twice in a row: with a refusal for each fault, the pause would double for good."""
         for server in self:
             server.retry_after = "0"
-            if not server.statuses:
+            latest = [body for _, body in server.received[-1:]]
+            if not server.statuses and latest == server.accepted[-1:]:
                 server.statuses.append(503)
 
     def assert_each_message_came(self, store, model):
