@@ -150,7 +150,13 @@ class Channels(NamedTuple):
             for m in hooked
             if m["change"] not in _ADVICE
         }
-        assert sorted(key[1:] for key in alerts) == due
+        # An incident that opens and escalates within one step has one message for both.
+        both = {
+            (m["incident"]["id"], "opened")
+            for m in hooked
+            if (m["event"], m["change"]) == ("opened", "escalated")
+        }
+        assert sorted([*both, *(key[1:] for key in alerts)]) == due
 
         # Slack's messages have no id, so they are told by their words.
         posts = (json.loads(body)["attachments"][0] for body in self.slack.accepted)
@@ -163,7 +169,7 @@ class Channels(NamedTuple):
             told = [line for line in lines[name] if not line.startswith("[advice]")]
             assert list(dict.fromkeys(told)) == list(dict.fromkeys(alerts.values()))
             advice = len(lines[name]) - len(told)
-            assert len(due) <= health[name].delivered <= len(due) + advice
+            assert len(alerts) <= health[name].delivered <= len(alerts) + advice
             assert not health[name].given_up
 
 
